@@ -1,0 +1,76 @@
+"""What can be varied, over what range, and what it costs."""
+
+import math
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+RESERVED = ("pattern", "abscissa")
+
+
+def check_number(what: str, value: Any, *, least: float = -math.inf, above: float = -math.inf) -> float:
+    """Return `value` as a float, or say what is wrong with it."""
+    if isinstance(value, bool) or not isinstance(value, Real) or not math.isfinite(value):
+        raise ValueError(f"{what} must be a finite number, not {value!r}")
+    if float(value) < least or float(value) <= above:
+        bound = f"at least {least:g}" if float(value) < least else f"above {above:g}"
+        raise ValueError(f"{what} must be {bound}, not {value}")
+    return float(value)
+
+
+def check_choice(what: str, value: Any, choices: tuple[Any, ...]) -> None:
+    if not isinstance(value, str | None) or value not in choices:
+        raise ValueError(f"{what} must be one of {', '.join(map(repr, choices))}, not {value!r}")
+
+
+@dataclass(frozen=True)
+class Axis:
+    """One thing to vary, from `low` to `high`.
+
+    speed, speed_down: units per second; `speed` serves both ways unless `speed_down` is given.
+        Without a speed, travel is free.
+    settle_s: the wait after each move.
+    resolution: the smallest step, counted from `low`.
+    approach: "up" or "down" reaches every point moving that way; "both" maps the two branches apart.
+    backoff: the length of that run-up. It should exceed the hysteresis. Default: a tenth of the range.
+    one_way: "up" or "down" never reverses, for a sample that melts or reacts.
+    """
+
+    name: str
+    low: float
+    high: float
+    speed: float | None = None
+    speed_down: float | None = None
+    settle_s: float = 0.0
+    resolution: float | None = None
+    approach: str | None = None
+    backoff: float | None = None
+    one_way: str | None = None
+    units: str = ""
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.name, str) or self.name[:1] in ("", "_") or self.name in RESERVED:
+            raise ValueError(
+                f"an axis needs a name, without a leading _ and not in {RESERVED}: {self.name!r}"
+            )
+        self._number("low")
+        self._number("high")
+        self._number("settle_s", least=0)
+        for option in ("speed", "speed_down", "resolution", "backoff"):
+            if getattr(self, option) is not None:
+                self._number(option, above=0)
+        if self.low >= self.high:
+            raise ValueError(f"{self.name}: low ({self.low:g}) must be below high ({self.high:g})")
+        if self.resolution and self.resolution > self.span:
+            raise ValueError(f"{self.name}: resolution {self.resolution:g} exceeds the range, {self.span:g}")
+        check_choice(f"{self.name}: approach", self.approach, (None, "up", "down", "both"))
+        check_choice(f"{self.name}: one_way", self.one_way, (None, "up", "down"))
+        if self.one_way and self.approach:
+            raise ValueError(f"{self.name}: give one_way or approach, not both: a run-up needs a reversal")
+
+    def _number(self, field: str, **bounds: float) -> None:
+        object.__setattr__(self, field, check_number(f"{self.name}: {field}", getattr(self, field), **bounds))
+
+    @property
+    def span(self) -> float:
+        return self.high - self.low

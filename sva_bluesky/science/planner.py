@@ -1,0 +1,97 @@
+"""Turns a strategy's wishes into legal requests, within the points and the time that are left."""
+
+import math
+from dataclasses import dataclass, field
+from functools import cache, partial
+
+import numpy as np
+from threadpoolctl import ThreadpoolController
+
+from .ledger import TRIES, Ledger, Request
+from .record import MAX_POINTS, Record
+from .signal import Signal, extract
+from .situation import Choice, Situation, Strategy
+from .space import Space
+
+STINT = 16  # points on one branch before the other's turn, when the campaign has no set end
+blas = cache(ThreadpoolController)
+
+
+@dataclass
+class Planner:
+    space: Space
+    record: Record
+    ledger: Ledger
+    strategies: dict[str | None, Strategy]  # one per branch
+    seed: int
+    num: float
+    budget_s: float
+    precision: float | None  # on the unit axis
+    branches: list[str | None] = field(default_factory=list)  # of each measurement
+    _signals: dict[str | None, tuple[int, Signal]] = field(default_factory=dict)
+
+    def rows(self, branch: str | None) -> np.ndarray:
+        return np.flatnonzero([own == branch for own in self.branches])
+
+    def signal(self, branch: str | None) -> Signal:
+        if branch not in self._signals or self._signals[branch][0] != len(self.record):
+            rows = self.rows(branch)
+            self._signals[branch] = len(self.record), extract(self.record.x, self.record.components, rows)
+        return self._signals[branch][1]
+
+    def situation(self, branch: str | None, batch: list[Request], share: float = 1.0) -> Situation:
+        """`share` is how much of the campaign's points and time may be gone when this branch is done."""
+        ledger = self.ledger
+
+        def points(requests: list[Request]) -> np.ndarray:
+            return np.array([r.point for r in requests if r.branch == branch]).reshape(-1, self.space.dim)
+
+        clock, place = ledger.ahead(batch)
+        count = len(self.record) + len(ledger.pending) + len(batch)
+        # Steps smaller than the usual gap between request and readback would land anywhere.
+        miss = np.median(np.abs(ledger.misses[-25:]), axis=0) if len(ledger.misses) >= 5 else 0
+        return Situation(
+            space=self.space,
+            travel=ledger.travel,
+            record=self.record,
+            signal=partial(self.signal, branch),
+            branch=branch,
+            measured=self.record.x[self.rows(branch)],
+            pending=points([*ledger.pending.values(), *batch, *ledger.given_up()]),
+            asked=points(ledger.answered),
+            fineness=np.maximum(self.space.fineness, miss if self.space.pool is None else 0),
+            place=place,
+            points_left=np.ceil(share * self.num) - count,
+            seconds_left=share * self.budget_s * (1 - 1e-9) - clock,
+            precision=self.precision,
+            seed=self.seed,
+            turn=count + len(ledger.given_up()),
+        )
+
+    def next(self, batch: list[Request], wanted: list[str | None]) -> tuple[Request, str] | None:
+        """The request to follow `batch`, on one of the wanted branches, and the reason for it."""
+        count = len(self.record) + len(self.ledger.pending) + len(batch)
+        if count >= min(self.num, MAX_POINTS):
+            return None
+        for request in self.ledger.retries():
+            if self.situation(request.branch, batch).allowed(np.array([request.point]))[0]:
+                return request, f"try {self.ledger.failures[request] + 1} of {TRIES} at a point that failed"
+        turns = [(branch, 1.0) for branch in wanted]
+        if len(wanted) == 2:
+            endless = math.isinf(min(self.num, self.budget_s))
+            turns.reverse()
+            if not endless or count // STINT % 2 == 0:
+                turns.insert(0, (wanted[0], 0.5))
+        for branch, share in turns:
+            now = self.situation(branch, batch, share)
+            if now.points_left > 0 and (choice := self._choose(now)):
+                return Request(tuple(choice.point.tolist()), branch), choice.reason
+        return None
+
+    def _choose(self, now: Situation) -> Choice | None:
+        try:
+            with blas().limit(limits=1):  # the matrices are small, and the other core has a scan to run
+                choice = self.strategies[now.branch].choose(now)
+        except np.linalg.LinAlgError as error:
+            return now.farthest(f"fallback: the GP fit failed ({error}), so this is the emptiest place")
+        return choice or now.farthest("the emptiest place left")

@@ -1,0 +1,90 @@
+"""All that a strategy knows when it chooses one point."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, Protocol
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from .record import Record
+from .signal import Signal
+from .space import Space
+from .travel import Place, Travel
+
+
+class Choice(NamedTuple):
+    point: np.ndarray
+    reason: str
+
+
+@dataclass(frozen=True)
+class Situation:
+    """Positions are on the unit cube, and belong to one branch."""
+
+    space: Space
+    travel: Travel
+    record: Record
+    signal: Callable[[], Signal]
+    branch: str | None
+    measured: np.ndarray
+    pending: np.ndarray  # promised, or given up: to be planned round as if measured
+    asked: np.ndarray  # earlier requests, which their readbacks may have missed
+    fineness: np.ndarray  # per axis, the least step that is worth taking
+    place: Place  # once the pending points are done
+    points_left: float
+    seconds_left: float
+    precision: float | None
+    seed: int
+    turn: int  # how many points came before
+
+    @cached_property
+    def rng(self) -> np.random.Generator:
+        return np.random.default_rng([self.seed, self.turn])
+
+    @cached_property
+    def covered(self) -> np.ndarray:
+        return np.vstack([self.measured, self.pending])
+
+    @cached_property
+    def _taken(self) -> KDTree:
+        return KDTree(
+            np.vstack([self.covered, self.asked, self.space.claimed(self.measured)]) / self.fineness
+        )
+
+    def seconds(self, points: np.ndarray) -> np.ndarray:
+        return self.travel.seconds(self.place, points, self.branch)
+
+    def new(self, points: np.ndarray) -> np.ndarray:
+        """Which snapped points exist and have not been taken."""
+        taken = self._taken.query(points / self.fineness, p=np.inf, distance_upper_bound=0.999)[0] < np.inf
+        return self.space.inside(points) & ~taken
+
+    def allowed(self, points: np.ndarray) -> np.ndarray:
+        """Which snapped points are new, and can be reached and measured in the time left."""
+        seconds = self.seconds(points)
+        return self.new(points) & (seconds <= self.seconds_left) & np.isfinite(seconds)
+
+    def legal(self, points: np.ndarray) -> np.ndarray:
+        """The points, snapped and in the same order, without those that are not allowed."""
+        points = self.space.snap(points)
+        return points[self.allowed(points)]
+
+    def first(self, points: np.ndarray, reason: str) -> Choice | None:
+        points = self.legal(points)
+        return Choice(points[0], reason) if len(points) else None
+
+    def room(self, points: np.ndarray) -> np.ndarray:
+        """The distance from each point to the nearest that is covered."""
+        return KDTree(self.covered).query(points)[0] if len(self.covered) else np.ones(len(points))
+
+    def farthest(self, reason: str) -> Choice | None:
+        """The emptiest place that is allowed, or None when there is none."""
+        points = self.legal(np.vstack([self.space.cloud, self.rng.random((256, self.space.dim))]))
+        return Choice(points[self.room(points).argmax()], reason) if len(points) else None
+
+
+class Strategy(Protocol):
+    def choose(self, now: Situation) -> Choice | None:
+        """An allowed point, or None to leave the choice to space filling."""
