@@ -1,0 +1,1 @@
+"""Joins the parts: settings, the loop, the journal and `explore`."""

@@ -1,0 +1,85 @@
+"""A campaign's answers, worked out once for the exports, the picture and the summary."""
+
+import math
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..science import Axis, Campaign, Gap, RegionMap, Transition
+
+
+@dataclass(frozen=True)
+class Findings:
+    title: str
+    abscissa_label: str
+    axes: tuple[Axis, ...]
+    x: np.ndarray
+    y: np.ndarray
+    abscissa: np.ndarray
+    values: np.ndarray
+    branches: list[str | None]
+    transitions: list[Transition]
+    gaps: list[Gap]
+    regions: RegionMap | None
+    beam_s: float
+    sweep: tuple[int, float] | None
+
+    @classmethod
+    def of(cls, campaign: Campaign, title: str = "", abscissa_label: str = "") -> "Findings":
+        """The campaign must hold a measurement."""
+        line, y = len(campaign.axes) == 1, campaign.y
+        return cls(
+            title,
+            abscissa_label or ("bin" if campaign.abscissa is None else "abscissa"),
+            tuple(campaign.axes),
+            campaign.x,
+            y,
+            np.arange(y.shape[1], dtype=float) if campaign.abscissa is None else campaign.abscissa,
+            campaign.values(),
+            campaign.branches,
+            campaign.transitions() if line else [],
+            campaign.hysteresis() if line else [],
+            None if line else campaign.regions(),
+            campaign.spent_s,
+            campaign.equal_sweep() if line else None,
+        )
+
+    def lines(self) -> list[str]:
+        """The answer in words, ending with the beam time."""
+        axis, lines = self.axes[0], []
+        if self.regions is not None:
+            sizes = sorted(Counter(self.regions.labels.tolist()).values(), reverse=True)
+            lines.append(f"{count(len(sizes), 'region')}, of {', '.join(map(str, sizes))} points.")
+        elif not self.transitions:
+            lines.append("No transition found.")
+        else:
+            lines.append(f"{count(len(self.transitions), 'transition')} in {axis.name} (95% intervals):")
+            for t in self.transitions:
+                way = f" on the way {t.branch}" if t.branch else ""
+                lines.append(f"  {plus_minus(t.position, t.uncertainty, axis.units)}{way}")
+        for gap in self.gaps:
+            width = plus_minus(gap.gap, gap.uncertainty, axis.units)
+            lines.append(f"  hysteresis near {(gap.up + gap.down) / 2:.4g}: {width}")
+        lines.append(f"Beam time: {duration(self.beam_s)} for {count(len(self.x), 'point')}.")
+        if self.sweep:
+            lines.append(
+                f"An equally fine sweep: {duration(self.sweep[1])} for {count(self.sweep[0], 'point')}."
+            )
+        return lines
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+def plus_minus(value: float, error: float, units: str = "") -> str:
+    digits = max(0, 1 - math.floor(math.log10(error))) if 0 < error < math.inf else 3
+    return f"{value:.{digits}f} ± {error:.{digits}f} {units}".strip()
+
+
+def duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{seconds:.{1 if seconds < 10 else 0}f} s"
+    hours, minutes = divmod(round(seconds / 60), 60)
+    return f"{hours} h {minutes:02} min" if hours else f"{minutes} min"

@@ -1,0 +1,120 @@
+"""A campaign's folder. docs/folder.md gives its format."""
+
+import os
+import secrets
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from ..beamline import archive
+from ..beamline.tidy import TidyRun
+from .journal import Journal
+from .settings import Settings
+
+SETTINGS, JOURNAL, TILED = "settings.json", "journal.sqlite", "tiled"
+TABLES = ("measurements.csv", "transitions.csv", "hysteresis.csv", "regions.csv", "boundaries.csv")
+OWN = (JOURNAL, TILED, *TABLES, "series.npz", "summary.png")
+
+
+def new_path() -> Path:
+    return Path("sva-campaigns", f"{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(3)}")
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A name to write to, so that a reader never sees half of a file."""
+    draft = path.with_name(f".{path.name}")
+    try:
+        yield draft
+        os.replace(draft, path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def read_settings(path: Path) -> Settings:
+    if not (path / SETTINGS).exists():
+        raise ValueError(f"{path} is not a campaign's folder: it has no {SETTINGS}")
+    return Settings.read(path / SETTINGS)
+
+
+def check_usable(path: Path) -> None:
+    """Refuse a folder in which a campaign would overwrite someone's files."""
+    if path.exists() and not path.is_dir():
+        raise ValueError(f"{path} is a file, not a folder")
+    if (path / SETTINGS).exists():
+        read_settings(path)
+    elif taken := [name for name in OWN if (path / name).exists()]:
+        raise ValueError(f"{path} holds {taken[0]} but no campaign. Choose another folder, to keep that file")
+
+
+class Folder:
+    """Held by one process, from construction to `close`. The system frees it if the process dies."""
+
+    def __init__(self, path: Path, settings: Settings | None = None) -> None:
+        """With `settings` a campaign is begun or carried on; without, it must exist."""
+        self.path = path
+        check_usable(path) if settings else read_settings(path)
+        path.mkdir(parents=True, exist_ok=True)
+        self._lock = FileLock(path / ".lock", thread_local=False)
+        try:
+            self._lock.acquire(blocking=False)
+        except Timeout:
+            raise ValueError(f"{path} is in use by another campaign or reader. One at a time") from None
+        try:
+            if settings:
+                self._adopt(settings)
+            self.journal = Journal(path / JOURNAL)
+        except BaseException:
+            self._lock.release()
+            raise
+
+    def _adopt(self, settings: Settings) -> None:
+        if (self.path / SETTINGS).exists() and (conflicts := settings.conflicts(read_settings(self.path))):
+            journal = Journal(self.path / JOURNAL)
+            count = len(journal.measurements())
+            journal.close()
+            if count:
+                raise ValueError(
+                    f"{self.path} holds {count} points of a campaign with other settings: {'; '.join(conflicts)}. "
+                    "Use the same settings to carry on, or another folder"
+                )
+        with replacing(self.path / SETTINGS) as draft:
+            draft.write_text(settings.to_json(), encoding="utf-8")
+
+    def close(self) -> None:
+        self.journal.close()
+        self._lock.release()
+
+    def end_open_runs(self) -> None:
+        """Give a stop document to each run that a halt or a dead process left without one."""
+        for run in self.journal.open_runs():
+            streams, events, last = {}, set(), 0.0
+            for name, doc in self.journal.documents(run):
+                last = doc.get("time", last) if name in ("start", "event") else last
+                if name == "descriptor":
+                    streams[doc["uid"]] = doc.get("name", "primary")
+                elif name == "event":
+                    events.add((streams[doc["descriptor"]], doc["seq_num"]))
+            ending = {"exit_status": "abort", "reason": "the run was halted, or its process died"}
+            counts = dict(Counter(stream for stream, _ in events))
+            stop = {"uid": f"{run}-stop", "run_start": run, "time": last, "num_events": counts, **ending}
+            self.journal.add_document(run, "stop", stop)
+
+    @contextmanager
+    def tiled(self, server: Any = None) -> Iterator[Any]:
+        """A client of the named server, or of the embedded one, which by then holds every run."""
+        self.end_open_runs()
+        links = None if server is not None else archive.links_in(self.path / TILED)
+        waiting = self.journal.runs_not_in_tiled()
+        runs = {uid: TidyRun(partial(self.journal.documents, uid), links) for uid in waiting}
+        with archive.client_of(self.path / TILED, server) as client:
+            for uid, run in runs.items():
+                archive.store(client, uid, run)
+                self.journal.mark_in_tiled(uid)
+            yield client

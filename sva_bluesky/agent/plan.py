@@ -1,0 +1,107 @@
+"""The loop as one Bluesky run: ask the agent, move, expose, and let the agent learn."""
+
+import math
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import Executor, Future
+from typing import Any, TypeVar
+
+import bluesky.plan_stubs as bps
+import numpy as np
+from bluesky.utils import MsgGenerator
+
+from ..adjudication import Proposal
+from ..beamline.station import Fault, OutOfTime, Station
+from ..beamline.waiting import result_of
+from .loop import Agent
+from .request import Conduct
+
+T = TypeVar("T")
+OPEN_FILE_S = 5.0  # a frame that takes longer than this may be waiting for its file to be closed
+RETRY_S = (0.25, 30.0)  # the first and the longest wait after a device's failure; it doubles
+
+
+class Pilot:
+    """Runs on the RunEngine's thread. It touches the agent only through `worker`, or while that is idle."""
+
+    def __init__(self, agent: Agent, worker: Executor, station: Station, conduct: Conduct) -> None:
+        self._agent, self._worker, self._station, self._conduct = agent, worker, station, conduct
+        self._budget_s = agent.settings.options["budget_s"] or math.inf
+        self._overheads: deque[float] = deque(maxlen=10)  # what recent points took besides travel
+        self._heard: deque[Future[None]] = deque()
+        self._closes_files = False
+
+    def enqueue(self, name: str, doc: dict[str, Any]) -> None:
+        """The RunEngine's callback."""
+        self._heard.append(self._worker.submit(self._agent.hear, name, doc))
+
+    def _ask(self, job: Callable[..., T], *args: Any) -> MsgGenerator[T]:
+        answer = yield from result_of(self._worker.submit(job, *args))
+        while self._heard and self._heard[0].done():
+            self._heard.popleft().result()  # a journal that cannot be written ends the run
+        return answer
+
+    def run(self, md: dict[str, Any]) -> MsgGenerator[str]:
+        """Measure until the agent has no more to ask. It raises Fault if the hardware keeps failing."""
+        agent, station = self._agent, self._station
+        uid = yield from bps.open_run(md)
+        try:
+            yield from self._loop()
+        except Exception as error:
+            status = getattr(error, "exit_status", "fail")  # RE.stop() and RE.abort() have their own
+            if status == "fail":
+                agent.ending = str(error) or repr(error)
+            yield from station.halt()
+            self._worker.submit(agent.keep_time, station.clock.now())
+            yield from bps.close_run(status, agent.ending)
+            raise
+        yield from bps.close_run("success", agent.ending)
+        return uid
+
+    def _loop(self) -> MsgGenerator[None]:
+        agent, station = self._agent, self._station
+        while True:
+            proposal = None
+            try:
+                position = yield from station.position()
+                proposal = yield from self._ask(agent.decide, station.clock.now(), position, self._dwell_s())
+                if proposal is None:
+                    return
+                if self._conduct.progress:
+                    yield from self._ask(self._conduct.progress, agent.campaign, proposal)
+                yield from self._measure(proposal)
+            except OutOfTime:
+                agent.ending = "the time budget is spent"
+                yield from station.halt()
+                yield from self._ask(agent.keep_time, station.clock.now())
+                return
+            except Fault as fault:
+                yield from self._recover(proposal, fault)
+
+    def _measure(self, proposal: Proposal) -> MsgGenerator[None]:
+        agent, station, patience_s = self._agent, self._station, self._conduct.file_timeout_s
+        began = station.clock.working()
+        yield from station.measure(proposal, self._budget_s)
+        if self._closes_files or not (yield from self._ask(agent.learn, min(OPEN_FILE_S, patience_s))):
+            yield from station.unstage()
+            yield from self._ask(agent.learn, patience_s, True)
+            self._closes_files |= not agent.failures
+        if agent.is_pending(proposal.id):
+            raise Fault("the exposure gave no event")
+        self._overheads.append(max(0.0, station.clock.working() - began - station.modelled_s))
+
+    def _recover(self, proposal: Proposal | None, fault: Fault) -> MsgGenerator[None]:
+        agent, station = self._agent, self._station
+        yield from station.halt()
+        yield from bps.checkpoint()  # a rewind must not repeat the failed move
+        yield from self._ask(agent.fail, proposal and proposal.id, str(fault))
+        if agent.gave_up:
+            raise Fault(agent.ending) from None
+        left_s = self._budget_s - station.clock.now()
+        yield from bps.sleep(
+            max(0, min(RETRY_S[0] * 2 ** min(len(agent.failures) - 1, 10), RETRY_S[1], left_s))
+        )
+
+    def _dwell_s(self) -> float | None:
+        """On the slow side, so that the last point fits in the budget."""
+        return float(np.quantile(self._overheads, 0.75)) if self._overheads else None

@@ -1,0 +1,70 @@
+"""The public functions that need both the agent and the views."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from .agent.explore import Exploration
+from .agent.findings import Findings
+from .agent.folder import JOURNAL, Folder, read_settings
+from .agent.journal import Journal
+from .agent.loop import rebuild
+from .agent.request import Request
+from .science import Campaign
+
+
+def explore(
+    detectors: Sequence[Any],
+    *args: Any,
+    num: int | None = None,
+    budget_s: float | None = None,
+    precision: float | None = None,
+    folder: str | PathLike[str] | None = None,
+    md: dict[str, Any] | None = None,
+    **options: Any,
+) -> Exploration:
+    """A plan like `scan` that chooses its own points, and looks for where the patterns change.
+
+        plan = explore([det], cryostream, 150, 445, num=40, distance="diffraction", poni="ceo2.poni")
+        RE(plan)
+        plan.campaign.transitions()
+
+    args: motor, start, stop for each axis.
+    num, budget_s, precision: stop after so many points in all, within so many seconds of beam time, or once
+        every transition is known so well. At least one is needed, unless there are `candidates`.
+    folder: where the campaign is kept. The same call on the same folder carries on. By default a new
+        folder under ./sva-campaigns.
+    md: metadata for the start document.
+
+    The other options are in docs/explore.md:
+    the campaign: seed, strategy, acquisition, distance, abscissa_range, candidates, mask, dwell_s
+    each axis, as one value or {motor: value}: speed, speed_down, settle_s, resolution, approach, backoff,
+        one_way, units, tolerance, readback
+    the pattern: pattern, abscissa, poni, pixel_mask, bins, monitor, min_flux
+    the sitting: sample, abscissa_label, tiled, timeout_s, file_timeout_s, max_failures, speedup, progress, report
+    """
+    options |= {"num": num, "budget_s": budget_s, "precision": precision, "folder": folder, "md": md}
+    return Exploration(Request.parse(detectors, args, options), _draw)
+
+
+def _draw(findings: Findings, path: Path) -> None:
+    from .views.summary import draw_summary
+
+    draw_summary(findings, path)
+
+
+def load(folder: str | PathLike[str], **functions: Any) -> Campaign:
+    """The campaign in a folder, even while it runs. A `distance` or `mask` that was a function is given again."""
+    path = Path(folder).expanduser()
+    settings = read_settings(path)
+    with closing(Journal(path / JOURNAL)) as journal:
+        return rebuild(settings, journal, **functions)[0]
+
+
+@contextmanager
+def open_tiled(folder: str | PathLike[str]) -> Iterator[Any]:
+    """A Tiled client of the runs in a campaign's folder, for as long as the `with` block lasts."""
+    with closing(Folder(Path(folder).expanduser().resolve())) as held, held.tiled() as client:
+        yield client

@@ -1,0 +1,1 @@
+"""All that speaks Bluesky: devices, plans, documents and Tiled."""

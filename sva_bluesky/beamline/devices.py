@@ -1,0 +1,171 @@
+"""Asking ophyd and ophyd-async devices about themselves, before anything moves."""
+
+import asyncio
+import math
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field, replace
+from numbers import Real
+from typing import Any
+
+from bluesky.protocols import Checkable, Configurable
+from bluesky.utils import get_hinted_fields, maybe_await
+
+from ..science import Axis
+
+CONNECT_S = 5.0
+ANSWER_S = 20.0
+TOLERANCE = 0.02  # of the range
+
+
+@dataclass(frozen=True)
+class Drive:
+    """A device, and the axis that it moves. The axis is named after the key of its readback."""
+
+    device: Any
+    axis: Axis
+    tolerance: float  # a readback this near the target has arrived
+    wait_s: float  # after each move, on top of the device's own settling
+
+    async def position(self) -> float:
+        async with asyncio.timeout(ANSWER_S):
+            return float((await maybe_await(self.device.read()))[self.axis.name]["value"])
+
+    def miss(self, readback: float, target: float) -> str | None:
+        """What is wrong, if it has not arrived."""
+        if abs(readback - target) <= self.tolerance:
+            return None
+        return (
+            f"{self.device.name} did not arrive: it was sent to {target:g} and reads {readback:g}, "
+            f"more than the tolerance of {self.tolerance:g} away"
+        )
+
+    def travel_s(self, start: float, end: float) -> float | None:
+        speed = (self.axis.speed_down if end < start else None) or self.axis.speed
+        return abs(end - start) / speed if speed else None
+
+
+@dataclass
+class Offer:
+    """What the detectors will report."""
+
+    keys: dict[str, Any] = field(default_factory=dict)
+    hinted: set[str] = field(default_factory=set)
+    settings: set[str] = field(default_factory=set)
+
+
+@asynccontextmanager
+async def _connected(device: Any) -> AsyncIterator[None]:
+    try:
+        async with asyncio.timeout(ANSWER_S):
+            if hasattr(device, "wait_for_connection"):
+                await asyncio.to_thread(device.wait_for_connection, timeout=CONNECT_S)
+            yield
+    except ValueError:
+        raise
+    except Exception as error:  # each control layer has errors of its own
+        raise ConnectionError(f"{device.name} is not connected: {error or 'no answer'}") from None
+
+
+async def inspect_motor(device: Any, asked: Axis, options: Mapping[str, Any]) -> Drive:
+    """Check the bounds against the device's limits, and fill in what the user's `options` leave out."""
+    async with _connected(device):
+        keys = await maybe_await(device.describe())
+        key = _readback_key(device, keys, options.get("readback"))
+        await maybe_await(device.read())
+        await _check_limits(device, asked)
+        axis = replace(
+            asked,
+            name=key,
+            speed=asked.speed or await _speed(device),
+            settle_s=asked.settle_s + (number(device, "settle_s") or number(device, "settle_time") or 0),
+            units=asked.units or str(keys[key].get("units") or getattr(device, "egu", "")),
+        )
+    usual = max(TOLERANCE * axis.span, axis.resolution or 0, number(device, "tolerance") or 0)
+    return Drive(device, axis, options.get("tolerance") or usual, asked.settle_s)
+
+
+def number(device: Any, attribute: str) -> float | None:
+    """A plain, positive attribute, if the device has it."""
+    value = getattr(device, attribute, None)
+    return float(value) if isinstance(value, Real) and 0 < float(value) < math.inf else None
+
+
+def _readback_key(device: Any, keys: Mapping[str, Any], named: str | None) -> str:
+    signals = [getattr(device, name, None) for name in ("user_readback", "readback")]
+    readback = named or next((signal.name for signal in signals if hasattr(signal, "name")), None)  # type: ignore[union-attr]
+    if readback:
+        likely = [readback] if readback in keys else []
+    elif device.name in keys:
+        likely = [device.name]
+    else:
+        likely = [key for key in get_hinted_fields(device) or keys if "setpoint" not in key.lower()]
+    if len(likely) != 1:
+        raise ValueError(
+            f"{device.name}: cannot find its readback{f' {readback!r}' if readback else ''} among its readings: "
+            f"{', '.join(keys)}. Name one, as in readback={{{device.name!r}: KEY}}"
+        )
+    return likely[0]
+
+
+async def _check_limits(device: Any, axis: Axis) -> None:
+    low, high = getattr(device, "limits", None) or (0, 0)
+    bounds = f"{device.name}: the range {axis.low:g} to {axis.high:g}"
+    if low < high and not low <= axis.low <= axis.high <= high:
+        raise ValueError(f"{bounds} goes beyond the device's limits, {low:g} to {high:g}")
+    if isinstance(device, Checkable):
+        for end in (axis.low, axis.high):
+            try:
+                await maybe_await(device.check_value(end))
+            except (OSError, TimeoutError):
+                raise
+            except Exception as error:  # ophyd-async's limit errors share no base with ophyd's
+                raise ValueError(f"{bounds} goes beyond the device's limits: {error}") from None
+
+
+async def _speed(device: Any) -> float | None:
+    velocity = getattr(device, "velocity", None)
+    if not hasattr(velocity, "read"):
+        return number(device, "speed")
+    [about] = (await maybe_await(velocity.describe())).values()  # type: ignore[union-attr]
+    [reading] = (await maybe_await(velocity.read())).values()  # type: ignore[union-attr]
+    # ophyd.sim's motors have a velocity that they do not obey.
+    return None if about["source"].startswith("SIM:") else abs(float(reading["value"])) or None
+
+
+async def inspect_detectors(detectors: Sequence[Any], drives: Sequence[Drive]) -> Offer:
+    """The detectors' keys, as far as they can tell before an exposure. No two devices may share one."""
+    offer = Offer()
+    motors = [drive.device for drive in drives]
+    owners: dict[str, Any] = {}
+    for device in [*motors, *detectors]:
+        async with _connected(device):
+            keys = await _described(device)
+            if isinstance(device, Configurable):
+                offer.settings.update(await maybe_await(device.read_configuration()))
+        for key in keys:
+            other = owners.setdefault(key, device)
+            if other is not device and getattr(other, "root", other) is not getattr(device, "root", device):
+                raise ValueError(f"{other.name} and {device.name} both report {key!r}. Rename one of them")
+        if not any(device is motor for motor in motors):
+            offer.keys.update(keys)
+            offer.hinted.update(get_hinted_fields(device))
+    return offer
+
+
+async def _described(device: Any) -> dict[str, Any]:
+    """Detectors that write files describe their frames only once they have been triggered."""
+    frames = {"dtype": "array", "shape": []}
+    try:
+        keys = dict(await maybe_await(device.describe()))
+    except RuntimeError:
+        if not hasattr(device, "prepare") or not writes_files(device):
+            raise
+        return dict.fromkeys(get_hinted_fields(device), frames)
+    if writes_files(device) and (image := getattr(device, "_image_name", None)):
+        keys.setdefault(image, frames)
+    return keys
+
+
+def writes_files(device: Any) -> bool:
+    return hasattr(device, "collect_asset_docs")

@@ -1,0 +1,62 @@
+"""Ways for a plan to wait that survive a pause and leave the RunEngine's loop free."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Container
+from concurrent.futures import Future
+from typing import Any, TypeVar
+
+from bluesky import Msg
+from bluesky.utils import FailedStatus, MsgGenerator
+
+T = TypeVar("T")
+
+
+def result_of(future: Future[T]) -> MsgGenerator[T]:
+    """The result of work on another thread. A pause cancels the wait, never the work."""
+
+    async def finished() -> None:
+        loop, done = asyncio.get_running_loop(), asyncio.Event()
+        future.add_done_callback(lambda _: loop.call_soon_threadsafe(done.set))
+        await done.wait()
+
+    while not future.done():
+        yield Msg("wait_for", None, [finished])
+    return future.result()
+
+
+def awaited(question: Callable[[], Awaitable[T]]) -> MsgGenerator[T]:
+    """The answer of a coroutine on the RunEngine's loop. It is asked again if a pause cuts it short."""
+    answer: Future[T] = Future()
+
+    async def ask() -> None:
+        if not answer.done():  # a rewind replays this
+            try:
+                answer.set_result(await question())
+            except Exception as error:  # raised below, in the plan
+                answer.set_exception(error)
+
+    while not answer.done():
+        yield Msg("wait_for", None, [ask])
+    return answer.result()
+
+
+def pardoning(plan: MsgGenerator[T], abandoned: Container[Any]) -> MsgGenerator[T]:
+    """Shield a plan from the late failure of moves and exposures that it has given up on.
+
+    The RunEngine throws such a failure into whatever the plan is doing by then.
+    """
+    advance: Callable[[Any], Msg] = plan.send
+    reply: Any = None
+    while True:
+        try:
+            msg = advance(reply)
+        except StopIteration as stop:
+            return stop.value
+        try:
+            advance, reply = plan.send, (yield msg)
+        except GeneratorExit:
+            plan.close()
+            raise
+        except Exception as error:
+            stale = isinstance(error, FailedStatus) and error.args and error.args[0] in abandoned
+            advance, reply = (plan.send, None) if stale else (plan.throw, error)

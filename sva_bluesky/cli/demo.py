@@ -1,0 +1,148 @@
+"""`sva demo`: the whole loop on the simulated beamline."""
+
+import argparse
+import hashlib
+import os
+import sys
+import time
+from pathlib import Path
+from typing import Any
+
+from .archivist import archivist
+from .interrupts import interrupts, run_until
+
+POINTS = 40
+
+
+def add_parser(subparsers: Any) -> None:
+    about = "run the whole loop on a simulated beamline"
+    parser = subparsers.add_parser("demo", help=about, description=about.capitalize())
+    source = parser.add_mutually_exclusive_group()
+    source.add_argument("sample", nargs="?", help="batio3 (the default), four-phase or sine-wafer")
+    source.add_argument("--replay", metavar="SERIES.npz", type=Path, help="measure a recorded series")
+    add = parser.add_argument
+    add("--out", metavar="DIR", type=Path, required=True, help="the campaign's folder; run again to carry on")
+    add("--points", metavar="N", type=int, help=f"points in all ({POINTS} unless another end is given)")
+    add("--budget", metavar="TIME", type=_seconds, help="beam time in all, as in 3h, 90min or 600s")
+    add("--precision", metavar="K", type=float, help="stop once every transition is known this well")
+    add("--seed", metavar="S", type=int, default=0, help="of the strategy and of the noise")
+    add("--strategy", default="default", help="default, no-gp, paper, grid, random, sobol or kmeans")
+    add("--acquisition", default="ucb", help="for the paper's strategy: ucb, ei or pi")
+    add("--distance", help="euclidean, cosine, wasserstein or diffraction (default: what suits the sample)")
+    add(
+        "--hysteresis",
+        metavar="K",
+        type=float,
+        default=0.0,
+        help="give the sample this gap, and map both ways",
+    )
+    add("--approach", choices=("up", "down", "both"), help="reach each point from one side, or map both")
+    add("--speedup", type=float, default=300.0, help="beamline seconds in a real one (default 300)")
+    add("--tiled", metavar="URL", help="a Tiled server to write to, instead of one in DIR")
+    parser.set_defaults(run=run)
+
+
+def _seconds(text: str) -> float:
+    number = text.rstrip("hmins ")
+    try:
+        return float(number) * {"h": 3600, "min": 60, "m": 60, "s": 1, "": 1}[text[len(number) :].strip()]
+    except (ValueError, KeyError):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a time such as 3h, 90min or 600s") from None
+
+
+def run(args: argparse.Namespace) -> int:
+    os.environ.setdefault("OMP_NUM_THREADS", "1")  # the IOCs need the other core
+    os.environ["OPHYD_CONTROL_LAYER"] = "caproto"
+    out, summary, stored = args.out.expanduser().resolve(), list[str](), True
+    if out.exists() and not out.is_dir():
+        raise ValueError(f"{out} is a file, not a folder")
+    with interrupts() as interrupted:
+        from sim_iocs import SAMPLES, launch
+
+        options = {name: getattr(args, name) for name in ("replay", "speedup", "seed", "hysteresis")}
+        with (
+            launch(args.sample or SAMPLES[0], frames=out / "frames", **options) as sim,
+            archivist(out) as store,
+        ):
+            from ..beamline.simulated import connect
+            from ..beamline.station import Fault
+
+            plan = _plan(args, connect(sim.port), out, summary)
+            if interrupted.is_set():
+                return 130
+            try:
+                run_until(plan, interrupted)
+            except Fault:
+                pass  # the summary names it
+            if summary and not args.tiled:
+                stored = store()
+        print("", *summary, sep="\n")
+        if not stored:
+            print("sva: writing to Tiled failed; the journal holds every run", file=sys.stderr)
+        return 130 if interrupted.is_set() else int(plan.gave_up or not stored)
+
+
+def _plan(args: argparse.Namespace, beamline: Any, out: Path, summary: list[str]) -> Any:
+    from ..api import explore
+
+    sample = beamline.title
+    if args.replay:  # two files of one name are two samples
+        with args.replay.open("rb") as file:
+            sample += f" [{hashlib.file_digest(file, 'sha256').hexdigest()[:8]}]"
+    if args.hysteresis:
+        sample += f", with {args.hysteresis:g} K of hysteresis"
+    axes = dict(zip((motor.name for motor in beamline.motors), beamline.axes, strict=True))
+    endless = args.points is None and args.budget is None and args.precision is None
+    num = POINTS if endless else args.points
+    return explore(
+        [beamline.detector],
+        *(item for m in beamline.motors for item in (m, axes[m.name].low, axes[m.name].high)),
+        num=num,
+        budget_s=args.budget,
+        precision=args.precision,
+        folder=out,
+        seed=args.seed,
+        strategy=args.strategy,
+        acquisition=args.acquisition,
+        distance=args.distance or beamline.distance,
+        mask=beamline.inside,
+        resolution={name: axis.resolution for name, axis in axes.items()},
+        approach=args.approach or ("both" if args.hysteresis else None),
+        poni=beamline.poni,
+        pixel_mask=beamline.mask,
+        sample=sample,
+        abscissa_label=beamline.abscissa_label,
+        tiled=args.tiled or False,
+        progress=Progress(f"{sample}, at {args.speedup:g} times real speed", num),
+        report=summary.append,
+    )
+
+
+class Progress:
+    """Prints a line before each point."""
+
+    def __init__(self, title: str, num: int | None) -> None:
+        self._title, self._num = title, num
+        self._first: tuple[float, float] | None = None  # the wall clock and the beam clock
+
+    def __call__(self, campaign: Any, proposal: Any) -> None:
+        from ..agent.findings import duration
+
+        if self._first is None:
+            self._first = time.monotonic(), campaign.spent_s
+            print(
+                self._title,
+                *([f"Carrying on from {len(campaign)} points."] if len(campaign) else []),
+                sep="\n",
+            )
+        wall_s, beam_s = time.monotonic() - self._first[0], campaign.spent_s - self._first[1]
+        left_s = campaign.time_left_s()
+        left = f"about {duration(left_s * wall_s / beam_s)} left" if beam_s > 0 and left_s is not None else ""
+        where = ", ".join(
+            f"{a.name} {proposal.position[a.name]:6.4g} {a.units}".strip() for a in campaign.axes
+        )
+        number = f"{len(campaign) + 1:3}" + (f"/{self._num}" if self._num else "")
+        print(
+            f"{number}  {where}  beam {duration(campaign.spent_s):>10}  {left:17}  {proposal.reason}",
+            flush=True,
+        )

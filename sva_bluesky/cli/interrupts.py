@@ -1,0 +1,42 @@
+"""Ctrl-C as a request to finish cleanly, whenever it comes."""
+
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+
+@contextmanager
+def interrupts() -> Iterator[threading.Event]:
+    """An event that Ctrl-C or `kill` sets. An exception in the midst of an import or a write would do harm."""
+    asked = threading.Event()
+    before = {
+        number: signal.signal(number, lambda *_: asked.set()) for number in (signal.SIGINT, signal.SIGTERM)
+    }
+    try:
+        yield asked
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+def run_until(plan: Any, interrupted: threading.Event) -> None:
+    """Run a plan, and abort it if the event is set."""
+    from bluesky import RunEngine
+    from bluesky.run_engine import TransitionError
+    from bluesky.utils import DuringTask, RunEngineInterrupted
+
+    class Watch(DuringTask):
+        def block(self, finished: threading.Event) -> None:
+            aborted = False
+            while not finished.wait(0.1):
+                if interrupted.is_set() and not aborted and engine.state == "running":
+                    aborted = True
+                    with suppress(TransitionError):  # it has just ended
+                        engine.abort("interrupted")
+
+    engine = RunEngine(context_managers=[], during_task=Watch())
+    engine.log.logger.disabled = True  # it would log every error, which is raised too, with a traceback
+    with suppress(RunEngineInterrupted):
+        engine(plan)

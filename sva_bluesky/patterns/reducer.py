@@ -1,0 +1,71 @@
+"""From whatever a detector gives to a 1D pattern."""
+
+from collections import deque
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .errors import SetupError, UselessFrame
+from .frames import clean, coarsened, require_signal
+from .geometry import Geometry
+
+IMAGE_BINS = 4096
+
+
+@dataclass(frozen=True)
+class Pattern:
+    y: np.ndarray
+    abscissa: np.ndarray | None
+    flux: float | None  # a measure of the beam; a single number has none
+    shape: tuple[int, ...]  # of the frame
+
+
+@dataclass
+class Reducer:
+    """Images are integrated if there is a geometry, and coarsened if not. Spectra and numbers pass through."""
+
+    geometry: Geometry | None = None
+    mask: np.ndarray | None = None
+    bins: int | None = None
+    shape: tuple[int, ...] | None = None  # of the frames used so far
+
+    def reduce(
+        self, reading: ArrayLike, abscissa: ArrayLike | None = None, dark: ArrayLike | None = None
+    ) -> Pattern:
+        frame = clean(reading)
+        if self.shape is not None and frame.shape != self.shape:
+            raise UselessFrame(f"the frame's shape is {frame.shape}, but the earlier ones were {self.shape}")
+        if self.mask is not None:
+            if self.mask.shape != frame.shape:
+                raise SetupError(f"pixel_mask's shape is {self.mask.shape}, but a frame's is {frame.shape}")
+            frame[self.mask] = np.nan
+        require_signal(frame)
+        if dark is not None:
+            frame = frame - clean(dark)
+        flux = float(np.nanmean(np.abs(frame))) if frame.size > 1 else None
+        if frame.ndim == 1:
+            if self.geometry is not None:
+                raise SetupError(f"a geometry needs images, but the pattern has the shape {frame.shape}")
+            return Pattern(frame, None if abscissa is None else np.array(abscissa, float), flux, frame.shape)
+        if self.geometry is None:
+            return Pattern(coarsened(frame, self.bins or IMAGE_BINS), None, flux, frame.shape)
+        q, y = self.geometry.integrate(frame, self.bins)
+        return Pattern(y.astype(float), q, flux, frame.shape)
+
+
+class BeamWatch:
+    """Refuses a frame that is far fainter than the recent good ones."""
+
+    def __init__(self, least: float) -> None:
+        self._least = least
+        self._recent: deque[float] = deque(maxlen=15)
+
+    def check(self, flux: float | None) -> None:
+        usual = float(np.median(self._recent)) if self._recent else 0.0
+        if flux is not None and self._least and usual and not flux >= self._least * usual:
+            raise UselessFrame(f"no beam: {flux / usual:.1%} of the counts of recent frames")
+
+    def remember(self, flux: float | None) -> None:
+        if flux is not None:
+            self._recent.append(flux)

@@ -1,0 +1,177 @@
+"""summary.png: where a campaign measured, what it saw, and what it found."""
+
+from pathlib import Path
+
+import matplotlib as mpl
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from ..agent.findings import Findings, count, duration, plus_minus
+from ..science import Axis
+
+INK, GREY, BLUE, RED = "#1d2733", "#8793a0", "#2467a8", "#cf3f2e"
+BRANCHES = {None: BLUE, "up": "#e07b1a", "down": BLUE}
+REGIONS = ["#4e79a7", "#f28e2b", "#59a14f", "#e15759", "#b07aa1", "#76b7b2", "#edc948", "#9c755f", "#ff9da7"]
+STYLE = {
+    "font.size": 10.5,
+    "text.parse_math": False,  # names are the user's text
+    "text.usetex": False,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.edgecolor": GREY,
+    "axes.titlelocation": "left",
+    "axes.titlesize": 11.5,
+    "axes.titleweight": "bold",
+    "legend.frameon": False,
+    **dict.fromkeys(("text.color", "axes.labelcolor", "xtick.color", "ytick.color"), INK),
+}
+
+
+def draw_summary(found: Findings, path: Path) -> None:
+    with mpl.rc_context(STYLE):  # type: ignore[arg-type]
+        figure = Figure(figsize=(12, 7.4), layout="constrained", facecolor="white")
+        (_line if found.regions is None else _map)(figure, found)
+        figure.suptitle(_headline(found), x=0.008, ha="left", fontsize=14)
+        figure.savefig(path, dpi=125)
+
+
+def _headline(found: Findings) -> str:
+    if found.regions is None:
+        answer = count(len(found.transitions), "transition")
+    else:
+        answer = count(len(set(found.regions.labels.tolist())), "region")
+    text = f"{answer} from {count(len(found.x), 'point')} in {duration(found.beam_s)} of beam time"
+    if found.sweep:
+        text += f" (an equally fine sweep: {duration(found.sweep[1])})"
+    return f"{found.title[:110]}\n{text}" if found.title else text
+
+
+def _label(axis: Axis) -> str:
+    return f"{axis.name} ({axis.units})" if axis.units else axis.name
+
+
+def _line(figure: Figure, found: Findings) -> None:
+    value, patterns, route = figure.subplots(3, sharex=True, height_ratios=(2, 3.2, 2))
+    [axis], x = found.axes, found.x[:, 0]
+    order = np.arange(1, len(x) + 1)
+    route.plot(x, order, color=GREY, lw=0.7)
+    for branch in dict.fromkeys(found.branches):
+        rows = np.flatnonzero([own == branch for own in found.branches])
+        rows, colour = rows[np.argsort(x[rows])], BRANCHES[branch]
+        value.vlines(x[rows], 0, found.values[rows], color=colour, lw=1, alpha=0.45)
+        value.plot(x[rows], found.values[rows], "o", ms=4.5, color=colour)
+        route.plot(x[rows], order[rows], "o", ms=4.5, color=colour, label=branch and f"on the way {branch}")
+    if any(found.branches):
+        route.legend(loc="upper left", bbox_to_anchor=(1, 1))
+    _patterns(patterns, found)
+    for i, t in enumerate(found.transitions):
+        colour = BRANCHES[t.branch] if t.branch else RED
+        height = (
+            1.42 if t.branch == "down" or (not t.branch and len(found.transitions) > 6 and i % 2) else 1.12
+        )
+        value.errorbar(t.position, height, xerr=t.uncertainty, color=colour, marker="D", ms=4, capsize=3)
+        text = plus_minus(t.position, t.uncertainty, axis.units)
+        value.text(t.position, height + 0.08, text, color=colour, ha="center", weight="bold")
+        for panel in (value, route):
+            top = 0.7 if panel is value else 1
+            panel.axvspan(
+                t.position - t.uncertainty, t.position + t.uncertainty, 0, top, color=colour, alpha=0.13, lw=0
+            )
+        for panel in (patterns, route):
+            panel.axvline(t.position, color=colour if panel is route else INK, lw=0.8, ls=(0, (4, 3)))
+    two_rows = any(found.branches) or len(found.transitions) > 6
+    value.set(title="Scientific value, and the transitions with 95% intervals", ylabel="value")
+    value.set(ylim=(0, 1.7 if two_rows else 1.4), yticks=(0, 0.5, 1))
+    margin = 0.012 * axis.span
+    route.set(title="Where it measured", xlabel=_label(axis), ylabel="point number")
+    route.set_xlim(axis.low - margin, axis.high + margin)
+    route.yaxis.set_major_locator(MaxNLocator(4, integer=True))
+
+
+def _patterns(panel: Axes, found: Findings) -> None:
+    """Each pattern's departure from the mean one, since a transition may barely show in the patterns."""
+    [axis] = found.axes
+    rows = np.flatnonzero([branch == found.branches[0] for branch in found.branches])
+    rows = rows[np.argsort(found.x[rows, 0])]
+    x, y = found.x[rows, 0], found.y[rows]
+    if y.shape[1] == 1:
+        panel.plot(x, y[:, 0], "o-", color=BLUE, ms=4, lw=1)
+        panel.set(title="The reading")
+        return
+    y = np.ma.masked_invalid(y)
+    change = y - y.mean(0)
+    shown = _busiest(change)
+    limit = float(np.quantile(np.abs(change[:, shown].compressed()), 0.995)) or 1.0
+    edges = np.r_[min(x[0], axis.low), (x[1:] + x[:-1]) / 2, max(x[-1], axis.high)]
+    if len(set(found.x[:, 0])) < 3 or x[-1] - x[0] < 0.8 * axis.span:  # claim no more than was measured
+        edges[[0, -1]] = x[0] - 0.005 * axis.span, x[-1] + 0.005 * axis.span
+    q = found.abscissa[shown]
+    q_edges = np.r_[q[0], (q[1:] + q[:-1]) / 2, q[-1]]
+    mesh = panel.pcolormesh(edges, q_edges, change[:, shown].T, cmap="RdBu_r", vmin=-limit, vmax=limit)
+    bar = panel.figure.colorbar(mesh, cax=panel.inset_axes((1.008, 0, 0.012, 1)), label="intensity − mean")
+    bar.outline.set_visible(False)
+    way = f" on the way {found.branches[0]}" if found.branches[0] else ""
+    panel.set(title=f"The patterns{way}, less their mean", ylabel=found.abscissa_label)
+
+
+def _busiest(change: np.ma.MaskedArray) -> slice:
+    """The run of bins that holds nearly all of the variation."""
+    total = np.cumsum((change**2).sum(0).filled(0))
+    if len(total) < 200 or not total[-1]:
+        return slice(None)
+    first, last = np.searchsorted(total, np.array([0.01, 0.97]) * total[-1])
+    margin = max(10, (last - first) // 20)
+    return slice(max(0, first - margin), last + margin)
+
+
+def _map(figure: Figure, found: Findings) -> None:
+    panels = figure.subplot_mosaic("RRV;RRP", width_ratios=(1, 1, 1.6))
+    regions, (across, up), x = found.regions, found.axes[:2], found.x
+    assert regions is not None
+    colours = mpl.colors.to_rgba_array(REGIONS)
+    size, plane = float(np.clip(3000 / len(x), 4, 30)), len(found.axes) == 2
+    if plane:
+        grid = np.meshgrid(*(np.linspace(axis.low, axis.high, 300) for axis in found.axes))
+        labels = regions.label_at(np.stack(grid, -1).reshape(-1, 2)).reshape(300, 300)
+        image = colours[labels % len(colours)]
+        image[..., 3] = np.where(labels < 0, 0, 0.3)
+        panels["R"].imshow(
+            image, origin="lower", extent=(across.low, across.high, up.low, up.high), aspect="auto"
+        )
+        panels["R"].plot(*regions.boundaries.T, ".", color=INK, ms=2.5, label="boundary")
+    inks = colours[regions.labels % len(colours)]
+    panels["R"].scatter(*x.T[:2], s=size, c=inks, edgecolors="white", lw=0.5, zorder=3, clip_on=False)
+    seen = "" if plane else f", seen along {', '.join(axis.name for axis in found.axes[2:])}"
+    panels["R"].set_title(f"Where it measured, and the regions with their boundaries{seen}")
+    order = np.argsort(found.values)
+    dots = panels["V"].scatter(
+        *x[order].T[:2], s=size * 0.7, c=found.values[order], cmap="magma_r", vmin=-0.1, vmax=1, clip_on=False
+    )
+    figure.colorbar(
+        dots, label="value", boundaries=np.linspace(0, 1, 101), ticks=(0, 0.5, 1)
+    ).outline.set_visible(False)
+    panels["V"].set_title("Scientific value")
+    for name in "RV":
+        panels[name].set(xlabel=_label(across), ylabel=_label(up))
+        panels[name].set(xlim=(across.low, across.high), ylim=(up.low, up.high))
+    _region_patterns(panels["P"], found, regions.labels)
+
+
+def _region_patterns(panel: Axes, found: Findings, labels: np.ndarray) -> None:
+    y = np.ma.masked_invalid(found.y)
+    means = {label: y[labels == label].mean(0) for label in np.unique(labels)[: len(REGIONS)]}
+    if y.shape[1] == 1:
+        for label in means:
+            readings = y[labels == label, 0]
+            panel.plot(
+                np.full(len(readings), label), readings, "o", ms=4, color=REGIONS[label % len(REGIONS)]
+            )
+        panel.set(title="The readings", xlabel="region", xticks=list(means))
+        return
+    step = 0.8 * max(float(mean.max() - mean.min()) for mean in means.values()) or 1.0
+    for i, (label, mean) in enumerate(means.items()):
+        panel.plot(found.abscissa, mean - mean.min() + i * step, lw=1, color=REGIONS[label % len(REGIONS)])
+    panel.set_yticks(np.arange(len(means)) * step, [str(label) for label in means])
+    panel.set(title="The mean pattern of each region", xlabel=found.abscissa_label, ylabel="region")
