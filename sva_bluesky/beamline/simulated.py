@@ -1,0 +1,175 @@
+"""ophyd devices for the simulated beamline, which describes itself in one PV."""
+
+import json
+import os
+import socket
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import ophyd
+from ophyd import Component, Device, EpicsMotor, EpicsSignal, EpicsSignalRO
+from ophyd.areadetector import AreaDetector, HDF5Plugin, SingleTrigger
+from ophyd.areadetector.filestore_mixins import FileStoreHDF5IterativeWrite
+from ophyd.areadetector.trigger_mixins import ADTriggerStatus
+from ophyd.signal import EpicsSignalBase
+from ophyd.status import Status
+
+from sva_bluesky.beamline.cryostream import Cryostream
+from sva_bluesky.science import Axis
+
+LOOPBACK = "127.0.0.1"
+NETWORK_S = 20.0  # generous, because the simulator shares a machine that may be busy
+_ports: set[int] = set()
+
+
+class FileWriter(HDF5Plugin, FileStoreHDF5IterativeWrite):
+    pass
+
+
+class Camera(SingleTrigger, AreaDetector):
+    hdf5 = Component(FileWriter, "HDF1:", write_path_template="/", root="/")
+    speedup = 1.0
+
+    @property
+    def exposure_s(self) -> float:
+        return float(self.cam.acquire_time.get() * self.cam.num_images.get())
+
+    def stage(self) -> None:
+        self._status_type = partial(ADTriggerStatus, timeout=2 * self.exposure_s / self.speedup + NETWORK_S)
+        super().stage()
+
+
+class Spectrometer(Device):
+    intensity = Component(EpicsSignalRO, "Intensity", kind="normal")
+    abscissa = Component(EpicsSignalRO, "Abscissa", kind="config")
+    acquire_time = Component(EpicsSignal, "AcquireTime", kind="config")
+    acquire = Component(EpicsSignal, "Acquire", kind="omitted")
+    speedup = 1.0
+
+    @property
+    def exposure_s(self) -> float:
+        return float(self.acquire_time.get())
+
+    def trigger(self) -> Status:
+        timeout = self.exposure_s / self.speedup + NETWORK_S
+        status = Status(self, timeout=timeout)
+        self.acquire.put(1, use_complete=True, timeout=timeout, callback=lambda **_: status.set_finished())
+        return status
+
+
+@dataclass(frozen=True)
+class SimulatedBeamline:
+    """Connected devices, and what a campaign needs to know of them. Times are the beamline's."""
+
+    title: str
+    cryostream: Cryostream
+    stage_x: EpicsMotor
+    stage_y: EpicsMotor
+    camera: Camera
+    spectrometer: Spectrometer
+    detector: Camera | Spectrometer  # the one that suits the sample
+    motors: tuple[Any, ...]  # one for each axis
+    axes: tuple[Axis, ...]
+    inside: Callable[..., np.ndarray] | None  # a campaign's mask, where the sample does not fill its box
+    speedup: float
+    distance: str
+    abscissa_label: str
+    frames: Path
+    poni: Path | None
+    mask: Path | None  # of pixels
+
+    @property
+    def exposure_s(self) -> float:
+        return self.detector.exposure_s
+
+
+def connect(port: int, timeout: float = 60.0) -> SimulatedBeamline:
+    """Connect to the simulator on `port`. From then on this process looks for PVs on loopback only."""
+    _wait_for_port(port, timeout)
+    _confine_to_loopback(port)
+    prefix = f"SIM{port}:"
+    info = json.loads(EpicsSignalRO(f"{prefix}Info", name="info", string=True).get())
+    speedup, scale, frames = info["speedup"], info["cryostream_scale"], Path(info["frames"])
+    limits = tuple(info["cryostream_limits"])
+    cryostream = Cryostream(
+        f"{prefix}Cryo:", name="cryostream", limits=limits, tolerance=0.5 * scale, speedup=speedup
+    )
+    x, y = EpicsMotor(f"{prefix}X", name="x"), EpicsMotor(f"{prefix}Y", name="y")
+    spectrometer = Spectrometer(f"{prefix}Spec:", name="spectrometer")
+    camera = _camera(f"{prefix}Det:", frames)
+    camera.speedup = spectrometer.speedup = speedup
+    for device in (cryostream, x, y, spectrometer):
+        device.wait_for_connection(timeout=NETWORK_S)
+    motors = {"temperature": cryostream, "x": x, "y": y}
+
+    def axis(name: str, low: float, high: float, units: str) -> Axis:
+        if name == "temperature":
+            speed, settle_s, resolution = cryostream.speed, cryostream.settle_s, 0.1 * scale
+        else:
+            speed, settle_s, resolution = float(motors[name].velocity.get()), 0.0, (high - low) / 10_000
+        return Axis(name, low, high, speed=speed, settle_s=settle_s, resolution=resolution, units=units)
+
+    poni, mask = map(Path, info["calibration"]) if info["calibration"] else (None, None)
+    return SimulatedBeamline(
+        title=info["title"],
+        cryostream=cryostream,
+        stage_x=x,
+        stage_y=y,
+        camera=camera,
+        spectrometer=spectrometer,
+        detector=camera if poni else spectrometer,
+        motors=tuple(motors[name] for name, *_ in info["axes"]),
+        axes=tuple(axis(*span) for span in info["axes"]),
+        inside=partial(within, np.array(info["outline"])) if info["outline"] else None,
+        speedup=speedup,
+        distance=info["distance"],
+        abscissa_label=info["abscissa_label"],
+        frames=frames,
+        poni=poni,
+        mask=mask,
+    )
+
+
+def within(outline: np.ndarray, *coordinates: np.ndarray) -> np.ndarray:
+    """Whether a·x + b <= 0 for every row (a, b) of `outline`."""
+    return (np.stack(coordinates, axis=-1) @ outline[:, :-1].T + outline[:, -1] <= 0).all(axis=-1)
+
+
+def _camera(prefix: str, frames: Path) -> Camera:
+    camera = Camera(prefix, name="camera", read_attrs=["hdf5"], configuration_attrs=["cam"])
+    camera.hdf5.write_path_template = str(frames).replace("%", "%%")  # ophyd passes it through strftime
+    # A short exposure could end before the monitor that staging asks for has begun.
+    monitored = threading.Event()
+    camera.cam.acquire.subscribe(lambda **_: monitored.set())
+    monitored.wait(NETWORK_S)
+    return camera
+
+
+def _wait_for_port(port: int, timeout: float) -> None:
+    """A search for PVs backs off for seconds if the server is not there yet."""
+    if not 0 < port <= 65535:
+        raise ValueError(f"The port must be from 1 to 65535, not {port}")
+    deadline = time.monotonic() + timeout
+    while time.monotonic() < deadline:
+        with socket.socket() as probe:
+            if probe.connect_ex((LOOPBACK, port)) == 0:
+                return
+        time.sleep(0.02)
+    raise ConnectionError(f"No simulator answers on {LOOPBACK}:{port}. Start one with `sva sim`")
+
+
+def _confine_to_loopback(port: int) -> None:
+    _ports.add(port)
+    # caproto reads these at every search, whereas pyepics reads them once.
+    os.environ["EPICS_CA_ADDR_LIST"] = " ".join(f"{LOOPBACK}:{known}" for known in _ports)
+    os.environ["EPICS_CA_AUTO_ADDR_LIST"] = "NO"
+    ophyd.set_cl("caproto")
+    with suppress(RuntimeError):  # ophyd keeps its timeouts once any signal exists
+        EpicsSignalBase.set_defaults(timeout=NETWORK_S, connection_timeout=NETWORK_S)
