@@ -43,7 +43,8 @@ def explore(
     each axis, as one value or {motor: value}: speed, speed_down, settle_s, resolution, approach, backoff,
         one_way, units, tolerance, readback
     the pattern: pattern, abscissa, poni, pixel_mask, bins, monitor, min_flux
-    the sitting: sample, abscissa_label, tiled, timeout_s, file_timeout_s, max_failures, speedup, progress, report
+    the sitting: sample, abscissa_label, tiled, timeout_s, file_timeout_s, max_failures, speedup,
+        progress, report
     """
     options |= {"num": num, "budget_s": budget_s, "precision": precision, "folder": folder, "md": md}
     return Exploration(Request.parse(detectors, args, options), _draw)
@@ -56,7 +57,7 @@ def _draw(findings: Findings, path: Path) -> None:
 
 
 def load(folder: str | PathLike[str], **functions: Any) -> Campaign:
-    """The campaign in a folder, even while it runs. A `distance` or `mask` that was a function is given again."""
+    """The campaign in a folder, even while it runs. Pass a `distance` or `mask` function again."""
     path = Path(folder).expanduser()
     settings = read_settings(path)
     with closing(Journal(path / JOURNAL)) as journal:

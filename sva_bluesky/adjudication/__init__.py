@@ -1,5 +1,5 @@
 """Which suggestion may run, as pure rules."""
 
-from .rules import Adjudicator, Proposal, Verdict
+from .rules import Adjudicator, Proposal, Verdict, reverses
 
-__all__ = ["Adjudicator", "Proposal", "Verdict"]
+__all__ = ["Adjudicator", "Proposal", "Verdict", "reverses"]

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -30,6 +31,12 @@ class Proposal:
 class Verdict:
     accepted: bool
     reason: str
+
+
+def reverses(axis: Axis, start: float, end: float) -> bool:
+    """Whether this move goes against a one-way axis."""
+    backwards = end - start if axis.one_way == "down" else start - end
+    return axis.one_way is not None and backwards > ROUNDING * axis.span
 
 
 class Adjudicator:
@@ -61,10 +68,9 @@ class Adjudicator:
 
     def _reverses(self, proposal: Proposal, now: Mapping[str, float]) -> str | None:
         for name, axis in self._axes.items():
-            if axis.one_way:
-                steps = np.diff([stop[name] for stop in [now, *proposal.path] if name in stop])
-                if ((steps if axis.one_way == "down" else -steps) > ROUNDING * axis.span).any():
-                    return f"{name} may only go {axis.one_way}, and is already at {now[name]:g}"
+            stops = [stop[name] for stop in [now, *proposal.path] if name in stop]
+            if any(reverses(axis, start, end) for start, end in pairwise(stops)):
+                return f"{name} may only go {axis.one_way}, and is already at {now[name]:g}"
         return None
 
     def _repeats(self, proposal: Proposal) -> str | None:

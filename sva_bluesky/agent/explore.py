@@ -17,7 +17,7 @@ from ..beamline.waiting import pardoning, result_of
 from ..science import Campaign
 from .checks import check_devices
 from .findings import Findings
-from .plan import Pilot
+from .pilot import Pilot
 from .request import Request
 from .sitting import Draw, Sitting
 

@@ -81,8 +81,8 @@ class Folder:
             journal.close()
             if count:
                 raise ValueError(
-                    f"{self.path} holds {count} points of a campaign with other settings: {'; '.join(conflicts)}. "
-                    "Use the same settings to carry on, or another folder"
+                    f"{self.path} holds {count} points of a campaign with other settings: "
+                    f"{'; '.join(conflicts)}. Use the same settings to carry on, or another folder"
                 )
         with replacing(self.path / SETTINGS) as draft:
             draft.write_text(settings.to_json(), encoding="utf-8")

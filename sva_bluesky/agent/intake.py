@@ -124,11 +124,10 @@ class Intake:
 
 def _offer(reading: Reading, axes: Mapping[str, Any]) -> tuple[dict[str, Any], list[str], list[str]]:
     """The detectors' data keys, the hinted ones, and the keys of the configuration."""
-    descriptor = reading.descriptor
-    of_motors = {k for own in descriptor.get("object_keys", {}).values() if set(own) & set(axes) for k in own}
-    keys = {
-        k: about for k, about in descriptor["data_keys"].items() if k not in axes and not k.startswith(NOTE)
-    }
-    of_detectors = {key: about for key, about in keys.items() if key not in of_motors}
+    descriptor, others = reading.descriptor, set(axes)
+    for device, keys in descriptor.get("object_keys", {}).items():
+        if device in reading.run.start.get("motors", ()):
+            others.update(keys)
+    offered = {k: v for k, v in descriptor["data_keys"].items() if k not in others and not k.startswith(NOTE)}
     hinted = [key for hint in descriptor.get("hints", {}).values() for key in hint.get("fields", ())]
-    return of_detectors or keys, hinted, list(reading.configuration)
+    return offered, hinted, list(reading.configuration)

@@ -101,7 +101,7 @@ class Journal:
         self._write("INSERT INTO suggestions VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, NULL)", *values)
 
     def close_suggestion(self, id: int | None, outcome: str, detail: str | None = None) -> None:
-        """The outcome is "measured", "failed" or "released". Without an id it holds for all that are pending."""
+        """The outcome is "measured", "failed" or "released". No id means all that are pending."""
         with self._db:
             self._close_suggestion(id, outcome, detail)
 
@@ -128,7 +128,7 @@ class Journal:
         for row in self._db.execute("SELECT * FROM measurements WHERE refusal IS NULL ORDER BY rowid"):
             pattern = _unpack(row["pattern"])
             decoded = {name: json.loads(row[name]) for name in ("position", "requested")}
-            decoded["pattern"] = Pattern(**pattern | {"shape": tuple(pattern["shape"])})
+            decoded["pattern"] = Pattern(shape=tuple(pattern.pop("shape")), **pattern)
             found.append(Measurement(**dict(row) | decoded))
         return found
 

@@ -1,4 +1,4 @@
-"""The agent: documents in, proposals out. It knows neither where the former come from nor where the latter go."""
+"""The agent: documents in, proposals out. It knows neither their source nor their destination."""
 
 import time
 from collections.abc import Mapping
@@ -35,7 +35,7 @@ class Agent:
         self._listener = Listener()
         self._run: str | None = None
         self._unread: list[Reading] = []
-        self._pending: dict[int, Proposal] = {}
+        self._pending: set[int] = set()
         self._rebuild()
 
     def _rebuild(self) -> None:
@@ -100,12 +100,12 @@ class Agent:
         if measurement.refusal:
             self.fail(measurement.id, measurement.refusal)
         else:
-            self._pending.pop(measurement.id, None)  # type: ignore[arg-type]
+            self._pending -= {measurement.id}
             self.failures.clear()
         return True
 
     def decide(self, beam_s: float, position: Mapping[str, float], dwell_s: float | None) -> Proposal | None:
-        """The next point, given the beam time used, where the axes are and what a point takes besides travel."""
+        """The next point, given the beam time used, where the axes are and the time of an exposure."""
         self.keep_time(beam_s, dwell_s)
         if self.gave_up:
             return None
@@ -120,7 +120,7 @@ class Agent:
             verdict = self._adjudicator.judge(proposal, position)
             self.journal.add_suggestion(proposal, verdict, beam_s)
             if verdict.accepted:
-                self._pending[proposal.id] = proposal
+                self._pending.add(proposal.id)
                 return proposal
             self.campaign.register_failures([point])
         self.ending = f"no new position is left to measure ({verdict.reason})"
@@ -132,7 +132,8 @@ class Agent:
 
     def fail(self, id: int | None, reason: str) -> None:
         """This point gave no pattern. It is tried again, and too many failures in a row end the campaign."""
-        if id is not None and self._pending.pop(id, None):
+        if id in self._pending:
+            self._pending -= {id}
             self.campaign.register_failures([{"_id": id}])
             self.journal.close_suggestion(id, "failed", reason)
         self.failures.append(reason)

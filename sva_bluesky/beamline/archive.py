@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlparse
+from urllib.parse import parse_qs, urlparse
 
 from .tidy import TidyRun, linked_folders
 
@@ -22,14 +22,13 @@ def client_of(store: Path, server: Any = None) -> Iterator[Any]:
         yield connect(server)
         return
     from bluesky_tiled_plugins.exporters import json_seq_exporter
-    from tiled.client import from_uri
     from tiled.media_type_registration import default_serialization_registry
     from tiled.server import SimpleTiledServer
 
     # Without this, `run.documents()` is refused.
     default_serialization_registry.register("BlueskyRun", "application/json-seq", json_seq_exporter)
     with SimpleTiledServer(store, readable_storage=[store, *linked_folders(links_in(store))]) as embedded:
-        client = from_uri(embedded.uri)
+        client = _open(embedded.uri, trust_env=False)  # a proxy cannot reach loopback
         try:
             yield client
         finally:
@@ -42,12 +41,18 @@ def connect(server: Any) -> Any:
         if not hasattr(server, "create_container"):
             raise ValueError("tiled must be True, False, a Tiled server's address or a Tiled client")
         return server
-    from tiled.client import from_uri
-
     try:
-        return from_uri(server)
+        return _open(server)
     except Exception as error:  # its text may hold the address, and the address a key
         raise ConnectionError(f"cannot use Tiled at {address(server)}: {type(error).__name__}") from None
+
+
+def _open(uri: str, **options: Any) -> Any:
+    """The key travels in a header, since addresses end up in logs."""
+    from tiled.client import from_uri
+
+    base, _, query = uri.partition("?")
+    return from_uri(base, api_key=parse_qs(query).get("api_key", [None])[0], **options)
 
 
 def address(server: Any) -> str:

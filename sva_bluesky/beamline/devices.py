@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from numbers import Real
 from typing import Any
 
-from bluesky.protocols import Checkable, Configurable
+from bluesky.protocols import Checkable, Configurable, Stoppable
 from bluesky.utils import get_hinted_fields, maybe_await
 
 from ..science import Axis
@@ -18,7 +18,7 @@ ANSWER_S = 20.0
 TOLERANCE = 0.02  # of the range
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Drive:
     """A device, and the axis that it moves. The axis is named after the key of its readback."""
 
@@ -30,6 +30,12 @@ class Drive:
     async def position(self) -> float:
         async with asyncio.timeout(ANSWER_S):
             return float((await maybe_await(self.device.read()))[self.axis.name]["value"])
+
+    async def stop(self) -> None:
+        """As the RunEngine does it: the move in progress ends without an error."""
+        if isinstance(self.device, Stoppable):
+            async with asyncio.timeout(ANSWER_S):
+                await maybe_await(self.device.stop(success=True))
 
     def miss(self, readback: float, target: float) -> str | None:
         """What is wrong, if it has not arrived."""
@@ -101,8 +107,9 @@ def _readback_key(device: Any, keys: Mapping[str, Any], named: str | None) -> st
     else:
         likely = [key for key in get_hinted_fields(device) or keys if "setpoint" not in key.lower()]
     if len(likely) != 1:
+        wanted = f"its readback, {readback!r}, is not" if readback else "it is unclear which is the readback"
         raise ValueError(
-            f"{device.name}: cannot find its readback{f' {readback!r}' if readback else ''} among its readings: "
+            f"{device.name}: {wanted} among its readings: "
             f"{', '.join(keys)}. Name one, as in readback={{{device.name!r}: KEY}}"
         )
     return likely[0]
@@ -148,7 +155,7 @@ async def inspect_detectors(detectors: Sequence[Any], drives: Sequence[Drive]) -
             if other is not device and getattr(other, "root", other) is not getattr(device, "root", device):
                 raise ValueError(f"{other.name} and {device.name} both report {key!r}. Rename one of them")
         if not any(device is motor for motor in motors):
-            offer.keys.update(keys)
+            offer.keys.update({key: {**about, "object_name": device.name} for key, about in keys.items()})
             offer.hinted.update(get_hinted_fields(device))
     return offer
 

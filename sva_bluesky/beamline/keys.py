@@ -20,9 +20,10 @@ class Keys:
     monitor: str | None = None
 
     def choose(self, offered: Mapping[str, Any], hinted: Collection[str], settings: Collection[str]) -> str:
-        """The pattern's key: the one named, or the only array, or the only number. Hints break a tie.
+        """The pattern's key: the one named, or the only array, or the only number.
 
-        `offered` holds the detectors' data keys, and `settings` the keys of their configuration.
+        Hints break a tie within one detector. `offered` holds the detectors' data keys, and `settings` the
+        keys of their configuration.
         """
         on_offer = ", ".join(sorted(offered)) or "nothing"
         for option, key in vars(self).items():
@@ -33,7 +34,7 @@ class Keys:
         free = {key: about for key, about in offered.items() if key not in (self.abscissa, self.monitor)}
         arrays = [key for key, about in free.items() if _is_array(about)]
         likely = arrays or [key for key, about in free.items() if about["dtype"] in ("number", "integer")]
-        if len(likely) > 1:
+        if len({free[key].get("object_name") for key in likely}) == 1:
             likely = [key for key in likely if key in hinted] or likely
         if len(likely) != 1:
             example = min(likely, default="KEY")

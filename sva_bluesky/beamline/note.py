@@ -16,7 +16,7 @@ class Note:
     hints: Any = {"fields": []}  # noqa: RUF012  # keeps it out of live tables
 
     def __init__(self, clock: BeamClock) -> None:
-        self.pauses = 0
+        self.paused = False  # at any time since this was last cleared
         self._clock = clock
         self._values: dict[str, Any] = {}
 
@@ -32,7 +32,7 @@ class Note:
         return {k: {"source": "sva", "dtype": kinds[type(v)], "shape": []} for k, v in self._values.items()}
 
     def pause(self) -> None:
-        self.pauses += 1
+        self.paused = True
         self._clock.pause()
 
     def resume(self) -> None:

@@ -1,7 +1,7 @@
 """A run's documents, recast so that Tiled gives back each event with its own frame.
 
-Tiled pairs the nth event with the nth frame in a file, and believes the descriptor's shape and type. A rewind,
-an aborted exposure or an old descriptor breaks that, so frames are matched to events here.
+Tiled pairs the nth event with the nth frame in a file, and believes the descriptor's shape and type. A
+rewind, an aborted exposure or an old descriptor breaks that, so frames are matched to events here.
 """
 
 import hashlib
@@ -45,7 +45,7 @@ class Column:
 
 
 class TidyRun:
-    """HDF5 frames are linked by a virtual dataset in the folder `links`. Others, or all without it, are copied."""
+    """HDF5 frames are linked from the folder `links`. Other frames, and all if it is None, are copied."""
 
     def __init__(self, documents: Callable[[], Iterable[Pair]], links: Path | None) -> None:
         self._documents = documents

@@ -1,7 +1,7 @@
 """The demo's second process. It loads Tiled during the scan, and writes the runs afterwards.
 
-In the demo's own process that would stall the RunEngine, and the simulator's speed-up would turn each stall into
-minutes of beam time.
+In the demo's own process that would stall the RunEngine, and the simulator's speed-up would turn each
+stall into minutes of beam time.
 """
 
 import subprocess

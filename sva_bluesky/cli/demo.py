@@ -5,6 +5,7 @@ import hashlib
 import os
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -54,32 +55,46 @@ def run(args: argparse.Namespace) -> int:
     os.environ.setdefault("OMP_NUM_THREADS", "1")  # the IOCs need the other core
     os.environ["OPHYD_CONTROL_LAYER"] = "caproto"
     out, summary, stored = args.out.expanduser().resolve(), list[str](), True
-    if out.exists() and not out.is_dir():
-        raise ValueError(f"{out} is a file, not a folder")
     with interrupts() as interrupted:
         from sim_iocs import SAMPLES, launch
 
+        _check(args, out)
         options = {name: getattr(args, name) for name in ("replay", "speedup", "seed", "hysteresis")}
         with (
             launch(args.sample or SAMPLES[0], frames=out / "frames", **options) as sim,
             archivist(out) as store,
         ):
             from ..beamline.simulated import connect
-            from ..beamline.station import Fault
+            from ..beamline.faults import Fault
 
             plan = _plan(args, connect(sim.port), out, summary)
             if interrupted.is_set():
                 return 130
-            try:
+            with suppress(Fault):  # the summary names it
                 run_until(plan, interrupted)
-            except Fault:
-                pass  # the summary names it
             if summary and not args.tiled:
                 stored = store()
         print("", *summary, sep="\n")
         if not stored:
             print("sva: writing to Tiled failed; the journal holds every run", file=sys.stderr)
         return 130 if interrupted.is_set() else int(plan.gave_up or not stored)
+
+
+def _choices(args: argparse.Namespace) -> dict[str, Any]:
+    endless = args.points is None and args.budget is None and args.precision is None
+    same = {name: getattr(args, name) for name in ("precision", "seed", "strategy", "acquisition")}
+    return {"num": POINTS if endless else args.points, "budget_s": args.budget, **same}
+
+
+def _check(args: argparse.Namespace, out: Path) -> None:
+    """Before the simulator writes its first file."""
+    from ..agent.folder import check_usable
+    from ..science import Axis, Campaign
+
+    if args.points is not None and args.points < 1:
+        raise ValueError(f"--points must be at least 1, not {args.points}")
+    Campaign([Axis("x", 0, 1)], distance=args.distance or "euclidean", **_choices(args))
+    check_usable(out)
 
 
 def _plan(args: argparse.Namespace, beamline: Any, out: Path, summary: list[str]) -> Any:
@@ -92,18 +107,12 @@ def _plan(args: argparse.Namespace, beamline: Any, out: Path, summary: list[str]
     if args.hysteresis:
         sample += f", with {args.hysteresis:g} K of hysteresis"
     axes = dict(zip((motor.name for motor in beamline.motors), beamline.axes, strict=True))
-    endless = args.points is None and args.budget is None and args.precision is None
-    num = POINTS if endless else args.points
+    choices = _choices(args)
     return explore(
         [beamline.detector],
         *(item for m in beamline.motors for item in (m, axes[m.name].low, axes[m.name].high)),
-        num=num,
-        budget_s=args.budget,
-        precision=args.precision,
+        **choices,
         folder=out,
-        seed=args.seed,
-        strategy=args.strategy,
-        acquisition=args.acquisition,
         distance=args.distance or beamline.distance,
         mask=beamline.inside,
         resolution={name: axis.resolution for name, axis in axes.items()},
@@ -113,7 +122,7 @@ def _plan(args: argparse.Namespace, beamline: Any, out: Path, summary: list[str]
         sample=sample,
         abscissa_label=beamline.abscissa_label,
         tiled=args.tiled or False,
-        progress=Progress(f"{sample}, at {args.speedup:g} times real speed", num),
+        progress=Progress(f"{sample}, at {args.speedup:g} times real speed", choices["num"]),
         report=summary.append,
     )
 

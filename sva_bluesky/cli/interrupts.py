@@ -9,7 +9,7 @@ from typing import Any
 
 @contextmanager
 def interrupts() -> Iterator[threading.Event]:
-    """An event that Ctrl-C or `kill` sets. An exception in the midst of an import or a write would do harm."""
+    """An event that Ctrl-C or `kill` sets. An exception amid an import or a write would do harm."""
     asked = threading.Event()
     before = {
         number: signal.signal(number, lambda *_: asked.set()) for number in (signal.SIGINT, signal.SIGTERM)

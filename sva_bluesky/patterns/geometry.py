@@ -73,15 +73,23 @@ class Geometry:
 def load_mask(mask: ArrayLike | str | PathLike[str]) -> np.ndarray:
     """An array, or a .npy, .npz, .edf, .tif or .msk file. Pixels that are not zero are left out."""
     if isinstance(mask, str | PathLike):
-        import fabio
-
         path = Path(mask)
         path.open("rb").close()
         try:
-            mask = np.load(path) if path.suffix == ".npy" else fabio.open(str(path)).data
+            mask = _read_image(path)
         except Exception as error:  # each of fabio's formats fails in its own way
             raise SetupError(f"{path} is not a mask that fabio or numpy can read: {error}") from error
     hidden = np.squeeze(np.asarray(mask) != 0)
     if hidden.all():
         raise SetupError("pixel_mask hides every pixel: True or 1 must mark the pixels to leave out")
     return hidden
+
+
+def _read_image(path: Path) -> np.ndarray:
+    if path.suffix == ".npz":
+        with np.load(path) as arrays:
+            [only] = arrays.values()
+        return only
+    import fabio
+
+    return np.load(path) if path.suffix == ".npy" else fabio.open(str(path)).data

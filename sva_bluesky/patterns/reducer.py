@@ -23,7 +23,7 @@ class Pattern:
 
 @dataclass
 class Reducer:
-    """Images are integrated if there is a geometry, and coarsened if not. Spectra and numbers pass through."""
+    """Images are integrated if there is a geometry, and coarsened if not. The rest passes through."""
 
     geometry: Geometry | None = None
     mask: np.ndarray | None = None

@@ -142,12 +142,19 @@ def _map(figure: Figure, found: Findings) -> None:
         )
         panels["R"].plot(*regions.boundaries.T, ".", color=INK, ms=2.5, label="boundary")
     inks = colours[regions.labels % len(colours)]
-    panels["R"].scatter(*x.T[:2], s=size, c=inks, edgecolors="white", lw=0.5, zorder=3, clip_on=False)
+    panels["R"].scatter(x[:, 0], x[:, 1], s=size, c=inks, edgecolors="white", lw=0.5, zorder=3, clip_on=False)
     seen = "" if plane else f", seen along {', '.join(axis.name for axis in found.axes[2:])}"
     panels["R"].set_title(f"Where it measured, and the regions with their boundaries{seen}")
     order = np.argsort(found.values)
     dots = panels["V"].scatter(
-        *x[order].T[:2], s=size * 0.7, c=found.values[order], cmap="magma_r", vmin=-0.1, vmax=1, clip_on=False
+        x[order, 0],
+        x[order, 1],
+        s=size * 0.7,
+        c=found.values[order],
+        cmap="magma_r",
+        vmin=-0.1,
+        vmax=1,
+        clip_on=False,
     )
     figure.colorbar(
         dots, label="value", boundaries=np.linspace(0, 1, 101), ticks=(0, 0.5, 1)

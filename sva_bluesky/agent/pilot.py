@@ -4,6 +4,7 @@ import math
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Executor, Future
+from contextlib import suppress
 from typing import Any, TypeVar
 
 import bluesky.plan_stubs as bps
@@ -11,7 +12,8 @@ import numpy as np
 from bluesky.utils import MsgGenerator
 
 from ..adjudication import Proposal
-from ..beamline.station import Fault, OutOfTime, Station
+from ..beamline.faults import Fault, OutOfTime
+from ..beamline.station import Station
 from ..beamline.waiting import result_of
 from .loop import Agent
 from .request import Conduct
@@ -33,7 +35,8 @@ class Pilot:
 
     def enqueue(self, name: str, doc: dict[str, Any]) -> None:
         """The RunEngine's callback."""
-        self._heard.append(self._worker.submit(self._agent.hear, name, doc))
+        with suppress(RuntimeError):  # after a halt, the stop document comes when the worker has gone
+            self._heard.append(self._worker.submit(self._agent.hear, name, doc))
 
     def _ask(self, job: Callable[..., T], *args: Any) -> MsgGenerator[T]:
         answer = yield from result_of(self._worker.submit(job, *args))
@@ -93,7 +96,7 @@ class Pilot:
     def _recover(self, proposal: Proposal | None, fault: Fault) -> MsgGenerator[None]:
         agent, station = self._agent, self._station
         yield from station.halt()
-        yield from bps.checkpoint()  # a rewind must not repeat the failed move
+        yield from bps.checkpoint()
         yield from self._ask(agent.fail, proposal and proposal.id, str(fault))
         if agent.gave_up:
             raise Fault(agent.ending) from None
@@ -103,5 +106,6 @@ class Pilot:
         )
 
     def _dwell_s(self) -> float | None:
-        """On the slow side, so that the last point fits in the budget."""
-        return float(np.quantile(self._overheads, 0.75)) if self._overheads else None
+        """With a budget it errs on the slow side, so that the last point fits."""
+        share = 0.75 if math.isfinite(self._budget_s) else 0.5
+        return float(np.quantile(self._overheads, share)) if self._overheads else None

@@ -1,0 +1,123 @@
+"""The campaign's folder: exports, second sittings and refusals."""
+
+import csv
+import json
+
+import matplotlib.image
+import numpy as np
+import pytest
+from bluesky.utils import RunEngineInterrupted
+
+import sva_bluesky as sva
+from sva_bluesky.agent.folder import Folder, read_settings
+from sva_bluesky.agent.intake import Intake, Reduction
+from sva_bluesky.agent.loop import Agent
+
+
+def table(path):
+    with path.open(newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def test_exports_on_one_axis(rig):
+    plan = rig.run(num=20, sample=r"$\not mathtext$")
+    rows, series = table(rig.folder / "measurements.csv"), np.load(rig.folder / "series.npz")
+    assert list(rows[0]) == ["x", "value", "uid"]
+    assert [float(row["x"]) for row in rows] == series["x"][:, 0].tolist() == rig.x.targets
+    assert {row["uid"] for row in rows} == {rig.emitted("start")[0]["uid"]}
+    assert max(float(row["value"]) for row in rows) == 1
+    assert (series["y"].shape, series["axis"].shape) == ((20, 40), (40,))
+    [found] = table(rig.folder / "transitions.csv")
+    assert list(found) == ["position", "uncertainty", "width", "strength", "branch"]
+    assert abs(float(found["position"]) - 6) <= float(found["uncertainty"]) < 0.3
+    assert sva.load(rig.folder).transitions() == plan.campaign.transitions() == plan.findings.transitions
+    assert matplotlib.image.imread(rig.folder / "summary.png").std() > 0.05
+
+
+def test_exports_of_both_branches(rig):
+    rig.run(num=24, approach="both")
+    assert {row["branch"] for row in table(rig.folder / "measurements.csv")} == {"up", "down"}
+    [gap] = table(rig.folder / "hysteresis.csv")
+    assert abs(float(gap["gap"])) <= float(gap["uncertainty"])
+
+
+def test_exports_on_two_axes(rig):
+    rig.y.readback.name = "=y"
+    rig.run(rig.x, 0, 10, rig.y, 0, 10, num=40)
+    regions, boundaries = table(rig.folder / "regions.csv"), table(rig.folder / "boundaries.csv")
+    assert list(regions[0]) == ["x", "'=y", "region"]
+    assert len({(float(row["x"]) < 6, row["region"]) for row in regions}) == 2
+    assert np.median([float(row["x"]) for row in boundaries]) == pytest.approx(6, abs=0.5)
+    assert (rig.folder / "summary.png").exists()
+
+
+def test_one_point_has_a_picture_too(rig):
+    rig.run(num=1)
+    assert (rig.folder / "summary.png").exists()
+
+
+@pytest.mark.usefixtures("no_picture")
+class TestSecondSitting:
+    @pytest.mark.parametrize("strategy", ["default", "random"])
+    def test_it_carries_on_to_the_total(self, rig, strategy):
+        first = rig.run(num=4, strategy=strategy).campaign
+        second = rig.run(num=7, strategy=strategy).campaign
+        np.testing.assert_array_equal(second.x[:4], first.x)
+        assert len(np.unique(second.x)) == rig.exposures == 7 and second.spent_s > first.spent_s
+        rig.run(num=7, strategy=strategy)
+        assert [start["num_points"] for start in rig.emitted("start")] == [4, 3]
+
+    @pytest.mark.parametrize(
+        ("high", "options", "message"),
+        [(12, {}, "x's high was 10.0, not 12.0"), (10, {"seed": 1}, "seed"), (10, {"sample": "b"}, "sample")],
+    )
+    def test_other_settings_are_refused(self, rig, high, options, message):
+        rig.run(num=2)
+        before = (rig.folder / "settings.json").read_text()
+        with pytest.raises(ValueError, match=message):
+            rig.run(rig.x, 0, high, num=4, **options)
+        assert rig.exposures == 2 and (rig.folder / "settings.json").read_text() == before
+
+    def test_a_folder_in_use_is_refused_but_can_be_loaded(self, rig, pause_at):
+        with pytest.raises(RunEngineInterrupted):
+            rig.RE(pause_at(rig.plan(num=4), "set", 3))
+        with pytest.raises(ValueError, match="in use"):
+            Folder(rig.folder)
+        assert len(sva.load(rig.folder)) == 2
+
+    def test_a_newer_format_is_refused(self, rig):
+        rig.run(num=1)
+        path = rig.folder / "settings.json"
+        path.write_text(json.dumps(json.loads(path.read_text()) | {"format": 2}))
+        with pytest.raises(ValueError, match="format 2"):
+            rig.run(num=2)
+
+    def test_the_users_files_are_not_overwritten(self, rig):
+        rig.folder.mkdir()
+        (rig.folder / "series.npz").write_text("mine")
+        with pytest.raises(ValueError, match=r"series\.npz"):
+            rig.run(num=2)
+
+    def listen(self, rig, folder):
+        settings = read_settings(rig.folder)
+        held = Folder(folder, settings)
+        return held, Agent(settings, held.journal, Intake(Reduction(), {"x": lambda *_: None}), 9)
+
+    def test_an_event_heard_just_before_death_is_not_lost(self, rig, tmp_path):
+        rig.run(num=3)
+        held, agent = self.listen(rig, tmp_path / "died")
+        for name, doc in rig.documents[:-1]:
+            agent.hear(name, doc)
+        held.close()
+        assert len(rig.run(num=4, folder=tmp_path / "died").campaign) == rig.exposures == 4
+
+    def test_a_late_repeat_replaces_what_was_learned(self, rig, tmp_path):
+        rig.run(num=3)
+        held, agent = self.listen(rig, tmp_path / "other")
+        start, descriptor, one, two, three, _ = rig.documents
+        dim = two[1] | {"uid": "first try", "data": two[1]["data"] | {"spectrum": np.full(40, 9.0)}}
+        for name, doc in [start, descriptor, one, ("event", dim), two, three, three]:
+            agent.hear(name, doc)
+            agent.learn()
+        held.close()
+        np.testing.assert_array_equal(agent.campaign.y, sva.load(rig.folder).y)

@@ -1,0 +1,123 @@
+"""`sva demo`, as a process."""
+
+import csv
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import sva_bluesky as sva
+from sva_bluesky.cli.main import main
+
+SVA = [sys.executable, "-m", "sva_bluesky.cli.main"]
+
+
+def demo(out, *args):
+    command = [*SVA, "demo", "--out", out, "--speedup", "2000", *map(str, args)]
+    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+
+
+def finish(process, status=0):
+    said, errors = process.communicate(timeout=300)
+    assert process.returncode == status and "Traceback" not in errors, said + errors
+    return said + errors
+
+
+def read_until(process, text):
+    assert any(text in line for line in process.stdout), process.stderr.read()
+
+
+def rows(out, name="measurements.csv"):
+    with (out / name).open() as file:
+        return list(csv.DictReader(file))
+
+
+def processes_of(out):
+    def command(path):
+        try:
+            return path.read_bytes()
+        except OSError:
+            return b""
+
+    return [path for path in Path("/proc").glob("[0-9]*/cmdline") if os.fsencode(out) in command(path)]
+
+
+@pytest.fixture
+def series(tmp_path):
+    x, q = np.linspace(300, 900, 61), np.linspace(1, 6, 200)
+    y = 1 + 40 * np.exp(-((q - 2) ** 2) / 0.01) + 20 * (x[:, None] > 604) * np.exp(-((q - 4) ** 2) / 0.01)
+    np.savez(path := tmp_path / "furnace.npz", x=x[:, None], axis=q, y=y)
+    return path
+
+
+def test_it_carries_on_after_ctrl_c_and_after_kill(tmp_path, wait_until):
+    out = tmp_path / "out"
+    first = demo(out, "--points", 12)
+    read_until(first, " 4/12")
+    first.send_signal(signal.SIGINT)
+    assert "Stopped: interrupted" in finish(first, 130)
+    kept = rows(out)
+    assert 3 <= len(kept) < 12 and (out / "summary.png").exists() and not processes_of(out)
+
+    second = demo(out, "--points", 12)
+    read_until(second, f"{len(kept) + 3}/12")
+    second.kill()
+    second.communicate()
+    wait_until(lambda: not processes_of(out))
+
+    assert "for 12 points" in finish(demo(out, "--points", 12))
+    final = rows(out)
+    assert [row["temperature"] for row in final[: len(kept)]] == [row["temperature"] for row in kept]
+    assert len(final) == 12 and len({row["uid"] for row in final}) == 3 and not processes_of(out)
+    with sva.open_tiled(out) as client:
+        streams = [run["primary"] for run in client.values()]
+        x, frames = (
+            np.concatenate([s[key].read() for s in streams]) for key in ("temperature", "camera_image")
+        )
+    assert x.tolist() == [float(row["temperature"]) for row in final]
+    assert frames.shape == (12, 1, 256, 512) and (frames.max((1, 2, 3)) > 100).all()
+    assert "other settings" in finish(demo(out, "--points", 13, "--seed", 1), 2)
+
+
+def test_a_replay_ends_by_naming_its_transition(tmp_path, series):
+    said = finish(demo(tmp_path / "out", "--replay", series, "--points", 20))
+    [found] = rows(tmp_path / "out", "transitions.csv")
+    assert float(found["position"]) == pytest.approx(605, abs=10)
+    assert all(text in said for text in (" left", " ± ", "Beam time", "equally fine sweep"))
+
+
+def test_the_real_series_leaves_thirty_events(tmp_path, shared_data):
+    finish(demo(tmp_path, "--replay", shared_data("batio3/series.npz"), "--points", 30))
+    with sva.open_tiled(tmp_path) as client:
+        [run] = client.values()
+        patterns = run["primary"]["spectrometer_intensity"].read()
+    np.testing.assert_array_equal(patterns, np.load(tmp_path / "series.npz")["y"])
+    assert patterns.shape == (30, 3488)
+
+
+@pytest.mark.parametrize(
+    ("args", "message"),
+    [
+        (["granite"], "no sample 'granite'"),
+        (["--replay", "absent.npz"], "absent.npz"),
+        (["--replay", __file__], "test_demo.py"),
+        (["--points", "0"], "must be"),
+        (["--strategy", "psychic"], "strategy must be one of"),
+    ],
+)
+def test_a_mistake_exits_with_one_message_and_leaves_nothing(tmp_path, capsys, args, message):
+    assert main(["demo", "--out", str(tmp_path / "out"), *args]) == 2
+    [line] = capsys.readouterr().err.splitlines()
+    assert message in line and not (tmp_path / "out").exists()
+
+
+def test_help_loads_nothing_heavy():
+    result = subprocess.run([SVA[0], "-X", "importtime", *SVA[1:], "--help"], capture_output=True, text=True)
+    assert "demo" in result.stdout
+    assert not {"numpy", "torch", "bluesky", "tiled"} & {
+        line.split()[-1] for line in result.stderr.splitlines()
+    }
