@@ -138,6 +138,7 @@ def main() -> None:
         frames = options.frames or stack.enter_context(tempfile.TemporaryDirectory(prefix="sva-frames-"))
         station = Endstation(options, Path(frames))
         stack.callback(station.writer.close)
+        os.chdir(frames)
         asyncio.run(serve(station, options.port))
 
 

@@ -34,7 +34,8 @@ class FileWriter(HDF5Plugin, FileStoreHDF5IterativeWrite):
 
 
 class Camera(SingleTrigger, AreaDetector):
-    hdf5 = Component(FileWriter, "HDF1:", write_path_template="/", root="/")
+    # The IOC runs in its frames folder. ophyd could not write a path beyond ASCII to a PV.
+    hdf5 = Component(FileWriter, "HDF1:", write_path_template="./", read_path_template="/", root="/")
     speedup = 1.0
 
     @property
@@ -144,7 +145,7 @@ def within(outline: np.ndarray, *coordinates: np.ndarray) -> np.ndarray:
 
 def _camera(prefix: str, frames: Path) -> Camera:
     camera = Camera(prefix, name="camera", read_attrs=["hdf5"], configuration_attrs=["cam"])
-    camera.hdf5.write_path_template = str(frames).replace("%", "%%")  # ophyd passes it through strftime
+    camera.hdf5.read_path_template = str(frames).replace("%", "%%")  # ophyd passes it through strftime
     # A short exposure could end before the monitor that staging asks for has begun.
     monitored = threading.Event()
     camera.cam.acquire.subscribe(lambda **_: monitored.set())
@@ -172,4 +173,4 @@ def _confine_to_loopback(port: int) -> None:
     os.environ["EPICS_CA_AUTO_ADDR_LIST"] = "NO"
     ophyd.set_cl("caproto")
     with suppress(RuntimeError):  # ophyd keeps its timeouts once any signal exists
-        EpicsSignalBase.set_defaults(timeout=NETWORK_S, connection_timeout=NETWORK_S)
+        EpicsSignalBase.set_defaults(timeout=NETWORK_S, connection_timeout=NETWORK_S, write_timeout=NETWORK_S)

@@ -1,0 +1,118 @@
+import os
+import signal
+import threading
+
+import bluesky.plan_stubs as bps
+import pytest
+from bluesky.utils import RunEngineInterrupted
+from ophyd import EpicsSignalRO
+
+from sim_iocs import launch
+from sim_iocs.thermal import Command
+from sva_bluesky.beamline.cryostream import Cryostream, Suffixes
+
+
+def flow(cryostream):
+    return EpicsSignalRO(f"{cryostream.prefix}Flow-I", name="flow").get()
+
+
+def test_a_move_arrives_and_so_does_one_to_the_present_temperature(beamline, RE):
+    cryostream = beamline.cryostream
+    for _ in range(2):
+        RE(bps.mv(cryostream, 170))
+        reading = {key: entry["value"] for key, entry in cryostream.read().items()}
+        assert reading == {"temperature": pytest.approx(170, abs=0.5), "temperature_setpoint": 170}
+    assert (cryostream.mode.get(), flow(cryostream), cryostream.speed) == ("Run", 5, 0.1)
+
+
+@pytest.mark.parametrize("speedup", [100, 3000])
+def test_a_move_is_not_done_until_the_overshoot_has_passed(simulate, speedup):
+    cryostream = simulate(speedup=speedup, overshoot=8)[1].cryostream
+    for target in (158, 150):
+        cryostream.move(target)
+        assert max(abs(cryostream.position - target) for _ in range(100)) < 0.5
+
+
+@pytest.mark.parametrize("target", [79.9, 500.1, float("nan")])
+def test_a_target_beyond_the_limits_is_refused_before_anything_is_written(beamline, target):
+    before = beamline.cryostream.setpoint.get()
+    with pytest.raises(ValueError, match=r"cryostream: .* K is outside 80 to 500 K"):
+        beamline.cryostream.set(target)
+    assert beamline.cryostream.setpoint.get() == before
+
+
+def test_a_command_that_the_controller_ignores_fails_the_move(beamline):
+    hopeful = Cryostream(beamline.cryostream.prefix, name="hopeful", limits=(4, 900), speedup=500)
+    with pytest.raises(RuntimeError, match="hopeful did not reach 520 K"):
+        hopeful.move(520)
+
+
+def test_a_move_that_takes_too_long_fails(beamline):
+    with pytest.raises(RuntimeError, match="did not reach 499 K: time ran out"):
+        beamline.cryostream.move(499, timeout=1e-6)
+    beamline.cryostream.stop()
+
+
+def test_suffixes_and_keys_can_be_changed(beamline):
+    suffixes = Suffixes(temperature="Flow-I")
+    other = Cryostream(beamline.cryostream.prefix, name="other", key="gas", suffixes=suffixes)
+    other.wait_for_connection(timeout=60)
+    assert list(other.read()) == ["gas", "gas_setpoint"]
+    assert other.position == 5
+
+
+def test_a_shutdown_fails_the_move_and_refuses_the_next(simulate):
+    cryostream = simulate(speedup=50)[1].cryostream
+    status = cryostream.set(440)
+    cryostream.command.put(int(Command.STOP))
+    assert "'Shutdown OK', not 'Run'" in str(status.exception(60))
+    assert flow(cryostream) == 0
+    with pytest.raises(RuntimeError, match="not 'Run'"):
+        cryostream.set(200)
+
+
+def test_a_pause_holds_with_the_gas_on_and_resume_carries_on(simulate, RE, wait_until):
+    cryostream = simulate(speedup=500)[1].cryostream
+    cryostream.rate.put(1)  # so slow that the pause always comes first
+
+    def pause():
+        wait_until(lambda: cryostream.phase.get() == "Ramp")
+        RE.request_pause()
+
+    def plan():
+        yield from bps.checkpoint()
+        yield from bps.mv(cryostream, 180)
+
+    threading.Thread(target=pause).start()
+    with pytest.raises(RunEngineInterrupted):
+        RE(plan())
+    wait_until(lambda: cryostream.phase.get() == "Hold")
+    assert (cryostream.mode.get(), flow(cryostream)) == ("Run", 5)
+    assert cryostream.position < 170
+    cryostream.rate.put(360)
+    RE.resume()
+    assert cryostream.position == pytest.approx(180, abs=0.5)
+
+
+def test_a_stopped_or_replaced_move_fails_and_the_newer_one_arrives(beamline):
+    cryostream = beamline.cryostream
+    stopped = cryostream.set(490)
+    cryostream.stop()
+    replaced = cryostream.set(490)
+    cryostream.move(160)
+    assert "was stopped" in str(stopped.exception(60))
+    assert "a newer move" in str(replaced.exception(60))
+    assert cryostream.position == pytest.approx(160, abs=0.5)
+
+
+def test_a_dead_ioc_fails_the_move_and_work_resumes_when_it_is_back(simulate, wait_until, tmp_path):
+    sim, beamline = simulate(frames=tmp_path)
+    cryostream = beamline.cryostream
+    cryostream.rate.put(1)
+    status = cryostream.set(440)
+    os.kill(sim.pid, signal.SIGKILL)
+    assert "cryostream did not reach 440 K" in str(status.exception(60))
+    with launch(port=sim.port, speedup=500):
+        wait_until(lambda: cryostream.connected)
+        cryostream.move(160)
+        assert cryostream.position == pytest.approx(160, abs=0.5)
