@@ -1,0 +1,1 @@
+"""Repeated runs of strategies on samples whose truth is known."""
