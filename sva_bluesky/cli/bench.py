@@ -23,7 +23,7 @@ def add_parser(subparsers: Any) -> None:
         "samples",
         nargs="*",
         metavar="SAMPLE",
-        help="a series.npz, a simulated sample such as rings or steps+poisson, or all (default: the paper's three)",
+        help="a series.npz, a name such as rings or steps+poisson, or all (default: the paper's three)",
     )
     add("--list", action="store_true", help="name the samples, noises and strategies")
     add("--strategies", metavar="A,B", help="default: all")
@@ -32,7 +32,7 @@ def add_parser(subparsers: Any) -> None:
     add("--distance", help="euclidean, cosine, wasserstein or diffraction (default: what suits the sample)")
     add("--speed", type=float, help="for a series: axis units a second (default: 0.1 on one axis, else free)")
     add("--dwell", metavar="S", type=float, help="for a series: seconds at each point (default 60)")
-    add("--out", metavar="DIR", type=Path, default=Path("sva-bench"), help="default: sva-bench")
+    add("--out", metavar="DIR", type=Path, default=Path("bench-out"), help="default: bench-out")
     where = parser.add_mutually_exclusive_group()
     where.add_argument(
         "--workers", metavar="N", type=int, help="local processes (default: one a core, up to 8)"

@@ -12,7 +12,7 @@ from ..studies.subject import Subject
 def _table(rows: Sequence[Sequence[str]]) -> Iterator[str]:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for first, *others in rows:
-        yield "  ".join(["", first.ljust(widths[0]), *map(str.rjust, others, widths[1:])])
+        yield "  ".join(["", first.ljust(widths[0]), *map(str.rjust, others, widths[1:])]).rstrip()
 
 
 def _ratio(curve: Curve, ours: Curve, points: int) -> str:
@@ -45,7 +45,8 @@ def _saved(subject: Subject, ours: Curve, grid: Curve | None) -> Iterator[str]:
     travel = f"{subject.speed:g} axis units a second" if subject.speed else "no time to travel"
     yield f"Beam time, with {subject.dwell_s:g} s at each point and {travel}:"
     yield f"  The whole series, {len(subject.recorded)} points, takes {duration(whole_s)}."
-    yield f"  The agent's {subject.points} points take {duration(agent_s)}: {_verdict(whole_s - agent_s, whole_s)}."
+    verdict = _verdict(whole_s - agent_s, whole_s)
+    yield f"  The agent's {subject.points} points take {duration(agent_s)}: {verdict}."
     if subject.recorded.shape[1] == 1:
         for whose, x in (("whole series", subject.recorded), ("agent's points (seed 0)", ours.x)):
             found = [plus_minus(t.position, t.uncertainty) for t in transitions_from(subject, x)]

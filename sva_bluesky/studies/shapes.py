@@ -61,10 +61,12 @@ def islands(rng: Rng, d: int) -> Field:
 def grains(rng: Rng, d: int, count: int = 4) -> Field:
     """Voronoi cells with soft walls."""
     centres = rng.uniform(0.05, 0.95, (count, d))
+    apart = np.linalg.norm(centres[:, None] - centres, axis=2) + np.eye(count)
 
     def fractions(x: np.ndarray) -> np.ndarray:
-        apart = np.linalg.norm(x[:, None] - centres, axis=2)
-        weights = np.exp((apart.min(axis=1, keepdims=True) - apart) / (1.5 * _edge(d)))
+        squares = ((x[:, None] - centres) ** 2).sum(axis=2)
+        depth = (squares[:, None, :] - squares[:, :, None]) / (2 * apart)  # in cell i, from its wall with j
+        weights = step(depth / _edge(d)).prod(axis=2)
         return weights / weights.sum(axis=1, keepdims=True)
 
     return fractions

@@ -87,4 +87,4 @@ def recorded(
         points = max(FEWEST_POINTS, min(count // 2, USUAL_POINTS.get(d, 250)))
     if speed is None and d == 1:
         speed = CRYOSTREAM_SPEED
-    return Subject(series.name, lambda seed: sample, points, distance, series.x, speed, dwell_s)
+    return Subject(str(path), lambda seed: sample, points, distance, series.x, speed, dwell_s)

@@ -44,7 +44,7 @@ def plan(subject: Subject, strategies: list[str], seeds: int) -> Iterator[Trial]
     series, d = subject.recorded, len(subject.build(0).axes)
     counts = sizes(subject.points)
     for strategy in strategies:
-        afresh = strategy == "grid" or (series is not None and strategy in (OURS, "no-gp"))
+        afresh = strategy in (OURS, "no-gp", "grid")
         runs = [(count,) for count in counts] if afresh else [counts]
         if series is not None and strategy == "grid":  # finer and further, to find the sweep that matches
             more = np.geomspace(FEWEST_POINTS, min(len(series), 4 * subject.points), 24).round().astype(int)

@@ -83,6 +83,6 @@ def _points(
     up = np.arange(1, len(entry.x) + 1) if line else entry.x[:, 1]
     extent = (*axes[0][1:3], *((0, most + 1) if line else axes[1][1:3]))
     shade = np.sqrt(np.atleast_2d(change.T))  # the root lets a gentle change show beside a sharp one
-    panel.imshow(shade, extent=extent, origin="lower", aspect="auto", cmap="Greys", vmin=0, vmax=2.6)
+    panel.imshow(shade, extent=extent, origin="lower", aspect="auto", cmap="Greys", vmin=0, vmax=2)
     panel.scatter(entry.x[:, 0], up, s=9, color=COLOURS[entry.strategy], lw=0, clip_on=False)
     panel.set_title(entry.strategy, fontsize=10.5, weight="normal")

@@ -78,3 +78,15 @@ def test_a_port_in_use_and_a_port_with_no_simulator_are_named():
             connect(port, timeout=0.1)
         with pytest.raises(OSError, match=f"cannot use port {port}"), launch(port=port):
             pytest.fail("it started")
+
+
+def test_no_search_goes_to_the_servers_that_the_shell_names():
+    with socket.socket(type=socket.SOCK_DGRAM) as facility, launch() as sim:
+        facility.bind(("127.0.0.1", 0))
+        facility.setblocking(False)
+        address = f"127.0.0.1:{facility.getsockname()[1]}"
+        code = f"from sva_bluesky.beamline.simulated import connect; print(connect({sim.port}).title)"
+        shell = {**os.environ, "EPICS_CA_ADDR_LIST": address, "EPICS_CA_NAME_SERVERS": address}
+        assert b"Barium titanate" in subprocess.check_output([sys.executable, "-c", code], env=shell)
+        with pytest.raises(BlockingIOError):
+            facility.recv(1)
