@@ -2,8 +2,8 @@
 
     python benchmarks/overhead.py [--points 30] [--speedup 5000]
 
-The simulator runs as fast as it can, so that travel hides as little as possible. The time in `Campaign.suggest`,
-where the GP is, is taken out. Both sides write an embedded Tiled store, and both times include starting it.
+The simulator runs as fast as it can, so that travel hides as little as possible. The GP's time, in
+`Campaign.suggest`, is taken out. Both sides start and write an embedded Tiled store.
 """
 
 import argparse

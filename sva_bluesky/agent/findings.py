@@ -74,8 +74,11 @@ def count(number: int, noun: str) -> str:
 
 
 def plus_minus(value: float, error: float, units: str = "") -> str:
-    digits = max(0, 1 - math.floor(math.log10(error))) if 0 < error < math.inf else 3
-    return f"{value:.{digits}f} ± {error:.{digits}f} {units}".strip()
+    """The error has one significant digit, or two below 3, and is rounded up."""
+    if not 0 < error < math.inf:
+        return f"{value:g} ± {error:g} {units}".strip()
+    digits = max(0, -math.floor(math.log10(error / 3)))
+    return f"{value:.{digits}f} ± {math.ceil(error * 10**digits) / 10**digits:.{digits}f} {units}".strip()
 
 
 def duration(seconds: float) -> str:

@@ -110,11 +110,11 @@ class Folder:
     def tiled(self, server: Any = None) -> Iterator[Any]:
         """A client of the named server, or of the embedded one, which by then holds every run."""
         self.end_open_runs()
-        links = None if server is not None else archive.links_in(self.path / TILED)
+        stacks = None if server is not None else archive.stacks_in(self.path / TILED)
         waiting = self.journal.runs_not_in_tiled()
-        runs = {uid: TidyRun(partial(self.journal.documents, uid), links) for uid in waiting}
+        runs = [TidyRun(uid, partial(self.journal.documents, uid), stacks) for uid in waiting]
         with archive.client_of(self.path / TILED, server) as client:
-            for uid, run in runs.items():
-                archive.store(client, uid, run)
-                self.journal.mark_in_tiled(uid)
+            for run in runs:
+                archive.store(client, run)
+                self.journal.mark_in_tiled(run.uid)
             yield client

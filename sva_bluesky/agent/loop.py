@@ -7,6 +7,7 @@ from typing import Any
 
 from ..adjudication import Adjudicator, Proposal
 from ..beamline.documents import Listener, Reading
+from ..patterns.errors import SetupError
 from ..science import Campaign
 from .intake import Intake
 from .journal import Journal, Measurement
@@ -91,6 +92,8 @@ class Agent:
             try:
                 self.campaign.ingest([measurement.as_point()])
             except ValueError as error:
+                if not len(self.campaign):  # with nothing to clash with, the options are at fault
+                    raise SetupError(str(error)) from None
                 measurement = replace(measurement, pattern=None, refusal=str(error))
         self.journal.add_measurement(measurement)
         if earlier:  # a rewind repeated it, and a campaign cannot forget
@@ -116,7 +119,7 @@ class Agent:
                 return None
             [point] = suggestions
             target = {axis.name: point[axis.name] for axis in self.settings.axes}
-            proposal = Proposal(point["_id"], target, point.reason, tuple(point.via), point.branch)
+            proposal = Proposal(point["_id"], target, str(point.reason), tuple(point.via), point.branch)
             verdict = self._adjudicator.judge(proposal, position)
             self.journal.add_suggestion(proposal, verdict, beam_s)
             if verdict.accepted:

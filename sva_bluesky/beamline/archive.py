@@ -6,13 +6,14 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qs, urlparse
 
-from .tidy import TidyRun, linked_folders
+from .stacks import linked_folders
+from .tidy import TidyRun
 
 BATCH_BYTES = 50_000_000
 
 
-def links_in(store: Path) -> Path:
-    return store / "data" / "links"
+def stacks_in(store: Path) -> Path:
+    return store / "data" / "stacks"
 
 
 @contextmanager
@@ -27,7 +28,7 @@ def client_of(store: Path, server: Any = None) -> Iterator[Any]:
 
     # Without this, `run.documents()` is refused.
     default_serialization_registry.register("BlueskyRun", "application/json-seq", json_seq_exporter)
-    with SimpleTiledServer(store, readable_storage=[store, *linked_folders(links_in(store))]) as embedded:
+    with SimpleTiledServer(store, readable_storage=[store, *linked_folders(stacks_in(store))]) as embedded:
         client = _open(embedded.uri, trust_env=False)  # a proxy cannot reach loopback
         try:
             yield client
@@ -61,14 +62,14 @@ def address(server: Any) -> str:
     return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
 
 
-def store(client: Any, uid: str, run: TidyRun) -> None:
+def store(client: Any, run: TidyRun) -> None:
     """Write a run once: one that is whole is left alone, and half of one is replaced."""
     from bluesky_tiled_plugins import TiledWriter
 
-    if uid in client:
-        if client[uid].metadata.get("stop"):
+    if run.uid in client:
+        if client[run.uid].metadata.get("stop"):
             return
-        client.delete_contents(uid, recursive=True, external_only=False)
+        client.delete_contents(run.uid, recursive=True, external_only=False)
     writer = TiledWriter(client, batch_size=min(200, BATCH_BYTES // (run.event_bytes + 1) + 1))
     for name, doc in run:
         writer(name, doc)

@@ -28,8 +28,10 @@ class Note:
         return {key: {"value": value, "timestamp": time.time()} for key, value in self._values.items()}
 
     def describe(self) -> dict[str, Any]:
-        kinds = {int: "integer", float: "number", str: "string"}
-        return {k: {"source": "sva", "dtype": kinds[type(v)], "shape": []} for k, v in self._values.items()}
+        kinds = {ID: "integer", REASON: "string", BRANCH: "string"}
+        return {
+            key: {"source": "sva", "dtype": kinds.get(key, "number"), "shape": []} for key in self._values
+        }
 
     def pause(self) -> None:
         self.paused = True

@@ -6,17 +6,18 @@ rewind, an aborted exposure or an old descriptor breaks that, so frames are matc
 
 import hashlib
 import logging
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import h5py
 import numpy as np
 
 from ..patterns.errors import SetupError
-from ..patterns.files import Frames, Hdf5Frames
+from ..patterns.files import Frames
+from . import stacks
 from .documents import Listener, Reading
 
 Pair = tuple[str, dict[str, Any]]
@@ -28,8 +29,7 @@ class Column:
     """One data key of one stream."""
 
     blank: np.ndarray | None = None  # zeros of the true shape and type; it stands in for a lost frame
-    external: list[Reading] = field(default_factory=list)  # its events, if the values lie in files
-    link: Path | None = None
+    stack: Path | None = None  # the file that holds the values, if the events do not
 
     def fit(self, value: Any) -> None:
         array = np.asarray(value)
@@ -40,168 +40,116 @@ class Column:
     def conform(self, value: Any) -> Any:
         if self.blank is None:
             return value
-        array = np.asarray(value if np.shape(value) == self.blank.shape else self.blank, self.blank.dtype)
+        fits = value is not None and np.shape(value) == self.blank.shape
+        array = np.asarray(value if fits else self.blank, self.blank.dtype)
         return array if array.ndim else array.item()
 
 
 class TidyRun:
-    """HDF5 frames are linked from the folder `links`. Other frames, and all if it is None, are copied."""
+    """Building it writes each key's images as one stack in `folder`. Without a folder, events carry them.
 
-    def __init__(self, documents: Callable[[], Iterable[Pair]], links: Path | None) -> None:
-        self._documents = documents
-        self._columns: dict[str, dict[str, Column]] = defaultdict(lambda: defaultdict(Column))
+    `documents` is called once for each pass over the run, which need not fit in memory.
+    """
+
+    def __init__(self, uid: str, documents: Callable[[], Iterable[Pair]], folder: Path | None) -> None:
+        self.uid, self._documents = uid, documents
+        self._columns: dict[tuple[str, str], Column] = defaultdict(Column)
         self._last_tries: dict[tuple[str, str, int], str] = {}
         self._descriptors: dict[str, str] = {}  # the first of each stream
-        self._external: dict[tuple[str, str, int], Reading] = {}
-        for reading in self._readings():
-            self._survey(reading)
-        for reading in self._external.values():
-            for key in _external_keys(reading):
-                self._columns[reading.key[1]][key].external.append(reading)
-        for stream, columns in self._columns.items():
-            for key, column in columns.items():
-                if column.external:
-                    self._place(stream, key, column, links)
+        for _, _, readings in self._replay():
+            for reading in readings:
+                self._survey(reading)
+        self._counts = Counter(stream for _, stream, _ in self._last_tries)
+        for (stream, key), column in self._columns.items():
+            if folder and column.blank is not None and column.blank.ndim > 1:
+                name = hashlib.sha256(f"{stream}/{key}".encode()).hexdigest()[:8]
+                folder.mkdir(parents=True, exist_ok=True)
+                column.stack = folder / f"{uid}-{name}.h5"
+                if not stacks.link(column.stack, [_place(r, key) for r in self._of(stream)], column.blank):
+                    frames = (column.conform(_value(r, key)) for r in self._of(stream))
+                    stacks.copy(column.stack, frames, self._counts[stream], column.blank)
 
     @property
     def event_bytes(self) -> int:
-        columns = [column for stream in self._columns.values() for column in stream.values()]
-        return sum(column.blank.nbytes for column in columns if column.blank is not None and not column.link)
+        return sum(c.blank.nbytes for c in self._columns.values() if c.blank is not None and not c.stack)
 
-    def _readings(self) -> Iterator[Reading]:
+    def _replay(self) -> Iterator[tuple[str, dict[str, Any], list[Reading]]]:
         listener = Listener()
         for name, doc in self._documents():
             listener(name, doc)
-            yield from listener.take()
+            yield name, doc, listener.take()
 
     def _survey(self, reading: Reading) -> None:
         self._last_tries[reading.key] = reading.event["uid"]
         self._descriptors.setdefault(reading.key[1], reading.descriptor["uid"])
-        external = _external_keys(reading)
-        for key, value in reading.event["data"].items():
-            if key not in external:
-                self._columns[reading.key[1]][key].fit(value)
-        if external:
-            references = {key: value for key, value in reading.event["data"].items() if key in external}
-            slim = {**reading.event, "data": references}
-            self._external[reading.key] = Reading(reading.run, reading.descriptor, slim, None)
+        for key in reading.descriptor["data_keys"]:
+            column = self._columns[reading.key[1], key]
+            if column.blank is None or not reading.is_external(key):  # of files, the first is enough
+                column.fit(_value(reading, key))
 
-    def _place(self, stream: str, key: str, column: Column, links: Path | None) -> None:
-        first = next((v for reading in column.external if (v := _read(reading, key)) is not None), None)
-        if first is None:
-            log.warning("%s cannot be read, so Tiled gets the run without it", key)
-            return
-        column.fit(first)
-        if links and first.ndim > 1:
-            name = hashlib.sha256(f"{stream}/{key}".encode()).hexdigest()[:8]
-            path = links / f"{column.external[0].key[0]}-{name}.h5"
-            if _link([_locate(reading, key) for reading in column.external], first, path):
-                column.link = path
+    def _kept(self, readings: list[Reading]) -> list[Reading]:
+        return [reading for reading in readings if self._last_tries[reading.key] == reading.event["uid"]]
+
+    def _of(self, stream: str) -> Iterator[Reading]:
+        return (r for _, _, readings in self._replay() for r in self._kept(readings) if r.key[1] == stream)
 
     def __iter__(self) -> Iterator[Pair]:
-        listener, start, stop = Listener(), {}, None
-        for name, doc in self._documents():
-            listener(name, doc)
+        for name, doc, readings in self._replay():
             if name == "start":
-                yield name, (start := doc)
+                yield name, doc
             elif name == "descriptor":
                 yield name, self._descriptor(doc)
             elif name == "stop":
-                stop = doc
-            for reading in listener.take():
-                if self._last_tries[reading.key] == reading.event["uid"]:
-                    yield "event", self._event(reading)
-        for stream, columns in self._columns.items():
-            for key, column in columns.items():
-                if column.link:
-                    yield from _references(start["uid"], self._descriptors[stream], key, column)
-        if stop:
-            yield "stop", stop
+                yield from self._references()
+                yield name, doc
+            yield from (("event", self._event(reading)) for reading in self._kept(readings))
 
     def _descriptor(self, doc: dict[str, Any]) -> dict[str, Any]:
-        columns, keys = self._columns[doc.get("name", "primary")], {}
+        keys = {}
         for key, about in doc["data_keys"].items():
-            blank, link = columns[key].blank, columns[key].link
-            if blank is not None:
+            column = self._columns[doc.get("name", "primary"), key]
+            if (blank := column.blank) is not None:
                 about = {k: v for k, v in about.items() if k not in ("external", "dtype_str", "dims")}
                 about |= {"shape": list(blank.shape), "dtype_numpy": blank.dtype.str}
                 about["dtype"] = "array" if blank.ndim else "number" if blank.dtype.kind == "f" else "integer"
-                keys[key] = about | ({"external": "STREAM:"} if link else {})
-            elif not about.get("external"):
+                keys[key] = about | ({"external": "STREAM:"} if column.stack else {})
+            elif about.get("external"):
+                log.warning("%s cannot be read, so Tiled gets run %s without it", key, self.uid)
+            else:
                 keys[key] = about
-        owners = {
-            name: [key for key in own if key in keys] for name, own in doc.get("object_keys", {}).items()
-        }
+        owners = {name: [k for k in own if k in keys] for name, own in doc.get("object_keys", {}).items()}
         return {"name": "primary", **doc, "data_keys": keys, "object_keys": owners}
 
     def _event(self, reading: Reading) -> dict[str, Any]:
-        event, external, data = reading.event, _external_keys(reading), {}
-        for key in reading.descriptor["data_keys"]:
-            column = self._columns[reading.key[1]][key]
-            if key not in external:
-                data[key] = column.conform(event["data"][key])
-            elif column.blank is not None and not column.link:
-                value = _read(self._external[reading.key], key)
-                data[key] = column.conform(column.blank if value is None else value)
+        event, data = reading.event, {}
+        for key, about in reading.descriptor["data_keys"].items():
+            column = self._columns[reading.key[1], key]
+            if not column.stack and (column.blank is not None or not about.get("external")):
+                data[key] = column.conform(_value(reading, key))
         times = {key: event["timestamps"].get(key, event["time"]) for key in data}
         return {**event, "data": data, "timestamps": times, "filled": {}}
 
+    def _references(self) -> Iterator[Pair]:
+        for (stream, key), column in self._columns.items():
+            if column.stack:
+                uid, count = column.stack.stem, self._counts[stream]
+                layout = {"dataset": stacks.DATASET, "chunk_shape": [1]}
+                file = {"mimetype": "application/x-hdf5", "uri": column.stack.as_uri(), "parameters": layout}
+                yield "stream_resource", {"uid": uid, "run_start": self.uid, "data_key": key, **file}
+                rows = {"indices": {"start": 0, "stop": count}, "seq_nums": {"start": 1, "stop": count + 1}}
+                owners = {"stream_resource": uid, "descriptor": self._descriptors[stream]}
+                yield "stream_datum", {"uid": f"{uid}/0", **owners, **rows}
 
-def _external_keys(reading: Reading) -> list[str]:
-    return [key for key in reading.descriptor["data_keys"] if reading.is_external(key)]
+
+def _place(reading: Reading, key: str) -> Frames | None:
+    with suppress(OSError, SetupError):
+        return reading.frames(key) if reading.is_external(key) else None
+    return None
 
 
-def _locate(reading: Reading, key: str) -> Frames | None:
-    try:
-        return reading.frames(key)
-    except (OSError, SetupError):
-        return None
-
-
-def _read(reading: Reading, key: str) -> np.ndarray | None:
-    try:
+def _value(reading: Reading, key: str) -> Any:
+    """None for what cannot be read."""
+    with suppress(OSError, SetupError):
         value = reading.value(key)
-    except (OSError, SetupError):
-        return None
-    return value.reshape(()) if value.size == 1 else value
-
-
-def _link(places: list[Frames | None], like: np.ndarray, path: Path) -> bool:
-    """Write a file of a few kB that shows the frames in the order of their events, if they allow it."""
-    layout = h5py.VirtualLayout((len(places), *like.shape), like.dtype)
-    sources: dict[tuple[str, str], h5py.VirtualSource] = {}
-    for row, place in enumerate(places):
-        if not isinstance(place, Hdf5Frames):
-            return False
-        if (place.path, place.dataset) not in sources:
-            try:  # this fails for a file whose writer died, which a link would show as zeros
-                with h5py.File(place.path) as file:
-                    sources[place.path, place.dataset] = h5py.VirtualSource(file[place.dataset])
-            except (OSError, KeyError):
-                return False
-        source = sources[place.path, place.dataset]
-        if place.rows.stop <= source.shape[0] and (len(place.rows), *source.shape[1:]) == like.shape:
-            layout[row] = source[place.rows.start : place.rows.stop]
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with h5py.File(path, "w", libver="latest") as file:
-        file.create_virtual_dataset("frames", layout)
-    return True
-
-
-def _references(run: str, descriptor: str, key: str, column: Column) -> Iterator[Pair]:
-    assert column.link
-    uid, count = column.link.stem, len(column.external)
-    resource = {"uid": uid, "run_start": run, "data_key": key, "mimetype": "application/x-hdf5"}
-    parameters = {"dataset": "/frames", "chunk_shape": [1]}
-    yield "stream_resource", resource | {"uri": column.link.as_uri(), "parameters": parameters}
-    rows = {"indices": {"start": 0, "stop": count}, "seq_nums": {"start": 1, "stop": count + 1}}
-    yield "stream_datum", {"uid": f"{uid}/0", "stream_resource": uid, "descriptor": descriptor, **rows}
-
-
-def linked_folders(links: Path) -> set[Path]:
-    """Where the frames behind these links lie."""
-    folders = set()
-    for path in links.glob("*.h5"):
-        with h5py.File(path) as file:
-            folders |= {Path(source.file_name).parent for source in file["frames"].virtual_sources()}
-    return folders
+        return value.reshape(()) if reading.is_external(key) and value.size == 1 else value
+    return None

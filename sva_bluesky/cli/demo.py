@@ -64,8 +64,8 @@ def run(args: argparse.Namespace) -> int:
             launch(args.sample or SAMPLES[0], frames=out / "frames", **options) as sim,
             archivist(out) as store,
         ):
-            from ..beamline.simulated import connect
             from ..beamline.faults import Fault
+            from ..beamline.simulated import connect
 
             plan = _plan(args, connect(sim.port), out, summary)
             if interrupted.is_set():

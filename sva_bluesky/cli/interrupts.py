@@ -1,5 +1,7 @@
 """Ctrl-C as a request to finish cleanly, whenever it comes."""
 
+import asyncio
+import atexit
 import signal
 import threading
 from collections.abc import Iterator
@@ -19,6 +21,7 @@ def interrupts() -> Iterator[threading.Event]:
     finally:
         for number, handler in before.items():
             signal.signal(number, handler)
+        atexit.register(signal.signal, signal.SIGINT, signal.SIG_IGN)  # ophyd takes a second to shut down
 
 
 def run_until(plan: Any, interrupted: threading.Event) -> None:
@@ -38,5 +41,12 @@ def run_until(plan: Any, interrupted: threading.Event) -> None:
 
     engine = RunEngine(context_managers=[], during_task=Watch())
     engine.log.logger.disabled = True  # it would log every error, which is raised too, with a traceback
+    engine.loop.set_exception_handler(_unless_cancelled)
     with suppress(RunEngineInterrupted):
         engine(plan)
+
+
+def _unless_cancelled(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+    """An abort cancels the RunEngine's wait for a move, which it then tries to complete all the same."""
+    if not isinstance(context.get("exception"), asyncio.InvalidStateError):
+        loop.default_exception_handler(context)

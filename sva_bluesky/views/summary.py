@@ -14,6 +14,8 @@ from ..science import Axis
 INK, GREY, BLUE, RED = "#1d2733", "#8793a0", "#2467a8", "#cf3f2e"
 BRANCHES = {None: BLUE, "up": "#e07b1a", "down": BLUE}
 REGIONS = ["#4e79a7", "#f28e2b", "#59a14f", "#e15759", "#b07aa1", "#76b7b2", "#edc948", "#9c755f", "#ff9da7"]
+DASHED = (0, (4, 3))
+BACKING = {"facecolor": "white", "edgecolor": "none", "pad": 1}
 STYLE = {
     "font.size": 10.5,
     "text.parse_math": False,  # names are the user's text
@@ -24,6 +26,7 @@ STYLE = {
     "axes.titlelocation": "left",
     "axes.titlesize": 11.5,
     "axes.titleweight": "bold",
+    "figure.constrained_layout.h_pad": 0.1,
     "legend.frameon": False,
     **dict.fromkeys(("text.color", "axes.labelcolor", "xtick.color", "ytick.color"), INK),
 }
@@ -31,9 +34,9 @@ STYLE = {
 
 def draw_summary(found: Findings, path: Path) -> None:
     with mpl.rc_context(STYLE):  # type: ignore[arg-type]
-        figure = Figure(figsize=(12, 7.4), layout="constrained", facecolor="white")
+        figure = Figure(figsize=(12, 7.8), layout="constrained", facecolor="white")
         (_line if found.regions is None else _map)(figure, found)
-        figure.suptitle(_headline(found), x=0.008, ha="left", fontsize=14)
+        figure.suptitle(_headline(found), x=0.008, ha="left", fontsize=14, linespacing=1.4)
         figure.savefig(path, dpi=125)
 
 
@@ -53,67 +56,78 @@ def _label(axis: Axis) -> str:
 
 
 def _line(figure: Figure, found: Findings) -> None:
-    value, patterns, route = figure.subplots(3, sharex=True, height_ratios=(2, 3.2, 2))
+    panels = figure.subplot_mosaic("RL;PM;V.", width_ratios=(10, 1), height_ratios=(3, 3.2, 1.4))
+    route, patterns, value = (panels[name] for name in "RPV")
     [axis], x = found.axes, found.x[:, 0]
     order = np.arange(1, len(x) + 1)
-    route.plot(x, order, color=GREY, lw=0.7)
+    route.plot(x, order, color=GREY, lw=0.8)
     for branch in dict.fromkeys(found.branches):
-        rows = np.flatnonzero([own == branch for own in found.branches])
-        rows, colour = rows[np.argsort(x[rows])], BRANCHES[branch]
+        rows, colour = [own == branch for own in found.branches], BRANCHES[branch]
+        route.plot(x[rows], order[rows], "o", ms=5.5, mec="white", mew=0.5, color=colour, label=branch)
         value.vlines(x[rows], 0, found.values[rows], color=colour, lw=1, alpha=0.45)
-        value.plot(x[rows], found.values[rows], "o", ms=4.5, color=colour)
-        route.plot(x[rows], order[rows], "o", ms=4.5, color=colour, label=branch and f"on the way {branch}")
+        value.plot(x[rows], found.values[rows], "o", ms=4, color=colour, clip_on=False)
+    panels["L"].set_axis_off()
     if any(found.branches):
-        route.legend(loc="upper left", bbox_to_anchor=(1, 1))
-    _patterns(patterns, found)
-    for i, t in enumerate(found.transitions):
-        colour = BRANCHES[t.branch] if t.branch else RED
-        height = (
-            1.42 if t.branch == "down" or (not t.branch and len(found.transitions) > 6 and i % 2) else 1.12
-        )
-        value.errorbar(t.position, height, xerr=t.uncertainty, color=colour, marker="D", ms=4, capsize=3)
-        text = plus_minus(t.position, t.uncertainty, axis.units)
-        value.text(t.position, height + 0.08, text, color=colour, ha="center", weight="bold")
-        for panel in (value, route):
-            top = 0.7 if panel is value else 1
-            panel.axvspan(
-                t.position - t.uncertainty, t.position + t.uncertainty, 0, top, color=colour, alpha=0.13, lw=0
-            )
-        for panel in (patterns, route):
-            panel.axvline(t.position, color=colour if panel is route else INK, lw=0.8, ls=(0, (4, 3)))
-    two_rows = any(found.branches) or len(found.transitions) > 6
-    value.set(title="Scientific value, and the transitions with 95% intervals", ylabel="value")
-    value.set(ylim=(0, 1.7 if two_rows else 1.4), yticks=(0, 0.5, 1))
-    margin = 0.012 * axis.span
-    route.set(title="Where it measured", xlabel=_label(axis), ylabel="point number")
-    route.set_xlim(axis.low - margin, axis.high + margin)
-    route.yaxis.set_major_locator(MaxNLocator(4, integer=True))
+        panels["L"].legend(*route.get_legend_handles_labels(), loc="center left", title="on the way")
+    _patterns(patterns, panels["M"], found)
+    top = _transitions(found, route, len(x), [patterns, value])
+    ticks = MaxNLocator(4, integer=True).tick_values(0, len(x))
+    route.set(title="Where it measured, and the transitions with their 95% intervals", ylabel="point number")
+    route.set(yticks=ticks[ticks <= len(x)], ylim=(-0.03 * len(x), top))
+    value.set(title="Scientific value", xlabel=_label(axis), ylim=(0, 1.05), yticks=(0, 1))
+    for panel in (route, patterns, value):
+        panel.set_xlim(axis.low - 0.012 * axis.span, axis.high + 0.012 * axis.span)
+        panel.tick_params(labelbottom=panel is value)
 
 
-def _patterns(panel: Axes, found: Findings) -> None:
-    """Each pattern's departure from the mean one, since a transition may barely show in the patterns."""
+def _transitions(found: Findings, route: Axes, height: int, others: list[Axes]) -> float:
+    """Label them above the route, in as many rows as it takes. Returns the top of the labels."""
     [axis] = found.axes
-    rows = np.flatnonzero([branch == found.branches[0] for branch in found.branches])
+    rows: list[float] = []  # the last label in each
+    for t in sorted(found.transitions, key=lambda t: t.position):
+        row = next((i for i, last in enumerate(rows) if t.position - last > 0.14 * axis.span), len(rows))
+        rows[row : row + 1] = [t.position]
+        colour, y = BRANCHES[t.branch] if t.branch else RED, height * (1.12 + 0.2 * row)
+        route.errorbar(t.position, y, xerr=t.uncertainty, color=colour, marker="D", ms=4, capsize=3)
+        text = plus_minus(t.position, t.uncertainty, axis.units)
+        route.text(
+            t.position, y + 0.06 * height, text, color=colour, ha="center", weight="bold", bbox=BACKING
+        )
+        route.fill_betweenx(
+            (0, y), *(t.position + t.uncertainty * np.r_[-1, 1]), color=colour, alpha=0.1, lw=0
+        )
+        route.vlines(t.position, 0, y, color=colour, lw=0.9, ls=DASHED)
+        for panel in others:
+            panel.axvline(t.position, color=INK, lw=0.7, ls=DASHED)
+    return height * (1.1 + 0.2 * len(rows))
+
+
+def _patterns(panel: Axes, side: Axes, found: Findings) -> None:
+    """Each pattern's departure from the mean one, since a transition may barely show in the patterns."""
+    [axis], branch = found.axes, found.branches[0]
+    rows = np.flatnonzero([own == branch for own in found.branches])
     rows = rows[np.argsort(found.x[rows, 0])]
-    x, y = found.x[rows, 0], found.y[rows]
+    x, y = found.x[rows, 0], np.ma.masked_invalid(found.y[rows])
+    way = f" on the way {branch}" if branch else ""
+    side.set_axis_off()
     if y.shape[1] == 1:
         panel.plot(x, y[:, 0], "o-", color=BLUE, ms=4, lw=1)
-        panel.set(title="The reading")
+        panel.set(title=f"The reading{way}")
         return
-    y = np.ma.masked_invalid(y)
     change = y - y.mean(0)
     shown = _busiest(change)
     limit = float(np.quantile(np.abs(change[:, shown].compressed()), 0.995)) or 1.0
-    edges = np.r_[min(x[0], axis.low), (x[1:] + x[:-1]) / 2, max(x[-1], axis.high)]
-    if len(set(found.x[:, 0])) < 3 or x[-1] - x[0] < 0.8 * axis.span:  # claim no more than was measured
-        edges[[0, -1]] = x[0] - 0.005 * axis.span, x[-1] + 0.005 * axis.span
     q = found.abscissa[shown]
-    q_edges = np.r_[q[0], (q[1:] + q[:-1]) / 2, q[-1]]
-    mesh = panel.pcolormesh(edges, q_edges, change[:, shown].T, cmap="RdBu_r", vmin=-limit, vmax=limit)
-    bar = panel.figure.colorbar(mesh, cax=panel.inset_axes((1.008, 0, 0.012, 1)), label="intensity − mean")
-    bar.outline.set_visible(False)
-    way = f" on the way {found.branches[0]}" if found.branches[0] else ""
-    panel.set(title=f"The patterns{way}, less their mean", ylabel=found.abscissa_label)
+    edges = _edges(x, 0.003 * axis.span), _edges(q, 0)
+    panel.pcolormesh(*edges, change[:, shown].T, cmap="RdBu_r", vmin=-limit, vmax=limit)
+    panel.set(title=f"The patterns{way}: red above their mean, blue below", ylabel=found.abscissa_label)
+    side.plot(y.mean(0)[shown], q, color=INK, lw=0.8)
+    side.set_ylim(panel.get_ylim())
+    side.set_title("their mean", loc="left", weight="normal", size=10)
+
+
+def _edges(centres: np.ndarray, margin: float) -> np.ndarray:
+    return np.r_[centres[0] - margin, (centres[1:] + centres[:-1]) / 2, centres[-1] + margin]
 
 
 def _busiest(change: np.ma.MaskedArray) -> slice:
@@ -131,7 +145,7 @@ def _map(figure: Figure, found: Findings) -> None:
     regions, (across, up), x = found.regions, found.axes[:2], found.x
     assert regions is not None
     colours = mpl.colors.to_rgba_array(REGIONS)
-    size, plane = float(np.clip(3000 / len(x), 4, 30)), len(found.axes) == 2
+    size, plane = float(np.clip(5000 / len(x), 5, 45)), len(found.axes) == 2
     if plane:
         grid = np.meshgrid(*(np.linspace(axis.low, axis.high, 300) for axis in found.axes))
         labels = regions.label_at(np.stack(grid, -1).reshape(-1, 2)).reshape(300, 300)

@@ -215,5 +215,7 @@ def test_a_frame_taken_while_a_suspender_trips_is_taken_again(rig):
 
 
 def test_the_same_seed_gives_the_same_points(rig, tmp_path):
-    first, second = (rig.run(num=12, seed=3, folder=tmp_path / name).campaign for name in "ab")
+    first = rig.run(num=12, seed=3).campaign
+    rig.x.readback.put(0.0)
+    second = rig.run(num=12, seed=3, folder=tmp_path / "again").campaign
     np.testing.assert_array_equal(first.x, second.x)

@@ -105,3 +105,9 @@ def test_the_adjudicator_stands_between_a_bad_strategy_and_the_motor(rig, monkey
     assert rig.x.targets == [3] and "no new position" in plan.ending
     verdicts = rig.query("SELECT accepted, verdict FROM suggestions")
     assert verdicts[1:3] == [(0, "x: 50 is outside 0 to 10"), (0, "this position has been measured")]
+
+
+def test_options_that_do_not_fit_the_first_pattern_fail_the_run_at_once(rig):
+    with pytest.raises(ValueError, match="holds no data"):
+        rig.run(num=5, abscissa_range=(100, 200))
+    assert rig.exposures == 1 and len(rig.run(num=2, abscissa_range=(5, 30)).campaign) == 2

@@ -8,12 +8,14 @@ import h5py
 import numpy as np
 import pytest
 from bluesky.utils import RunEngineInterrupted
-from ophyd.sim import NullStatus, SynSignalWithRegistry
+from bluesky_tiled_plugins import TiledWriter
+from ophyd.sim import NullStatus, SynSignal, SynSignalWithRegistry
 from ophyd_async.core import StaticPathProvider, UUIDFilenameProvider, init_devices
 from ophyd_async.sim import PatternGenerator, SimBlobDetector, SimStage
 from tiled.server import SimpleTiledServer
 
 import sva_bluesky as sva
+from sva_bluesky.beamline.archive import client_of
 
 pytestmark = pytest.mark.usefixtures("no_picture")
 
@@ -80,7 +82,9 @@ def test_tiled_pairs_frames_with_events_after_a_pause_an_abort_and_a_second_sitt
         assert [name for name, _ in client.values().last().documents()].count("event") == 3
     assert frames.shape == (6, 1, 6, 8) and x.tolist() == plan.campaign.x[:, 0].tolist()
     np.testing.assert_allclose(frames[:, 0, 0, 0], 1 + x, rtol=1e-6)
-    assert not list((rig.folder / "tiled" / "data").glob("*/*/image"))  # linked, not copied
+    for path in (stacks := list((rig.folder / "tiled").rglob("*.h5"))):
+        with h5py.File(path) as file:
+            assert file["frames"].is_virtual and len(stacks) == 2
     assert "api_key" not in (rig.folder / "tiled" / "access.log").read_text()
 
 
@@ -152,3 +156,14 @@ def test_spectra_of_a_wrong_length_do_not_keep_the_run_from_tiled(rig):
     with sva.open_tiled(rig.folder) as client:
         spectra, _ = frames_and_positions(client, "spectrum")
     np.testing.assert_array_equal(spectra[[0, 2, 3]], plan.campaign.y)
+
+
+def test_images_in_events_reach_tiled_and_half_a_run_is_written_again(rig):
+    image = SynSignal(lambda: np.full((5, 5), 1 + rig.x.readback.get()), name="image")
+    rig.run(detectors=[image], num=3)
+    [start] = rig.emitted("start")
+    with client_of(rig.folder / "tiled") as client:
+        TiledWriter(client)("start", start)
+    with sva.open_tiled(rig.folder) as client:
+        frames, x = frames_and_positions(client)
+    assert frames[:, 0, 0].tolist() == (1 + x).tolist() and len(x) == 3

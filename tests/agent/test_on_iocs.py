@@ -53,7 +53,7 @@ def test_the_budget_is_in_beamline_time(rig, simulate):
 
 
 def test_a_stage_tells_its_limits_and_speed(rig, wafer):
-    with pytest.raises(ValueError, match="x: the range 0 to 1e.06 goes beyond"):
+    with pytest.raises(ValueError, match=r"x: the range 0 to 1e\+06 goes beyond"):
         rig.run(wafer.stage_x, 0, 1e6, detectors=[wafer.spectrometer], num=3)
     plan = rig.run(wafer.stage_x, 0, 1, wafer.stage_y, 0, 1, detectors=[wafer.spectrometer], num=4)
     assert plan.campaign.x.shape == (4, 2) and plan.campaign.axes[0].speed == wafer.stage_x.velocity.get()

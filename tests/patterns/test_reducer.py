@@ -98,7 +98,7 @@ def test_the_beam_is_missed_only_when_far_below_recent_frames():
     for flux in (100, 30, 150):
         watch.remember(flux)
     watch.check(20)
-    with pytest.raises(UselessFrame, match="no beam: 2.0%"):
+    with pytest.raises(UselessFrame, match=r"no beam: 2\.0%"):
         watch.check(2)
 
 
