@@ -17,7 +17,7 @@ from .record import MAX_POINTS, Record
 from .regions import RegionMap, find_regions
 from .space import Space
 from .transitions import Gap, Transition, all_known, find_transitions, pair_branches
-from .travel import Place, Travel
+from .travel import Travel
 from .value import scaled
 
 
@@ -183,7 +183,7 @@ class Campaign:
         """Replace the modelled clock, position and time per point by the real ones."""
         ledger = self._ledger
         ledger.spent_s = check_number("elapsed_s", elapsed_s, least=0)
-        ledger.place = Place(self._unit(position or {}, ledger.place.at), ledger.place.heading)
+        ledger.relocate(self._unit(position or {}, ledger.place.at))
         if dwell_s is not None:
             ledger.travel.dwell_s = check_number("dwell_s", dwell_s, least=0)
 
@@ -191,7 +191,11 @@ class Campaign:
         """The branches on which the precision asked for, if any, has not been reached."""
         planner = self._planner
         goal = planner.precision
-        return [b for b in planner.strategies if not (goal and all_known(planner.signal(b), goal))]
+        return [
+            b
+            for b in planner.strategies
+            if not (goal and all_known(planner.signal(b), goal, self._space.cloud))
+        ]
 
     def should_stop(self) -> tuple[bool, str | None]:
         planner, axis = self._planner, self.axes[0]

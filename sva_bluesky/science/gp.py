@@ -12,7 +12,14 @@ from botorch.fit import fit_gpytorch_mll
 from botorch.models import SingleTaskGP
 from botorch.models.utils.gpytorch_modules import get_covar_module_with_dim_scaled_prior
 from botorch.optim import optimize_acqf
+from botorch.optim.closures import get_loss_closure_with_grads
+from botorch.optim.fit import fit_gpytorch_mll_scipy
+from botorch.optim.utils import get_parameters
+from gpytorch.constraints import Interval
+from gpytorch.kernels import MaternKernel, ScaleKernel
+from gpytorch.means import ZeroMean
 from gpytorch.mlls import ExactMarginalLogLikelihood
+from gpytorch.priors import LogNormalPrior
 from linear_operator.utils.errors import NanError, NotPSDError
 from linear_operator.utils.warnings import NumericalWarning
 
@@ -65,3 +72,37 @@ def ranked(
         with torch.no_grad():
             worth = torch.cat([acquisition(part[:, None]) for part in points.split(256)])
     return points.numpy()[np.argsort(-worth.numpy(), kind="stable")]
+
+
+def hyperparameters(
+    x: np.ndarray, y: np.ndarray, noise: np.ndarray, start: tuple[np.ndarray, float]
+) -> tuple[np.ndarray, float]:
+    """The length scales (d,) and variance of one Matérn 5/2 kernel for all columns of y (n, m), fitted warm."""
+    with guarded(0):
+        lengths = MaternKernel(
+            2.5,
+            ard_num_dims=x.shape[1],
+            lengthscale_prior=LogNormalPrior(np.log(0.2 * np.sqrt(x.shape[1])), 0.7),
+            lengthscale_constraint=Interval(0.01, 10, transform=None),
+        )
+        kernel = ScaleKernel(lengths, outputscale_constraint=Interval(0.01, 100, transform=None)).double()
+        lengths.lengthscale, kernel.outputscale = torch.tensor(start[0]), start[1]
+        targets = torch.tensor(y)
+        model = SingleTaskGP(
+            torch.tensor(x),
+            targets,
+            torch.tensor(noise)[:, None].expand_as(targets),
+            covar_module=kernel,
+            mean_module=ZeroMean(),
+            outcome_transform=None,
+        )
+        mll = ExactMarginalLogLikelihood(model.likelihood, model).train()
+        fit_gpytorch_mll_scipy(
+            mll,
+            closure=get_loss_closure_with_grads(mll, get_parameters(mll, requires_grad=True)),
+            options={"maxfun": 12, "ftol": 1e-4},
+        )
+        found = lengths.lengthscale.detach().numpy().ravel(), kernel.outputscale.item()
+    if not np.isfinite([*found[0], found[1]]).all():
+        raise np.linalg.LinAlgError("the length scales are not finite")
+    return np.clip(found[0], 0.011, 9.9), float(np.clip(found[1], 0.011, 99))

@@ -10,6 +10,7 @@ import numpy as np
 from .travel import Place, Travel
 
 TRIES = 3
+SAME = 0.005  # of the range: a readback this near counts as the same place
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ class Ledger:
     def match(self, point: np.ndarray, among: dict[Hashable, Request]) -> Hashable | None:
         """The id of the pending request that a measurement without one answers, if any."""
         apart = {key: np.abs(request.point - point).max() for key, request in among.items()}
-        return min(apart, key=apart.__getitem__) if apart and min(apart.values()) < 0.005 else None
+        return min(apart, key=apart.__getitem__) if apart and min(apart.values()) < SAME else None
 
     def answer(self, key: Hashable | None, point: np.ndarray, branch: str | None) -> None:
         if isinstance(key, Integral):
@@ -60,6 +61,10 @@ class Ledger:
         point = np.where((point - self.place.at) * self.travel.one_way < 0, self.place.at, point)
         seconds, self.place = self.travel.tour(self.place, point[None], [branch])
         self.spent_s += seconds
+
+    def relocate(self, point: np.ndarray) -> None:
+        """After a move that was not ours, the way that an axis came is unknown."""
+        self.place = Place(point, self.place.heading * (np.abs(point - self.place.at) < SAME))
 
     def ahead(self, requests: list[Request]) -> tuple[float, Place]:
         """The clock and the place once the pending requests, and then these, are done."""

@@ -4,12 +4,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.spatial import KDTree
 
+from . import faults
 from .components import Components
+from .neighbours import Neighbours
 
 MOST = 40  # components
-QUANTILE, OF_NORMAL = 0.35, 0.454  # this quantile of |noise| is so many standard deviations
+QUARTILE = 0.319  # a quarter of Gaussian noise lies within so many standard deviations
 
 
 @dataclass(frozen=True)
@@ -27,25 +28,20 @@ def extract(x: np.ndarray, get_components: Callable[[], Components], rows: np.nd
     if len(rows) < 3:
         return Signal(x, np.zeros((len(rows), 0)), np.zeros(0), rows, x[:0])
     components = get_components()
-    scores, white, edge = _above_noise(components, rows)
-    around = Neighbours(x)
+    scores, white, edge = _above_noise(components)
+    scores, around = scores[rows], Neighbours(x)
     if (components.bins or 0) > 1:
-        scores = _steady_flux(scores, around, white)
-    stray = _strays(scores, around, white)
+        scores = faults.steady_flux(scores, around, white)
+    stray = faults.strays(scores, around, white)
     strays = x[stray]
     if stray.any():
         x, scores, rows = x[~stray], scores[~stray], rows[~stray]
         around = Neighbours(x)
     z, energy = _principal(scores - scores.mean(0))
-    z = z[:, energy > max(edge, 1e-20 * np.sum(scores**2))][:, :MOST]
+    z = z[:, energy > max(edge, 1e-14 * np.sum(scores**2))][:, :MOST]
     noise = np.full(z.shape[1], white)
-    if len(x) >= 8 + 2 * x.shape[1]:
-        # Correlated noise passes the edge, but unlike signal it does not follow position.
-        noise = np.maximum(white, np.quantile(np.abs(around.miss(z)), QUANTILE, axis=0) / OF_NORMAL)
-        rough = np.sqrt(np.mean((z - z[around.index[:, 0]]) ** 2, axis=0) / 2)
-        spread = z.std(0)
-        follows = (spread > 3 * noise) | (rough < spread * (1 - min(0.5, 3 / np.sqrt(len(x)))))
-        z, noise = z[:, follows], noise[follows]
+    if z.shape[1] and len(x) >= 8 + 2 * x.shape[1]:
+        z, noise = _without_correlated_noise(z, around, white, edge / len(x))
     size = float(np.linalg.norm(np.ptp(z, axis=0))) or 1.0
     return Signal(x, z / size, np.maximum(noise / size, 1e-7), rows, strays)
 
@@ -56,7 +52,7 @@ def _principal(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return scores @ turn[:, ::-1], np.maximum(energy[::-1], 0)
 
 
-def _above_noise(components: Components, rows: np.ndarray) -> tuple[np.ndarray, float, float]:
+def _above_noise(components: Components) -> tuple[np.ndarray, float, float]:
     """The components that white noise cannot explain, that noise, and the sum of squares that it reaches."""
     scores, energy = _principal(components.scores)
     count, bins = len(scores), components.bins
@@ -64,66 +60,31 @@ def _above_noise(components: Components, rows: np.ndarray) -> tuple[np.ndarray, 
     half = min(rank // 2, MOST)
     white = edge = 0.0
     if bins is None:
-        edge = 3 * float(energy[min(half, len(energy) - 1)]) if count >= 8 else 0.0
+        edge = 3 * float(energy[half]) if count >= 8 else 0.0
     elif rank >= 8 and bins >= 16:
         white = np.sqrt((energy[half:].sum() + components.lost) / ((count - half) * (bins - half)))
-        edge = 1.2 * white**2 * (np.sqrt(count) + np.sqrt(bins)) ** 2
-    keep = energy > max(edge, 1e-14 * energy.sum())
-    return scores[rows][:, keep], float(white), edge
+        edge = 1.2 * white**2 * (np.sqrt(count) + np.sqrt(bins)) ** 2  # Marchenko and Pastur's, with a margin
+    return scores[:, energy > max(edge, 1e-15 * energy.sum())], float(white), edge
 
 
-class Neighbours:
-    """Each point's nearest others, and the weights that predict it from them by a local polynomial."""
+def _without_correlated_noise(
+    z: np.ndarray, around: Neighbours, white: float, edge: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Such noise passes the edge but, unlike signal, does not follow position. Returns signal and noise."""
+    count = len(z)
 
-    def __init__(self, x: np.ndarray) -> None:
-        count, dim = x.shape
-        most = min(count - 1, 4 if dim == 1 else 3 * dim + 2)
-        apart, index = KDTree(x).query(x, k=most + 1)
-        others = np.argsort(index == np.arange(count)[:, None], axis=1, kind="stable")[:, :most]
-        self.x = x
-        self.index, apart = np.take_along_axis(index, others, 1), np.take_along_axis(apart, others, 1)
-        offsets = (x[self.index] - x[:, None]) / (apart[:, -1:, None] + 1e-12)
-        terms = np.concatenate([offsets[..., :1] ** 0, offsets, *[offsets**2] * (dim == 1)], axis=2)
-        normal = terms.mT @ terms + np.diag(1e-4 * (np.arange(terms.shape[2]) > 0))
-        self.weights = (terms @ np.linalg.inv(normal)[..., :1])[..., 0]
+    def scatter(values: np.ndarray) -> np.ndarray:
+        return np.quantile(np.abs(around.miss(values)), 0.25, axis=0) / QUARTILE
 
-    def miss(self, values: np.ndarray) -> np.ndarray:
-        """The errors of those predictions, scaled so that pure noise keeps its size."""
-        predicted = np.einsum("nm,nmk->nk", self.weights, values[self.index])
-        return (values - predicted) / np.sqrt(1 + np.sum(self.weights**2, axis=1, keepdims=True))
-
-
-def _steady_flux(scores: np.ndarray, around: Neighbours, white: float) -> np.ndarray:
-    """Divide out brightness that goes with time or chance, and not with position.
-
-    The monitor is the weighted sum of bins that varies least. Mixing phases or shifting peaks leaves it at 1.
-    """
-    flux = scores @ np.linalg.lstsq(scores, np.ones(len(scores)), rcond=None)[0]
-    if flux.min() < 0.05 or np.linalg.norm(scores, axis=1).min() < 10 * white:
-        return scores
-    level = np.log(flux)
-    by_place = np.abs(level - np.median(level[around.index[:, :2]], axis=1)).mean()
-    by_time, by_chance = np.abs(np.diff(level)).mean(), np.abs(level - np.median(level)).mean()
-    if by_place < min(1.2 * by_time, 0.8 * by_chance):
-        return scores
-    return scores / flux[:, None]
-
-
-def _strays(scores: np.ndarray, around: Neighbours, white: float) -> np.ndarray:
-    """Frames far from every other, at places where the neighbours agree with each other."""
-    count, dim = around.x.shape
-    stray = np.zeros(count, bool)
-    if count < 6 + 2 * dim or not scores.shape[1]:
-        return stray
-    near = around.index
-    if dim == 1:  # the one on either side
-        order = np.argsort(around.x[:, 0], kind="stable")
-        near = np.empty((count, 2), int)
-        near[order] = np.column_stack([np.r_[order[2], order[:-1]], np.r_[order[1:], order[-3]]])
-    others = scores[near[:, : 2 * dim]]
-    spread = 2 * np.linalg.norm(others - others.mean(1, keepdims=True), axis=2).max(1)
-    nearest = np.linalg.norm(others - scores[:, None], axis=2).min(1)
-    bar = 3 * np.maximum(spread, np.quantile(nearest, QUANTILE)) + 5 * white + 1e-6 * np.abs(scores).max()
-    for i in np.flatnonzero(nearest > bar):
-        stray[i] = np.partition(np.linalg.norm(scores - scores[i], axis=1), 1)[1] > bar[i]
-    return stray if stray.mean() <= 0.25 else np.zeros(count, bool)
+    parts = z / z.std(0)
+    jumps = (parts[:, None] - parts[around.index[:, :2]]).reshape(2 * count, -1)
+    if count >= 5 * z.shape[1]:  # enough to unmix the roughest combinations from the smoothest
+        turn = np.linalg.eigh(jumps.T @ jumps)[1]
+        parts, jumps = parts @ turn, jumps @ turn
+    alike = 1 - np.mean(jumps**2, axis=0) / 2
+    follows = (scatter(parts) < 0.25) | (alike > np.clip(2.5 / np.sqrt(count), 0.2, 0.35))
+    loadings = parts.T @ z / count
+    z = _principal(parts[:, follows] @ loadings[follows])[0][:, : follows.sum()]
+    # Scatter also holds real detail, so it is believed only up to the loudest noise seen elsewhere.
+    loudest = max(np.sum(loadings[~follows] ** 2, axis=1).max(initial=0) - edge, 0) + (white**2 or edge)
+    return z, np.clip(scatter(z), white, np.sqrt(loudest) if edge else np.inf)

@@ -56,6 +56,23 @@ class Situation:
     def seconds(self, points: np.ndarray) -> np.ndarray:
         return self.travel.seconds(self.place, points, self.branch)
 
+    def appeal(self, points: np.ndarray) -> np.ndarray:
+        """What a gain at each point is worth, given the time that it takes."""
+        if not self.travel.timed:
+            return np.ones(len(points))
+        least = 0.02 * max(self.travel.up_s.max(), self.travel.down_s.max())  # so that no move counts as free
+        return (self.seconds(points) + least) ** -(1.5 if np.isfinite(self.seconds_left) else 0.5)
+
+    def affordable(self, trip_s: float = 0.0) -> float:
+        """About how many more points the time allows, after so many seconds of travel."""
+        travel = self.travel
+        run_ups = (
+            np.max(np.abs(travel.sides(self.branch)) * travel.backoff * (travel.up_s + travel.down_s)) / 3
+        )
+        return float(
+            (self.seconds_left - trip_s) / max(travel.dwell_s + travel.settle_s.max() + run_ups, 1e-3)
+        )
+
     def new(self, points: np.ndarray) -> np.ndarray:
         """Which snapped points exist and have not been taken."""
         taken = self._taken.query(points / self.fineness, p=np.inf, distance_upper_bound=0.999)[0] < np.inf
@@ -82,7 +99,13 @@ class Situation:
     def farthest(self, reason: str) -> Choice | None:
         """The emptiest place that is allowed, or None when there is none."""
         points = self.legal(np.vstack([self.space.cloud, self.rng.random((256, self.space.dim))]))
-        return Choice(points[self.room(points).argmax()], reason) if len(points) else None
+        if not len(points):
+            return None
+        if self.travel.one_way.any():  # what is skipped is lost, so keep to the nearest tenth
+            along = points @ self.travel.one_way
+            points = points[along <= np.quantile(along, 0.1)]
+        merit = (self.space.dim + 2) * np.log(self.room(points)) + np.log(self.appeal(points))
+        return Choice(points[np.round(merit, 6).argmax()], reason)
 
 
 class Strategy(Protocol):

@@ -108,6 +108,15 @@ class Space:
             return np.ones(len(points), bool)
         return self._unmasked(self.to_user(points))
 
+    def exists(self, positions: np.ndarray) -> np.ndarray:
+        """Which positions, in the axes' units, are on the sample: within the mask, and among the candidates."""
+        on_sample = self._unmasked(positions)
+        if self.pool is None or len(self.pool) < 2:
+            return on_sample
+        spacing = self._tree.query(self.pool, k=min(len(self.pool), 2 * self.dim + 1))[0][:, -1]
+        apart, nearest = self._tree.query(self.to_unit(positions))
+        return on_sample & (apart <= spacing[nearest])
+
     def _unmasked(self, positions: np.ndarray) -> np.ndarray:
         if self.mask is None or not len(positions):
             return np.ones(len(positions), bool)

@@ -1,9 +1,45 @@
+"""The default strategy: look everywhere once, then measure where interpolation is worst."""
+
+import numpy as np
+
 from ..situation import Choice, Situation
+from ..surrogate import Surrogate
+from .area import Area
+from .checks import CHECK, checks
+from .line import Line
+from .one_way import advance
+
+SWEEP = 13  # 12 gaps, which halve to 25, 49 and 97 points: just within the round numbers that people ask for
+FIRST_LOOK = 6.5  # points per axis; on two axes, a 3 x 3 lattice and the centres of its cells
 
 
 class Default:
     def __init__(self, gp: bool) -> None:
-        self.gp = gp
+        surrogate = Surrogate() if gp else None
+        self._line, self._area = Line(surrogate), Area(surrogate)
 
     def choose(self, now: Situation) -> Choice | None:
-        return None
+        if now.travel.one_way.any():
+            return advance(now)
+        if now.space.dim == 1:
+            return _sweep(now) or self._line.choose(now)
+        if len(now.covered) < min(FIRST_LOOK * now.space.dim, now.points_left):
+            return now.farthest("a first look at the emptiest place")
+        return now.first(checks(now), CHECK) or self._area.choose(now)
+
+
+def _sweep(now: Situation) -> Choice | None:
+    """The next point of one even pass over the axis, a coarser one if the points are few."""
+    travel, seen = now.travel, now.covered[:, 0]
+    low, high = now.space.cloud.min(), now.space.cloud.max()
+    began = seen[0] if len(seen) else now.place.at[0]
+    way = travel.sides(now.branch)[0] or (1 if began <= (low + high) / 2 else -1)
+    if way > 0:
+        trip_s = (high - seen.max(initial=low)) * travel.up_s[0]
+    else:
+        trip_s = (seen.min(initial=high) - low) * travel.down_s[0]
+    total = len(seen) + min(now.points_left, max(now.affordable(trip_s), 0))
+    count = next((count for count in (SWEEP, 7) if total >= 1.2 * count), 4)
+    ticks = now.space.snap(np.linspace(low, high, count)[::way, None])
+    slack = np.r_[0.1, np.full(count - 2, 0.45), 0.1] * (high - low) / (count - 1)
+    return now.first(ticks[now.room(ticks) > slack], "the first sweep of the whole range")

@@ -1,0 +1,51 @@
+"""Changes that are the beamline's and not the sample's: the flux, and single bad frames."""
+
+import numpy as np
+
+from .neighbours import Neighbours
+
+
+def steady_flux(scores: np.ndarray, around: Neighbours, white: float) -> np.ndarray:
+    """Divide out brightness that goes with time or chance, and not with position. Rows are in time order.
+
+    The monitor is the weighted sum of bins that varies least. Mixing phases or shifting peaks leaves it at 1.
+    """
+    flux = scores @ np.linalg.lstsq(scores, np.ones(len(scores)), rcond=None)[0]
+    if flux.min() < 1e-3 or np.median(np.linalg.norm(scores, axis=1)) < 10 * white:
+        return scores
+    level, x = np.log(flux), around.x
+    by_time = np.mean(np.diff(level) ** 2)
+    if x.shape[1] == 1:
+        if abs(np.sign(np.diff(x[:, 0])).sum()) == len(x) - 1:  # one sweep cannot tell time from position
+            by_time = np.var(level) * 2
+        by_place = np.mean(np.diff(level[np.argsort(x[:, 0], kind="stable")]) ** 2)
+    else:
+        by_place = np.mean((level - level[around.index[:, 0]]) ** 2)
+    if by_place < 0.6 * by_time:
+        return scores
+    steady = scores / flux[:, None]
+    # On a rough sample brightness is only one of many things that vary, and belongs to it like the rest.
+    floor = 1e-9 * np.abs(scores).max()
+    before, after = (np.log(np.linalg.norm(around.miss(v), axis=1) + floor).mean() for v in (scores, steady))
+    in_steps = np.median(np.diff(level) ** 2) < 0.02 * by_time
+    return steady if after < before - 0.15 or by_place > 2 * by_time or in_steps else scores
+
+
+def strays(scores: np.ndarray, around: Neighbours, white: float) -> np.ndarray:
+    """Which frames are far from every other, at places where the neighbours agree with each other."""
+    count, dim = around.x.shape
+    stray = np.zeros(count, bool)
+    if count < 6 + 2 * dim or not scores.shape[1]:
+        return stray
+    near = around.index[:, : 2 * dim]
+    if dim == 1:  # the one on either side
+        order, near = np.argsort(around.x[:, 0], kind="stable"), np.empty((count, 2), int)
+        near[order] = np.column_stack([np.r_[order[2], order[:-1]], np.r_[order[1:], order[-3]]])
+    others = scores[near]
+    spread = 2 * np.linalg.norm(others - others.mean(1, keepdims=True), axis=2).max(1)
+    nearest = np.linalg.norm(others - scores[:, None], axis=2).min(1)
+    noise = 4 * white * np.sqrt(scores.shape[1] + 2) + 1e-6 * np.abs(scores).max()
+    bar = 3 * np.maximum(spread, np.quantile(nearest, 0.25)) + noise
+    for i in np.flatnonzero(nearest > bar):
+        stray[i] = np.partition(np.linalg.norm(scores - scores[i], axis=1), 1)[1] > bar[i]
+    return stray if stray.mean() <= 0.25 else np.zeros(count, bool)

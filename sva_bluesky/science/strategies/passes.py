@@ -1,0 +1,58 @@
+"""On one axis: share the points that are left among the gaps, and take them in one pass."""
+
+from itertools import product
+
+import numpy as np
+
+from ..situation import Situation
+from ..space import tidy
+
+MOST_CUTS = 48  # of one gap
+MOST_PLANNED = 500
+DETOURS = 1.3  # halving a gap goes to and fro, which lengthens the trip
+
+
+def share_out(need: np.ndarray, room: np.ndarray, count: int) -> tuple[np.ndarray, float]:
+    """How many of `count` points each gap gets, and the error that they remove. m parts leave 1/m⁴ of it."""
+    rows = np.argsort(-tidy(need), kind="stable")[:count]
+    parts = np.arange(1.0, min(count, MOST_CUTS) + 1)
+    gains = tidy(need)[rows, None] ** 5 * (parts**-4 - (parts + 1) ** -4) * (parts <= room[rows, None])
+    best = np.argsort(-gains, axis=None, kind="stable")[:count]
+    best = best[gains.flat[best] > 0]
+    return np.bincount(rows[best // max(len(parts), 1)], minlength=len(need)), float(gains.flat[best].sum())
+
+
+def plan(now: Situation, need: np.ndarray, room: np.ndarray, middle: np.ndarray) -> np.ndarray:
+    """How many more points each gap should get, before the campaign's end or else in the next pass."""
+    travel, here = now.travel, now.place.at[0]
+    horizon = min(now.points_left, now.affordable())
+    if np.isinf(horizon) or now.precision:
+        horizon = min(horizon, max(8, len(need) // 2) if travel.timed else 1)
+    count = int(np.clip(horizon, 1, MOST_PLANNED))
+    cuts, _ = share_out(need, room, count)
+    if not (travel.timed and np.isfinite(now.seconds_left) and cuts.any()):
+        return cuts
+    # A far gap may not be worth the trip: try stretches, each with the points that it leaves time for.
+    wanted = middle[cuts > 0]
+    ends = np.r_[wanted[np.unique(np.linspace(0, len(wanted) - 1, 10).astype(int))], here]
+    plans = []
+    for low, high in product(ends[ends <= here], ends[ends >= here]):
+        way = DETOURS * (high - low + min(here - low, high - here))
+        points = int(np.clip(now.affordable(way * (travel.up_s[0] + travel.down_s[0]) / 2), 1, count))
+        plans.append(share_out(need * (middle >= low) * (middle <= high), room, points))
+    return max(plans, key=lambda option: option[1])[0]
+
+
+def next_gap(now: Situation, need: np.ndarray, middle: np.ndarray, gaps: np.ndarray) -> int:
+    """The neediest of the planned gaps or, if travel takes time, the next on the way to the nearer end."""
+    travel, away = now.travel, tidy(middle[gaps] - now.place.at[0])
+    if not travel.timed:
+        return int(gaps[tidy(need[gaps]).argmax()])
+    way = -1 if -away.min() < away.max() else 1
+    side = travel.sides(now.branch)[0]
+    if ((away * side > 0) & (away * side < travel.backoff[0])).any():
+        way = side
+    nearest = (np.abs(away) + (away * way <= 0)).argmin()
+    if away[nearest] * side < 0:  # one run-up serves a whole group
+        nearest = np.where(np.abs(away - away[nearest]) < travel.backoff[0], away * side, np.inf).argmin()
+    return int(gaps[nearest])
