@@ -1,6 +1,7 @@
 """The cryostream's IOC, with the PVs of the 800 series at NSLS-II."""
 
 import asyncio
+from typing import Any
 
 from sim_iocs.pvs import Clock, Ioc
 from sim_iocs.thermal import MAX_RATE, MODES, PHASES, Command, Controller
@@ -12,7 +13,7 @@ class CryostreamIoc(Ioc):
     def __init__(self, controller: Controller, clock: Clock) -> None:
         super().__init__()
         self._controller, self._clock = controller, clock
-        kelvin = {"units": "K", "precision": 2}
+        kelvin: dict[str, Any] = {"units": "K", "precision": 2}
         status = controller.status
         self.readback("T-RB", status.temperature, **kelvin)
         self.readback("Phs-I", status.phase, enum_strings=PHASES)

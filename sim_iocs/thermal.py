@@ -100,7 +100,7 @@ class Controller:
         elif code == Command.PAUSE and self._paused is None:
             self._paused, self._order = self._order, Order("Hold", self.setpoint)
         elif code == Command.RESUME and self._paused is not None:
-            self._paused, self._order = None, self._paused
+            self._order, self._paused = self._paused, None
 
     def advance_to(self, seconds: float) -> None:
         while self._seconds + 1 <= seconds:

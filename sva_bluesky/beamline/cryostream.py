@@ -144,9 +144,11 @@ class Cryostream(Device, PositionerBase):
 
     def _finish(self, status: Status | None, error: Exception | None) -> None:
         with self._lock:
-            if status is None or status is not self._status:
+            if status is not self._status:
                 return
             self._status = None
+        if status is None:
+            return
         if error is None:
             status.set_finished()
         else:

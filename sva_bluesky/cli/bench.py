@@ -47,12 +47,9 @@ def run(args: argparse.Namespace) -> None:
     from .bench_text import describe, overview
 
     if args.list:
-        lists = {
-            "Samples": samples.SHAPES,
-            "Noises (SAMPLE+NOISE)": noises.NOISES,
-            "Strategies": contenders.NAMES,
-        }
-        print(*(f"{title}: {', '.join(names)}" for title, names in lists.items()), sep="\n")
+        print("Samples:", ", ".join(samples.SHAPES))
+        print("Noises, as SAMPLE+NOISE:", ", ".join(noises.NOISES))
+        print("Strategies:", ", ".join(contenders.NAMES))
         return
     if not 1 <= args.seeds <= MOST_SEEDS:
         raise ValueError(f"--seeds must be from 1 to {MOST_SEEDS}, not {args.seeds}")

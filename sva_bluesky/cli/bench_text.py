@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from ..agent.findings import count, duration, plus_minus
 from ..studies.contenders import OURS
-from ..studies.results import Curve
+from ..studies.results import NO_ERROR, Curve
 from ..studies.savings import Saving, savings, transitions_from, whole_series_s
 from ..studies.subject import Subject
 
@@ -26,7 +26,7 @@ def describe(subject: Subject, curves: dict[str, Curve]) -> str:
         rows.append(
             [
                 f"{curve.strategy} ({curve.variant})" if curve.variant else curve.strategy,
-                f"{curve.error_at(subject.points):.2e}",
+                f"{error:.2e}" if (error := curve.error_at(subject.points)) > 2 * NO_ERROR else "0",
                 *([_ratio(curve, ours, subject.points)] if ours else []),
                 *([duration(curve.beam_s[:, curve.counts == subject.points].mean())] if timed else []),
                 f"{1000 * curve.decision_s.mean():.1f}",

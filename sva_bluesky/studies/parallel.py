@@ -30,8 +30,13 @@ def run_all(
         for trial in planned:
             tasks.append(dask.delayed(trials.run)(shared, dask.delayed(trial, traverse=False)))
             owners[tasks[-1].key] = index
+
+    def finished(key: object, outcome: Outcome, *_: object) -> None:
+        if key in owners:
+            done(owners[key], outcome)
+
     if scheduler is None:
-        with Callback(posttask=lambda key, outcome, *_: key in owners and done(owners[key], outcome)):
+        with Callback(posttask=finished):
             count = workers or min(CPU_COUNT, MOST_WORKERS)
             dask.compute(tasks, scheduler="processes", num_workers=count, chunksize=1, initializer=_enlist)
         return
@@ -41,7 +46,7 @@ def run_all(
         if not client.nthreads():
             raise ConnectionError(f"the Dask scheduler at {scheduler} has no workers")
         for future in as_completed(client.compute(tasks), loop=client.loop):
-            done(owners[future.key], future.result())
+            finished(future.key, future.result())
 
 
 def _enlist() -> None:
