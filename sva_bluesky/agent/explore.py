@@ -1,6 +1,5 @@
 """`explore`: check the devices, open the folder, run the loop, and keep the results whatever happens."""
 
-import math
 from collections.abc import Generator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
@@ -74,8 +73,7 @@ class Exploration(Generator[Msg, Any, str | None]):
         try:
             try:
                 agent = (yield from result_of(self._opening)).agent
-                if len(agent.campaign) >= (request.campaign["num"] or math.inf):
-                    agent.ending = f"all {len(agent.campaign)} points were already measured"
+                if (yield from result_of(self._worker.submit(agent.was_over))):
                     return None
                 return (yield from self._measure(drives, dwell_s))
             except GeneratorExit:  # a halt, after which no message may be sent

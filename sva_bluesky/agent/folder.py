@@ -12,14 +12,14 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from ..beamline import archive
+from ..beamline import archive, stacks
 from ..beamline.tidy import TidyRun
 from .journal import Journal
 from .settings import Settings
 
-SETTINGS, JOURNAL, TILED = "settings.json", "journal.sqlite", "tiled"
+SETTINGS, JOURNAL = "settings.json", "journal.sqlite"
 TABLES = ("measurements.csv", "transitions.csv", "hysteresis.csv", "regions.csv", "boundaries.csv")
-OWN = (JOURNAL, TILED, *TABLES, "series.npz", "summary.png")
+OWN = (JOURNAL, archive.STORE, *TABLES, "series.npz", "summary.png")
 
 
 def new_path() -> Path:
@@ -44,9 +44,11 @@ def read_settings(path: Path) -> Settings:
 
 
 def check_usable(path: Path) -> None:
-    """Refuse a folder in which a campaign would overwrite someone's files."""
+    """Refuse a folder that would not work, or in which a campaign would overwrite someone's files."""
     if path.exists() and not path.is_dir():
         raise ValueError(f"{path} is a file, not a folder")
+    if set(str(path)) & set("#?"):
+        raise ValueError(f"{path}: Tiled cannot use a folder with # or ? in its path")
     if (path / SETTINGS).exists():
         read_settings(path)
     elif taken := [name for name in OWN if (path / name).exists()]:
@@ -110,11 +112,11 @@ class Folder:
     def tiled(self, server: Any = None) -> Iterator[Any]:
         """A client of the named server, or of the embedded one, which by then holds every run."""
         self.end_open_runs()
-        stacks = None if server is not None else archive.stacks_in(self.path / TILED)
-        waiting = self.journal.runs_not_in_tiled()
-        runs = [TidyRun(uid, partial(self.journal.documents, uid), stacks) for uid in waiting]
-        with archive.client_of(self.path / TILED, server) as client:
+        images = None if server is not None else self.path / stacks.FOLDER
+        waiting = self.journal.runs_not_in(place := archive.address(server))
+        runs = [TidyRun(uid, partial(self.journal.documents, uid), images) for uid in waiting]
+        with archive.client_of(self.path, server) as client:
             for run in runs:
                 archive.store(client, run)
-                self.journal.mark_in_tiled(run.uid)
+                self.journal.mark_stored(run.uid, place)
             yield client

@@ -16,7 +16,8 @@ from ..adjudication import Proposal, Verdict
 from ..patterns.reducer import Pattern
 
 SCHEMA = """
-CREATE TABLE IF NOT EXISTS runs (uid TEXT PRIMARY KEY, in_tiled INTEGER NOT NULL DEFAULT 0);
+CREATE TABLE IF NOT EXISTS runs (uid TEXT PRIMARY KEY);
+CREATE TABLE IF NOT EXISTS stored (run TEXT, tiled TEXT, PRIMARY KEY (run, tiled));
 CREATE TABLE IF NOT EXISTS documents (run TEXT NOT NULL, name TEXT NOT NULL, body BLOB NOT NULL);
 CREATE INDEX IF NOT EXISTS documents_by_run ON documents (run, name);
 CREATE TABLE IF NOT EXISTS suggestions (
@@ -88,11 +89,12 @@ class Journal:
         stops = "SELECT 1 FROM documents WHERE run = uid AND name = 'stop'"
         return [uid for (uid,) in self._db.execute(f"SELECT uid FROM runs WHERE NOT EXISTS ({stops})")]
 
-    def runs_not_in_tiled(self) -> list[str]:
-        return [uid for (uid,) in self._db.execute("SELECT uid FROM runs WHERE NOT in_tiled ORDER BY rowid")]
+    def runs_not_in(self, tiled: str) -> list[str]:
+        query = "SELECT uid FROM runs WHERE uid NOT IN (SELECT run FROM stored WHERE tiled=?) ORDER BY rowid"
+        return [uid for (uid,) in self._db.execute(query, (tiled,))]
 
-    def mark_in_tiled(self, run: str) -> None:
-        self._write("UPDATE runs SET in_tiled = 1 WHERE uid = ?", run)
+    def mark_stored(self, run: str, tiled: str) -> None:
+        self._write("INSERT INTO stored VALUES (?, ?)", run, tiled)
 
     def add_suggestion(self, proposal: Proposal, verdict: Verdict, beam_s: float) -> None:
         where = _json(proposal.position), _json(list(proposal.via)), proposal.branch

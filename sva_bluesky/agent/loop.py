@@ -63,6 +63,12 @@ class Agent:
         self.release("its process ended")
         self.failures.clear()
 
+    def was_over(self) -> bool:
+        """Whether earlier sittings have left nothing to do."""
+        if len(self.campaign):
+            self.ending = self.campaign.should_stop()[1]
+        return self.ending is not None
+
     def hear(self, name: str, doc: dict[str, Any]) -> None:
         if name == "start":
             self._run = doc["uid"]

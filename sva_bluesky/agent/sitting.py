@@ -68,13 +68,15 @@ class Sitting:
 
     def _store(self) -> list[str]:
         self._folder.end_open_runs()
-        if self._request.conduct.tiled in (False, None) or not self.agent.journal.runs_not_in_tiled():
+        place = archive.address(self._server)
+        if self._request.conduct.tiled in (False, None) or not self.agent.journal.runs_not_in(place):
             return []
         try:
             with self._folder.tiled(self._server):
                 return []
         except Exception as error:  # the documents are safe in the journal
-            where = "the embedded Tiled" if self._server is None else archive.address(self._server)
             if self._server is None:  # a named server's errors may quote its key
-                log.exception("Writing to %s failed", where)
-            return [f"Writing to {where} failed ({type(error).__name__}). The next sitting will try again."]
+                log.exception("Writing to the embedded Tiled failed")
+            return [
+                f"Writing to Tiled ({place}) failed: {type(error).__name__}. The next sitting will try again."
+            ]

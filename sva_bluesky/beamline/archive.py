@@ -1,24 +1,22 @@
 """Tiled: a server of the user's, or one embedded in a folder."""
 
+import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qs, urlparse
 
-from .stacks import linked_folders
+from . import stacks
 from .tidy import TidyRun
 
+STORE = stacks.FOLDER.parts[0]
 BATCH_BYTES = 50_000_000
 
 
-def stacks_in(store: Path) -> Path:
-    return store / "data" / "stacks"
-
-
 @contextmanager
-def client_of(store: Path, server: Any = None) -> Iterator[Any]:
-    """A client of `server`. Without one, `store` is served on loopback for as long as the block lasts."""
+def client_of(folder: Path, server: Any = None) -> Iterator[Any]:
+    """A client of `server`. Without one, the folder's store is served on loopback while the block lasts."""
     if server is not None:
         yield connect(server)
         return
@@ -28,12 +26,24 @@ def client_of(store: Path, server: Any = None) -> Iterator[Any]:
 
     # Without this, `run.documents()` is refused.
     default_serialization_registry.register("BlueskyRun", "application/json-seq", json_seq_exporter)
-    with SimpleTiledServer(store, readable_storage=[store, *linked_folders(stacks_in(store))]) as embedded:
+    _follow_move(store := folder / STORE)
+    readable = [store, *stacks.linked_folders(folder / stacks.FOLDER)]
+    with SimpleTiledServer(store, readable_storage=readable) as embedded:
         client = _open(embedded.uri, trust_env=False)  # a proxy cannot reach loopback
         try:
             yield client
         finally:
             client.context.close()
+
+
+def _follow_move(store: Path) -> None:
+    """Tiled's catalogue holds absolute paths, which go stale when the folder is moved or copied."""
+    store.mkdir(exist_ok=True)
+    home = store / "home.txt"
+    if home.exists() and (was := home.read_text(encoding="utf-8")) != str(store):
+        with closing(sqlite3.connect(store / "catalog.db")) as catalog, catalog:
+            catalog.execute("UPDATE assets SET data_uri = replace(data_uri, ?, ?)", (f"{was}/", f"{store}/"))
+    home.write_text(str(store), encoding="utf-8")
 
 
 def connect(server: Any) -> Any:
@@ -58,6 +68,8 @@ def _open(uri: str, **options: Any) -> Any:
 
 def address(server: Any) -> str:
     """A server's address without any key or password, fit to be shown and stored."""
+    if server is None:
+        return "embedded"
     parts = urlparse(server if isinstance(server, str) else server.uri)
     return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
 

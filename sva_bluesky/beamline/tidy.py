@@ -134,7 +134,8 @@ class TidyRun:
             if column.stack:
                 uid, count = column.stack.stem, self._counts[stream]
                 layout = {"dataset": stacks.DATASET, "chunk_shape": [1]}
-                file = {"mimetype": "application/x-hdf5", "uri": column.stack.as_uri(), "parameters": layout}
+                uri = f"file://localhost{column.stack}"  # Tiled does not decode %20 and the like
+                file = {"mimetype": "application/x-hdf5", "uri": uri, "parameters": layout}
                 yield "stream_resource", {"uid": uid, "run_start": self.uid, "data_key": key, **file}
                 rows = {"indices": {"start": 0, "stop": count}, "seq_nums": {"start": 1, "stop": count + 1}}
                 owners = {"stream_resource": uid, "descriptor": self._descriptors[stream]}

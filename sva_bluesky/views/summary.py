@@ -73,7 +73,7 @@ def _line(figure: Figure, found: Findings) -> None:
     top = _transitions(found, route, len(x), [patterns, value])
     ticks = MaxNLocator(4, integer=True).tick_values(0, len(x))
     route.set(title="Where it measured, and the transitions with their 95% intervals", ylabel="point number")
-    route.set(yticks=ticks[ticks <= len(x)], ylim=(-0.03 * len(x), top))
+    route.set(yticks=[tick for tick in ticks if tick <= len(x)], ylim=(-0.03 * len(x), top))
     value.set(title="Scientific value", xlabel=_label(axis), ylim=(0, 1.05), yticks=(0, 1))
     for panel in (route, patterns, value):
         panel.set_xlim(axis.low - 0.012 * axis.span, axis.high + 0.012 * axis.span)

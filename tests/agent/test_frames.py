@@ -162,8 +162,22 @@ def test_images_in_events_reach_tiled_and_half_a_run_is_written_again(rig):
     image = SynSignal(lambda: np.full((5, 5), 1 + rig.x.readback.get()), name="image")
     rig.run(detectors=[image], num=3)
     [start] = rig.emitted("start")
-    with client_of(rig.folder / "tiled") as client:
+    with client_of(rig.folder) as client:
         TiledWriter(client)("start", start)
     with sva.open_tiled(rig.folder) as client:
         frames, x = frames_and_positions(client)
     assert frames[:, 0, 0].tolist() == (1 + x).tolist() and len(x) == 3
+
+
+def test_a_folder_that_was_moved_can_be_read_and_carried_on(rig, tmp_path):
+    (before := tmp_path / "at 100%" / "frames").mkdir(parents=True)
+    detectors = [Camera(rig.x, before), rig.detector]
+    rig.run(detectors=detectors, pattern="image", num=2, tiled=True, folder=before.parent)
+    after = before.parent.rename(tmp_path / "at home")
+    detectors[0].folder = after / "frames"
+    rig.run(detectors=detectors, pattern="image", num=3, tiled=True, folder=after)
+    with sva.open_tiled(after) as client:
+        frames, x = frames_and_positions(client)
+        spectra, _ = frames_and_positions(client, "spectrum")
+    np.testing.assert_allclose(frames[:, 0, 0, 0], 1 + x, rtol=1e-6)
+    np.testing.assert_allclose(spectra, [rig.spectrum(at) for at in rig.x.targets])
