@@ -33,6 +33,14 @@ class Components:
             self.lost += float(np.maximum(energy[:-KEPT], 0).sum())
             self.basis, self.scores = turn[:, -KEPT:].T @ self.basis, self.scores @ turn[:, -KEPT:]
 
+    def binned(self, factor: int) -> "Components":
+        """The same with every `factor` bins joined, which leaves white noise as loud in fewer of them."""
+        coarse, bins = Components(), self.basis.shape[1] // factor
+        joined = self.basis[:, : bins * factor].reshape(-1, bins, factor).sum(2) / np.sqrt(factor)
+        turn, size, coarse.basis = np.linalg.svd(joined, full_matrices=False)
+        coarse.scores, coarse.lost, coarse.bins = self.scores @ turn * size, self.lost / factor, bins
+        return coarse
+
 
 def from_distances(apart: np.ndarray) -> Components:
     """Classical scaling: coordinates whose Euclidean distances come closest to those given."""

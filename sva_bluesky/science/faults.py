@@ -5,13 +5,15 @@ import numpy as np
 from .neighbours import Neighbours
 
 
-def steady_flux(scores: np.ndarray, around: Neighbours, white: float) -> np.ndarray:
+def steady_flux(scores: np.ndarray, around: Neighbours, clear: float) -> np.ndarray:
     """Divide out brightness that goes with time or chance, and not with position. Rows are in time order.
 
     The monitor is the weighted sum of bins that varies least. Mixing phases or shifting peaks leaves it at 1.
+    It uses only components whose sum of squares exceeds `clear`, as it would fit the noise of the others.
     """
-    flux = scores @ np.linalg.lstsq(scores, np.ones(len(scores)), rcond=None)[0]
-    if flux.min() < 1e-3 or np.median(np.linalg.norm(scores, axis=1)) < 10 * white:
+    strong = scores[:, np.sum(scores**2, axis=0) > clear]
+    flux = strong @ np.linalg.lstsq(strong, np.ones(len(scores)), rcond=None)[0]
+    if flux.min() < 1e-3:
         return scores
     level, x = np.log(flux), around.x
     by_time = np.mean(np.diff(level) ** 2)

@@ -10,6 +10,7 @@ from .components import Components
 from .neighbours import Neighbours
 
 MOST = 40  # components
+CLEAR = 20  # a component this many times above the noise edge is surely real
 QUARTILE = 0.319  # a quarter of Gaussian noise lies within so many standard deviations
 
 
@@ -29,9 +30,16 @@ def extract(x: np.ndarray, get_components: Callable[[], Components], rows: np.nd
         return Signal(x, np.zeros((len(rows), 0)), np.zeros(0), rows, x[:0])
     components = get_components()
     scores, white, edge = _above_noise(components)
+    for _ in range(2):  # a faint signal may rise out of the noise in coarser bins
+        if (components.bins or 0) < 128 or not edge or scores.var(0).sum() * len(scores) > CLEAR * edge:
+            break
+        components = components.binned(3)
+        coarse = _above_noise(components)
+        if coarse[0].var(0).sum() / coarse[2] >= scores.var(0).sum() / edge:
+            scores, white, edge = coarse
     scores, around = scores[rows], Neighbours(x)
     if (components.bins or 0) > 1:
-        scores = faults.steady_flux(scores, around, white)
+        scores = faults.steady_flux(scores, around, CLEAR * edge)
     stray = faults.strays(scores, around, white)
     strays = x[stray]
     if stray.any():
@@ -53,18 +61,25 @@ def _principal(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _above_noise(components: Components) -> tuple[np.ndarray, float, float]:
-    """The components that white noise cannot explain, that noise, and the sum of squares that it reaches."""
-    scores, energy = _principal(components.scores)
-    count, bins = len(scores), components.bins
-    rank = min(count, bins or count)
-    half = min(rank // 2, MOST)
-    white = edge = 0.0
-    if bins is None:
-        edge = 3 * float(energy[half]) if count >= 8 else 0.0
-    elif rank >= 8 and bins >= 16:
-        white = np.sqrt((energy[half:].sum() + components.lost) / ((count - half) * (bins - half)))
-        edge = 1.2 * white**2 * (np.sqrt(count) + np.sqrt(bins)) ** 2  # Marchenko and Pastur's, with a margin
-    return scores[:, energy > max(edge, 1e-15 * energy.sum())], float(white), edge
+    """The components that white noise cannot explain, the noise in them, and the sum of squares it reaches."""
+    energy, turn = np.linalg.eigh(components.scores.T @ components.scores)
+    energy, turn = np.maximum(energy[::-1], 0), turn[:, ::-1]
+    count, bins = len(components.scores), components.bins or 0
+    half = min(count // 2, (bins or count) // 2, MOST)
+    keep, white, edge = energy > 1e-15 * energy.sum(), 0.0, 0.0
+    if count >= 8 and not bins:
+        edge = 3 * float(energy[half])
+    elif count >= 8 and bins >= 16:
+        variance = (energy[half:].sum() + components.lost) / ((count - half) * (bins - half))
+        edge = 1.2 * variance * (np.sqrt(count) + np.sqrt(bins)) ** 2  # Marchenko and Pastur's, with a margin
+        # Brighter frames are noisier, and pass it. Their components give them away by being jagged.
+        shapes = turn.T @ components.basis
+        smooth = np.sum(shapes[:, 1:] * shapes[:, :-1], axis=1) > 0.1 + 2 / np.sqrt(bins)
+        keep &= (energy > CLEAR * edge) | ((energy > edge) & smooth)
+        # Counting noise is loudest on the peaks, which is where the signal lies.
+        by_bin = (energy[~keep] @ shapes[~keep] ** 2 + components.lost / bins) / max(count - keep.sum(), 1)
+        white = np.sqrt(np.median(shapes[keep] ** 2 @ by_bin) if keep.any() else variance)
+    return components.scores @ turn[:, keep & (energy > edge)], float(white), edge
 
 
 def _without_correlated_noise(
@@ -74,7 +89,9 @@ def _without_correlated_noise(
     count = len(z)
 
     def scatter(values: np.ndarray) -> np.ndarray:
-        return np.quantile(np.abs(around.miss(values)), 0.25, axis=0) / QUARTILE
+        misses = np.abs(around.miss(values))
+        usual = misses <= 3.5 * np.quantile(misses, 0.25, axis=0) / QUARTILE
+        return np.sqrt(np.sum(misses**2 * usual, axis=0) / usual.sum(0))
 
     parts = z / z.std(0)
     jumps = (parts[:, None] - parts[around.index[:, :2]]).reshape(2 * count, -1)
@@ -82,9 +99,17 @@ def _without_correlated_noise(
         turn = np.linalg.eigh(jumps.T @ jumps)[1]
         parts, jumps = parts @ turn, jumps @ turn
     alike = 1 - np.mean(jumps**2, axis=0) / 2
-    follows = (scatter(parts) < 0.25) | (alike > np.clip(2.5 / np.sqrt(count), 0.2, 0.35))
-    loadings = parts.T @ z / count
+    rough, loadings = scatter(parts), parts.T @ z / count
+    follows = (rough < 0.25) | (alike > np.clip(2.5 / np.sqrt(count), 0.2, 0.35))
+    # Among many noisy components some follow by chance, so one no louder than those needs clearer proof.
+    loudness = np.sum(loadings**2, axis=1)
+    follows &= (loudness > 6 * _third(loudness[~follows])) | (alike > 0.7) | (rough < 0.05)
     z = _principal(parts[:, follows] @ loadings[follows])[0][:, : follows.sum()]
-    # Scatter also holds real detail, so it is believed only up to the loudest noise seen elsewhere.
-    loudest = max(np.sum(loadings[~follows] ** 2, axis=1).max(initial=0) - edge, 0) + (white**2 or edge)
-    return z, np.clip(scatter(z), white, np.sqrt(loudest) if edge else np.inf)
+    # Scatter also holds real detail, so it is believed only up to a noise that three other components share.
+    most = np.sqrt(max(_third(loudness[~follows]) - edge, 0) + (white**2 or edge)) if edge else np.inf
+    return z, np.clip(scatter(z), white, most)
+
+
+def _third(values: np.ndarray) -> float:
+    """The third largest, or 0."""
+    return float(np.sort(np.r_[0, 0, 0, values])[-3])

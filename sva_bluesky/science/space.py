@@ -19,6 +19,11 @@ def tidy(values: np.ndarray) -> np.ndarray:
     return np.round(values * 2.0**36) / 2.0**36
 
 
+def thinned(count: int, most: int) -> np.ndarray:
+    """At most so many of `count` indices, evenly spread."""
+    return np.unique(np.linspace(0, count - 1, most).round().astype(int))
+
+
 def lattice(ticks: Sequence[np.ndarray]) -> np.ndarray:
     """Every combination of the ticks, in a snake's order."""
     rows = ticks[0][:, None]

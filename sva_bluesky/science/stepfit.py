@@ -3,21 +3,25 @@
 import numpy as np
 from scipy.special import expit
 
+from .space import thinned
+
 TEN_TO_NINETY = 2 * np.log(9)  # a logistic step's width, in units of its scale
+ODDNESS = 0.03  # of its height: how far a real step is taken to depart from a logistic one
 MOST = 400  # points; more are thinned
 
 
 def fit_step(
     x: np.ndarray, y: np.ndarray, noise: float, low: float, high: float
-) -> tuple[float, float, float, float]:
+) -> tuple[float, float, float]:
     """Fit a logistic step on a steady drift, with its centre between `low` and `high`.
 
-    Returns the centre, half of its 95% interval, the width and the height. The posterior of centre and width
+    Returns the centre, half of its 95% interval and the width. The posterior of centre and width
     is summed on a grid that closes in on it. A poor fit counts as extra noise, and so widens the interval.
     """
-    keep = np.unique(np.linspace(0, len(x) - 1, MOST).astype(int))
+    keep = thinned(len(x), MOST)
     x, y = x[keep], y[keep]
     drift = np.linalg.qr(np.vander(x - x.mean(), 2 if len(x) >= 7 else 1))[0]
+    noise = np.hypot(noise, ODDNESS * np.ptp(y))
     y = y - drift @ (drift.T @ y)
     freedom = max(len(x) - drift.shape[1] - 1, 1)
     box = np.array([[low, high], np.log(np.array([1 / 300, 1 / 2.5]) * (high - low))])
@@ -36,9 +40,4 @@ def fit_step(
         [0.025, 0.5, 0.975], np.cumsum(weight.sum(1)) - weight.sum(1) / 2, centres
     )
     width = TEN_TO_NINETY * np.exp(logs) @ weight.sum(0)
-    return (
-        float(centre),
-        float(max(centre - lower, upper - centre)),
-        float(width),
-        float(np.sum(weight * height)),
-    )
+    return float(centre), float(max(centre - lower, upper - centre)), float(width)

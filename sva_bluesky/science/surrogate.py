@@ -10,6 +10,7 @@ from scipy.spatial.distance import cdist
 
 from .neighbours import Neighbours
 from .signal import Signal
+from .space import thinned
 from .warps import LogShares, Plain, Warp
 
 CONDITIONED = 320  # the most measurements behind one prediction
@@ -111,8 +112,9 @@ class Surrogate:
     def field(self, signal: Signal) -> Field:
         x, z, noise = signal.x, signal.z, signal.noise
         kernel = self._kernel or (np.full(x.shape[1], 0.3), 1.0)
-        rows = _some(len(x), CONDITIONED)
+        rows = thinned(len(x), CONDITIONED)
         if len(x) >= GROWTH * self._fitted_at:
+            self._fitted_at = len(x)  # first, so that after a failure the last good kernel serves a while
             plain, shares = (Field(x, kind(z, noise), kernel).miss(rows) for kind in (Plain, LogShares))
             self._warp = Plain if plain < 0.8 * shares else LogShares
             kernel = self._refit(x, self._warp(z, noise), kernel)
@@ -122,25 +124,22 @@ class Surrogate:
 
     def upper_bound(self, x: np.ndarray, y: np.ndarray, points: np.ndarray) -> np.ndarray:
         """Two deviations above the mean of a GP on one rough quantity y (n,), at the points."""
-        warp = Plain(y[:, None], np.array([0.3 * y.std() + 1e-9]))
+        rows = thinned(len(x), FITTED)
+        warp = Plain(y[rows, None], np.array([0.3 * y.std() + 1e-9]))
         kernel = self._kernel or (np.full(x.shape[1], 0.1), 1.0)
         if len(x) >= GROWTH * self._fitted_at:
-            kernel = self._refit(x, warp, kernel)
-        field = Field(x, warp, kernel)
+            self._fitted_at = len(x)
+            kernel = self._refit(x[rows], warp, kernel)
+        field = Field(x[rows], warp, kernel)
         return field(points)[:, 0] + 2 * np.sqrt(field.doubt(points))
 
     def _refit(self, x: np.ndarray, warp: Warp, start: Kernel) -> Kernel:
         from . import gp
 
-        self._fitted_at = len(x)  # first, so that after a failure the last good kernel serves a while
-        rows = _some(len(x), FITTED)
+        rows = thinned(len(x), FITTED)
         centred = warp.targets - warp.targets.mean(0)
         strongest = centred @ np.linalg.svd(centred, full_matrices=False)[2][:2].T
         size = np.mean(strongest**2) + 1e-30
         noise = warp.noise[rows] / size + 1e-2
         self._kernel = gp.hyperparameters(x[rows], strongest[rows] / np.sqrt(size), noise, start)
         return self._kernel
-
-
-def _some(count: int, most: int) -> np.ndarray:
-    return np.unique(np.linspace(0, count - 1, most).astype(int))

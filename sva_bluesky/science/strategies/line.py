@@ -58,18 +58,21 @@ class Line:
         Need is the fifth root of an error, which makes it proportional to the points that the gap should get.
         """
         signal, length = now.signal(), np.diff(x)
-        seen, cut, hidden, asked = 0 * length, np.full(len(length), 0.5), length, 0 * length
+        seen, cut, asked, gentle = 0 * length, np.full(len(length), 0.5), 0 * length, 1.0
         if z.shape[1]:
-            error, cut = missed(x, z, signal.noise)
+            error, cut, smooth = missed(x, z, signal.noise)
             change = np.pad(np.sum(np.diff(z, axis=0) ** 2, axis=1), 1)
             alone = change[1:-1] / (change[:-2] + change[1:-1] + change[2:] + 0.05)
             seen = error**0.2 * (1 + 1.2 * alone)  # a step within one gap is sharper than it shows
-            if self._surrogate:
-                value, spacing = local_value(signal)
-                density = np.log((value + np.sum(signal.noise**2) + 1e-5) / spacing)
-                bound = self._surrogate.upper_bound(signal.x, density, (x[:-1] + length / 2)[:, None])
-                hidden = length * np.exp(np.clip(0.1 * (bound - np.median(bound)), -0.3, 0.3))
-        hidden = hidden / hidden.sum() * (SEARCH * seen.sum() or 1)
+            gentle = float(seen @ smooth / (seen.sum() + 1e-30)) ** 8
+        hidden = length
+        if self._surrogate and z.shape[1]:
+            value, spacing = local_value(signal)
+            density = np.log((value + np.sum(signal.noise**2) + 1e-5) / spacing)
+            bound = self._surrogate.upper_bound(signal.x, density, (x[:-1] + length / 2)[:, None])
+            hidden = length * np.exp((1 - gentle) * np.clip(0.1 * (bound - np.median(bound)), -0.3, 0.3))
+        # While all that is seen is gentle, searching evenly matters as much as following it.
+        hidden = hidden / hidden.sum() * ((SEARCH + (1 - SEARCH) * gentle) * seen.sum() or 1)
         for transition in on_unit_axis(signal) if now.precision else []:
             if now.precision and transition.uncertainty > now.precision:
                 reach = max(transition.uncertainty, transition.width / 4)

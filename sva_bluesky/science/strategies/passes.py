@@ -5,7 +5,7 @@ from itertools import product
 import numpy as np
 
 from ..situation import Situation
-from ..space import tidy
+from ..space import thinned, tidy
 
 MOST_CUTS = 48  # of one gap
 MOST_PLANNED = 500
@@ -30,17 +30,23 @@ def plan(now: Situation, need: np.ndarray, room: np.ndarray, middle: np.ndarray)
         horizon = min(horizon, max(8, len(need) // 2) if travel.timed else 1)
     count = int(np.clip(horizon, 1, MOST_PLANNED))
     cuts, _ = share_out(need, room, count)
-    if not (travel.timed and np.isfinite(now.seconds_left) and cuts.any()):
+    if not (travel.timed and cuts.any()):
         return cuts
     # A far gap may not be worth the trip: try stretches, each with the points that it leaves time for.
-    wanted = middle[cuts > 0]
-    ends = np.r_[wanted[np.unique(np.linspace(0, len(wanted) - 1, 10).astype(int))], here]
+    wanted, sweep_s = middle[cuts > 0], (travel.up_s[0] + travel.down_s[0]) / 2
+    near = middle[need > 0][np.argsort(np.abs(middle[need > 0] - here), kind="stable")[:2]]
+    ends = np.r_[wanted[thinned(len(wanted), 10)], near, here]
+    base_s = 2 * sweep_s + (len(need) + count) * (travel.dwell_s + travel.settle_s[0])
     plans = []
     for low, high in product(ends[ends <= here], ends[ends >= here]):
-        way = DETOURS * (high - low + min(here - low, high - here))
-        points = int(np.clip(now.affordable(way * (travel.up_s[0] + travel.down_s[0]) / 2), 1, count))
-        plans.append(share_out(need * (middle >= low) * (middle <= high), room, points))
-    return max(plans, key=lambda option: option[1])[0]
+        trip_s = DETOURS * (high - low + min(here - low, high - here)) * sweep_s
+        points = int(np.clip(now.affordable(trip_s), 1, count))
+        cuts, removed = share_out(need * (middle >= low) * (middle <= high), room, points)
+        error = max(float(np.sum(need**5)) - removed, 0)
+        if np.isinf(now.seconds_left):  # with no budget time still counts, as it would buy more points
+            error *= (base_s + trip_s) ** 4
+        plans.append((not cuts.any(), error, cuts))
+    return min(plans, key=lambda option: option[:2])[2]
 
 
 def next_gap(now: Situation, need: np.ndarray, middle: np.ndarray, gaps: np.ndarray) -> int:
