@@ -3,7 +3,8 @@
     python benchmarks/overhead.py [--points 30] [--speedup 5000]
 
 The simulator runs as fast as it can, so that travel hides as little as possible. The GP's time, in
-`Campaign.suggest`, is taken out. Both sides start and write an embedded Tiled store.
+`Campaign.suggest`, is taken out. Both sides start and write an embedded Tiled store. Each figure is the
+median of three tries.
 """
 
 import argparse
@@ -26,6 +27,8 @@ from tiled.server import SimpleTiledServer
 import sva_bluesky as sva
 from sim_iocs import launch
 from sva_bluesky.beamline.simulated import connect
+
+TRIES = 3
 
 
 def run_explore(RE, beamline, folder, points):
@@ -83,7 +86,8 @@ def main():
         with tempfile.TemporaryDirectory() as scratch, launch(sample, speedup=args.speedup) as sim:
             beamline = connect(sim.port)
             compare(RE, beamline, Path(scratch, "warm-up"), 2)  # imports, and first connections
-            ours, plain = compare(RE, beamline, Path(scratch), args.points)
+            tries = [compare(RE, beamline, Path(scratch, str(i)), args.points) for i in range(TRIES)]
+        ours, plain = np.median(tries, axis=0)
         for span, a, b in zip(("start to stop", "with storage, exports"), ours, plain, strict=True):
             print(f"{sample:12}{span:22}{a * 1e3:9.0f}{b * 1e3:11.0f}{a / b:7.2f}")
 

@@ -92,18 +92,13 @@ class Exploration(Generator[Msg, Any, str | None]):
         clock = BeamClock(speedup, already_s=agent.campaign.spent_s)
         station = Station(request.detectors, drives, clock, dwell_s, request.conduct.timeout_s)
         pilot = Pilot(agent, self._worker, station, request.conduct)
-
         plan = bpp.subs_wrapper(bpp.stage_wrapper(pilot.run(self._metadata(drives)), devices), pilot.enqueue)
         return (yield from pardoning(plan, station.abandoned))
 
     def _metadata(self, drives: Sequence[Drive]) -> dict[str, Any]:
         request, md = self._request, dict(self._request.conduct.md or {})
         settings, num = self._sitting().agent.settings, request.campaign["num"]
-        left = (
-            {"num_points": num - len(self.campaign), "num_intervals": num - len(self.campaign) - 1}
-            if num
-            else {}
-        )
+        left = int(num or 0) - len(self.campaign)
         args = [item for d in drives for item in (repr(d.device), d.axis.low, d.axis.high)]
         return {
             "plan_name": "explore",
@@ -111,7 +106,7 @@ class Exploration(Generator[Msg, Any, str | None]):
             "motors": [drive.device.name for drive in drives],
             "plan_args": {"detectors": list(map(repr, request.detectors)), "args": args, "num": num},
             "sva": {"folder": str(self.folder), **settings.summary()},
-            **{name: int(value) for name, value in left.items()},
+            **({"num_points": left, "num_intervals": left - 1} if num else {}),
             **md,
             "hints": {"dimensions": [([d.axis.name], "primary") for d in drives], **md.get("hints", {})},
         }

@@ -104,21 +104,20 @@ class Intake:
         frame = reading.value(key)
         if calibration and self._reducer.geometry is None and np.squeeze(frame).ndim > 1:
             self._reducer.geometry = Geometry.from_metadata(calibration)
-        dark = reading.dark and key in reading.dark.descriptor["data_keys"] and reading.dark
-        pattern = self._reducer.reduce(frame, self._abscissa(reading, key), dark.value(key) if dark else None)
+        pattern = self._reducer.reduce(frame, self._abscissa(reading, key), reading.dark_value(key))
         if keys.monitor:
-            pattern = replace(pattern, flux=abs(float(np.mean(reading.value(keys.monitor)))))
-            if self._reduction.min_flux and not pattern.flux > 0:  # type: ignore[operator]
-                raise UselessFrame(f"no beam: {keys.monitor} reads {pattern.flux:g}")
+            flux = abs(float(np.mean(reading.value(keys.monitor))))
+            if self._reduction.min_flux and not flux > 0:
+                raise UselessFrame(f"no beam: {keys.monitor} reads {flux:g}")
+            pattern = replace(pattern, flux=flux)
         self._beam.check(pattern.flux)
         return pattern
 
     def _abscissa(self, reading: Reading, key: str) -> Any:
         given = self._reduction.abscissa
         if given is None:
-            return reading.configuration.get(
-                f"{reading.descriptor['data_keys'][key].get('object_name')}_abscissa"
-            )
+            detector = reading.descriptor["data_keys"][key].get("object_name")
+            return reading.configuration.get(f"{detector}_abscissa")
         return reading.value(given) if isinstance(given, str) else given
 
 

@@ -28,6 +28,7 @@ CREATE TABLE IF NOT EXISTS measurements (
     refusal TEXT, pattern BLOB, PRIMARY KEY (run, seq_num));
 CREATE TABLE IF NOT EXISTS state (name TEXT PRIMARY KEY, value TEXT);
 """
+SET = "INSERT OR REPLACE INTO state VALUES (?, ?)"
 ARRAY = 1  # msgpack extension type: a .npy file
 
 
@@ -68,14 +69,11 @@ class Journal:
     def close(self) -> None:
         self._db.close()
 
-    def _write(self, statement: str, *values: Any) -> None:
-        with self._db:
-            self._db.execute(statement, values)
-
     def add_document(self, run: str, name: str, doc: Mapping[str, Any]) -> None:
-        with self._db:
-            self._db.execute("INSERT OR IGNORE INTO runs (uid) VALUES (?)", (run,))
-            self._db.execute("INSERT INTO documents VALUES (?, ?, ?)", (run, name, _pack(doc)))
+        self._db.execute("INSERT OR IGNORE INTO runs (uid) VALUES (?)", (run,))
+        self._db.execute("INSERT INTO documents VALUES (?, ?, ?)", (run, name, _pack(doc)))
+        if name not in ("datum", "stream_datum"):  # these share their event's wait for the disk
+            self._db.commit()
 
     def documents(self, run: str) -> Iterator[tuple[str, dict[str, Any]]]:
         # Row by row, since an event may hold an image, and the caller may write in between.
@@ -94,13 +92,16 @@ class Journal:
         return [uid for (uid,) in self._db.execute(query, (tiled,))]
 
     def mark_stored(self, run: str, tiled: str) -> None:
-        self._write("INSERT INTO stored VALUES (?, ?)", run, tiled)
+        with self._db:
+            self._db.execute("INSERT INTO stored VALUES (?, ?)", (run, tiled))
 
     def add_suggestion(self, proposal: Proposal, verdict: Verdict, beam_s: float) -> None:
         where = _json(proposal.position), _json(list(proposal.via)), proposal.branch
         ruling = verdict.accepted, verdict.reason, "pending" if verdict.accepted else "dropped"
         values = time.time(), beam_s, proposal.id, *where, proposal.reason, *ruling
-        self._write("INSERT INTO suggestions VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, NULL)", *values)
+        with self._db:
+            self._db.execute("INSERT INTO suggestions VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, NULL)", values)
+            self._db.execute(SET, ("beam_s", _json(beam_s)))
 
     def close_suggestion(self, id: int | None, outcome: str, detail: str | None = None) -> None:
         """The outcome is "measured", "failed" or "released". No id means all that are pending."""
@@ -145,7 +146,7 @@ class Journal:
     def set(self, **values: Any) -> None:
         with self._db:
             rows = [(name, _json(value)) for name, value in values.items()]
-            self._db.executemany("INSERT OR REPLACE INTO state VALUES (?, ?)", rows)
+            self._db.executemany(SET, rows)
 
 
 def _json(value: Any) -> str:

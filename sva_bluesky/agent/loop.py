@@ -115,7 +115,6 @@ class Agent:
 
     def decide(self, beam_s: float, position: Mapping[str, float], dwell_s: float | None) -> Proposal | None:
         """The next point, given the beam time used, where the axes are and the time of an exposure."""
-        self.keep_time(beam_s, dwell_s)
         if self.gave_up:
             return None
         for _ in range(MOST_DROPS):
@@ -135,8 +134,9 @@ class Agent:
         self.ending = f"no new position is left to measure ({verdict.reason})"
         return None
 
-    def keep_time(self, beam_s: float, dwell_s: float | None = None) -> None:
-        self.campaign.reconcile(beam_s)
+    def keep_time(self, beam_s: float, dwell_s: float | None) -> None:
+        """At the end of a sitting, for the summary and for the next one."""
+        self.campaign.reconcile(beam_s, dwell_s=dwell_s)
         self.journal.set(beam_s=beam_s, **({} if dwell_s is None else {"dwell_s": dwell_s}))
 
     def fail(self, id: int | None, reason: str) -> None:

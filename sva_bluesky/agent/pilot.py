@@ -20,7 +20,7 @@ from .request import Conduct
 
 T = TypeVar("T")
 OPEN_FILE_S = 5.0  # a frame that takes longer than this may be waiting for its file to be closed
-RETRY_S = (0.25, 30.0)  # the first and the longest wait after a device's failure; it doubles
+RETRY_S = (0.25, 0.5, 1, 2, 4, 8, 16, 30)  # the waits after a device's failures, for an IOC to come back
 
 
 class Pilot:
@@ -49,35 +49,37 @@ class Pilot:
         agent, station = self._agent, self._station
         uid = yield from bps.open_run(md)
         try:
-            yield from self._loop()
+            used_s = yield from self._loop()
         except Exception as error:
             status = getattr(error, "exit_status", "fail")  # RE.stop() and RE.abort() have their own
             if status == "fail":
                 agent.ending = str(error) or repr(error)
             yield from station.halt()
-            self._worker.submit(agent.keep_time, station.clock.now())
+            self._keep_time(station.clock.now())
             yield from bps.close_run(status, agent.ending)
             raise
+        self._keep_time(used_s)
         yield from bps.close_run("success", agent.ending)
         return uid
 
-    def _loop(self) -> MsgGenerator[None]:
+    def _loop(self) -> MsgGenerator[float]:
+        """Returns the beam time used."""
         agent, station = self._agent, self._station
         while True:
             proposal = None
             try:
                 position = yield from station.position()
-                proposal = yield from self._ask(agent.decide, station.clock.now(), position, self._dwell_s())
+                dwell_s = self._dwell_s(0.75)  # on the slow side, so that the last point fits a budget
+                proposal = yield from self._ask(agent.decide, now := station.clock.now(), position, dwell_s)
                 if proposal is None:
-                    return
+                    return now
                 if self._conduct.progress:
                     yield from self._ask(self._conduct.progress, agent.campaign, proposal)
                 yield from self._measure(proposal)
             except OutOfTime:
                 agent.ending = "the time budget is spent"
                 yield from station.halt()
-                yield from self._ask(agent.keep_time, station.clock.now())
-                return
+                return station.clock.now()
             except Fault as fault:
                 yield from self._recover(proposal, fault)
 
@@ -100,12 +102,11 @@ class Pilot:
         yield from self._ask(agent.fail, proposal and proposal.id, str(fault))
         if agent.gave_up:
             raise Fault(agent.ending) from None
-        left_s = self._budget_s - station.clock.now()
-        yield from bps.sleep(
-            max(0, min(RETRY_S[0] * 2 ** min(len(agent.failures) - 1, 10), RETRY_S[1], left_s))
-        )
+        wait_s = RETRY_S[min(len(agent.failures), len(RETRY_S)) - 1]
+        yield from bps.sleep(max(0, min(wait_s, self._budget_s - station.clock.now())))
 
-    def _dwell_s(self) -> float | None:
-        """With a budget it errs on the slow side, so that the last point fits."""
-        share = 0.75 if math.isfinite(self._budget_s) else 0.5
+    def _keep_time(self, used_s: float) -> None:
+        self._worker.submit(self._agent.keep_time, used_s, self._dwell_s(0.5))
+
+    def _dwell_s(self, share: float) -> float | None:
         return float(np.quantile(self._overheads, share)) if self._overheads else None

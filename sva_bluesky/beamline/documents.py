@@ -48,6 +48,10 @@ class Reading:
             return self.configuration[key]
         return self.frames(key).read() if self.is_external(key) else self.event["data"][key]
 
+    def dark_value(self, key: str) -> Any:
+        """The same key's value in the latest dark, if there is one."""
+        return self.dark.value(key) if self.dark and key in self.dark.descriptor["data_keys"] else None
+
     @property
     def configuration(self) -> dict[str, Any]:
         devices = self.descriptor.get("configuration", {}).values()

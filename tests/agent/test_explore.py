@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 from bluesky import SupplementalData
 from bluesky.callbacks.best_effort import BestEffortCallback
+from bluesky.plan_stubs import trigger_and_read
+from bluesky.preprocessors import plan_mutator
 from bluesky.suspenders import SuspendBoolLow
 from bluesky.utils import RunEngineInterrupted
 from ophyd import Signal
@@ -220,3 +222,12 @@ def test_the_same_seed_gives_the_same_points(rig, tmp_path):
     rig.x.readback.put(0.0)
     second = rig.run(num=12, seed=3, folder=tmp_path / "again").campaign
     np.testing.assert_array_equal(first.x, second.x)
+
+
+def test_a_dark_is_subtracted_and_is_no_observation(rig):
+    def dark_first(msg):
+        return (None, trigger_and_read([rig.detector], "dark")) if msg.command == "open_run" else (None, None)
+
+    rig.spoil = {1: lambda y: np.full(40, 0.5)}
+    rig.RE(plan_mutator(plan := rig.plan(num=2), dark_first))
+    np.testing.assert_allclose(plan.campaign.y, [rig.spectrum(x) - 0.5 for x in rig.x.targets])
