@@ -79,7 +79,7 @@ class Campaign:
             space,
             self._record,
             self._ledger,
-            {branch: strategies.make(strategy, acquisition) for branch in names},
+            {branch: strategies.make(strategy, acquisition, space.dim) for branch in names},
             seed=int(seed),
             num=num or math.inf,
             budget_s=math.inf if budget_s is None else check_number("budget_s", budget_s, above=0),
@@ -200,10 +200,9 @@ class Campaign:
     def should_stop(self) -> tuple[bool, str | None]:
         planner, axis = self._planner, self.axes[0]
         if planner.precision and not self._unfinished():
-            return (
-                True,
-                f"every transition is known within {planner.precision * axis.span:g} {axis.units}".strip(),
-            )
+            within = f"{planner.precision * axis.span:g} {axis.units}".strip()
+            found = self.transitions()
+            return True, f"every transition is known within {within}" if found else "no transition was found"
         if len(self) >= min(planner.num, MAX_POINTS):
             return True, f"all {len(self)} points are measured"
         if self._ledger.pending:
@@ -247,8 +246,8 @@ class Campaign:
         return list(self._planner.branches)
 
     def values(self) -> np.ndarray:
-        """Each measurement's scientific value (the paper's Eq. 1), from 0 to 1."""
-        return scaled(self._record.value("own"))
+        """Each measurement's scientific value from 0 to 1, as in the paper's figures."""
+        return scaled(self._record.value())
 
     def get_best_points(self) -> list[tuple[Any, dict[str, float], dict[str, float]]]:
         """The measurement of highest value: its id (its row, if it had none), position and value."""

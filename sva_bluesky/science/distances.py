@@ -35,7 +35,7 @@ def _quantiles(y: np.ndarray, q: np.ndarray | None) -> np.ndarray:
 
 
 def _unstretched(y: np.ndarray, q: np.ndarray | None, like: np.ndarray) -> np.ndarray:
-    """Stretch `y` along q until it best matches `like`. With no q the origin is unknown, and is fitted too."""
+    """Stretch `y` along q until it best matches `like`. With no q, the origin is fitted too."""
     from scipy.interpolate import CubicSpline  # a slow import
 
     grid = np.arange(len(y), dtype=float) if q is None else q

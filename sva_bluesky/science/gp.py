@@ -77,7 +77,7 @@ def ranked(
 def hyperparameters(
     x: np.ndarray, y: np.ndarray, noise: np.ndarray, start: tuple[np.ndarray, float]
 ) -> tuple[np.ndarray, float]:
-    """The length scales (d,) and variance of one Matérn 5/2 kernel for all columns of y (n, m), fitted warm."""
+    """Length scales (d,) and variance of one Matérn 5/2 kernel for all columns of y (n, m), fitted warm."""
     with guarded(0):
         lengths = MaternKernel(
             2.5,

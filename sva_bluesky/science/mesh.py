@@ -46,7 +46,7 @@ def volume(corners: np.ndarray) -> np.ndarray:
 
 
 def error(predict: Predict, corners: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """The integral of |prediction − interpolation|² over each cell: corners (m, d+1, d), values (m, d+1, k)."""
+    """∫ |prediction − interpolation|² over each cell: corners (m, d+1, d), values (m, d+1, k)."""
     dim = corners.shape[2]
     points, weights = quadrature(dim, 4 if dim == 2 else 2)
     straight = points @ values

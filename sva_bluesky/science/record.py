@@ -77,20 +77,22 @@ class Record:
             usable &= (q >= self.range[0]) & (q <= self.range[1])
             if not usable.any():
                 held = "no abscissa was given, so it counts bins" if abscissa is None else "the abscissa runs"
-                raise ValueError(
-                    f"abscissa_range {tuple(self.range)} holds no data: {held} from {q.min():g} to {q.max():g}"
-                )
+                raise ValueError(f"abscissa_range {tuple(self.range)} holds no data: {held} {_extent(q)}")
         bins = np.flatnonzero(usable)
         return bins[np.argsort(q[bins], kind="stable")]
 
     def components(self) -> Components:
         return from_distances(self._apart) if callable(self.distance) else self._components
 
-    def value(self, scale: str) -> np.ndarray:
+    def value(self) -> np.ndarray:
         if not len(self):
             return np.zeros(0)
         g = self._apart.__getitem__ if callable(self.distance) else euclidean_rows(np.array(self._features))
-        return weighted_sum(g, lambda rows: cdist(self.x[rows], self.x), len(self), scale)
+        return weighted_sum(g, lambda rows: cdist(self.x[rows], self.x), len(self), "neighbour")
+
+
+def _extent(q: np.ndarray) -> str:
+    return f"from {q.min():g} to {q.max():g}"
 
 
 def _checked(pattern: Any, bins: int | None) -> np.ndarray:
@@ -124,9 +126,7 @@ def _regridded(y: np.ndarray, q: np.ndarray, onto: np.ndarray) -> np.ndarray:
     if np.array_equal(q, onto):
         return y
     if max(abs(q.min() - onto.min()), abs(q.max() - onto.max())) > 0.1 * np.ptp(onto):
-        raise ValueError(
-            f"this abscissa runs from {q.min():g} to {q.max():g}, the earlier ones from {onto.min():g} to {onto.max():g}"
-        )
+        raise ValueError(f"this abscissa runs {_extent(q)}, the earlier ones {_extent(onto)}")
     order = np.argsort(q)
     return np.interp(onto, q[order], y[order])
 

@@ -10,9 +10,9 @@ from scipy.spatial.distance import cdist
 
 from .mesh import interpolate, triangulate
 from .neighbours import Neighbours
+from .shares import extremes
 from .signal import Signal
 from .space import Space
-from .warps import extremes
 
 DISTINCT = 0.12  # of the spread of all patterns: closer patterns are one phase
 SHARP = 2.0  # a boundary changes this many times faster than the calmer region beside it

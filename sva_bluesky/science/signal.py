@@ -61,7 +61,7 @@ def _principal(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _above_noise(components: Components) -> tuple[np.ndarray, float, float]:
-    """The components that white noise cannot explain, the noise in them, and the sum of squares it reaches."""
+    """The components that white noise cannot explain, its size in them, and the energy that it reaches."""
     energy, turn = np.linalg.eigh(components.scores.T @ components.scores)
     energy, turn = np.maximum(energy[::-1], 0), turn[:, ::-1]
     count, bins = len(components.scores), components.bins or 0
@@ -104,6 +104,11 @@ def _without_correlated_noise(
     # Among many noisy components some follow by chance, so one no louder than those needs clearer proof.
     loudness = np.sum(loadings**2, axis=1)
     follows &= (loudness > 6 * _third(loudness[~follows])) | (alike > 0.7) | (rough < 0.05)
+    # Noise never repeats, so where neighbours often match closely, all that is much louder is real.
+    match = np.quantile(np.linalg.norm(z[:, None] - z[around.index[:, :4]], axis=2).min(1), 0.2)
+    suspects = loudness[~follows]
+    ways = np.clip(suspects.sum() / (suspects.max(initial=0) + 1e-300), 1, 5)  # with few, chance matches more
+    follows |= loudness > (20 * match / ways) ** 2
     z = _principal(parts[:, follows] @ loadings[follows])[0][:, : follows.sum()]
     # Scatter also holds real detail, so it is believed only up to a noise that three other components share.
     most = np.sqrt(max(_third(loudness[~follows]) - edge, 0) + (white**2 or edge)) if edge else np.inf

@@ -73,9 +73,7 @@ class Space:
         rows = np.asarray(candidates, dtype=float)
         rows = rows[:, None] if rows.ndim == 1 else rows
         if rows.ndim != 2 or rows.shape[1] != self.dim or not 0 < len(rows) <= MAX_CANDIDATES:
-            raise ValueError(
-                f"candidates must be 1 to {MAX_CANDIDATES} rows of {self.dim} (one per axis), not {rows.shape}"
-            )
+            raise ValueError(f"candidates must be 1 to {MAX_CANDIDATES} rows of {self.dim}, not {rows.shape}")
         if not np.isfinite(rows).all():
             raise ValueError("candidates must be finite numbers")
         rows = np.unique(rows[(np.abs(self.to_unit(rows) - 0.5) <= 0.5 + FINEST).all(1)], axis=0)
@@ -114,7 +112,7 @@ class Space:
         return self._unmasked(self.to_user(points))
 
     def exists(self, positions: np.ndarray) -> np.ndarray:
-        """Which positions, in the axes' units, are on the sample: within the mask, and among the candidates."""
+        """Which positions, in the axes' units, are within the mask and among the candidates."""
         on_sample = self._unmasked(positions)
         if self.pool is None or len(self.pool) < 2:
             return on_sample
@@ -129,7 +127,7 @@ class Space:
             return np.broadcast_to(np.asarray(self.mask(*positions.T), dtype=bool), len(positions))
         except (TypeError, ValueError) as error:
             raise ValueError(
-                f"mask must take one array per axis ({', '.join(self.names)}) and give a bool for each position;"
+                f"mask must take one array per axis ({', '.join(self.names)}) and give an array of bools;"
                 f" join conditions with & and |, not 'and' and 'or' ({error})"
             ) from error
 

@@ -9,13 +9,14 @@ from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
 from .neighbours import Neighbours
+from .shares import LogShares
 from .signal import Signal
 from .space import thinned
-from .warps import LogShares, Plain, Warp
 
 CONDITIONED = 320  # the most measurements behind one prediction
 FITTED = 128  # the most that the kernel is fitted to
 GROWTH = 1.25  # of the data, between fits
+ROUGH = 0.1  # the share of a rough quantity's variance that is taken for noise
 Kernel = tuple[np.ndarray, float]  # length scales and variance
 
 
@@ -28,7 +29,7 @@ def matern(a: np.ndarray, b: np.ndarray) -> np.ndarray:
 
 
 class Posterior:
-    """A GP of zero mean, conditioned by plain linear algebra, which costs a fraction of a torch model's call."""
+    """A GP of zero mean, conditioned in numpy: a decision asks it thousands of small questions."""
 
     def __init__(self, x: np.ndarray, targets: np.ndarray, nugget: np.ndarray) -> None:
         self._x = x
@@ -50,11 +51,11 @@ class Posterior:
 class Field:
     """The signal at any position. Many measurements are cut into tiles, each with a GP on those nearest."""
 
-    def __init__(self, x: np.ndarray, warp: Warp, kernel: Kernel) -> None:
-        self._warp, self._lengths = warp, kernel[0]
-        self._x, self._centre = x / self._lengths, warp.targets.mean(0)
-        self._targets = warp.targets - self._centre
-        self._nugget = warp.noise / (kernel[1] * np.mean(self._targets**2) + 1e-30) + 1e-5
+    def __init__(self, x: np.ndarray, shares: LogShares, kernel: Kernel) -> None:
+        self._shares, self._lengths = shares, kernel[0]
+        self._x, self._centre = x / self._lengths, shares.targets.mean(0)
+        self._targets = shares.targets - self._centre
+        self._nugget = shares.noise / (kernel[1] * np.mean(self._targets**2) + 1e-30) + 1e-5
         self._tiles = KDTree(
             self._x, leafsize=CONDITIONED if len(x) <= CONDITIONED else CONDITIONED // 2
         ).tree
@@ -62,19 +63,19 @@ class Field:
 
     def __call__(self, points: np.ndarray) -> np.ndarray:
         """(m, d) positions to (m, k) signals."""
-        return self._warp.back(self._by_tile(Posterior.mean, points) + self._centre)
+        return self._shares.back(self._by_tile(Posterior.mean, points) + self._centre)
 
     def doubt(self, points: np.ndarray) -> np.ndarray:
         """The posterior variance of the signal at each point."""
         mean = self._by_tile(Posterior.mean, points) + self._centre
         draws = np.random.default_rng(0).standard_normal((8, 1, mean.shape[1]))
         spread = self._by_tile(Posterior.deviation, points) * np.vstack([draws, -draws])
-        return self._warp.back(mean + spread).var(0).sum(1)
+        return self._shares.back(mean + spread).var(0).sum(1)
 
     def miss(self, rows: np.ndarray) -> float:
         """Among these measurements, how far off each is predicted when it is left out."""
         left_out = self._condition(rows).left_out + self._centre
-        apart = self._warp.back(left_out) - self._warp.back(self._warp.targets[rows])
+        apart = self._shares.back(left_out) - self._shares.back(self._shares.targets[rows])
         return float(np.linalg.norm(apart, axis=1).mean())
 
     def _condition(self, rows: np.ndarray) -> Posterior:
@@ -103,43 +104,40 @@ class Field:
 class Surrogate:
     """Refits warm as the data grows, and only conditions in between. A failed fit raises LinAlgError."""
 
-    def __init__(self) -> None:
-        self.distrust = 1.0  # its misses as a share of those of a local plane, up to 1
+    def __init__(self, dim: int) -> None:
+        self.distrust = 1.0  # the field's misses as a share of those of a local plane, up to 1
+        self._kernel: Kernel = (np.full(dim, 0.3), 1.0)
         self._fitted_at = 0
-        self._warp: type[Warp] = LogShares
-        self._kernel: Kernel | None = None
 
     def field(self, signal: Signal) -> Field:
-        x, z, noise = signal.x, signal.z, signal.noise
-        kernel = self._kernel or (np.full(x.shape[1], 0.3), 1.0)
-        rows = thinned(len(x), CONDITIONED)
-        if len(x) >= GROWTH * self._fitted_at:
-            self._fitted_at = len(x)  # first, so that after a failure the last good kernel serves a while
-            plain, shares = (Field(x, kind(z, noise), kernel).miss(rows) for kind in (Plain, LogShares))
-            self._warp = Plain if plain < 0.8 * shares else LogShares
-            kernel = self._refit(x, self._warp(z, noise), kernel)
+        x, z, shares = signal.x, signal.z, LogShares(signal.z, signal.noise)
+        refitted = self._refit_if_due(x, shares.targets, shares.noise)
+        field = Field(x, shares, self._kernel)
+        if refitted:
+            rows = thinned(len(x), CONDITIONED)
             plane = np.linalg.norm(z[rows] - Neighbours(x[rows]).predict(z[rows]), axis=1).mean()
-            self.distrust = min(min(plain, shares) / (plane + 1e-30), 1.0)
-        return Field(x, self._warp(z, noise), kernel)
+            self.distrust = min(field.miss(rows) / (plane + 1e-30), 1.0)
+        return field
 
     def upper_bound(self, x: np.ndarray, y: np.ndarray, points: np.ndarray) -> np.ndarray:
         """Two deviations above the mean of a GP on one rough quantity y (n,), at the points."""
-        rows = thinned(len(x), FITTED)
-        warp = Plain(y[rows, None], np.array([0.3 * y.std() + 1e-9]))
-        kernel = self._kernel or (np.full(x.shape[1], 0.1), 1.0)
-        if len(x) >= GROWTH * self._fitted_at:
-            self._fitted_at = len(x)
-            kernel = self._refit(x[rows], warp, kernel)
-        field = Field(x[rows], warp, kernel)
-        return field(points)[:, 0] + 2 * np.sqrt(field.doubt(points))
+        noise = np.full(len(x), ROUGH * y.var())
+        self._refit_if_due(x, y[:, None], noise)
+        rows, (lengths, variance) = thinned(len(x), FITTED), self._kernel
+        posterior = Posterior(
+            x[rows] / lengths, y[rows, None] - y.mean(), np.full(len(rows), ROUGH / variance)
+        )
+        return y.mean() + (posterior.mean(points / lengths) + 2 * posterior.deviation(points / lengths))[:, 0]
 
-    def _refit(self, x: np.ndarray, warp: Warp, start: Kernel) -> Kernel:
+    def _refit_if_due(self, x: np.ndarray, targets: np.ndarray, noise: np.ndarray) -> bool:
+        if len(x) < GROWTH * self._fitted_at:
+            return False
         from . import gp
 
-        rows = thinned(len(x), FITTED)
-        centred = warp.targets - warp.targets.mean(0)
+        self._fitted_at = len(x)  # first, so that after a failure the last good kernel serves a while
+        rows, centred = thinned(len(x), FITTED), targets - targets.mean(0)
         strongest = centred @ np.linalg.svd(centred, full_matrices=False)[2][:2].T
         size = np.mean(strongest**2) + 1e-30
-        noise = warp.noise[rows] / size + 1e-2
-        self._kernel = gp.hyperparameters(x[rows], strongest[rows] / np.sqrt(size), noise, start)
-        return self._kernel
+        y, noise = strongest[rows] / np.sqrt(size), noise[rows] / size + 1e-2
+        self._kernel = gp.hyperparameters(x[rows], y, noise, self._kernel)
+        return True

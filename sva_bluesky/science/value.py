@@ -26,8 +26,8 @@ def scientific_value(
 
     s is the distance to the nearest distinct neighbour: point i's for "own" (the paper's Eq. 1), point j's
     for "neighbour" (its figures), and the geometric mean of both for "symmetric". Positions are taken in the
-    units given. g is one of DISTANCES, and g and h may each be a scipy `cdist` name or a function of two rows.
-    Bins with a NaN are left out.
+    units given. g is one of DISTANCES, and g and h may each be a scipy `cdist` name or a function of two
+    rows. Bins with a NaN are left out.
     """
     check_choice("scale", scale, SCALES)
     x, y = (np.asarray(v, dtype=float) for v in (x, y))

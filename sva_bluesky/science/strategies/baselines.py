@@ -48,7 +48,7 @@ class Paper:
         self.acquisition = acquisition
 
     def choose(self, now: Situation) -> Choice | None:
-        value = scaled(now.record.value("neighbour"))
+        value = scaled(now.record.value())
         if len(value) < 3 or not value.any():
             return now.first(_some(now, 256), "a random point, as there is no value to model yet")
         from .. import gp

@@ -14,8 +14,8 @@ FIRST_LOOK = 6.5  # points per axis; on two axes, a 3 x 3 lattice and the centre
 
 
 class Default:
-    def __init__(self, gp: bool) -> None:
-        surrogate = Surrogate() if gp else None
+    def __init__(self, dim: int, gp: bool) -> None:
+        surrogate = Surrogate(dim) if gp else None
         self._line, self._area = Line(surrogate), Area(surrogate)
 
     def choose(self, now: Situation) -> Choice | None:

@@ -1,4 +1,4 @@
-"""An axis that never reverses: ration the points along it, and slow down where the pattern starts to change."""
+"""An axis that never reverses: ration the points along it, and slow down where change begins."""
 
 import numpy as np
 

@@ -14,8 +14,8 @@ from .worth import local_value
 CELLS = 16  # the worst cells, in which candidates are tried
 TRIES = 12  # candidates in each
 SHORTLIST = 512  # candidates, where they do not come from cells
-DOUBT = 0.1  # the weight of the GP's variance
-HIDDEN = 0.005  # the squared change that may hide anywhere, per squared distance from a measurement
+DOUBT = 0.05  # the weight of the GP's variance
+HIDDEN = 0.003  # the squared change that may hide anywhere, per squared distance from a measurement
 REASONS = (
     "the pattern changes faster here than the measured points follow",
     "the scientific value is high near here",
@@ -29,7 +29,7 @@ def best(rank: np.ndarray, count: int) -> np.ndarray:
 
 
 class Survey:
-    """`points`, their distance from the nearest covered point (`room`), and their `gains`, a row per reason."""
+    """`points`, their distance from those covered (`room`), and their `gains`, a row per reason."""
 
     def __init__(self, now: Situation, surrogate: Surrogate | None) -> None:
         self._now, signal = now, now.signal()
@@ -38,6 +38,7 @@ class Survey:
         weight = max(surrogate.distrust**4, 0.02) if surrogate else 1.0
         self._value, self._tree = weight * local_value(signal)[0], KDTree(signal.x)
         self._hidden = HIDDEN * (1 if surrogate else 10)
+        self._noise = float(np.sum(signal.noise**2))
         self._mesh = mesh.triangulate(now.covered)
         self._few = now.space.pool is not None and len(now.space.pool) <= SHORTLIST
         self.known = now.covered
@@ -46,11 +47,11 @@ class Survey:
         self.gains = self._gains() if len(self.points) else np.zeros((len(REASONS), 0))
 
     def _unseen(self, points: np.ndarray, field: Field | None) -> np.ndarray:
-        """Squared errors that the GP's mean does not show: from the value nearby, its doubt, and emptiness."""
+        """Squared errors that the GP's mean does not show: the value nearby, its doubt, and emptiness."""
         apart, near = self._tree.query(points, k=points.shape[1] + 1)
         weight = 1 / (apart**2 + 1e-18)
         value = np.sum(self._value[near] * weight, axis=1) / weight.sum(1)
-        doubt = DOUBT * field.doubt(points) if field else 0 * value
+        doubt = DOUBT * np.maximum(field.doubt(points) - self._noise, 0) if field else 0 * value
         return np.stack([value, doubt, self._hidden * self._now.room(points) ** 2])
 
     def _scattered(self) -> np.ndarray:
@@ -92,5 +93,5 @@ class Survey:
         if field and cells is not None and (inside := cells.find_simplex(points, tol=1e-9) >= 0).any():
             # A point that removes little by itself may still open the way for the next.
             less, mean = mesh.removed(cells, field, points[inside])
-            gains[0, inside] = less + mean * size[inside]
+            gains[0, inside] = less + 0.5 * mean * size[inside]
         return gains

@@ -1,4 +1,4 @@
-"""The Scientific Value Function as the default strategy uses it: local, and blind to noise and steady slopes."""
+"""The Scientific Value Function as the default strategy uses it: local, and blind to noise and slopes."""
 
 import numpy as np
 
@@ -9,8 +9,8 @@ from ..signal import Signal
 def local_value(signal: Signal) -> tuple[np.ndarray, np.ndarray]:
     """Each measurement's value, and the spacing s of its neighbours.
 
-    This is Eq. 1 over the nearest neighbours, as a weighted mean. g is a pattern's squared departure from their
-    common slope, less the noise, because interpolation already gets a steady slope right.
+    This is Eq. 1 over the nearest neighbours, as a weighted mean. g is a pattern's squared departure
+    from their common slope, less the noise, because interpolation already gets a steady slope right.
     """
     x, z = signal.x, signal.z
     near = np.column_stack([np.arange(len(x)), Neighbours(x).index])
@@ -22,4 +22,6 @@ def local_value(signal: Signal) -> tuple[np.ndarray, np.ndarray]:
     weighted = (terms * weight[..., None]).mT
     slope = np.linalg.solve(weighted @ terms + 1e-6 * np.eye(terms.shape[2]), weighted @ z[near])
     g = np.sum((z[near] - terms @ slope) ** 2, axis=2)
-    return np.maximum(np.sum(g * weight, axis=1) / weight.sum(1) - np.sum(signal.noise**2), 0), spacing[:, 0]
+    return np.maximum(np.sum(g * weight, axis=1) / weight.sum(1) - 2 * np.sum(signal.noise**2), 0), spacing[
+        :, 0
+    ]

@@ -1,4 +1,4 @@
-"""What the GP is asked to model: the signal itself, or something smoother from which it follows."""
+"""What the GP is asked to model: something smoother than the signal, from which it follows."""
 
 import numpy as np
 from scipy.spatial.distance import cdist
@@ -6,19 +6,6 @@ from scipy.spatial.distance import cdist
 DISTINCT = 0.3  # of the largest distance: a pattern this far from all mixtures of known phases is a new one
 TRACE = 0.02  # a smaller share counts as none
 DRIFT_SCALE = 8  # brings what is left after unmixing to the size of the logarithms
-
-
-class Plain:
-    """The signal as it is."""
-
-    def __init__(self, z: np.ndarray, noise: np.ndarray) -> None:
-        self.targets = z
-        self.noise = np.full(len(z), np.mean(noise**2))  # each measurement's variance
-        margin = 0.1 * np.ptp(z, axis=0)
-        self._bounds = z.min(0) - margin, z.max(0) + margin
-
-    def back(self, targets: np.ndarray) -> np.ndarray:
-        return np.clip(targets, *self._bounds)
 
 
 class LogShares:
@@ -42,16 +29,14 @@ class LogShares:
             [np.arcsinh(shares / self._floor), DRIFT_SCALE * offsets @ self._drifts.T]
         )
         runner_up = np.sort(shares, axis=1)[:, -2]
-        self.noise = np.mean(blur**2) / (np.mean(self._floor**2) + runner_up**2)
+        self.noise = np.mean(blur**2) / (np.mean(self._floor**2) + runner_up**2)  # of each row of targets
 
     def back(self, targets: np.ndarray) -> np.ndarray:
+        """The signal that predicted targets stand for."""
         logs, drift = np.split(targets, [len(self._phases)], axis=-1)
         shares = np.sinh(np.clip(logs, 0, 20)) * self._floor + 1e-9
         shares = shares / shares.sum(-1, keepdims=True) * (1 - self._low.sum()) + self._low
         return shares @ self._phases + drift @ self._drifts / DRIFT_SCALE
-
-
-Warp = Plain | LogShares
 
 
 def extremes(z: np.ndarray, noise: np.ndarray, distinct: float) -> np.ndarray:
