@@ -14,7 +14,7 @@ from .worth import local_value
 CELLS = 16  # the worst cells, in which candidates are tried
 TRIES = 12  # candidates in each
 SHORTLIST = 512  # candidates, where they do not come from cells
-DOUBT = 0.05  # the weight of the GP's variance
+DOUBT = 0.1  # the weight of the GP's variance
 HIDDEN = 0.003  # the squared change that may hide anywhere, per squared distance from a measurement
 REASONS = (
     "the pattern changes faster here than the measured points follow",
@@ -91,7 +91,8 @@ class Survey:
         size = room ** min(points.shape[1], 3)  # a higher power would send every point to the corners
         gains = errors * size
         if field and cells is not None and (inside := cells.find_simplex(points, tol=1e-9) >= 0).any():
-            # A point that removes little by itself may still open the way for the next.
+            # A point may remove little, or even add error, and still open the way for the next. Without the
+            # floor, a coarse patch whose cells happen to lie along a boundary would be left for good.
             less, mean = mesh.removed(cells, field, points[inside])
-            gains[0, inside] = less + 0.5 * mean * size[inside]
+            gains[0, inside] = np.maximum(less + mean * size[inside], 0.3 * mean * size[inside])
         return gains
