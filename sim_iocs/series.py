@@ -27,7 +27,7 @@ class Series:
 
 
 def read_series(path: str | Path) -> Series:
-    """Patterns at one position are averaged, and bins that are NaN in every pattern are dropped."""
+    """Patterns at one position are averaged, and bins that are empty (NaN) in any are dropped."""
     try:
         x, axis, y = _checked(*_load(Path(path)))
     except ValueError as error:
@@ -81,6 +81,9 @@ def _checked(x: np.ndarray, axis: np.ndarray, y: np.ndarray) -> tuple[np.ndarray
     empty = np.isnan(y).all(axis=0)
     if (~empty).sum() < 2:
         raise ValueError("y is NaN in all its bins, or all but one")
+    gappy = np.isnan(y).any(axis=0)
+    if (~gappy).sum() >= max(2, 0.8 * (~empty).sum()):  # else one bad pattern would cost all the rest
+        empty = gappy
     for key, good in zip(KEYS, (np.isfinite(x), np.isfinite(axis), np.isfinite(y) | empty), strict=True):
         if not good.all():
             first = [int(index) for index in np.unravel_index(good.argmin(), good.shape)]

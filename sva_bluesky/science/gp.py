@@ -10,13 +10,13 @@ from botorch.acquisition import LogExpectedImprovement, ProbabilityOfImprovement
 from botorch.exceptions import BotorchWarning, ModelFittingError
 from botorch.fit import fit_gpytorch_mll
 from botorch.models import SingleTaskGP
-from botorch.models.utils.gpytorch_modules import get_covar_module_with_dim_scaled_prior
 from botorch.optim import optimize_acqf
 from botorch.optim.closures import get_loss_closure_with_grads
 from botorch.optim.fit import fit_gpytorch_mll_scipy
 from botorch.optim.utils import get_parameters
 from gpytorch.constraints import Interval
 from gpytorch.kernels import MaternKernel, ScaleKernel
+from gpytorch.likelihoods import GaussianLikelihood
 from gpytorch.means import ZeroMean
 from gpytorch.mlls import ExactMarginalLogLikelihood
 from gpytorch.priors import LogNormalPrior
@@ -44,9 +44,9 @@ def guarded(seed: int) -> Iterator[None]:
 
 
 def fit(x: np.ndarray, y: np.ndarray) -> SingleTaskGP:
-    """Matérn 5/2 with constant fitted noise: x (n, d) on the unit cube, y (n,)."""
-    kernel = get_covar_module_with_dim_scaled_prior(x.shape[1], use_rbf_kernel=False)
-    model = SingleTaskGP(torch.tensor(x), torch.tensor(y)[:, None], covar_module=kernel)
+    """The paper's model, Matérn 5/2 with constant fitted noise and no priors: x (n, d), y (n,)."""
+    parts = {"covar_module": ScaleKernel(MaternKernel(2.5)), "likelihood": GaussianLikelihood()}
+    model = SingleTaskGP(torch.tensor(x), torch.tensor(y)[:, None], **parts)
     fit_gpytorch_mll(ExactMarginalLogLikelihood(model.likelihood, model))
     return model
 

@@ -80,3 +80,9 @@ def test_a_replay_is_exact_for_a_linear_series_and_bounded_outside_it(seed, d, e
     inside = np.vstack([x, rng.dirichlet(np.ones(12), 20) @ x])
     assert sample.patterns(inside * extent) == pytest.approx(inside @ slopes, abs=1e-6)
     assert abs(sample.patterns(rng.uniform(-2, 2, (50, d)) * extent)).max() <= abs(x @ slopes).max() + 1e-9
+
+
+def test_a_bin_that_one_frame_left_empty_is_dropped(tmp_path):
+    y = np.arange(30.0).reshape(3, 10)
+    np.savez(tmp_path / "series.npz", x=[0, 1, 2], axis=np.arange(10), y=np.where(y == 14, np.nan, y))
+    assert np.array_equal(read_series(tmp_path / "series.npz").y, np.delete(y, 4, axis=1))
