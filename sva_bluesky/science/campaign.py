@@ -13,10 +13,11 @@ from .axes import Axis, check_choice, check_number
 from .distances import Metric
 from .ledger import Ledger, Request
 from .planner import Planner, blas
+from .precision import settled
 from .record import MAX_POINTS, Record
 from .regions import RegionMap, find_regions
 from .space import Space
-from .transitions import Gap, Transition, all_known, find_transitions, pair_branches
+from .transitions import Gap, Transition, find_transitions, pair_branches
 from .travel import Travel
 from .value import scaled
 
@@ -32,6 +33,13 @@ class Suggestion(dict[str, Any]):
 def _check_count(what: str, value: Any, least: int, most: float) -> None:
     if isinstance(value, bool) or not isinstance(value, Integral) or not least <= int(value) <= most:
         raise ValueError(f"{what} must be a whole number from {least} to {most}, not {value!r}")
+
+
+def _ids(suggestions: Iterable[Mapping[str, Any]]) -> list[Hashable]:
+    try:
+        return [suggestion["_id"] for suggestion in suggestions]
+    except (KeyError, TypeError):
+        raise ValueError('expected a list of suggestions, each with its "_id"') from None
 
 
 class Campaign:
@@ -73,7 +81,6 @@ class Campaign:
         self._record = Record(space.dim, distance, abscissa_range)
         self._positions: list[np.ndarray] = []
         self._ids: list[Hashable | None] = []
-        self._exhausted = False
         names: list[str | None] = ["up", "down"] if both else [None]
         self._planner = Planner(
             space,
@@ -105,7 +112,6 @@ class Campaign:
         reasons = []
         for _ in range(1 if num_points is None else num_points):
             chosen = self._planner.next(requests, wanted)
-            self._exhausted = chosen is None and not requests
             if chosen is None:
                 break
             requests.append(chosen[0])
@@ -168,14 +174,13 @@ class Campaign:
 
     def register_failures(self, suggestions: Iterable[Mapping[str, Any]]) -> None:
         """These gave no pattern. Each is offered again, and given up after three tries."""
-        for suggestion in suggestions:
-            self._ledger.fail(suggestion["_id"])
+        for key in _ids(suggestions):
+            self._ledger.fail(key)
 
     def release(self, suggestions: Iterable[Mapping[str, Any]]) -> None:
         """These will not be attempted, through no fault of theirs."""
-        for suggestion in suggestions:
-            self._ledger.pending.pop(suggestion["_id"], None)
-        self._exhausted = False
+        for key in _ids(suggestions):
+            self._ledger.pending.pop(key, None)
 
     def reconcile(
         self, elapsed_s: float, position: Mapping[str, float] | None = None, dwell_s: float | None = None
@@ -190,27 +195,28 @@ class Campaign:
     def _unfinished(self) -> list[str | None]:
         """The branches on which the precision asked for, if any, has not been reached."""
         planner = self._planner
-        goal = planner.precision
         return [
-            b
-            for b in planner.strategies
-            if not (goal and all_known(planner.signal(b), goal, self._space.cloud))
+            b for b in planner.strategies if not (planner.precision and settled(planner.situation(b, [])))
         ]
 
     def should_stop(self) -> tuple[bool, str | None]:
         planner, axis = self._planner, self.axes[0]
         if planner.precision and not self._unfinished():
-            within = f"{planner.precision * axis.span:g} {axis.units}".strip()
-            found = self.transitions()
-            return True, f"every transition is known within {within}" if found else "no transition was found"
+            goal, worst = (
+                planner.precision * axis.span,
+                max((t.uncertainty for t in self.transitions()), default=0),
+            )
+            within = f"within {goal:g} {axis.units}".strip()
+            if worst > goal:
+                return True, f"more points would not place every transition {within}"
+            return True, f"every transition is known {within}" if worst else "no transition was found"
         if len(self) >= min(planner.num, MAX_POINTS):
             return True, f"all {len(self)} points are measured"
         if self._ledger.pending:
             return False, None
-        situations = [planner.situation(branch, []) for branch in planner.strategies]
-        if not self._exhausted and any(now.farthest("") for now in situations):
+        situations, cloud = [planner.situation(b, []) for b in planner.strategies], self._space.cloud
+        if any(now.farthest("") for now in situations):
             return False, None
-        cloud = self._space.cloud
         if any((now.new(cloud) & np.isfinite(now.seconds(cloud))).any() for now in situations):
             return True, "the time budget is spent"
         return True, "no new position is left to measure"

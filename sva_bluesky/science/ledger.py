@@ -7,6 +7,7 @@ from numbers import Integral
 
 import numpy as np
 
+from .space import FINEST
 from .travel import Place, Travel
 
 TRIES = 3
@@ -49,6 +50,8 @@ class Ledger:
             self.answered.append(request)
             self.misses.append(point - request.point)
             self.failures.pop(request, None)
+            # The axes are where they were sent: a readback's jitter is neither a move nor a reversal.
+            point = np.where(np.abs(point - request.point) < SAME, request.point, point)
         self._go(point, branch)
 
     def fail(self, key: Hashable) -> None:
@@ -64,7 +67,10 @@ class Ledger:
 
     def relocate(self, point: np.ndarray) -> None:
         """After a move that was not ours, the way that an axis came is unknown."""
-        self.place = Place(point, self.place.heading * (np.abs(point - self.place.at) < SAME))
+        moved = np.abs(point - self.place.at)
+        self.place = Place(
+            np.where(moved < FINEST / 2, self.place.at, point), self.place.heading * (moved < SAME)
+        )
 
     def ahead(self, requests: list[Request]) -> tuple[float, Place]:
         """The clock and the place once the pending requests, and then these, are done."""

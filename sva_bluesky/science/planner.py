@@ -74,7 +74,8 @@ class Planner:
         if count >= min(self.num, MAX_POINTS):
             return None
         for request in self.ledger.retries():
-            if self.situation(request.branch, batch).allowed(np.array([request.point]))[0]:
+            now = self.situation(request.branch, batch)
+            if request.branch in wanted and now.allowed(np.array([request.point]))[0]:
                 return request, f"try {self.ledger.failures[request] + 1} of {TRIES} at a point that failed"
         turns = [(branch, 1.0) for branch in wanted]
         if len(wanted) == 2:

@@ -14,7 +14,7 @@ from .shares import extremes
 from .signal import Signal
 from .space import Space
 
-DISTINCT = 0.12  # of the spread of all patterns: closer patterns are one phase
+DISTINCT = 0.07  # of the spread of all patterns: closer patterns are one phase
 SHARP = 2.0  # a boundary changes this many times faster than the calmer region beside it
 BROAD = 0.4  # of the range: a change that takes longer is no boundary
 MOST = 48  # phases
@@ -38,7 +38,7 @@ class RegionMap:
 
 def find_regions(signal: Signal, space: Space, measured: np.ndarray) -> RegionMap:
     x, z = signal.x, signal.z
-    if not z.shape[1]:
+    if not z.shape[1] or len(x) < 8 + 2 * space.dim:  # too few to tell noise from change
         none = np.zeros((0, 2), int)
         return RegionMap(np.zeros(len(measured), int), x[:0], none, space, lambda at: np.zeros(len(at), int))
     cells, near = triangulate(x), Neighbours(x).index
@@ -71,7 +71,7 @@ def _typical(signal: Signal, near: np.ndarray) -> np.ndarray:
     z, noise = signal.z, float(np.linalg.norm(signal.noise))
     distinct = max(DISTINCT, 4 * noise)
     phases = extremes(z, signal.noise, min(distinct, 0.5))
-    calm = z[np.linalg.norm(z[near[:, :4]] - z[:, None], axis=2).max(1) < DISTINCT / 6 + 2 * noise]
+    calm = z[np.linalg.norm(z[near[:, :4]] - z[:, None], axis=2).max(1) < DISTINCT / 4 + 2 * noise]
     while len(calm) and len(phases) < MOST and (far := cdist(calm, phases).min(1)).max() > distinct:
         phases = np.vstack([phases, calm[far.argmax()]])
     return phases
@@ -90,12 +90,10 @@ def _merged(shares: np.ndarray, signal: Signal, edges: np.ndarray) -> np.ndarray
     """Join phases that only drift into each other, and those that too few measurements show."""
     length, change = (np.linalg.norm(v[edges[:, 0]] - v[edges[:, 1]], axis=1) for v in (signal.x, signal.z))
 
+    slope = change / (length + 1e-12)
+
     def speed(among: np.ndarray) -> float:
-        return (
-            float(change[among] @ length[among] / (length[among] @ length[among] + 1e-30))
-            if among.any()
-            else np.inf
-        )
+        return np.average(slope[among], weights=length[among] ** 2 + 1e-30) if among.any() else np.inf
 
     while True:
         shares = shares[:, np.unique(shares.argmax(1))]
@@ -105,7 +103,7 @@ def _merged(shares: np.ndarray, signal: Signal, edges: np.ndarray) -> np.ndarray
         sharpness = {}
         for i, j in np.unique(np.column_stack([a, b])[a != b], axis=0):
             across = (a == i) & (b == j)
-            quick = np.median(change[across] / (length[across] + 1e-12))
+            quick = np.median(slope[across])
             apart = np.linalg.norm(signal.z[own == i].mean(0) - signal.z[own == j].mean(0))
             sharpness[i, j] = min(quick / min(within[i], within[j]) / SHARP, BROAD * quick / (apart + 1e-30))
             if np.isinf(max(within[i], within[j])):  # no two neighbours share it: it joins the most alike

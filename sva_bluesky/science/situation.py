@@ -63,15 +63,16 @@ class Situation:
         least = 0.02 * max(self.travel.up_s.max(), self.travel.down_s.max())  # so that no move counts as free
         return (self.seconds(points) + least) ** -(1.5 if np.isfinite(self.seconds_left) else 0.5)
 
+    @property
+    def each_s(self) -> float:
+        """The time of a point besides its travel. With `approach`, about one in three needs a run-up."""
+        travel = self.travel
+        run_up = np.max(np.abs(travel.sides(self.branch)) * travel.backoff * (travel.up_s + travel.down_s))
+        return max(float(travel.dwell_s + travel.settle_s.max() + run_up / 3), 1e-3)
+
     def affordable(self, trip_s: float = 0.0) -> float:
         """About how many more points the time allows, after so many seconds of travel."""
-        travel = self.travel
-        run_ups = (
-            np.max(np.abs(travel.sides(self.branch)) * travel.backoff * (travel.up_s + travel.down_s)) / 3
-        )
-        return float(
-            (self.seconds_left - trip_s) / max(travel.dwell_s + travel.settle_s.max() + run_ups, 1e-3)
-        )
+        return (self.seconds_left - trip_s) / self.each_s
 
     def new(self, points: np.ndarray) -> np.ndarray:
         """Which snapped points exist and have not been taken."""

@@ -1,6 +1,6 @@
 """On one axis: where the patterns change much faster than on either side. No physical model is used."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
@@ -11,12 +11,12 @@ from .signal import Signal
 from .stepfit import fit_step
 
 BROAD = 0.28  # of the range; a wider change counts only if it has a plateau on both sides
-COARSEST = 0.09  # the widest gap that a finished map may have
+FEWEST = 10  # points; with fewer, noise cannot be told from change
 
 
 @dataclass(frozen=True)
 class Transition:
-    position: float  # where the change is half done
+    position: float  # where the change is half done, or where a continuous one sets in
     uncertainty: float  # half of a 95% interval on the position
     width: float  # from 10% to 90% of the change
     strength: float  # the change, as a share of the spread of all patterns
@@ -30,7 +30,7 @@ class Gap:
     up: float
     down: float
     gap: float
-    uncertainty: float
+    uncertainty: float  # the sum of theirs, since a step between two points has no bell curve
 
 
 def find_transitions(signal: Signal, axis: Axis, branch: str | None = None) -> list[Transition]:
@@ -46,15 +46,21 @@ def find_transitions(signal: Signal, axis: Axis, branch: str | None = None) -> l
     ]
 
 
-def on_unit_axis(signal: Signal) -> list[Transition]:
+def along_axis(signal: Signal) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct positions in ascending order, and the mean signal at each."""
     x, group, repeats = np.unique(signal.x[:, 0], return_inverse=True, return_counts=True)
-    if len(x) < 6 or not signal.z.shape[1]:
-        return []
     z = np.zeros((len(x), signal.z.shape[1]))
     np.add.at(z, group, signal.z / repeats[group, None])
+    return x, z
+
+
+def on_unit_axis(signal: Signal) -> list[Transition]:
+    x, z = along_axis(signal)
+    if len(x) < FEWEST or not z.shape[1]:
+        return []
     stretches = bursts(x, z, float(np.linalg.norm(signal.noise)))
     fences = [0, *np.ravel(stretches), len(x) - 1]
-    found = []
+    found: list[Transition] = []
     for i, (first, last) in enumerate(stretches):
         direction = z[last] - z[first]
         strength = float(np.linalg.norm(direction))
@@ -64,11 +70,24 @@ def on_unit_axis(signal: Signal) -> list[Transition]:
         start = max(fences[2 * i], min(np.searchsorted(x, 2 * low - high), first - 2))
         stop = min(fences[2 * i + 3], max(np.searchsorted(x, 2 * high - low) - 1, last + 2)) + 1
         position, uncertainty, width = fit_step(x[start:stop], along[start:stop], noise, low, high)
-        formless = last - first > 4 and uncertainty > (high - low) / 3  # many points, and no step among them
-        cut_off = min(position - x[0], x[-1] - position) < width / 3
-        if not (formless or cut_off) and (width < BROAD or _between_plateaus(x, along, first, last, noise)):
-            found.append(Transition(position, uncertainty, float(min(width, 0.8 * (high - low))), strength))
+        if width is not None:
+            gradual = np.diff(along[first : last + 1]).max() < strength / 2
+            formless = gradual and last - first > 4 and uncertainty > (high - low) / 3
+            cut_off = min(position - x[0], x[-1] - position) < width / 3
+            if formless or cut_off or (width > BROAD and not _between_plateaus(x, along, first, last, noise)):
+                continue
+        if width is None or width > BROAD:  # no logistic step, so the stretch says more than the fit
+            width = float(0.8 * (high - low))
+        step = Transition(position, uncertainty, width, strength)
+        if found and position - found[-1].position < _blur(step) + _blur(found[-1]):  # one, seen twice
+            other = found.pop()
+            step = replace(min(other, step, key=_blur), strength=other.strength + strength)
+        found.append(step)
     return found
+
+
+def _blur(transition: Transition) -> float:
+    return transition.uncertainty + transition.width / 4
 
 
 def _between_plateaus(x: np.ndarray, along: np.ndarray, first: int, last: int, noise: float) -> bool:
@@ -81,23 +100,11 @@ def _between_plateaus(x: np.ndarray, along: np.ndarray, first: int, last: int, n
     return bool(sides.min() >= x[0] and sides.max() <= x[-1] and drift < 0.025 * change + 2 * noise)
 
 
-def all_known(signal: Signal, precision: float, cloud: np.ndarray) -> bool:
-    """Whether the whole axis has been seen, and every transition placed. Finding none takes a closer look."""
-    found = on_unit_axis(signal)
-    if len(signal.x) < 6 or any(t.uncertainty > precision for t in found):
-        return False
-    x = np.sort(signal.x[:, 0])
-    after = np.searchsorted(x, cloud[:, 0]).clip(1, len(x) - 1)
-    unseen = np.minimum(np.abs(x[after] - cloud[:, 0]), np.abs(x[after - 1] - cloud[:, 0])).max()
-    return bool(2 * unseen <= (COARSEST if found else COARSEST / 4))
-
-
 def pair_branches(found: list[Transition]) -> list[Gap]:
     """Match each transition on the way up with the nearest on the way down."""
     up, down = ([t for t in found if t.branch == branch] for branch in ("up", "down"))
     apart = np.subtract.outer([t.position for t in up], [t.position for t in down])
     pairs = [(up[i], down[j]) for i, j in zip(*linear_sum_assignment(apart**2), strict=True)]
     return [
-        Gap(a.position, b.position, a.position - b.position, float(np.hypot(a.uncertainty, b.uncertainty)))
-        for a, b in pairs
+        Gap(a.position, b.position, a.position - b.position, a.uncertainty + b.uncertainty) for a, b in pairs
     ]

@@ -23,7 +23,7 @@ def test_a_step_between_two_points_is_somewhere_between_them(lab):
     campaign = Campaign([Axis("T", 100, 200)])
     campaign.ingest([{"T": t, "pattern": lab.PHASES[int(t > 143)]} for t in range(100, 201, 10)])
     [found] = campaign.transitions()
-    assert found.position == pytest.approx(145, abs=0.5) and 3.5 < found.uncertainty <= 5
+    assert (found.position, found.uncertainty) == pytest.approx((145, 5))
 
 
 def test_width_and_strength(lab):
@@ -86,3 +86,33 @@ def test_real_barium_titanate(shared_data, count):
             [{**points[0], "pattern": patterns[temperatures.index(points[0]["T"])], "abscissa": q}]
         )
     assert [t.position for t in campaign.transitions()] == pytest.approx([200, 286, 410], abs=10)
+
+
+@pytest.mark.parametrize("places", [(0.14, 0.275, 0.397), (0.02, 0.5, 0.985)])
+def test_it_does_not_stop_while_a_change_is_unexplained(lab, places):
+    campaign = lab.unit(precision=0.005)
+    lab.run(campaign, lab.steps(*places, width=0.002))
+    assert [t.position for t in campaign.transitions()] == pytest.approx(places, abs=0.005)
+
+
+def test_a_precision_out_of_reach_ends_and_says_so(lab):
+    campaign = lab.unit(precision=1e-5)
+    lab.run(campaign, lab.steps(0.43, width=0.03), 200)
+    assert campaign.should_stop() == (True, "more points would not place every transition within 1e-05")
+
+
+@pytest.mark.parametrize("power", [0.25, 0.33, 0.5])
+def test_a_continuous_transition_is_placed_at_its_onset(lab, power):
+    def ordered(x):
+        share = (np.maximum(0.6 - x[:, 0], 0) / 0.6) ** power
+        return np.column_stack([share, 1 - share])
+
+    campaign = lab.unit(num=40)
+    lab.run(campaign, ordered)
+    assert [t.position for t in campaign.transitions()] == pytest.approx([0.6], abs=0.004)
+
+
+def test_a_few_noisy_numbers_are_no_transition(lab):
+    campaign, rng = lab.unit(), np.random.default_rng(0)
+    campaign.ingest([{"x": x, "pattern": rng.normal(1, 0.05)} for x in np.linspace(0, 1, 8)])
+    assert campaign.transitions() == []

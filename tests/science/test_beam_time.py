@@ -94,3 +94,17 @@ def test_both_branches_give_the_hysteresis(lab):
     [gap] = campaign.hysteresis()
     assert abs(gap.gap - 5) <= gap.uncertainty + 0.05 < 1
     assert campaign.branches.count("up") == campaign.branches.count("down") == 25
+
+
+def test_jitter_in_a_one_way_readback_loses_no_candidate(lab):
+    rows = [(x, y) for x in range(5) for y in range(5)]
+    campaign = Campaign([Axis("x", 0, 4, one_way="up"), Axis("y", 0, 4)], candidates=rows)
+    while points := campaign.suggest():
+        campaign.ingest([{**points[0], "x": points[0]["x"] + 0.001, "pattern": lab.PHASES[0]}])
+    assert len(campaign) == 25
+
+
+def test_a_budget_too_short_for_the_range_maps_part_of_it(lab):
+    campaign = Campaign([Axis("T", 150, 445, speed=0.1)], dwell_s=60, budget_s=1800)
+    lab.run(campaign, lab.steps(0.17))
+    assert [t.position for t in campaign.transitions()] == pytest.approx([200], abs=5)

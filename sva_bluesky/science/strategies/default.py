@@ -34,10 +34,12 @@ def _sweep(now: Situation) -> Choice | None:
     low, high = now.space.cloud.min(), now.space.cloud.max()
     began = seen[0] if len(seen) else now.place.at[0]
     way = travel.sides(now.branch)[0] or (1 if began <= (low + high) / 2 else -1)
-    if way > 0:
-        trip_s = (high - seen.max(initial=low)) * travel.up_s[0]
-    else:
-        trip_s = (seen.min(initial=high) - low) * travel.down_s[0]
+    ramp_s = travel.up_s[0] if way > 0 else travel.down_s[0]
+    trip_s = ramp_s * (high - seen.max(initial=low) if way > 0 else seen.min(initial=high) - low)
+    stops = min(SWEEP - len(seen), max(now.affordable() / 2, 1))
+    if len(seen) and stops > 0 and 0 < (time_s := now.seconds_left - stops * now.each_s) < trip_s:
+        step = way * time_s / ramp_s / np.ceil(stops)
+        return now.first(now.place.at[None] + step, "a sweep of as much of the range as the time allows")
     total = len(seen) + min(now.points_left, max(now.affordable(trip_s), 0))
     count = next((count for count in (SWEEP, 7) if total >= 1.2 * count), 4)
     ticks = now.space.snap(np.linspace(low, high, count)[::way, None])

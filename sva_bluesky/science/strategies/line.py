@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from ..precision import open_gaps
 from ..situation import Choice, Situation
 from ..surrogate import Surrogate
-from ..transitions import on_unit_axis
+from ..transitions import along_axis
 from .bends import missed
 from .checks import CHECK, checks
 from .passes import next_gap, plan
@@ -14,7 +15,7 @@ SEARCH = 0.3  # the need of all that may hide, as a share of the need of all tha
 REASONS = (
     "the pattern changes unevenly across this gap",
     "a thin phase could hide in this gap",
-    "a transition here is not yet known well enough",
+    "the change here is not yet placed well enough",
 )
 
 
@@ -23,10 +24,10 @@ class Line:
         self._surrogate = surrogate
 
     def choose(self, now: Situation) -> Choice | None:
-        x, rows = np.unique(now.signal().x[:, 0], return_index=True)
+        x, z = along_axis(now.signal())
         if len(x) < 3:
             return None
-        needs, cut = self._needs(now, x, now.signal().z[rows])
+        needs, cut = self._needs(now, x, z)
         # Pending points and strays cut gaps into pieces, which share their need.
         edges = np.unique(now.covered[:, 0])
         length, middle = np.diff(edges), (edges[:-1] + edges[1:]) / 2
@@ -37,7 +38,7 @@ class Line:
         need[checked] = np.maximum(need.max(), (0.1 * length[checked]) ** 0.2)
 
         room, free = _room(now, edges, middle)
-        cuts = plan(now, need * (room > 0), room, middle)
+        cuts = plan(now, need * (room > 0), room, middle, int(np.count_nonzero(needs[2])))
         if not cuts.any():
             return None
         gap = next_gap(now, need, middle, np.flatnonzero(cuts))
@@ -58,7 +59,7 @@ class Line:
         Need is the fifth root of an error, which makes it proportional to the points that the gap should get.
         """
         signal, length = now.signal(), np.diff(x)
-        seen, cut, asked, gentle = 0 * length, np.full(len(length), 0.5), 0 * length, 1.0
+        seen, cut, gentle = 0 * length, np.full(len(length), 0.5), 1.0
         if z.shape[1]:
             error, cut, smooth = missed(x, z, signal.noise)
             change = np.pad(np.sum(np.diff(z, axis=0) ** 2, axis=1), 1)
@@ -73,11 +74,7 @@ class Line:
             hidden = length * np.exp((1 - gentle) * np.clip(0.1 * (bound - np.median(bound)), -0.3, 0.3))
         # While all that is seen is gentle, searching evenly matters as much as following it.
         hidden = hidden / hidden.sum() * ((SEARCH + (1 - SEARCH) * gentle) * seen.sum() or 1)
-        for transition in on_unit_axis(signal) if now.precision else []:
-            if now.precision and transition.uncertainty > now.precision:
-                reach = max(transition.uncertainty, transition.width / 4)
-                across = (x[1:] > transition.position - reach) & (x[:-1] < transition.position + reach)
-                asked[across] = 1.5 * max(seen.max(), hidden.max()) * length[across] / length[across].max()
+        asked = 1.5 * max(seen.max(), hidden.max()) * open_gaps(now) if now.precision else 0 * length
         return np.stack([seen, hidden, asked]), cut
 
 

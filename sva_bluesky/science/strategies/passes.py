@@ -22,21 +22,24 @@ def share_out(need: np.ndarray, room: np.ndarray, count: int) -> tuple[np.ndarra
     return np.bincount(rows[best // max(len(parts), 1)], minlength=len(need)), float(gains.flat[best].sum())
 
 
-def plan(now: Situation, need: np.ndarray, room: np.ndarray, middle: np.ndarray) -> np.ndarray:
-    """How many more points each gap should get, before the campaign's end or else in the next pass."""
+def plan(now: Situation, need: np.ndarray, room: np.ndarray, middle: np.ndarray, urgent: int) -> np.ndarray:
+    """How many more points each gap should get, before the campaign's end or else in the next pass.
+
+    If some gaps are `urgent` for the precision asked for, the pass is just long enough for them.
+    """
     travel, here = now.travel, now.place.at[0]
     horizon = min(now.points_left, now.affordable())
     if np.isinf(horizon) or now.precision:
-        horizon = min(horizon, max(8, len(need) // 2) if travel.timed else 1)
+        horizon = min(horizon, (urgent or max(8, len(need) // 2)) if travel.timed else 1)
     count = int(np.clip(horizon, 1, MOST_PLANNED))
     cuts, _ = share_out(need, room, count)
-    if not (travel.timed and cuts.any()):
+    if not (travel.timed and cuts.any()) or (urgent and np.isinf(now.seconds_left)):
         return cuts
     # A far gap may not be worth the trip: try stretches, each with the points that it leaves time for.
     wanted, sweep_s = middle[cuts > 0], (travel.up_s[0] + travel.down_s[0]) / 2
     near = middle[need > 0][np.argsort(np.abs(middle[need > 0] - here), kind="stable")[:2]]
     ends = np.r_[wanted[thinned(len(wanted), 10)], near, here]
-    base_s = 2 * sweep_s + (len(need) + count) * (travel.dwell_s + travel.settle_s[0])
+    base_s = 2 * sweep_s + (len(need) + count) * now.each_s
     plans = []
     for low, high in product(ends[ends <= here], ends[ends >= here]):
         trip_s = DETOURS * (high - low + min(here - low, high - here)) * sweep_s
