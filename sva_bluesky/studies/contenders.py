@@ -20,6 +20,7 @@ CAMPAIGNS = {
     "paper-ei": {"strategy": "paper", "acquisition": "ei"},
     **{name: {"strategy": name} for name in ("grid", "random", "sobol", "kmeans")},
 }
+FIXED = ("grid", "random", "sobol")  # their points are known beforehand, so any order will do
 NAMES = (*CAMPAIGNS, PEER)
 
 

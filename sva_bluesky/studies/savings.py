@@ -34,14 +34,9 @@ def savings(agent: Curve, grid: Curve) -> list[Saving]:
 
 
 def whole_series_s(subject: Subject) -> float:
-    """The time to measure every recorded position, going always to the nearest one left."""
+    """The time to measure every recorded position, in a good order."""
     assert subject.recorded is not None
-    left, route = subject.recorded, [subject.recorded.min(axis=0)]
-    while len(left):
-        nearest = abs(left - route[-1]).max(axis=1).argmin()
-        route.append(left[nearest])
-        left = np.delete(left, nearest, axis=0)
-    return subject.beam_s(route[0], np.array(route[1:]))
+    return subject.beam_s(subject.recorded.min(axis=0), subject.recorded, any_order=True)
 
 
 def transitions_from(subject: Subject, x: np.ndarray) -> list[Transition]:

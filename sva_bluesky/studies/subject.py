@@ -14,6 +14,7 @@ from sim_iocs.series import read_series, replay
 from ..science import DISTANCES, Axis, Campaign
 from ..science.distances import feature_rows
 from . import samples
+from .tours import short_tour
 
 FEWEST_POINTS, MOST_POINTS = 8, 5000
 USUAL_POINTS = {1: 40, 2: 120}  # by the number of axes; 250 beyond
@@ -43,8 +44,10 @@ class Subject:
         shared = {"distance": self.distance, "candidates": self.recorded, "dwell_s": self.dwell_s}
         return Campaign(axes, **shared, **options)  # type: ignore[arg-type]
 
-    def beam_s(self, start: np.ndarray, route: np.ndarray) -> float:
+    def beam_s(self, start: np.ndarray, route: np.ndarray, any_order: bool = False) -> float:
         """The time to measure along a route, with the axes moving at once."""
+        if any_order and self.speed:
+            return min(self.beam_s(start, route), self.beam_s(start, short_tour(start, route)))
         travel = abs(np.diff(route, axis=0, prepend=[start])).max(axis=1).sum()
         return float(len(route) * self.dwell_s + travel / (self.speed or math.inf))
 

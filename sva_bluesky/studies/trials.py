@@ -61,7 +61,8 @@ def run(subject: Subject, trial: Trial) -> Outcome:
         x, decision_s = _walk(subject, sample, trial)
         judge = Judge(sample, subject.recorded)
         errors = [judge.error(x[:count]) for count in trial.counts]
-    beam_s = [subject.beam_s(sample.bounds[0], x[:count]) for count in trial.counts]
+    fixed = trial.strategy in contenders.FIXED
+    beam_s = [subject.beam_s(sample.bounds[0], x[:count], fixed) for count in trial.counts]
     return Outcome(trial, x, errors, beam_s, decision_s)
 
 

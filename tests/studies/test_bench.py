@@ -10,6 +10,7 @@ from sva_bluesky.studies import contenders, samples, trials
 from sva_bluesky.studies.results import Curve, curves
 from sva_bluesky.studies.savings import savings, whole_series_s
 from sva_bluesky.studies.subject import recorded, simulated
+from sva_bluesky.studies.tours import short_tour
 
 
 def bench(folder, *args):
@@ -73,8 +74,24 @@ def test_on_a_series_only_recorded_positions_are_measured_and_travel_is_charged(
     outcome = trials.run(subject, trials.Trial(strategy, variant, 0, (30,)))
     kelvin = outcome.x[:, 0]
     assert len(set(kelvin)) == 30 and set(kelvin) <= set(subject.recorded[:, 0])
-    assert outcome.beam_s == pytest.approx([300 + abs(np.diff(kelvin, prepend=200)).sum() / 0.5])
+    route = np.sort(kelvin) if strategy == "random" else kelvin
+    assert outcome.beam_s == pytest.approx([300 + abs(np.diff(route, prepend=200)).sum() / 0.5])
     assert whole_series_s(subject) == pytest.approx(1010 + 400)
+
+
+def test_a_grid_on_an_uneven_series_is_priced_as_one_sweep(tmp_path):
+    kelvin = np.r_[0:100:10, 50.5:53:0.1, 100]
+    np.savez(path := tmp_path / "uneven.npz", x=kelvin, axis=[1, 2], y=np.c_[kelvin + 1, 200 - kelvin])
+    subject = recorded(path, distance="euclidean", speed=1, dwell_s=10)
+    outcome = trials.run(subject, trials.Trial("grid", "", 0, (25,)))
+    assert outcome.beam_s == pytest.approx([250 + 100])
+
+
+def test_a_shuffled_lattice_is_toured_almost_without_waste():
+    points = np.random.default_rng(0).permutation(np.argwhere(np.ones((12, 12)))).astype(float)
+    route = short_tour(np.zeros(2), points)
+    assert sorted(route.tolist()) == sorted(points.tolist())
+    assert abs(np.diff(route, axis=0)).max(1).sum() < 1.1 * 143
 
 
 def test_a_real_scattered_series_is_reconstructed_exactly_from_all_its_points(shared_data):
