@@ -73,13 +73,13 @@ def _checked(x: np.ndarray, axis: np.ndarray, y: np.ndarray) -> tuple[np.ndarray
     x = x[:, None] if x.ndim == 1 else x
     if x.ndim != 2 or axis.ndim != 1 or y.shape != (len(x), len(axis)):
         raise ValueError(f"the shapes must be {FORM}, not {shapes}")
-    if not (2 <= len(x) <= MAX_PATTERNS and 2 <= len(axis) <= MAX_BINS and 1 <= x.shape[1] <= MAX_AXES):
+    if not (2 <= len(x) <= MAX_PATTERNS and 1 <= len(axis) <= MAX_BINS and 1 <= x.shape[1] <= MAX_AXES):
         raise ValueError(
-            f"a series has 2 to {MAX_PATTERNS:,} patterns of 2 to {MAX_BINS:,} bins on 1 to {MAX_AXES} axes, "
+            f"a series has 2 to {MAX_PATTERNS:,} patterns of 1 to {MAX_BINS:,} bins on 1 to {MAX_AXES} axes, "
             f"but the shapes are {shapes}"
         )
     empty = np.isnan(y).all(axis=0)
-    if (~empty).sum() < 2:
+    if (~empty).sum() < min(2, len(axis)):
         raise ValueError("y is NaN in all its bins, or all but one")
     gappy = np.isnan(y).any(axis=0)
     if (~gappy).sum() >= max(2, 0.8 * (~empty).sum()):  # else one bad pattern would cost all the rest
@@ -109,7 +109,7 @@ def replay(series: Series) -> Sample:
         patterns,
         patterns,
         abscissa_label="Abscissa",
-        distance="diffraction" if d == 1 else "euclidean",
+        distance="diffraction" if d == 1 and len(series.axis) > 1 else "euclidean",
         outline=outline,
     )
 

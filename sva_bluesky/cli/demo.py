@@ -3,9 +3,11 @@
 import argparse
 import hashlib
 import os
+import shutil
 import sys
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -61,6 +63,7 @@ def run(args: argparse.Namespace) -> int:
         _check(args, out)
         options = {name: getattr(args, name) for name in ("replay", "speedup", "seed", "hysteresis")}
         with (
+            _tidying(out),
             launch(args.sample or SAMPLES[0], frames=out / "frames", **options) as sim,
             archivist(out) as store,
         ):
@@ -78,6 +81,22 @@ def run(args: argparse.Namespace) -> int:
         if not stored:
             print("sva: writing to Tiled failed; the journal holds every run", file=sys.stderr)
         return 130 if interrupted.is_set() else int(plan.gave_up or not stored)
+
+
+@contextmanager
+def _tidying(out: Path) -> Iterator[None]:
+    """Some mistakes show only once the simulator runs. If no campaign began, take back the folders made."""
+    from ..agent.folder import SETTINGS
+
+    had_out, had_frames = out.exists(), (out / "frames").exists()
+    try:
+        yield
+    finally:
+        if not had_frames and not (out / SETTINGS).exists():
+            shutil.rmtree(out / "frames", ignore_errors=True)
+            if not had_out:
+                with suppress(OSError):
+                    out.rmdir()
 
 
 def _choices(args: argparse.Namespace) -> dict[str, Any]:

@@ -90,6 +90,19 @@ def test_a_replay_ends_by_naming_its_transition(tmp_path, series):
     assert all(text in said for text in (" left", " ± ", "Beam time", "equally fine sweep"))
 
 
+def test_a_series_of_single_readings_is_replayed(tmp_path):
+    x = np.linspace(300, 400, 51)[:, None]
+    np.savez(path := tmp_path / "diode.npz", x=x, axis=[0.0], y=np.tanh(x - 361))
+    finish(demo(tmp_path / "out", "--replay", path, "--points", 20))
+    [found] = rows(tmp_path / "out", "transitions.csv")
+    assert float(found["position"]) == pytest.approx(361, abs=3)
+
+
+def test_a_mistake_that_shows_late_leaves_nothing_either(tmp_path):
+    assert "one axis" in finish(demo(tmp_path / "out", "sine-wafer", "--precision", 1), 2)
+    assert not (tmp_path / "out").exists()
+
+
 def test_the_real_series_leaves_thirty_events(tmp_path, shared_data):
     finish(demo(tmp_path, "--replay", shared_data("batio3/series.npz"), "--points", 30))
     with sva.open_tiled(tmp_path) as client:
