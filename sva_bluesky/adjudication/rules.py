@@ -50,9 +50,12 @@ class Adjudicator:
     def remember(self, position: Mapping[str, float], branch: str | None = None) -> None:
         self._measured[branch].append([position[name] for name in self._axes])
 
-    def judge(self, proposal: Proposal, now: Mapping[str, float]) -> Verdict:
-        """`now` is where the axes are."""
-        objection = self._outside(proposal) or self._reverses(proposal, now) or self._repeats(proposal)
+    def judge(self, proposal: Proposal, now: Mapping[str, float], repeat: bool = False) -> Verdict:
+        """`now` is where the axes are. A `repeat` is meant to measure a position again."""
+        objection = self._outside(proposal) or self._reverses(proposal, now)
+        if repeat:
+            return Verdict(not objection, objection or "within the limits, and repeated on purpose")
+        objection = objection or self._repeats(proposal)
         return Verdict(not objection, objection or "within the limits, and not yet measured")
 
     def _outside(self, proposal: Proposal) -> str | None:

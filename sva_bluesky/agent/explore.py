@@ -91,6 +91,7 @@ class Exploration(Generator[Msg, Any, str | None]):
         speedup = request.conduct.speedup or _largest(devices, "speedup") or 1.0
         clock = BeamClock(speedup, already_s=agent.campaign.spent_s)
         station = Station(request.detectors, drives, clock, dwell_s, request.conduct.timeout_s)
+        station.left_at.update(agent.last_asked)
         pilot = Pilot(agent, self._worker, station, request.conduct)
         plan = bpp.subs_wrapper(bpp.stage_wrapper(pilot.run(self._metadata(drives)), devices), pilot.enqueue)
         return (yield from pardoning(plan, station.abandoned))

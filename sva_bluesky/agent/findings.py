@@ -3,10 +3,14 @@
 import math
 from collections import Counter
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
 from ..science import Axis, Campaign, Gap, RegionMap, Transition
+from ..science.transitions import FEWEST
+
+WIDEST_GAP = 0.25  # of the range
 
 
 @dataclass(frozen=True)
@@ -45,14 +49,28 @@ class Findings:
             campaign.equal_sweep() if line else None,
         )
 
+    @property
+    def too_few(self) -> bool:
+        """On one axis: whether finding no transition says nothing about the sample."""
+        return not self.transitions and max(Counter(self.branches).values()) < FEWEST
+
+    def unseen(self) -> list[tuple[float, float]]:
+        """On one axis: the wide stretches without a measurement."""
+        axis = self.axes[0]
+        stops = pairwise([axis.low, *sorted(self.x[:, 0].tolist()), axis.high])
+        return [(low, high) for low, high in stops if high - low > WIDEST_GAP * axis.span]
+
     def lines(self) -> list[str]:
         """The answer in words, ending with the beam time."""
         axis, lines = self.axes[0], []
         if self.regions is not None:
             sizes = sorted(Counter(self.regions.labels.tolist()).values(), reverse=True)
             lines.append(f"{count(len(sizes), 'region')}, of {', '.join(map(str, sizes))} points.")
+        elif self.too_few:
+            each = " each way" if any(self.branches) else ""
+            lines.append(f"Too few points to look for transitions: that takes {FEWEST}{each}.")
         elif not self.transitions:
-            lines.append("No transition found.")
+            lines.append(f"No transition found{' where it measured' if self.unseen() else ''}.")
         else:
             lines.append(f"{count(len(self.transitions), 'transition')} in {axis.name} (95% intervals):")
             for t in self.transitions:
@@ -61,6 +79,9 @@ class Findings:
         for gap in self.gaps:
             width = plus_minus(gap.gap, gap.uncertainty, axis.units)
             lines.append(f"  hysteresis near {(gap.up + gap.down) / 2:.4g}: {width}")
+        if self.regions is None and (unseen := self.unseen()):
+            stretches = " or ".join(f"from {low:.4g} to {high:.4g}" for low, high in unseen)
+            lines.append(f"Nothing was measured {stretches} {axis.units}".strip() + ".")
         lines.append(f"Beam time: {duration(self.beam_s)} for {count(len(self.x), 'point')}.")
         if self.sweep:
             lines.append(

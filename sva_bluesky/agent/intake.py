@@ -20,6 +20,7 @@ from .journal import Measurement
 
 log = logging.getLogger(__name__)
 Miss = Callable[[float, float], str | None]  # given a readback and its target, what is wrong
+NO_MONITOR = " (if the sample itself is that faint, give monitor= or min_flux=0)"
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,7 @@ class Intake:
             None if reduction.pixel_mask is None else load_mask(reduction.pixel_mask),
             reduction.bins,
         )
-        self._beam = BeamWatch(reduction.min_flux)
+        self.beam = BeamWatch(reduction.min_flux, "" if reduction.monitor else NO_MONITOR)
 
     def describe(self) -> dict[str, Any]:
         """What must stay the same for patterns to be comparable."""
@@ -68,10 +69,10 @@ class Intake:
             "bins": self._reduction.bins,
         }
 
-    def remember(self, pattern: Pattern) -> None:
-        """Later frames are held against this one."""
+    def remember(self, pattern: Pattern) -> bool:
+        """Later frames are held against this one. True if it is faint, and was excused."""
         self._reducer.shape = pattern.shape
-        self._beam.remember(pattern.flux)
+        return self.beam.remember(pattern.flux)
 
     def measure(self, reading: Reading, last_try: bool) -> Measurement | None:
         """None if the frame's file cannot be read yet. SetupError if no frame could ever be used."""
@@ -110,7 +111,7 @@ class Intake:
             if self._reduction.min_flux and not flux > 0:
                 raise UselessFrame(f"no beam: {keys.monitor} reads {flux:g}")
             pattern = replace(pattern, flux=flux)
-        self._beam.check(pattern.flux)
+        self.beam.check(pattern.flux)
         return pattern
 
     def _abscissa(self, reading: Reading, key: str) -> Any:

@@ -112,6 +112,12 @@ class Journal:
         update = "UPDATE suggestions SET outcome=?, detail=? WHERE outcome='pending' AND id=coalesce(?, id)"
         self._db.execute(update, (outcome, detail, id))
 
+    def excuse(self, position: Mapping[str, float], detail: str) -> None:
+        """The tries at this position that were put down to the beam were no failures after all."""
+        update = "UPDATE suggestions SET outcome='released', detail=? WHERE position=? AND detail LIKE ?"
+        with self._db:
+            self._db.execute(update, (detail, _json(position), "no beam%"))
+
     def add_measurement(self, m: Measurement) -> None:
         pattern = _pack(vars(m.pattern)) if m.pattern else None
         values = m.run, m.seq_num, m.event, m.time, m.id, _json(m.position), _json(m.requested), m.branch

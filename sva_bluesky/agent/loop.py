@@ -9,6 +9,7 @@ from ..adjudication import Adjudicator, Proposal
 from ..beamline.documents import Listener, Reading
 from ..patterns.errors import SetupError
 from ..science import Campaign
+from .doubt import CHECK, CHECK_ID, Doubt
 from .intake import Intake
 from .journal import Journal, Measurement
 from .settings import Settings
@@ -21,7 +22,9 @@ def rebuild(settings: Settings, journal: Journal, **functions: Any) -> tuple[Cam
     """The campaign as the journal has it."""
     campaign, used = settings.campaign(**functions), journal.measurements()
     campaign.ingest([measurement.as_point() for measurement in used])
-    campaign.reconcile(journal.get("beam_s", 0.0), dwell_s=journal.get("dwell_s"))
+    campaign.reconcile(
+        journal.get("beam_s", 0.0), used[-1].requested if used else None, journal.get("dwell_s")
+    )
     return campaign, used
 
 
@@ -37,6 +40,8 @@ class Agent:
         self._run: str | None = None
         self._unread: list[Reading] = []
         self._pending: set[int] = set()
+        self._doubt = Doubt()
+        self.last_asked: dict[str, float] = {}  # for the latest good measurement
         self._rebuild()
 
     def _rebuild(self) -> None:
@@ -47,7 +52,10 @@ class Agent:
 
     def _remember(self, measurement: Measurement) -> None:
         assert measurement.pattern
-        self._intake.remember(measurement.pattern)
+        self._doubt.note(measurement)
+        self.last_asked = measurement.requested
+        if self._intake.remember(measurement.pattern):
+            self.journal.excuse(measurement.requested, "it looked like a lost beam, but the sample is faint")
         self._adjudicator.remember(measurement.position, measurement.branch)
         if measurement.requested:
             self._adjudicator.remember(measurement.requested, measurement.branch)
@@ -94,6 +102,9 @@ class Agent:
             return True
         if (measurement := self._intake.measure(reading, last_try)) is None:
             return False
+        if measurement.id == CHECK_ID:
+            self._file_check(measurement)
+            return True
         if measurement.pattern:
             try:
                 self.campaign.ingest([measurement.as_point()])
@@ -107,21 +118,44 @@ class Agent:
         elif measurement.pattern:
             self._remember(measurement)
         if measurement.refusal:
+            self._doubt.note(measurement)
             self.fail(measurement.id, measurement.refusal)
         else:
             self._pending -= {measurement.id}
             self.failures.clear()
         return True
 
-    def decide(self, beam_s: float, position: Mapping[str, float], dwell_s: float | None) -> Proposal | None:
-        """The next point, given the beam time used, where the axes are and the time of an exposure."""
+    def _file_check(self, check: Measurement) -> None:
+        """The campaign never sees it. The faint point is still measured again, in case the beam came back."""
+        if objection := self._doubt.objection(check):
+            self.fail(CHECK_ID, objection)
+        else:
+            self._intake.beam.excuse()
+            self._pending -= {CHECK_ID}
+            self.journal.close_suggestion(CHECK_ID, "measured", "the beam is there")
+        self.journal.add_measurement(replace(check, pattern=None, refusal=objection or CHECK))
+
+    def decide(
+        self, beam_s: float, position: Mapping[str, float], dwell_s: float | None, spare_s: float = 0.0
+    ) -> Proposal | None:
+        """The next point, given the beam time used, where the axes are and the time of an exposure.
+
+        It should end `spare_s` before the budget does.
+        """
         if self.gave_up:
             return None
+        if check := self._doubt.check():
+            verdict = self._adjudicator.judge(check, position, repeat=True)
+            self.journal.add_suggestion(check, verdict, beam_s)
+            if verdict.accepted:
+                self._pending.add(check.id)
+                return check
         for _ in range(MOST_DROPS):
-            self.campaign.reconcile(beam_s, position, dwell_s)
+            self.campaign.reconcile(beam_s + spare_s, position, dwell_s)
             if not (suggestions := self.campaign.suggest(1)):
                 self.ending = self.campaign.should_stop()[1] or "no new position is left to measure"
                 return None
+            self.campaign.reconcile(beam_s)
             [point] = suggestions
             target = {axis.name: point[axis.name] for axis in self.settings.axes}
             proposal = Proposal(point["_id"], target, str(point.reason), tuple(point.via), point.branch)

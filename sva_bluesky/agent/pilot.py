@@ -70,7 +70,8 @@ class Pilot:
             try:
                 position = yield from station.position()
                 dwell_s = self._dwell_s(0.75)  # on the slow side, so that the last point fits a budget
-                proposal = yield from self._ask(agent.decide, now := station.clock.now(), position, dwell_s)
+                now = station.clock.now()
+                proposal = yield from self._ask(agent.decide, now, position, dwell_s, self._spare_s())
                 if proposal is None:
                     return now
                 if self._conduct.progress:
@@ -107,6 +108,11 @@ class Pilot:
 
     def _keep_time(self, used_s: float) -> None:
         self._worker.submit(self._agent.keep_time, used_s, self._dwell_s(0.5))
+
+    def _spare_s(self) -> float:
+        """A long move that ends a second late is all wasted. Fewer points timed need a wider margin."""
+        timed = self._overheads
+        return float(np.median(timed)) * (0.25 + 1 / len(timed)) if timed else 0.0
 
     def _dwell_s(self, share: float) -> float | None:
         return float(np.quantile(self._overheads, share)) if self._overheads else None

@@ -16,6 +16,7 @@ from ..science import Axis
 CONNECT_S = 5.0
 ANSWER_S = 20.0
 TOLERANCE = 0.02  # of the range
+LAST_STEP = 2  # times a device's own tolerance
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +46,17 @@ class Drive:
             f"{self.device.name} did not arrive: it was sent to {target:g} and reads {readback:g}, "
             f"more than the tolerance of {self.tolerance:g} away"
         )
+
+    def short_of(self, start: float, target: float) -> float | None:
+        """Where to stop first, so as not to overshoot a point that must be reached from one side.
+
+        A regulated device, known by its own `tolerance`, overshoots a short step less than a long one.
+        """
+        step = LAST_STEP * (number(self.device, "tolerance") or 0)
+        if not (self.axis.approach and step and abs(target - start) > 1.5 * step):
+            return None
+        stop = target - math.copysign(step, target - start)
+        return stop if self.axis.low <= stop <= self.axis.high else None
 
     def travel_s(self, start: float, end: float) -> float | None:
         speed = (self.axis.speed_down if end < start else None) or self.axis.speed

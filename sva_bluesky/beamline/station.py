@@ -23,6 +23,7 @@ from .waiting import awaited
 GRACE_S = 600.0  # on top of twice the time that a move or an exposure should take
 UNKNOWN_S = 7200.0  # when that time is not known: a cryostream crosses its range in 70 minutes
 POLL_S = 0.05
+JITTER = 0.001  # of the range: a one-way axis that reads this near where it was left has not passed it
 
 
 class Station:
@@ -44,6 +45,8 @@ class Station:
         self._exposure_s = dwell_s
         self._note = Note(clock)
         self._targets: dict[str, float] = {}
+        # Where the axes probably were before this sitting's first move.
+        self.left_at = {d.axis.name: d.axis.high if d.axis.one_way == "down" else d.axis.low for d in drives}
         self._statuses: list[Any] = []  # of the latest moves or triggers
         self._due = 0.0  # and when they must have ended
         self._roots = separate_devices(root_ancestor(detector) for detector in detectors)
@@ -59,6 +62,10 @@ class Station:
     def position(self) -> MsgGenerator[dict[str, float]]:
         """Where the axes were last sent or, if they are not there, where they are."""
         found = yield from self._readbacks()
+        for name, drive in self._drives.items():
+            near = min(drive.tolerance, JITTER * drive.axis.span)
+            if drive.axis.one_way and abs(found[name] - self.left_at[name]) <= near:
+                found[name] = self.left_at[name]
         return found | {n: to for n, to in self._targets.items() if not self._drives[n].miss(found[n], to)}
 
     def measure(self, proposal: Proposal, deadline_s: float = math.inf) -> MsgGenerator[None]:
@@ -78,8 +85,12 @@ class Station:
                 yield from self._let_finish()
 
     def _attempt(self, proposal: Proposal, deadline_s: float) -> MsgGenerator[None]:
-        for stop in proposal.path:
-            yield from self._move(stop, deadline_s - 1.2 * self._exposure_s)
+        arrive_by_s = deadline_s - 1.2 * self._exposure_s
+        for stop in proposal.via:
+            yield from self._move(stop, arrive_by_s)
+        if any(drive.axis.approach for drive in self._drives.values()):
+            yield from self._stop_short(proposal.position, arrive_by_s)
+        yield from self._move(proposal.position, arrive_by_s)
         with blaming(f"the exposure of {', '.join(d.name for d in self._detectors)}"):
             if self._spoilt:  # start new files, in which frames and events agree again
                 yield from self.unstage()
@@ -89,6 +100,14 @@ class Station:
             if self.clock.now() + self._exposure_s > deadline_s:
                 raise OutOfTime
             yield from self._expose()
+
+    def _stop_short(self, targets: Mapping[str, float], deadline_s: float) -> MsgGenerator[None]:
+        start = yield from self.position()
+        stops = {name: drive.short_of(start[name], targets[name]) for name, drive in self._drives.items()}
+        if short := {name: stop for name, stop in stops.items() if stop is not None}:
+            yield from self._move({**targets, **short}, deadline_s)
+            # The campaign does not model this stop, so its wait must count as part of the dwell.
+            self.modelled_s -= max(self._drives[name].axis.settle_s for name in short)
 
     def _move(self, targets: Mapping[str, float], deadline_s: float) -> MsgGenerator[None]:
         start = yield from self.position()

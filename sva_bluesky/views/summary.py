@@ -42,7 +42,7 @@ def draw_summary(found: Findings, path: Path) -> None:
 
 def _headline(found: Findings) -> str:
     if found.regions is None:
-        answer = count(len(found.transitions), "transition")
+        answer = "No answer yet" if found.too_few else count(len(found.transitions), "transition")
     else:
         answer = count(len(set(found.regions.labels.tolist())), "region")
     text = f"{answer} from {count(len(found.x), 'point')} in {duration(found.beam_s)} of beam time"
@@ -141,7 +141,7 @@ def _busiest(change: np.ma.MaskedArray) -> slice:
 
 
 def _map(figure: Figure, found: Findings) -> None:
-    panels = figure.subplot_mosaic("RRV;RRP", width_ratios=(1, 1, 1.6))
+    panels = figure.subplot_mosaic("RRV;RRP", width_ratios=(1, 1, 1.25))
     regions, (across, up), x = found.regions, found.axes[:2], found.x
     assert regions is not None
     colours = mpl.colors.to_rgba_array(REGIONS)
@@ -174,7 +174,10 @@ def _map(figure: Figure, found: Findings) -> None:
         dots, label="value", boundaries=np.linspace(0, 1, 101), ticks=(0, 0.5, 1)
     ).outline.set_visible(False)
     panels["V"].set_title("Scientific value")
+    # True to shape, unless the axes are unlike or the sample is a narrow strip.
+    shape = float(np.clip(up.span / across.span, 1 / 3, 3)) if up.units == across.units else 1.0
     for name in "RV":
+        panels[name].set_box_aspect(shape)
         panels[name].set(xlabel=_label(across), ylabel=_label(up))
         panels[name].set(xlim=(across.low, across.high), ylim=(up.low, up.high))
     _region_patterns(panels["P"], found, regions.labels)
