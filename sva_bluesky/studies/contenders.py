@@ -59,7 +59,10 @@ def peer_steps(
     (low, high), left = sample.bounds, subject.recorded
     learner = _learner(variant, len(low))
     for _ in range(points):
-        [asked], _ = learner.ask(1)
+        try:
+            [asked], _ = learner.ask(1)
+        except ValueError:  # LearnerND can close in on one spot until its mesh fails
+            return
         position = low + np.atleast_1d(asked) * (high - low)
         if left is not None:
             nearest = np.linalg.norm((left - position) / (high - low), axis=1).argmin()

@@ -167,3 +167,10 @@ def test_a_mistake_exits_2_before_any_work(args, message, series, tmp_path, caps
 def test_list_names_every_sample(capsys):
     assert main(["bench", "--list"]) == 0
     assert ", ".join(samples.SHAPES) in capsys.readouterr().out
+
+
+def test_a_peer_whose_mesh_fails_is_scored_on_what_it_had():
+    from sva_bluesky.studies import subject, trials
+
+    outcome = trials.run(subject.simulated("grains+outlier"), trials.Trial("adaptive", "ND", 1, (200,)))
+    assert 12 < len(outcome.x) < 200 and 0 < outcome.errors[0] < 1
