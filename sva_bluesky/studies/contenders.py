@@ -31,7 +31,7 @@ def chosen(names: Sequence[str] | None) -> list[str]:
         if name not in NAMES:
             raise ValueError(f"there is no strategy {name!r}. Choose from {', '.join(NAMES)}")
         if name == PEER and not installed:
-            raise ValueError("python-adaptive is not installed: pip install 'sva-bluesky[peers]'")
+            raise ValueError("python-adaptive is not installed: in a clone, pip install '.[peers]'")
     return [name for name in NAMES if (name in names if names else installed or name != PEER)]
 
 
