@@ -11,7 +11,7 @@ from scipy.spatial.distance import cdist
 from .mesh import interpolate, triangulate
 from .neighbours import Neighbours
 from .shares import extremes
-from .signal import Signal
+from .signal import Signal, fewest
 from .space import Space
 
 DISTINCT = 0.07  # of the spread of all patterns: closer patterns are one phase
@@ -38,7 +38,7 @@ class RegionMap:
 
 def find_regions(signal: Signal, space: Space, measured: np.ndarray) -> RegionMap:
     x, z = signal.x, signal.z
-    if not z.shape[1] or len(x) < 8 + 2 * space.dim:  # too few to tell noise from change
+    if not z.shape[1] or len(x) < fewest(space.dim):
         none = np.zeros((0, 2), int)
         return RegionMap(np.zeros(len(measured), int), x[:0], none, space, lambda at: np.zeros(len(at), int))
     cells, near = triangulate(x), Neighbours(x).index

@@ -14,13 +14,18 @@ CLEAR = 20  # a component this many times above the noise edge is surely real
 QUARTILE = 0.319  # a quarter of Gaussian noise lies within so many standard deviations
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Signal:
     x: np.ndarray  # (n, d) on the unit cube, in the order measured, strays left out
     z: np.ndarray  # (n, k), scaled to a spread of about 1; k is 0 while nothing varies
     noise: np.ndarray  # (k,) standard deviations
     rows: np.ndarray  # (n,) into the record
     strays: np.ndarray  # (m, d) positions of frames that are unlike all others
+
+
+def fewest(dim: int) -> int:
+    """With fewer points than this, noise cannot be told from change."""
+    return 8 + 2 * dim
 
 
 def extract(x: np.ndarray, get_components: Callable[[], Components], rows: np.ndarray) -> Signal:
@@ -48,7 +53,7 @@ def extract(x: np.ndarray, get_components: Callable[[], Components], rows: np.nd
     z, energy = _principal(scores - scores.mean(0))
     z = z[:, energy > max(edge, 1e-14 * np.sum(scores**2))][:, :MOST]
     noise = np.full(z.shape[1], white)
-    if z.shape[1] and len(x) >= 8 + 2 * x.shape[1]:
+    if z.shape[1] and len(x) >= fewest(x.shape[1]):
         z, noise = _without_correlated_noise(z, around, white, edge / len(x))
     size = float(np.linalg.norm(np.ptp(z, axis=0))) or 1.0
     return Signal(x, z / size, np.maximum(noise / size, 1e-7), rows, strays)

@@ -1,17 +1,18 @@
 """On one axis: where the patterns change much faster than on either side. No physical model is used."""
 
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from .axes import Axis
 from .bursts import bursts
-from .signal import Signal
+from .signal import Signal, fewest
 from .stepfit import fit_step
 
 BROAD = 0.28  # of the range; a wider change counts only if it has a plateau on both sides
-FEWEST = 10  # points; with fewer, noise cannot be told from change
+FEWEST = fewest(1)
 
 
 @dataclass(frozen=True)
@@ -54,10 +55,11 @@ def along_axis(signal: Signal) -> tuple[np.ndarray, np.ndarray]:
     return x, z
 
 
-def on_unit_axis(signal: Signal) -> list[Transition]:
+@lru_cache(maxsize=2)  # one per branch: the stopping rule, the strategy and the answers all ask
+def on_unit_axis(signal: Signal) -> tuple[Transition, ...]:
     x, z = along_axis(signal)
     if len(x) < FEWEST or not z.shape[1]:
-        return []
+        return ()
     stretches = bursts(x, z, float(np.linalg.norm(signal.noise)))
     fences = [0, *np.ravel(stretches), len(x) - 1]
     found: list[Transition] = []
@@ -83,7 +85,7 @@ def on_unit_axis(signal: Signal) -> list[Transition]:
             other = found.pop()
             step = replace(min(other, step, key=_blur), strength=other.strength + strength)
         found.append(step)
-    return found
+    return tuple(found)
 
 
 def _blur(transition: Transition) -> float:

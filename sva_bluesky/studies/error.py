@@ -1,11 +1,12 @@
 """The paper's metric: the mean squared error of the truth, interpolated linearly between measured points."""
 
 import numpy as np
-from scipy.interpolate import LinearNDInterpolator, make_interp_spline
-from scipy.spatial import KDTree, QhullError
+from scipy.interpolate import make_interp_spline
+from scipy.spatial import Delaunay, KDTree, QhullError
 
 from sim_iocs.sample import Sample
 
+from ..science import mesh
 from ..science.space import sobol
 
 PROBES = 2**13
@@ -32,9 +33,8 @@ def interpolate(x: np.ndarray, values: np.ndarray, at: np.ndarray) -> np.ndarray
     """Linear within the hull of the distinct, sorted `x`; the nearest value outside it."""
     if x.shape[1] == 1 and len(x) > 1:
         return make_interp_spline(x[:, 0], values, k=1)(np.clip(at[:, 0], x[0, 0], x[-1, 0]))
-    nearest = values[KDTree(x).query(at)[1]]
     try:
-        linear = LinearNDInterpolator(x, values)(at)
+        cells = Delaunay(x)  # on any number of axes, unlike the strategy's own mesh
     except (QhullError, ValueError):  # too few points to have a hull
-        return nearest
-    return np.where(np.isnan(linear), nearest, linear)
+        cells = None
+    return mesh.interpolate(cells, x, values, at)

@@ -5,19 +5,13 @@ from ..situation import Strategy
 from .baselines import Grid, KMeans, Paper, Random, Sobol
 from .default import Default
 
-STRATEGIES = ("default", "no-gp", "paper", "grid", "random", "sobol", "kmeans")
+PLAIN: dict[str, type[Strategy]] = {"grid": Grid, "random": Random, "sobol": Sobol, "kmeans": KMeans}
+STRATEGIES = ("default", "no-gp", "paper", *PLAIN)
 
 
 def make(name: str, acquisition: str, dim: int) -> Strategy:
     check_choice("strategy", name, STRATEGIES)
     check_choice("acquisition", acquisition, ("ucb", "ei", "pi"))
-    every: list[Strategy] = [
-        Default(dim, gp=True),
-        Default(dim, gp=False),
-        Paper(acquisition),
-        Grid(),
-        Random(),
-        Sobol(),
-        KMeans(),
-    ]
-    return every[STRATEGIES.index(name)]
+    if name == "paper":
+        return Paper(acquisition)
+    return PLAIN[name]() if name in PLAIN else Default(dim, gp=name == "default")
