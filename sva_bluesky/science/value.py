@@ -1,6 +1,7 @@
 """The Scientific Value Function of Carbone et al., arXiv 2307.13871."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,8 +11,9 @@ from .axes import check_choice
 from .distances import DISTANCES, Metric, call, feature_rows
 
 SCALES = ("own", "neighbour", "symmetric")
-Rows = Callable[[slice], np.ndarray]  # some rows of an (n, n) matrix of distances
-BLOCK = 512  # rows at a time, so that memory grows with n and not its square
+Rows = Callable[[Any], np.ndarray]  # part of an (n, n) matrix of distances, given its index
+BLOCK = 128  # rows at a time, so that memory grows with n and not its square
+REACH = 8.5  # times s: the weight is then below 1e-15
 
 
 def scientific_value(
@@ -27,9 +29,11 @@ def scientific_value(
     s is the distance to the nearest distinct neighbour: point i's for "own" (the paper's Eq. 1), point j's
     for "neighbour" (its figures), and the geometric mean of both for "symmetric". Positions are taken in the
     units given. g is one of DISTANCES, and g and h may each be a scipy `cdist` name or a function of two
-    rows. Bins with a NaN are left out.
+    rows. With h="levenshtein", x holds a string for each pattern. Bins with a NaN are left out.
     """
     check_choice("scale", scale, SCALES)
+    if h == "levenshtein":
+        x, places = np.arange(np.size(x)), _edit_rows(x)
     x, y = (np.asarray(v, dtype=float) for v in (x, y))
     x, y = (v[:, None] if v.ndim == 1 else v for v in (x, y))
     if x.ndim != 2 or y.ndim != 2 or len(x) != len(y):
@@ -47,37 +51,54 @@ def scientific_value(
         bins = bins[np.argsort(q[bins])]
         q = q[bins]
     y = y[:, bins]
+    if h != "levenshtein":
+        places = _metric_rows(x, h, "h")
     if isinstance(g, str) and g in DISTANCES:
         rows: list[np.ndarray] = []
         feature_rows(g, x, list(y), q, rows)
-        return weighted_sum(euclidean_rows(np.array(rows)), _metric_rows(x, h, "h"), len(x), scale)
-    return weighted_sum(_metric_rows(y, g, "g"), _metric_rows(x, h, "h"), len(x), scale)
+        return weighted_sum(euclidean_rows(rows), places, len(x), scale)
+    return weighted_sum(_metric_rows(y, g, "g"), places, len(x), scale)
 
 
 def weighted_sum(g: Rows, h: Rows, count: int, scale: str) -> np.ndarray:
-    blocks = [slice(start, start + BLOCK) for start in range(0, count, BLOCK)]
-    nearest = np.concatenate([np.min(d := h(rows), axis=1, where=d > 0, initial=np.inf) for rows in blocks])
-    value = np.empty(count)
+    """h is asked for whole rows. g is asked, by `np.ix_`, only for the pairs near enough to count."""
+    # Rows that lie together share their neighbours, so each block gathers round a few landmarks.
+    order = np.argsort(h(np.arange(0, count, max(BLOCK, count // BLOCK))).argmin(0), kind="stable")
+    blocks = np.split(order, range(BLOCK, count, BLOCK))
+    nearest, value = np.empty(count), np.empty(count)
     for rows in blocks:
-        own, neighbour = nearest[rows, None], nearest[None, :]
-        square = {"own": (own, own), "neighbour": (neighbour, neighbour), "symmetric": (own, neighbour)}[
-            scale
-        ]
-        apart = h(rows)
-        value[rows] = (g(rows) * np.exp(-0.5 * (apart / square[0]) * (apart / square[1]))).sum(1)
+        nearest[rows] = np.min(apart := h(rows), axis=1, where=apart > 0, initial=np.inf)
+    for rows in blocks:
+        own, apart = nearest[rows, None], h(rows)
+        one, other = {"own": (own, own), "neighbour": (nearest, nearest), "symmetric": (own, nearest)}[scale]
+        square = (apart / one) * (apart / other)
+        near = np.flatnonzero(square.min(0) < REACH**2)
+        value[rows] = (g(np.ix_(rows, near)) * np.exp(-0.5 * square[:, near])).sum(1)
     return value
 
 
-def euclidean_rows(features: np.ndarray) -> Rows:
-    centred = features - features[0]  # keeps precision, and makes identical patterns exactly 0 apart
+def euclidean_rows(features: Sequence[np.ndarray] | np.ndarray) -> Rows:
+    centred = np.array(features, dtype=float)
+    centred -= centred[0].copy()  # keeps precision, and makes identical patterns exactly 0 apart
     norms = np.einsum("ij,ij->i", centred, centred)
 
-    def rows(part: slice) -> np.ndarray:
-        total = norms[part, None] + norms
-        squares = total - 2 * centred[part] @ centred.T
+    def between(index: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
+        rows, columns = index
+        total = norms[rows] + norms[columns]
+        others = centred if columns.size == len(centred) else centred[columns[0]]
+        squares = total - 2 * centred[rows[:, 0]] @ others.T
         return np.sqrt(np.where(squares > 1e-14 * total, squares, 0))
 
-    return rows
+    return between
+
+
+def _edit_rows(words: Any) -> Rows:
+    from rapidfuzz import distance, process
+
+    if np.ndim(words) != 1 or not all(isinstance(word, str) for word in words):
+        raise ValueError('h="levenshtein" needs x to be a list of strings')
+    words = np.array(words, dtype=object)
+    return lambda rows: process.cdist(words[rows], words, scorer=distance.Levenshtein.distance).astype(float)
 
 
 def _metric_rows(points: np.ndarray, metric: str | Metric, role: str) -> Rows:
@@ -87,11 +108,13 @@ def _metric_rows(points: np.ndarray, metric: str | Metric, role: str) -> Rows:
     try:
         cdist(points[:1], points[:1], name)
     except (TypeError, ValueError) as error:
-        ours = ", ".join(DISTANCES if role == "g" else DISTANCES[:1])
+        ours = ", ".join(DISTANCES if role == "g" else ("euclidean", "manhattan", "levenshtein"))
         raise ValueError(
             f"{role} must be {ours}, a scipy cdist name or a function, not {metric!r}"
         ) from error
-    return lambda part: cdist(points[part], points, name)
+    if role == "g":
+        return lambda index: cdist(points[index[0][:, 0]], points[index[1][0]], name)
+    return lambda rows: cdist(points[rows], points, name)
 
 
 def scaled(value: np.ndarray) -> np.ndarray:

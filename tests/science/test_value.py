@@ -3,6 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy import exp
+from scipy.spatial.distance import cdist
 
 from sva_bluesky import scientific_value
 
@@ -78,3 +79,18 @@ def test_the_papers_figure_4(shared_data):
     value = scientific_value(x, table[rows, 4:], scale="neighbour")
     around_the_top = np.linalg.norm(x - x[value.argmax()], axis=1).argsort(kind="stable")[:10]
     assert np.mean((value[around_the_top] - value.min()) / np.ptp(value)) == pytest.approx(0.69, abs=0.02)
+
+
+def test_strings_are_as_far_apart_as_their_edits():
+    assert np.allclose(scientific_value(["a", "ab", "abcd"], Y, h="levenshtein"), scientific_value(X, Y))
+    with pytest.raises(ValueError, match="list of strings"):
+        scientific_value(X, Y, h="levenshtein")
+
+
+@pytest.mark.parametrize("g", ["euclidean", "chebyshev"])
+def test_leaving_out_far_pairs_changes_nothing(g):
+    rng = np.random.default_rng(0)
+    x, y = rng.random((600, 2)) ** 3, rng.random((600, 5))
+    apart = cdist(x, x)
+    weights = exp(-0.5 * (apart / np.sort(apart)[:, 1]) ** 2)
+    assert np.allclose(scientific_value(x, y, "neighbour", g), (cdist(y, y, g) * weights).sum(1), rtol=1e-10)
