@@ -1,0 +1,117 @@
+"""A chart as plain data. It is defined once: `paper` draws it with matplotlib, and `screen` with Plotly.
+
+All text is plain text. The colours are Okabe and Ito's, which colour-blind readers can tell apart.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..science import Axis
+
+BLUE, ORANGE, GREEN, PINK, SKY, RED, YELLOW = PALETTE = (
+    "#0072b2",
+    "#e69f00",
+    "#009e73",
+    "#cc79a7",
+    "#56b4e9",
+    "#d55e00",
+    "#f0e442",
+)
+GREY = "#8793a0"
+SYMBOLS = ("circle", "square", "diamond", "triangle-up", "triangle-down", "cross", "star", "x")
+
+
+@dataclass(frozen=True)
+class Scale:
+    """One side of a chart."""
+
+    label: str
+    limits: tuple[float, float] | None = None
+    axis: str | None = None  # the campaign's axis that it shows, so that queued points can be drawn on it
+    names: Sequence[str] = ()  # in place of the numbers 0, 1, 2...
+
+    @classmethod
+    def of(cls, axis: Axis) -> "Scale":
+        margin = 0.015 * axis.span
+        label = f"{axis.name} ({axis.units})" if axis.units else axis.name
+        return cls(label, (axis.low - margin, axis.high + margin), axis.name)
+
+
+@dataclass(frozen=True)
+class Shades:
+    """From numbers to colours. With a label, it gets a colour bar."""
+
+    colours: str | Sequence[str]  # the name of a matplotlib colour map, or its colours
+    low: float
+    high: float
+    label: str = ""
+
+
+@dataclass(frozen=True)
+class Dots:
+    x: ArrayLike
+    y: ArrayLike
+    name: str = ""  # for the legend
+    colour: str | np.ndarray = BLUE  # an array goes through `shades`
+    shades: Shades | None = None
+    which: ArrayLike | None = None  # the measurement behind each dot, counted from 0, to link its pattern
+    symbol: str = "circle"
+    size: float = 8  # across, in pixels
+    x_error: ArrayLike | None = None
+    y_error: ArrayLike | None = None
+
+
+@dataclass(frozen=True)
+class Line:
+    x: ArrayLike
+    y: ArrayLike
+    name: str = ""
+    colour: str = BLUE
+    dashed: bool = False
+    width: float = 1.5
+
+
+@dataclass(frozen=True)
+class Band:
+    x: ArrayLike
+    low: ArrayLike
+    high: ArrayLike
+    name: str = ""
+    colour: str = BLUE
+
+
+@dataclass(frozen=True)
+class Image:
+    x: np.ndarray  # the cells' edges, rising
+    y: np.ndarray
+    z: np.ndarray  # (len(y) - 1, len(x) - 1); NaN is left clear
+    shades: Shades
+    opacity: float = 1.0
+    which: ArrayLike | None = None  # the measurement behind each column
+
+
+@dataclass(frozen=True)
+class Rule:
+    """An upright line across the chart. With a text, its error is drawn too."""
+
+    x: float
+    error: float = 0.0
+    text: str = ""
+    colour: str = RED
+
+
+Mark = Dots | Line | Band | Image | Rule
+
+
+@dataclass(frozen=True)
+class Chart:
+    key: str  # names its files
+    title: str
+    x: Scale
+    y: Scale
+    marks: Sequence[Mark]  # the last is on top
+    shape: float | None = None  # height over width, for a map that should be true to the sample
+    slab: tuple[str, float, float] | None = None  # for a slice: the axis across it, and the stretch it holds
