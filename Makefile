@@ -7,11 +7,13 @@ OUT ?= demo-out
 setup: .venv/.installed
 
 # torch comes first and alone, so that nothing else chooses its build.
+# bluesky-adaptive 0.4, which tests need, shares its import name with 1.0, and so gets a folder of its own.
 .venv/.installed: requirements.lock pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --no-deps --constraint requirements.lock torch
 	$(BIN)/pip install --quiet --requirement requirements.lock
 	$(BIN)/pip install --quiet --no-deps --no-build-isolation --editable .
+	$(BIN)/pip install --quiet --no-deps --upgrade --target .venv/adaptive-0.4 bluesky-adaptive==0.4.0
 	touch $@
 
 demo: setup

@@ -2,15 +2,18 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from .agent.conduct import Conduct
 from .agent.explore import Exploration
 from .agent.findings import Findings
 from .agent.folder import JOURNAL, Folder, read_settings
+from .agent.helm import Helm
 from .agent.journal import Journal
-from .agent.loop import rebuild
+from .agent.panel import Panel
 from .agent.request import Request
 from .science import Campaign
 
@@ -47,7 +50,13 @@ def explore(
         progress, report
     """
     options |= {"num": num, "budget_s": budget_s, "precision": precision, "folder": folder, "md": md}
-    return Exploration(Request.parse(detectors, args, options), _draw)
+    request = Request.parse(detectors, args, options)
+    return Exploration(request, _draw, partial(_serve, request.conduct))
+
+
+@contextmanager
+def _serve(conduct: Conduct, helm: Helm) -> Iterator[None]:
+    yield
 
 
 def _draw(findings: Findings, path: Path) -> None:
@@ -60,8 +69,8 @@ def load(folder: str | PathLike[str], **functions: Any) -> Campaign:
     """The campaign in a folder, even while it runs. Pass a `distance` or `mask` function again."""
     path = Path(folder).expanduser()
     settings = read_settings(path)
-    with closing(Journal(path / JOURNAL)) as journal:
-        return rebuild(settings, journal, **functions)[0]
+    with closing(Journal(path / JOURNAL, read_only=True)) as journal:
+        return Panel(settings, journal, **functions).main
 
 
 @contextmanager

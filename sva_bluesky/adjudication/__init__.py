@@ -1,5 +1,7 @@
-"""Which suggestion may run, as pure rules."""
+"""Which suggestion may run, and which runs next. The rules are pure: no I/O, threads or clock."""
 
-from .rules import Adjudicator, Proposal, Verdict, reverses
+from .limits import Limits, PlanCheck, reverses
+from .proposal import OWN, Proposal, Verdict
+from .turns import Turns
 
-__all__ = ["Adjudicator", "Proposal", "Verdict", "reverses"]
+__all__ = ["OWN", "Limits", "PlanCheck", "Proposal", "Turns", "Verdict", "reverses"]

@@ -9,8 +9,8 @@ from bluesky import Msg
 from bluesky.protocols import Triggerable
 from bluesky.utils import MsgGenerator
 
+from ..beamline.actions import UNKNOWN_S
 from ..beamline.devices import Drive, inspect_detectors, inspect_motor, writes_files
-from ..beamline.station import UNKNOWN_S
 from ..beamline.waiting import awaited
 from ..patterns.errors import SetupError
 from .exports import COLUMNS

@@ -1,7 +1,9 @@
 """`explore`: check the devices, open the folder, run the loop, and keep the results whatever happens."""
 
-from collections.abc import Generator, Sequence
+import asyncio
+from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager, ExitStack
 from functools import partial
 from typing import Any
 
@@ -9,25 +11,35 @@ import bluesky.preprocessors as bpp
 from bluesky import Msg
 from bluesky.utils import MsgGenerator
 
+from ..adjudication import Verdict
 from ..beamline.clock import BeamClock
 from ..beamline.devices import Drive, number
+from ..beamline.readbacks import Readbacks
 from ..beamline.station import Station
-from ..beamline.waiting import pardoning, result_of
+from ..beamline.waiting import awaited, result_of
 from ..science import Campaign
 from .checks import check_devices
 from .findings import Findings
+from .helm import Helm
+from .intake import Intake
+from .orders import Order
 from .pilot import Pilot
 from .request import Request
+from .settings import Settings
 from .sitting import Draw, Sitting
+
+Serve = Callable[[Helm], AbstractContextManager[Any]]
 
 
 class Exploration(Generator[Msg, Any, str | None]):
     """A plan that can be asked for its results. Like `scan`, it returns its run's uid."""
 
-    def __init__(self, request: Request, draw: Draw | None = None) -> None:
+    def __init__(self, request: Request, draw: Draw | None, serve: Serve) -> None:
         self.folder = request.folder
         self.findings: Findings | None = None
-        self._request, self._draw = request, draw
+        self._request, self._draw, self._serve = request, draw, serve
+        self._serving = ExitStack()
+        self._helm: Helm | None = None
         self._worker = ThreadPoolExecutor(1, "sva-agent")
         self._opening: Future[Sitting] | None = None
         self._plan = self._run()
@@ -59,6 +71,12 @@ class Exploration(Generator[Msg, Any, str | None]):
         """Whether it stopped because too many tries in a row had failed."""
         return self._opening is not None and self._sitting().agent.gave_up
 
+    def steer(self, order: Order) -> Verdict:
+        """From another thread, or while the RunEngine is paused."""
+        if self._helm is None:
+            raise RuntimeError("this plan is not running")
+        return self._helm.steer(order)
+
     def _sitting(self) -> Sitting:
         if self._opening is None:
             raise RuntimeError("this plan has not run yet: pass it to RE() first")
@@ -67,39 +85,56 @@ class Exploration(Generator[Msg, Any, str | None]):
     def _run(self) -> MsgGenerator[str | None]:
         request = self._request
         drives = yield from check_devices(request)
-        dwell_s = request.campaign["dwell_s"] or _largest(request.detectors, "exposure_s") or 0.0
-        self._opening = self._worker.submit(Sitting, request, drives, request.campaign | {"dwell_s": dwell_s})
-        closing = None
+        exposure_s = None if request.modes else _largest(request.detectors, "exposure_s")
+        dwell_s = request.campaign["dwell_s"] or exposure_s or 0.0
+        self._opening = self._worker.submit(self._open, drives, dwell_s)
+        closing, ended = None, False
         try:
             try:
                 agent = (yield from result_of(self._opening)).agent
+                yield from result_of(self._worker.submit(self._tidy, "its process ended"))
                 if (yield from result_of(self._worker.submit(agent.was_over))):
                     return None
-                return (yield from self._measure(drives, dwell_s))
+                uid = yield from self._measure(drives, dwell_s)
+                ended = not agent.gave_up
+                return uid
             except GeneratorExit:  # a halt, after which no message may be sent
-                closing = self._worker.submit(self._close)
+                closing = self._worker.submit(self._close, ended)
                 raise
             finally:
                 if closing is None:
-                    yield from result_of(self._worker.submit(self._close))
+                    yield from result_of(self._worker.submit(self._close, ended))
         finally:
+            self._serving.close()
             self._worker.shutdown()
+
+    def _open(self, drives: Sequence[Drive], dwell_s: float) -> Sitting:
+        request = self._request
+        source = {"sample": request.sample, "detectors": [detector.name for detector in request.detectors]}
+        options = request.campaign | {"dwell_s": dwell_s}
+        settings = Settings(tuple(drive.axis for drive in drives), options, source, request.companions)
+        misses = {drive.axis.name: drive.miss for drive in drives}
+        intake = Intake(request.reduction, misses, *settings.needs())
+        return Sitting(self.folder, settings, intake, request.conduct)
 
     def _measure(self, drives: Sequence[Drive], dwell_s: float) -> MsgGenerator[str]:
         request, agent = self._request, self._sitting().agent
         devices = [*request.detectors, *(drive.device for drive in drives)]
         speedup = request.conduct.speedup or _largest(devices, "speedup") or 1.0
         clock = BeamClock(speedup, already_s=agent.campaign.spent_s)
-        station = Station(request.detectors, drives, clock, dwell_s, request.conduct.timeout_s)
+        self._helm = helm = Helm(self.folder, agent, self._worker)
+        helm.clock, helm.positions = clock.now, (yield from awaited(partial(_watch, drives)))
+        self._serving.enter_context(self._serve(helm))
+        hardware = {"shutter": request.shutter, "modes": request.modes, "tell": helm.show}
+        station = Station(request.detectors, drives, clock, dwell_s, request.conduct.timeout_s, **hardware)
         station.left_at.update(agent.last_asked)
-        pilot = Pilot(agent, self._worker, station, request.conduct)
-        plan = bpp.subs_wrapper(bpp.stage_wrapper(pilot.run(self._metadata(drives)), devices), pilot.enqueue)
-        return (yield from pardoning(plan, station.abandoned))
+        pilot = Pilot(agent, self._worker, station, helm)
+        return (yield from bpp.subs_wrapper(station.attend(pilot.run(self._metadata(drives))), pilot.enqueue))
 
     def _metadata(self, drives: Sequence[Drive]) -> dict[str, Any]:
         request, md = self._request, dict(self._request.conduct.md or {})
-        settings, num = self._sitting().agent.settings, request.campaign["num"]
-        left = int(num or 0) - len(self.campaign)
+        settings, panel = self._sitting().agent.settings, self._sitting().agent.desk.panel
+        num, left = panel.num, (panel.num or 0) - panel.asked
         args = [item for d in drives for item in (repr(d.device), d.axis.low, d.axis.high)]
         return {
             "plan_name": "explore",
@@ -112,10 +147,29 @@ class Exploration(Generator[Msg, Any, str | None]):
             "hints": {"dimensions": [([d.axis.name], "primary") for d in drives], **md.get("hints", {})},
         }
 
-    def _close(self) -> None:
+    def _tidy(self, reason: str) -> None:
+        """No plan outlives its RunEngine, so what is unanswered by now will stay so."""
+        sitting = self._sitting()
+        sitting.agent.learn(last_try=True)
+        sitting.agent.release(reason)
+        sitting.folder.end_open_runs()
+
+    def _close(self, ended: bool) -> None:
         assert self._opening
         if self._opening.exception() is None:
-            self.findings = self._sitting().close(self._draw)
+            why = self._sitting().agent.ending
+            if self._helm:
+                self._helm.show("ended" if ended else "halted", why or "interrupted")
+            try:
+                self._tidy(why or "the run ended early")
+            finally:
+                self.findings = self._sitting().close(self._draw)
+
+
+async def _watch(drives: Sequence[Drive]) -> Readbacks:
+    readbacks = Readbacks(drives, asyncio.get_running_loop())
+    await readbacks.read()
+    return readbacks
 
 
 def _largest(devices: Sequence[Any], attribute: str) -> float | None:

@@ -5,7 +5,7 @@ import secrets
 import time
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -18,7 +18,14 @@ from .journal import Journal
 from .settings import Settings
 
 SETTINGS, JOURNAL = "settings.json", "journal.sqlite"
-TABLES = ("measurements.csv", "transitions.csv", "hysteresis.csv", "regions.csv", "boundaries.csv")
+TABLES = (
+    "measurements.csv",
+    "transitions.csv",
+    "hysteresis.csv",
+    "regions.csv",
+    "boundaries.csv",
+    "next.csv",
+)
 OWN = (JOURNAL, archive.STORE, *TABLES, "series.npz", "summary.png")
 
 
@@ -78,9 +85,8 @@ class Folder:
 
     def _adopt(self, settings: Settings) -> None:
         if (self.path / SETTINGS).exists() and (conflicts := settings.conflicts(read_settings(self.path))):
-            journal = Journal(self.path / JOURNAL)
-            count = len(journal.measurements())
-            journal.close()
+            with closing(Journal(self.path / JOURNAL)) as journal:
+                count = len(journal.runs_used())
             if count:
                 raise ValueError(
                     f"{self.path} holds {count} points of a campaign with other settings: "

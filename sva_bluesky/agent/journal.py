@@ -1,175 +1,192 @@
-"""Everything that a campaign saw and decided, in SQLite. Each entry is one transaction."""
+"""Everything that a campaign saw and decided. Each entry is one transaction."""
 
-import io
 import json
 import sqlite3
 import time
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import fields
 from typing import Any
 
-import msgpack
-import numpy as np
-
 from ..adjudication import Proposal, Verdict
-from ..patterns.reducer import Pattern
+from .database import Database
+from .records import Decision, Measurement, as_pattern, pack, unpack
 
-SCHEMA = """
-CREATE TABLE IF NOT EXISTS runs (uid TEXT PRIMARY KEY);
-CREATE TABLE IF NOT EXISTS stored (run TEXT, tiled TEXT, PRIMARY KEY (run, tiled));
-CREATE TABLE IF NOT EXISTS documents (run TEXT NOT NULL, name TEXT NOT NULL, body BLOB NOT NULL);
-CREATE INDEX IF NOT EXISTS documents_by_run ON documents (run, name);
-CREATE TABLE IF NOT EXISTS suggestions (
-    time REAL, beam_s REAL, id INTEGER, position TEXT, via TEXT, branch TEXT, reason TEXT,
-    accepted INTEGER, verdict TEXT, outcome TEXT, detail TEXT);
-CREATE TABLE IF NOT EXISTS measurements (
-    run TEXT, seq_num INTEGER, event TEXT, time REAL, id INTEGER, position TEXT, requested TEXT, branch TEXT,
-    refusal TEXT, pattern BLOB, PRIMARY KEY (run, seq_num));
-CREATE TABLE IF NOT EXISTS state (name TEXT PRIMARY KEY, value TEXT);
-"""
-SET = "INSERT OR REPLACE INTO state VALUES (?, ?)"
-ARRAY = 1  # msgpack extension type: a .npy file
+OPEN = "outcome IN ('waiting', 'approved', 'pending')"
+USED = "refusal IS NULL AND NOT excluded"
+PAGE = 200  # rows read at once, so that a reader never holds the writer up for long
 
 
-@dataclass(frozen=True)
-class Measurement:
-    """An event of the sample. It has either a pattern or the reason for its refusal."""
+class Journal(Database):
+    """One thread at a time writes. Any number may read, each with `read_only=True`."""
 
-    run: str
-    seq_num: int
-    event: str
-    time: float
-    id: int | None  # of the suggestion that it answers
-    position: dict[str, float]  # as read back
-    requested: dict[str, float]
-    branch: str | None
-    refusal: str | None = None
-    pattern: Pattern | None = None
+    # Documents
 
-    def as_point(self) -> dict[str, Any]:
-        """What `Campaign.ingest` takes."""
-        assert self.pattern
-        pattern = {"pattern": self.pattern.y, "abscissa": self.pattern.abscissa}
-        return {**self.position, **pattern, "_id": self.id, "_branch": self.branch}
-
-
-class Journal:
-    """For one thread at a time."""
-
-    def __init__(self, path: Path) -> None:
-        self._db = sqlite3.connect(path, check_same_thread=False, timeout=30)
-        self._db.row_factory = sqlite3.Row
-        try:
-            self._db.executescript(SCHEMA)
-        except sqlite3.DatabaseError as error:
-            self._db.close()
-            raise ValueError(f"{path} is not a campaign's journal: {error}") from None
-
-    def close(self) -> None:
-        self._db.close()
+    def begin_run(self, start: Mapping[str, Any]) -> None:
+        """A run that is heard again replaces the documents of the first hearing."""
+        with self.transaction():
+            self._write("DELETE FROM documents WHERE run=?", start["uid"])
+            self._insert("runs", uid=start["uid"])
+            self.add_document(start["uid"], "start", start)
 
     def add_document(self, run: str, name: str, doc: Mapping[str, Any]) -> None:
-        self._db.execute("INSERT OR IGNORE INTO runs (uid) VALUES (?)", (run,))
-        self._db.execute("INSERT INTO documents VALUES (?, ?, ?)", (run, name, _pack(doc)))
-        if name not in ("datum", "stream_datum"):  # these share their event's wait for the disk
-            self._db.commit()
+        with self.transaction(commit=name in ("event", "event_page", "stop")):
+            self._insert("documents", run=run, name=name, body=pack(doc))
 
     def documents(self, run: str) -> Iterator[tuple[str, dict[str, Any]]]:
         # Row by row, since an event may hold an image, and the caller may write in between.
-        for (row,) in self._db.execute(
-            "SELECT rowid FROM documents WHERE run=? ORDER BY 1", (run,)
-        ).fetchall():
-            name, body = self._db.execute("SELECT name, body FROM documents WHERE rowid=?", (row,)).fetchone()
-            yield name, _unpack(body)
+        for (row,) in self._rows("SELECT rowid FROM documents WHERE run=? ORDER BY 1", run):
+            for name, body in self._rows("SELECT name, body FROM documents WHERE rowid=?", row):
+                yield name, unpack(body)
+
+    def finish_run(self, uid: str, whole: bool) -> None:
+        """All that was heard of it is learned. It is `whole` if that was all of its events."""
+        with self.transaction(commit=False):
+            self._write("UPDATE runs SET whole=? WHERE uid=?", whole, uid)
+
+    def has_run(self, uid: str) -> bool:
+        """Whether hearing it again would add nothing."""
+        return bool(self._runs("whole AND uid=?", uid))
+
+    def unfinished_runs(self) -> list[str]:
+        return self._runs("whole IS NULL")
 
     def open_runs(self) -> list[str]:
-        stops = "SELECT 1 FROM documents WHERE run = uid AND name = 'stop'"
-        return [uid for (uid,) in self._db.execute(f"SELECT uid FROM runs WHERE NOT EXISTS ({stops})")]
+        return self._runs("NOT EXISTS (SELECT 1 FROM documents WHERE run = uid AND name = 'stop')")
 
     def runs_not_in(self, tiled: str) -> list[str]:
-        query = "SELECT uid FROM runs WHERE uid NOT IN (SELECT run FROM stored WHERE tiled=?) ORDER BY rowid"
-        return [uid for (uid,) in self._db.execute(query, (tiled,))]
+        return self._runs("uid NOT IN (SELECT run FROM stored WHERE tiled=?)", tiled)
+
+    def _runs(self, condition: str, *values: Any) -> list[str]:
+        query = f"SELECT uid FROM runs WHERE {condition} ORDER BY rowid"
+        return [uid for (uid,) in self._rows(query, *values)]
 
     def mark_stored(self, run: str, tiled: str) -> None:
-        with self._db:
-            self._db.execute("INSERT INTO stored VALUES (?, ?)", (run, tiled))
+        self._insert("stored", run=run, tiled=tiled)
 
-    def add_suggestion(self, proposal: Proposal, verdict: Verdict, beam_s: float) -> None:
-        where = _json(proposal.position), _json(list(proposal.via)), proposal.branch
-        ruling = verdict.accepted, verdict.reason, "pending" if verdict.accepted else "dropped"
-        values = time.time(), beam_s, proposal.id, *where, proposal.reason, *ruling
-        with self._db:
-            self._db.execute("INSERT INTO suggestions VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, NULL)", values)
-            self._db.execute(SET, ("beam_s", _json(beam_s)))
+    # Suggestions and orders
 
-    def close_suggestion(self, id: int | None, outcome: str, detail: str | None = None) -> None:
-        """The outcome is "measured", "failed" or "released". No id means all that are pending."""
-        with self._db:
-            self._close_suggestion(id, outcome, detail)
+    def add_suggestion(self, proposal: Proposal, verdict: Verdict, key: str | None = None) -> None:
+        columns = vars(proposal) | {n: _json(getattr(proposal, n)) for n in ("position", "via", "plan")}
+        ruling = {"accepted": verdict.accepted, "verdict": verdict.reason}
+        outcome = "waiting" if verdict.accepted else "dropped"
+        self._insert("suggestions", time=time.time(), outcome=outcome, key=key, **columns, **ruling)
 
-    def _close_suggestion(self, id: int | None, outcome: str, detail: str | None) -> None:
-        update = "UPDATE suggestions SET outcome=?, detail=? WHERE outcome='pending' AND id=coalesce(?, id)"
-        self._db.execute(update, (outcome, detail, id))
+    def dispatch(self, proposal: Proposal, beam_s: float) -> None:
+        update = f"UPDATE suggestions SET outcome='pending', beam_s=?, via=?, branch=? WHERE id=? AND {OPEN}"
+        self._write(update, beam_s, _json(proposal.via), proposal.branch, proposal.id)
+
+    def drop(self, id: int, reason: str) -> None:
+        update = f"UPDATE suggestions SET outcome='dropped', accepted=0, verdict=? WHERE id=? AND {OPEN}"
+        self._write(update, reason, id)
+
+    def set_outcome(self, id: int, outcome: str, detail: str | None = None) -> None:
+        """One that is measured, failed, released or dropped stays so."""
+        self._write(f"UPDATE suggestions SET outcome=?, detail=? WHERE id=? AND {OPEN}", outcome, detail, id)
 
     def excuse(self, position: Mapping[str, float], detail: str) -> None:
         """The tries at this position that were put down to the beam were no failures after all."""
         update = "UPDATE suggestions SET outcome='released', detail=? WHERE position=? AND detail LIKE ?"
-        with self._db:
-            self._db.execute(update, (detail, _json(position), "no beam%"))
+        self._write(update, detail, _json(position), "no beam%")
 
-    def add_measurement(self, m: Measurement) -> None:
-        pattern = _pack(vars(m.pattern)) if m.pattern else None
-        values = m.run, m.seq_num, m.event, m.time, m.id, _json(m.position), _json(m.requested), m.branch
-        with self._db:
-            insert = "INSERT OR REPLACE INTO measurements VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
-            self._db.execute(insert, (*values, m.refusal, pattern))
-            if m.id is not None:
-                self._close_suggestion(m.id, "failed" if m.refusal else "measured", m.refusal)
+    def decisions(self, last: int = -1, only_open: bool = False) -> list[Decision]:
+        """In the order made: all, or the `last` so many."""
+        query = f"SELECT * FROM suggestions WHERE {OPEN if only_open else 1} ORDER BY rowid DESC LIMIT ?"
+        return [_decision(row) for row in reversed(self._rows(query, last))]
 
-    def event_filed_as(self, run: str, seq_num: int) -> str | None:
-        row = self._db.execute("SELECT event FROM measurements WHERE run=? AND seq_num=?", (run, seq_num))
-        return next((uid for (uid,) in row), None)
+    def has_key(self, key: str) -> bool:
+        return bool(self._rows("SELECT 1 FROM suggestions WHERE key=?", key))
 
-    def measurements(self) -> list[Measurement]:
-        """Those that were used, in the order taken."""
-        found = []
-        for row in self._db.execute("SELECT * FROM measurements WHERE refusal IS NULL ORDER BY rowid"):
-            pattern = _unpack(row["pattern"])
-            decoded = {name: json.loads(row[name]) for name in ("position", "requested")}
-            decoded["pattern"] = Pattern(shape=tuple(pattern.pop("shape")), **pattern)
-            found.append(Measurement(**dict(row) | decoded))
-        return found
+    def next_id(self) -> int:
+        """Checks of the beam take their number with a minus sign."""
+        return self._rows("SELECT coalesce(max(abs(id)) + 1, 0) FROM suggestions")[0][0]
 
     def failures(self) -> list[str]:
-        query = "SELECT detail FROM suggestions WHERE outcome = 'failed' ORDER BY rowid"
-        return [detail for (detail,) in self._db.execute(query)]
+        query = "SELECT detail FROM suggestions WHERE outcome='failed' ORDER BY rowid"
+        return [detail for (detail,) in self._rows(query)]
+
+    def add_order(self, author: str, body: str, verdict: Verdict) -> None:
+        ruling = {"accepted": verdict.accepted, "verdict": verdict.reason}
+        self._insert("orders", time=time.time(), author=author, body=body, **ruling)
+
+    def orders(self, last: int = -1) -> list[dict[str, Any]]:
+        """Each has its time, author, body, accepted and verdict."""
+        rows = self._rows("SELECT * FROM orders ORDER BY rowid DESC LIMIT ?", last)
+        return [dict(row) | {"body": json.loads(row["body"])} for row in reversed(rows)]
+
+    # Measurements
+
+    def add_measurements(self, measurements: Iterable[Measurement]) -> None:
+        """Each closes the suggestion that it answers, and replaces an earlier try of the same event."""
+        with self.transaction():
+            for m in measurements:
+                columns = {name: value for name, value in vars(m).items() if name != "row"}
+                columns |= {name: _json(columns[name]) for name in ("position", "requested", "outcomes")}
+                columns["pattern"] = pack(vars(m.pattern)) if m.pattern else None
+                columns["others"] = pack(m.others) if m.others else None
+                self._insert("measurements", **columns)
+                if m.id is not None:
+                    self.set_outcome(m.id, "failed" if m.refusal else "measured", m.refusal)
+
+    def filed_at(self, run: str, stream: str, seq_num: int) -> float | None:
+        """The time of the event that is filed there. Its uid would not survive a replay from Tiled."""
+        query = "SELECT time FROM measurements WHERE run=? AND stream=? AND seq_num=?"
+        rows = self._rows(query, run, stream, seq_num)
+        return rows[0][0] if rows else None
+
+    def exclude(self, row: int, excluded: bool) -> bool:
+        """False if there is no such good measurement."""
+        update = "UPDATE measurements SET excluded=? WHERE row=? AND refusal IS NULL"
+        return bool(self._write(update, excluded, row))
+
+    def measurements(self, after: int = 0, every: bool = False) -> list[Measurement]:
+        """Those in use, or `every` one, in the order taken. `after` is the row of the last one known."""
+        query = f"SELECT * FROM measurements WHERE row > ? AND {1 if every else USED}"
+        found: list[Measurement] = []
+        while rows := self._rows(f"{query} ORDER BY 1 LIMIT {PAGE}", found[-1].row if found else after):
+            found += map(_measurement, rows)
+        return found
+
+    def measurement(self, row: int) -> Measurement | None:
+        return next(map(_measurement, self._rows("SELECT * FROM measurements WHERE row=?", row)), None)
+
+    def runs_used(self) -> list[str]:
+        """The run of each measurement in use."""
+        return [run for (run,) in self._rows(f"SELECT run FROM measurements WHERE {USED} ORDER BY row")]
+
+    def excluded(self) -> set[int]:
+        """Their rows."""
+        return {row for (row,) in self._rows("SELECT row FROM measurements WHERE excluded")}
+
+    # Small state
 
     def get(self, name: str, default: Any = None) -> Any:
-        row = self._db.execute("SELECT value FROM state WHERE name = ?", (name,)).fetchone()
-        return json.loads(row[0]) if row else default
+        rows = self._rows("SELECT value FROM state WHERE name=?", name)
+        return json.loads(rows[0][0]) if rows else default
 
     def set(self, **values: Any) -> None:
-        with self._db:
-            rows = [(name, _json(value)) for name, value in values.items()]
-            self._db.executemany(SET, rows)
+        with self.transaction():
+            for name, value in values.items():
+                self._insert("state", name=name, value=_json(value))
+
+    def version(self) -> int:
+        """For a reader: it changes whenever the writer has committed something."""
+        return self._rows("PRAGMA data_version")[0][0]
 
 
 def _json(value: Any) -> str:
     return json.dumps(value, allow_nan=False)
 
 
-def _pack(doc: Mapping[str, Any]) -> bytes:
-    def plain(value: Any) -> Any:
-        if isinstance(value, np.ndarray) and value.ndim and value.dtype.kind in "biuf":
-            np.save(buffer := io.BytesIO(), value)
-            return msgpack.ExtType(ARRAY, buffer.getvalue())
-        if isinstance(value, np.ndarray | np.generic):
-            return value.tolist()
-        return dict(value) if isinstance(value, Mapping) else str(value)
-
-    return msgpack.packb(doc, default=plain)
+def _decision(row: sqlite3.Row) -> Decision:
+    given = {field.name: row[field.name] for field in fields(Proposal)} | {"repeat": bool(row["repeat"])}
+    proposal = Proposal(**given | {name: json.loads(row[name]) for name in ("position", "via", "plan")})
+    ruling = bool(row["accepted"]), row["verdict"], row["outcome"], row["detail"]
+    return Decision(row["time"], row["beam_s"], proposal, *ruling)
 
 
-def _unpack(body: bytes) -> dict[str, Any]:
-    return msgpack.unpackb(body, ext_hook=lambda _, data: np.load(io.BytesIO(data)), strict_map_key=False)
+def _measurement(row: sqlite3.Row) -> Measurement:
+    decoded = {name: json.loads(row[name]) for name in ("position", "requested", "outcomes")}
+    others = unpack(row["others"]) if row["others"] else {}
+    decoded["others"] = {key: as_pattern(pattern) for key, pattern in others.items()}
+    decoded["pattern"] = row["pattern"] and as_pattern(unpack(row["pattern"]))
+    return Measurement(**dict(row) | decoded | {"excluded": bool(row["excluded"])})

@@ -5,193 +5,243 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from ..adjudication import Adjudicator, Proposal
-from ..beamline.documents import Listener, Reading
+from ..adjudication import Proposal, Verdict
+from ..beamline.documents import Reading
 from ..patterns.errors import SetupError
 from ..science import Campaign
-from .doubt import CHECK, CHECK_ID, Doubt
+from .conduct import Conduct
+from .desk import Desk
+from .doubt import CHECK, Doubt
+from .hearing import Hearing, Wanted
 from .intake import Intake
-from .journal import Journal, Measurement
+from .journal import Journal
+from .orders import Order
+from .patience import Patience
+from .records import Measurement
 from .settings import Settings
+from .steering import Steering
 
-MOST_DROPS = 60  # in a row, before the strategy is taken to have nothing new to say
 POLL_S = 0.1
+NO_BEAM = "no beam"  # how such a refusal begins
+FIRST = 101  # a priority that no order can have
 
 
-def rebuild(settings: Settings, journal: Journal, **functions: Any) -> tuple[Campaign, list[Measurement]]:
-    """The campaign as the journal has it."""
-    campaign, used = settings.campaign(**functions), journal.measurements()
-    campaign.ingest([measurement.as_point() for measurement in used])
-    campaign.reconcile(
-        journal.get("beam_s", 0.0), used[-1].requested if used else None, journal.get("dwell_s")
-    )
-    return campaign, used
+def always(_: Any) -> bool:
+    return True
 
 
 class Agent:
-    """Call `hear` with every document, then `learn` and `decide` in turn, all from one thread."""
+    """Call `hear` with every document, then `learn` and `decide` in turn, all from one thread.
 
-    def __init__(self, settings: Settings, journal: Journal, intake: Intake, max_failures: int) -> None:
-        self.settings, self.journal = settings, journal
-        self.failures: list[str] = []  # since the last good measurement
+    It learns from the runs that are `wanted`. Only its `own` runs can answer its suggestions.
+    """
+
+    def __init__(
+        self,
+        settings: Settings,
+        journal: Journal,
+        intake: Intake,
+        conduct: Conduct,
+        wanted: Wanted = always,
+        own: Wanted = always,
+    ) -> None:
+        self.settings, self.journal, self.conduct = settings, journal, conduct
         self.ending: str | None = None  # why it stopped suggesting
-        self._intake, self._max_failures = intake, max_failures
-        self._listener = Listener()
-        self._run: str | None = None
+        self.last_asked: dict[str, Any] = {}  # for the latest good measurement
+        self.seconds_in: dict[str, float] = journal.get("seconds_in", {})  # beam time, by the Helm's states
+        self.desk = Desk(settings, journal, conduct)
+        self.patience = Patience(conduct.max_failures, conduct.beam_timeout_s)
+        self._intake, self._own = intake, own
+        self._hearing, self._steering, self._doubt = Hearing(journal, wanted), Steering(self), Doubt()
         self._unread: list[Reading] = []
-        self._pending: set[int] = set()
-        self._doubt = Doubt()
-        self.last_asked: dict[str, float] = {}  # for the latest good measurement
-        self._rebuild()
+        self._beam_was_checked = False
+        self.rebuild()
 
-    def _rebuild(self) -> None:
-        self.campaign, used = rebuild(self.settings, self.journal)
-        self._adjudicator = Adjudicator(self.settings.axes)
-        for measurement in used:
-            self._remember(measurement)
+    @property
+    def campaign(self) -> Campaign:
+        return self.desk.panel.main
 
-    def _remember(self, measurement: Measurement) -> None:
-        assert measurement.pattern
-        self._doubt.note(measurement)
-        self.last_asked = measurement.requested
-        if self._intake.remember(measurement.pattern):
-            self.journal.excuse(measurement.requested, "it looked like a lost beam, but the sample is faint")
-        self._adjudicator.remember(measurement.position, measurement.branch)
-        if measurement.requested:
-            self._adjudicator.remember(measurement.requested, measurement.branch)
+    @property
+    def pending(self) -> Mapping[int, Proposal]:
+        return self.desk.pending
+
+    @property
+    def mode(self) -> str:
+        return self.desk.turns.mode
+
+    @property
+    def gave_up(self) -> bool:
+        return self.patience.exhausted is not None
+
+    def rebuild(self) -> None:
+        with self.journal.transaction():
+            for measurement in self.desk.rebuild():
+                self._remember(measurement)
+
+    def _remember(self, m: Measurement) -> None:
+        for position in filter(None, (m.position, m.requested)):
+            self.desk.limits.remember(position, m.branch, m.mode)
+        if not m.event:  # earlier data says nothing of this detector or this beam
+            return
+        self._doubt.note(m)
+        self.last_asked = m.requested
+        if m.pattern and self._intake.remember(m.pattern, m.mode):
+            self.journal.excuse(m.requested, "it looked like a lost beam, but the sample is faint")
 
     def recover(self) -> None:
         """Take in what a dead process had heard but not yet learned."""
-        for run in self.journal.open_runs():
-            listener = Listener()
-            for name, doc in self.journal.documents(run):
-                listener(name, doc)
-            self._unread += listener.take()
-        self.learn(last_try=True)
-        self.release("its process ended")
-        self.failures.clear()
+        self._hearing.recover()
+        self.learn()
+        self.patience.reset()
 
     def was_over(self) -> bool:
         """Whether earlier sittings have left nothing to do."""
-        if len(self.campaign):
+        campaigns = self.desk.panel.campaigns.values()
+        if len(self.campaign) and not self.desk.turns.waiting and all(c.should_stop()[0] for c in campaigns):
             self.ending = self.campaign.should_stop()[1]
         return self.ending is not None
 
     def hear(self, name: str, doc: dict[str, Any]) -> None:
-        if name == "start":
-            self._run = doc["uid"]
-        if self._run:
-            self.journal.add_document(self._run, name, doc)
-            self._listener(name, doc)
+        self._hearing.hear(name, doc)
 
     def learn(self, patience_s: float = 0.0, last_try: bool = False) -> bool:
         """Take in what was heard, waiting for late files. False if some are still not there."""
-        self._unread += self._listener.take()
+        self._unread += filter(self._intake.wants, self._hearing.take())
         deadline = time.monotonic() + patience_s
         while True:
             late = time.monotonic() >= deadline
             unread, self._unread = self._unread, []
-            self._unread = [r for r in unread if r.is_of_sample and not self._file(r, last_try and late)]
+            self._unread = [reading for reading in unread if not self._file(reading, last_try and late)]
             if late or not self._unread:
+                self._hearing.finish(self._unread)
                 return not self._unread
             time.sleep(POLL_S)
 
     def _file(self, reading: Reading, last_try: bool) -> bool:
-        earlier = self.journal.event_filed_as(reading.key[0], reading.key[2])
-        if earlier == reading.event["uid"]:
+        earlier = self.journal.filed_at(*reading.key)
+        if earlier is not None and earlier >= reading.event["time"]:
             return True
-        if (measurement := self._intake.measure(reading, last_try)) is None:
+        if (measurement := self._measure(reading, last_try)) is None:
             return False
-        if measurement.id == CHECK_ID:
-            self._file_check(measurement)
-            return True
-        if measurement.pattern:
-            try:
-                self.campaign.ingest([measurement.as_point()])
-            except ValueError as error:
-                if not len(self.campaign):  # with nothing to clash with, the options are at fault
-                    raise SetupError(str(error)) from None
-                measurement = replace(measurement, pattern=None, refusal=str(error))
-        self.journal.add_measurement(measurement)
-        if earlier:  # a rewind repeated it, and a campaign cannot forget
-            self._rebuild()
-        elif measurement.pattern:
+        measurement = replace(measurement, stream=reading.key[1])
+        id, refusal = measurement.id, measurement.refusal
+        if id is not None and id < 0:  # the campaigns never see a check of the beam
+            refusal = self._doubt.objection(measurement)
+            measurement = replace(measurement, pattern=None, others={}, refusal=refusal or CHECK)
+        elif not refusal and (refusal := self._ingest(measurement)):
+            measurement = replace(measurement, pattern=None, others={}, refusal=refusal)
+        with self.journal.transaction():
+            self._conclude(measurement, refusal)
+            self.journal.add_measurements([measurement])
+        if earlier is not None:  # a rewind repeated it, and a campaign cannot forget
+            self.rebuild()
+        elif not measurement.refusal:
             self._remember(measurement)
-        if measurement.refusal:
-            self._doubt.note(measurement)
-            self.fail(measurement.id, measurement.refusal)
-        else:
-            self._pending -= {measurement.id}
-            self.failures.clear()
         return True
 
-    def _file_check(self, check: Measurement) -> None:
-        """The campaign never sees it. The faint point is still measured again, in case the beam came back."""
-        if objection := self._doubt.objection(check):
-            self.fail(CHECK_ID, objection)
+    def _measure(self, reading: Reading, last_try: bool) -> Measurement | None:
+        """A run taken by someone else answers no suggestion, and nothing in it can end the campaign."""
+        if self._own(reading.run.start):
+            return self._intake.measure(reading, last_try)
+        try:
+            found = self._intake.measure(reading, last_try)
+        except SetupError as error:
+            (run, _, seq_num), event = reading.key, reading.event
+            return Measurement(run, seq_num, event["uid"], event["time"], None, {}, {}, None, str(error))
+        return found and replace(
+            found, id=None, refusal=found.refusal or self.settings.astray(found.position)
+        )
+
+    def _ingest(self, measurement: Measurement) -> str | None:
+        """Returns the reason if the campaigns refuse it."""
+        try:
+            self.desk.panel.ingest([measurement])
+        except ValueError as error:
+            if measurement.id is not None and not len(self.campaign):
+                raise SetupError(str(error)) from None  # with nothing to clash with, the options are at fault
+            return str(error)
+        return None
+
+    def _conclude(self, measurement: Measurement, refusal: str | None) -> None:
+        if (id := measurement.id) is None:
+            return
+        if refusal:
+            if id >= 0:
+                self._doubt.note(measurement)
+            return self.fail(id, refusal)
+        self._beam_was_checked = id < 0
+        if id < 0:  # the faint point is still measured again, in case the beam came back
+            self._intake.excuse(measurement.mode)
         else:
-            self._intake.beam.excuse()
-            self._pending -= {CHECK_ID}
-            self.journal.close_suggestion(CHECK_ID, "measured", "the beam is there")
-        self.journal.add_measurement(replace(check, pattern=None, refusal=objection or CHECK))
+            self.patience.reset()
+        self.done(id)
 
     def decide(
-        self, beam_s: float, position: Mapping[str, float], dwell_s: float | None, spare_s: float = 0.0
+        self, beam_s: float, position: Mapping[str, Any], dwell_s: float | None, spare_s: float = 0.0
     ) -> Proposal | None:
         """The next point, given the beam time used, where the axes are and the time of an exposure.
 
-        It should end `spare_s` before the budget does.
+        It should end `spare_s` before the budget does. None without an `ending` means: ask again later.
         """
-        if self.gave_up:
+        waits = self.patience.waits(beam_s) or (self.patience.outages and self.pending)
+        self.ending = self.patience.exhausted
+        if self.ending or waits:
             return None
-        if check := self._doubt.check():
-            verdict = self._adjudicator.judge(check, position, repeat=True)
-            self.journal.add_suggestion(check, verdict, beam_s)
-            if verdict.accepted:
-                self._pending.add(check.id)
-                return check
-        for _ in range(MOST_DROPS):
-            self.campaign.reconcile(beam_s + spare_s, position, dwell_s)
-            if not (suggestions := self.campaign.suggest(1)):
-                self.ending = self.campaign.should_stop()[1] or "no new position is left to measure"
-                return None
-            self.campaign.reconcile(beam_s)
-            [point] = suggestions
-            target = {axis.name: point[axis.name] for axis in self.settings.axes}
-            proposal = Proposal(point["_id"], target, str(point.reason), tuple(point.via), point.branch)
-            verdict = self._adjudicator.judge(proposal, position)
-            self.journal.add_suggestion(proposal, verdict, beam_s)
-            if verdict.accepted:
-                self._pending.add(proposal.id)
-                return proposal
-            self.campaign.register_failures([point])
-        self.ending = f"no new position is left to measure ({verdict.reason})"
-        return None
+        with self.journal.transaction():
+            if check := self._doubt.check():
+                self.desk.insert(replace(check, id=-self.journal.next_id(), repeat=True, priority=FIRST))
+            self.desk.panel.reconcile(beam_s + spare_s, position, dwell_s)
+            proposal = self.desk.next(beam_s + spare_s, position)
+            self.desk.panel.reconcile(beam_s)
+            if proposal:
+                self.journal.set(beam_s=beam_s, seconds_in=dict(self.seconds_in))
+        self.ending = self.desk.ending
+        return proposal
+
+    def waiting_for(self) -> tuple[str, str]:
+        """Why `decide` gave nothing, as a state and its detail."""
+        if self.mode == "paused":
+            return "paused", "nothing more is queued until it is resumed"
+        if outages := self.patience.outages:
+            return "waiting for beam" if outages[-1].startswith(NO_BEAM) else "waiting", outages[-1]
+        if self.mode == "review" and self.desk.turns.waiting:
+            return "review", "a suggestion awaits approval"
+        return "waiting", "for the points that are pending"
+
+    def steer(self, order: Order) -> Verdict:
+        return self._steering.obey(order)
 
     def keep_time(self, beam_s: float, dwell_s: float | None) -> None:
         """At the end of a sitting, for the summary and for the next one."""
-        self.campaign.reconcile(beam_s, dwell_s=dwell_s)
-        self.journal.set(beam_s=beam_s, **({} if dwell_s is None else {"dwell_s": dwell_s}))
+        self.desk.panel.reconcile(beam_s, dwell_s=dwell_s)
+        dwell_s = self.journal.get("dwell_s") if dwell_s is None else dwell_s
+        self.journal.set(beam_s=beam_s, dwell_s=dwell_s, seconds_in=dict(self.seconds_in))
 
-    def fail(self, id: int | None, reason: str) -> None:
+    def done(self, id: int) -> None:
+        if id in self.pending:
+            self.desk.close(id, "measured")
+
+    def fail(self, id: int | None, reason: str, unreachable: bool = False) -> None:
         """This point gave no pattern. It is tried again, and too many failures in a row end the campaign."""
-        if id in self._pending:
-            self._pending -= {id}
-            self.campaign.register_failures([{"_id": id}])
-            self.journal.close_suggestion(id, "failed", reason)
-        self.failures.append(reason)
-        if self.gave_up:
-            self.ending = f"{len(self.failures)} tries in a row failed; the last: {reason}"
+        proposal = None if id is None else self.pending.get(id)
+        # Just after the beam was seen elsewhere, it is the point that is dark.
+        outage = unreachable or (reason.startswith(NO_BEAM) and not self._beam_was_checked)
+        self._beam_was_checked = False
+        with self.journal.transaction():
+            if proposal and (outage or proposal.id < 0):
+                self.desk.close(proposal.id, "failed", reason)
+                if proposal.id >= 0:
+                    self.desk.again(proposal, priority=max(proposal.priority, 1))
+            elif proposal:
+                self.desk.fail(proposal.id, reason)
+        if outage or not (proposal and proposal.plan):  # another agent's bad plan must not end the night
+            self.patience.note(reason, outage)
+        self.ending = self.patience.exhausted
 
-    def is_pending(self, id: int) -> bool:
-        return id in self._pending
-
-    @property
-    def gave_up(self) -> bool:
-        return len(self.failures) >= self._max_failures
-
-    def release(self, reason: str) -> None:
-        """What is pending will not be measured, through no fault of its own."""
-        self.campaign.release([{"_id": id} for id in self._pending])
-        self._pending.clear()
-        self.journal.close_suggestion(None, "released", reason)
+    def release(self, reason: str, id: int | None = None) -> None:
+        """What is pending was not measured, through no fault of its own. Other authors' points wait again."""
+        with self.journal.transaction():
+            for proposal in [p for p in reversed(self.desk.pending.values()) if id in (None, p.id)]:
+                self.desk.close(proposal.id, "released", reason)
+                if proposal.author not in self.desk.panel.campaigns:
+                    self.desk.again(proposal)

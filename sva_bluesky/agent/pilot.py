@@ -4,7 +4,7 @@ import math
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Executor, Future
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from typing import Any, TypeVar
 
 import bluesky.plan_stubs as bps
@@ -15,23 +15,28 @@ from ..adjudication import Proposal
 from ..beamline.faults import Fault, OutOfTime
 from ..beamline.station import Station
 from ..beamline.waiting import result_of
+from .helm import Helm
 from .loop import Agent
-from .request import Conduct
 
 T = TypeVar("T")
 OPEN_FILE_S = 5.0  # a frame that takes longer than this may be waiting for its file to be closed
 RETRY_S = (0.25, 0.5, 1, 2, 4, 8, 16, 30)  # the waits after a device's failures, for an IOC to come back
+IDLE_S = 0.2  # between questions to an agent that is waiting
 
 
 class Pilot:
-    """Runs on the RunEngine's thread. It touches the agent only through `worker`, or while that is idle."""
+    """Runs on the RunEngine's thread. It changes the agent only through `worker`."""
 
-    def __init__(self, agent: Agent, worker: Executor, station: Station, conduct: Conduct) -> None:
-        self._agent, self._worker, self._station, self._conduct = agent, worker, station, conduct
-        self._budget_s = agent.settings.options["budget_s"] or math.inf
+    def __init__(self, agent: Agent, worker: Executor, station: Station, helm: Helm) -> None:
+        self._agent, self._worker, self._station, self._helm = agent, worker, station, helm
+        self._conduct = agent.conduct
         self._overheads: deque[float] = deque(maxlen=10)  # what recent points took besides travel
         self._heard: deque[Future[None]] = deque()
         self._closes_files = False
+
+    @property
+    def _budget_s(self) -> float:
+        return self._agent.desk.panel.budget_s or math.inf
 
     def enqueue(self, name: str, doc: dict[str, Any]) -> None:
         """The RunEngine's callback."""
@@ -72,38 +77,59 @@ class Pilot:
                 dwell_s = self._dwell_s(0.75)  # on the slow side, so that the last point fits a budget
                 now = station.clock.now()
                 proposal = yield from self._ask(agent.decide, now, position, dwell_s, self._spare_s())
-                if proposal is None:
+                if proposal:
+                    yield from self._measure(proposal)
+                elif agent.ending:
                     return now
-                if self._conduct.progress:
-                    yield from self._ask(self._conduct.progress, agent.campaign, proposal)
-                yield from self._measure(proposal)
+                else:
+                    yield from self._idle()
             except OutOfTime:
-                agent.ending = "the time budget is spent"
                 yield from station.halt()
-                return station.clock.now()
             except Fault as fault:
                 yield from self._recover(proposal, fault)
+                if station.clock.now() < self._budget_s:
+                    continue
+            else:
+                continue
+            agent.ending = "the time budget is spent"
+            return station.clock.now()
 
     def _measure(self, proposal: Proposal) -> MsgGenerator[None]:
         agent, station, patience_s = self._agent, self._station, self._conduct.file_timeout_s
+        if self._conduct.progress:
+            yield from self._ask(self._conduct.progress, agent.campaign, proposal)
         began = station.clock.working()
         yield from station.measure(proposal, self._budget_s)
+        self._helm.show("deciding")
         if self._closes_files or not (yield from self._ask(agent.learn, min(OPEN_FILE_S, patience_s))):
             yield from station.unstage()
             yield from self._ask(agent.learn, patience_s, True)
-            self._closes_files |= not agent.failures
-        if agent.is_pending(proposal.id):
+            self._closes_files |= not agent.patience.failures
+        if proposal.id in agent.pending:
             raise Fault("the exposure gave no event")
-        self._overheads.append(max(0.0, station.clock.working() - began - station.modelled_s))
+        modelled_s = station.modelled_s + (agent.settings.options.get("modes") or {}).get(proposal.mode, 0)
+        self._overheads.append(max(0.0, station.clock.working() - began - modelled_s))
+
+    def _idle(self) -> MsgGenerator[None]:
+        state, detail = yield from self._ask(self._agent.waiting_for)
+        if state != self._helm.state:
+            self._conduct.report(f"{state.capitalize()}: {detail}.")
+        self._helm.show(state, detail)
+        yield from bps.checkpoint()
+        # A simulator's beam comes back at the pace of its hardware. People keep their own pace.
+        with self._station.clock.hardware() if state == "waiting for beam" else nullcontext():
+            yield from bps.sleep(IDLE_S)
 
     def _recover(self, proposal: Proposal | None, fault: Fault) -> MsgGenerator[None]:
         agent, station = self._agent, self._station
         yield from station.halt()
         yield from bps.checkpoint()
-        yield from self._ask(agent.fail, proposal and proposal.id, str(fault))
+        agent.patience.now_s = station.clock.now()
+        yield from self._ask(agent.fail, proposal and proposal.id, str(fault), fault.unreachable)
         if agent.gave_up:
             raise Fault(agent.ending) from None
-        wait_s = RETRY_S[min(len(agent.failures), len(RETRY_S)) - 1]
+        self._helm.show("waiting", f"to try again: {fault}")
+        wait_s = RETRY_S[min(agent.patience.tries, len(RETRY_S)) - 1]
         yield from bps.sleep(max(0, min(wait_s, self._budget_s - station.clock.now())))
 
     def _keep_time(self, used_s: float) -> None:

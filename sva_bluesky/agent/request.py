@@ -1,51 +1,25 @@
 """The arguments of `explore`, checked and sorted by who needs them."""
 
 import difflib
-import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from bluesky.protocols import Movable, Readable
 
-from ..science import Axis, Campaign
+from ..beamline.modes import Mode, parse_modes
+from ..beamline.shutter import DARK_EVERY_S, Shutter
+from ..science import Axis
 from ..science.axes import check_number
+from .conduct import Conduct
 from .folder import check_usable, new_path
 from .intake import Reduction
+from .settings import DEFAULTS, Settings
 
 AXIS_OPTIONS = [field.name for field in fields(Axis)][3:]
 DRIVE_OPTIONS = ["tolerance", "readback"]
-CAMPAIGN_DEFAULTS = {
-    name: parameter.default
-    for name, parameter in inspect.signature(Campaign).parameters.items()
-    if name not in ("axes", "start")
-}
-
-
-@dataclass(frozen=True)
-class Conduct:
-    """The options that say how a sitting is run and kept. See docs/explore.md."""
-
-    folder: str | PathLike[str] | None = None
-    md: Mapping[str, Any] | None = None
-    sample: str | None = None
-    abscissa_label: str = ""
-    tiled: Any = True
-    timeout_s: float | None = None
-    file_timeout_s: float = 30.0
-    max_failures: int = 9
-    speedup: float | None = None
-    progress: Callable[[Campaign, Any], None] | None = None
-    report: Callable[[str], None] = print
-
-    def __post_init__(self) -> None:
-        check_number("max_failures", self.max_failures, least=1)
-        check_number("file_timeout_s", self.file_timeout_s, least=0)
-        for name in ("timeout_s", "speedup"):
-            if getattr(self, name) is not None:
-                check_number(name, getattr(self, name), above=0)
+OTHER_OPTIONS = ["companions", "dark_every_s", "shutter"]
 
 
 @dataclass(frozen=True)
@@ -63,13 +37,16 @@ class Request:
     reduction: Reduction
     conduct: Conduct
     folder: Path
+    companions: dict[str, dict[str, Any]]
+    modes: dict[str, Mode]
+    shutter: Shutter | None
 
     @classmethod
     def parse(cls, detectors: Sequence[Any], args: Sequence[Any], options: dict[str, Any]) -> "Request":
         if len(args) % 3 == 1 and len(args) > 1 and options.get("num") is None:
             args, options = args[:-1], options | {"num": args[-1]}  # as scan allows
-        groups = [list(CAMPAIGN_DEFAULTS), *([f.name for f in fields(c)] for c in (Reduction, Conduct))]
-        known = [*AXIS_OPTIONS, *DRIVE_OPTIONS, *(name for group in groups for name in group)]
+        groups = [list(DEFAULTS), *([f.name for f in fields(c)] for c in (Reduction, Conduct))]
+        known = [*AXIS_OPTIONS, *DRIVE_OPTIONS, *OTHER_OPTIONS, *(name for group in groups for name in group)]
         if unknown := [name for name in options if name not in known]:
             like = difflib.get_close_matches(unknown[0], known, 1)
             hint = f"Did you mean {like[0]}?" if like else f"It takes {', '.join(known)}"
@@ -84,11 +61,18 @@ class Request:
         motors = _motors(args, options)
         if all(campaign.get(end) is None for end in ("num", "budget_s", "precision", "candidates")):
             raise ValueError("say when to stop: give num (points), budget_s (seconds) or precision")
-        Campaign([motor.axis for motor in motors], **campaign)  # it checks its own options
+        if modes := parse_modes(campaign.get("modes"), detectors):
+            campaign["modes"] = {name: mode.seconds for name, mode in modes.items()}
+        shutter = Shutter.of(options.get("shutter"), options.get("dark_every_s", DARK_EVERY_S))
         folder = Path(conduct.get("folder") or new_path()).expanduser().resolve()
         check_usable(folder)
         reduced, conducted = Reduction(**reduction), Conduct(**conduct)
-        return cls(list(detectors), motors, CAMPAIGN_DEFAULTS | campaign, reduced, conducted, folder)
+        companions = options.get("companions") or {}
+        # Constraints name axes by their readbacks' keys, which only the devices can tell.
+        unconstrained = {name: value for name, value in campaign.items() if name != "constraints"}
+        Settings(tuple(motor.axis for motor in motors), unconstrained, {}, companions).needs()
+        campaign = DEFAULTS | campaign
+        return cls(list(detectors), motors, campaign, reduced, conducted, folder, companions, modes, shutter)
 
     @property
     def sample(self) -> str | None:

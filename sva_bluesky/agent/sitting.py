@@ -1,78 +1,100 @@
 """One stretch of a campaign in its folder: from opening it to the exports."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from dataclasses import replace
+from importlib.metadata import version
 from pathlib import Path
-from typing import Any
 
 from ..beamline import archive
-from ..beamline.devices import Drive
+from .conduct import Conduct
 from .exports import export
 from .findings import Findings, count
 from .folder import Folder, replacing
+from .hearing import Wanted
 from .intake import Intake
-from .loop import Agent
-from .request import Request
+from .loop import Agent, always
+from .prior import add_prior
 from .settings import Settings
 
 log = logging.getLogger(__name__)
 Draw = Callable[[Findings, Path], None]
+PACKAGES = ("sva-bluesky", "bluesky", "botorch", "numpy", "ophyd", "pyFAI", "scipy", "torch")
 
 
 class Sitting:
-    """Building it reads files and takes the folder. It is slow, so keep it off the RunEngine's thread."""
+    """Building it reads files and takes the folder. It is slow, so keep it off the RunEngine's thread.
 
-    def __init__(self, request: Request, drives: Sequence[Drive], options: dict[str, Any]) -> None:
-        self._request, conduct = request, request.conduct
-        intake = Intake(request.reduction, {drive.axis.name: drive.miss for drive in drives})
+    What an earlier process left pending stays so: only the runner knows whether that can still be measured.
+    """
+
+    def __init__(
+        self,
+        folder: Path,
+        settings: Settings,
+        intake: Intake,
+        conduct: Conduct,
+        wanted: Wanted = always,
+        own: Wanted = always,
+    ) -> None:
+        self._intake, self._conduct = intake, conduct
         self._server = None if isinstance(conduct.tiled, bool | None) else archive.connect(conduct.tiled)
-        detectors = [detector.name for detector in request.detectors]
-        source = {"sample": request.sample, "detectors": detectors, **intake.describe()}
-        settings = Settings(tuple(drive.axis for drive in drives), options, source)
-        self._folder = Folder(request.folder, settings)
+        settings = replace(settings, source=settings.source | intake.describe())
+        self.folder = Folder(folder, settings)
         try:
-            self.agent = Agent(settings, self._folder.journal, intake, conduct.max_failures)
+            journal, versions = self.folder.journal, {name: version(name) for name in PACKAGES}
+            title = settings.source.get("sample") or ""
+            journal.set(title=title, versions=versions, path_map=intake.path_map, ending=None)
+            self._label()
+            add_prior(journal, settings, conduct.prior)
+            self.agent = Agent(settings, journal, intake, conduct, wanted, own)
             self.agent.recover()
-            self._folder.end_open_runs()
         except BaseException:
-            self._folder.close()
+            self.folder.close()
             raise
+
+    def _label(self) -> str:
+        journal = self.folder.journal
+        integrated = self._intake.integrates or "calibration_md" in (self._conduct.md or {})
+        label = self._conduct.abscissa_label or (
+            "Q (1/Å)" if integrated else journal.get("abscissa_label", "")
+        )
+        journal.set(abscissa_label=label)
+        return label
 
     def close(self, draw: Draw | None) -> Findings | None:
         """Keep everything, however the sitting ended, and say what was found."""
-        agent, conduct = self.agent, self._request.conduct
+        agent = self.agent
         try:
             agent.learn(last_try=True)
-            agent.release(agent.ending or "the run ended early")
             agent.journal.set(ending=agent.ending)
             found = self._export(draw) if len(agent.campaign) else None
             lines = [f"Stopped: {agent.ending or 'interrupted'}."]
             if (failures := agent.journal.failures()) and not agent.gave_up:
                 lines.append(f"{count(len(failures), 'attempt')} failed; the last: {failures[-1]}.")
-            lines += [*self._store(), f"The campaign is in {self._folder.path}"]
-            conduct.report("\n".join([*lines, *(found.lines() if found else ["Nothing was measured."])]))
+            lines += [*self._store(), f"The campaign is in {self.folder.path}"]
+            self._conduct.report(
+                "\n".join([*lines, *(found.lines() if found else ["Nothing was measured."])])
+            )
             return found
         finally:
-            self._folder.close()
+            self.folder.close()
 
     def _export(self, draw: Draw | None) -> Findings:
-        request, agent, folder = self._request, self.agent, self._folder.path
-        integrated = request.reduction.poni or "calibration_md" in (request.conduct.md or {})
-        label = request.conduct.abscissa_label or ("Q (1/Å)" if integrated else "")
-        found = Findings.of(agent.campaign, request.sample or "", label)
-        export(folder, found, [measurement.run for measurement in agent.journal.measurements()])
+        journal, folder = self.folder.journal, self.folder.path
+        found = Findings.of(self.agent.campaign, journal.get("title"), self._label())
+        export(folder, found, journal.runs_used())
         if draw:
             with replacing(folder / "summary.png") as draft:
                 draw(found, draft)
         return found
 
     def _store(self) -> list[str]:
-        self._folder.end_open_runs()
         place = archive.address(self._server)
-        if self._request.conduct.tiled in (False, None) or not self.agent.journal.runs_not_in(place):
+        if self._conduct.tiled in (False, None) or not self.agent.journal.runs_not_in(place):
             return []
         try:
-            with self._folder.tiled(self._server):
+            with self.folder.tiled(self._server):
                 return []
         except Exception as error:  # the documents are safe in the journal
             if self._server is None:  # a named server's errors may quote its key

@@ -1,0 +1,39 @@
+"""What the adjudicator is asked, and what it answers."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+OWN = "sva"  # the author's name of the main campaign
+
+
+@dataclass(frozen=True)
+class Proposal:
+    """A point to measure, as plain data."""
+
+    id: int
+    position: dict[str, Any]
+    reason: str = ""
+    via: Sequence[dict[str, float]] = ()  # waypoints, each naming only the axes that it moves
+    branch: str | None = None
+    author: str = OWN
+    priority: int = 0  # higher goes first
+    expires: float | None = None  # Unix time
+    repeat: bool = False  # it is meant to measure a position again
+    mode: str | None = None  # the fidelity
+    plan: dict[str, Any] | None = None  # another agent's own: name, args and kwargs
+
+    @property
+    def path(self) -> list[dict[str, Any]]:
+        return [*self.via, self.position]
+
+    def metadata(self) -> dict[str, Any]:
+        """For the start document of its run."""
+        names = "id", "author", "reason", "position", "branch", "mode"
+        return {"sva": {name: getattr(self, name) for name in names}}
+
+
+@dataclass(frozen=True)
+class Verdict:
+    accepted: bool
+    reason: str
