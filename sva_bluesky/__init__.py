@@ -5,10 +5,12 @@ from typing import Any
 
 # Names load on first use, so that `sva --help` and a profile start at once.
 _HOMES = {
+    "load_distance": ".learning",
     **dict.fromkeys(("explore", "load", "open_tiled"), ".api"),
     **dict.fromkeys(
         ("Axis", "Campaign", "Gap", "RegionMap", "Suggestion", "Transition", "scientific_value"), ".science"
     ),
+    **dict.fromkeys(("Maximise", "Minimise", "Target"), ".science"),
 }
 __all__ = list(_HOMES)
 

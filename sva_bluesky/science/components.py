@@ -53,3 +53,11 @@ def from_distances(apart: np.ndarray) -> Components:
     components = Components()
     components.scores = turn * np.sqrt(np.maximum(energy, 0))
     return components
+
+
+def from_encodings(encodings: Components) -> Components:
+    """An embedding's coordinates have no order, brightness or white noise, so only their distances count."""
+    scores = encodings.scores - encodings.scores.mean(0)
+    components = Components()
+    components.scores = np.pad(scores, ((0, 0), (0, max(KEPT - scores.shape[1], 0))))
+    return components

@@ -1,12 +1,23 @@
 """Distances between patterns. Each named one is a map to features, between which it is Euclidean."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
+from .axes import check_choice
+from .embedding import as_embedding
+
 Metric = Callable[[np.ndarray, np.ndarray], float]
+Distance = str | Callable[..., Any]  # a name, a Metric, or an embedding of one pattern
 DISTANCES = ("euclidean", "cosine", "wasserstein", "diffraction")
 MAX_STRETCH = 0.03  # between neighbouring patterns
+
+
+def checked(distance: Distance) -> Distance:
+    if not callable(distance):
+        check_choice("distance, unless it is a function or a model from load_distance,", distance, DISTANCES)
+    return as_embedding(distance)
 
 
 def unit(y: np.ndarray) -> np.ndarray:

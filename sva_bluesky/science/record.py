@@ -1,145 +1,153 @@
-"""The measurements of a campaign, and the distances between their patterns."""
+"""The measurements of a campaign: a channel of patterns for each detector of each mode."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from functools import reduce
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.spatial.distance import cdist
 
-from .axes import check_choice, check_number
-from .components import Components, from_distances
-from .distances import DISTANCES, Metric, call, feature_rows
+from .axes import check_number
+from .channel import Channel
+from .components import Components
+from .distances import Distance, checked
+from .joining import blend, join
+from .signal import Signal
 from .value import euclidean_rows, weighted_sum
 
 MAX_POINTS = 20_000
-MAX_BINS = 100_000
+MAX_DETECTORS = 16
+Range = Sequence[float] | None
+Source = tuple[str | None, str | None]  # a mode and a detector's key; None where there is only one
 
 
 class Record:
-    """Positions are on the unit cube. Features and components are kept up to date as patterns arrive."""
+    """Positions are on the unit cube. A distance or range that names no detector is the first one's."""
 
-    def __init__(self, dim: int, distance: str | Metric, abscissa_range: Sequence[float] | None) -> None:
-        if not callable(distance):
-            check_choice("distance, unless it is a function,", distance, DISTANCES)
-        if abscissa_range is not None:
-            if np.shape(abscissa_range) != (2,):
-                raise ValueError(f"abscissa_range must be (low, high), not {abscissa_range!r}")
-            check_number("abscissa_range's high end", abscissa_range[1], above=abscissa_range[0])
-        self.distance, self.range = distance, abscissa_range
+    def __init__(
+        self,
+        dim: int,
+        distance: Distance | Mapping[str, Distance],
+        abscissa_range: Range | Mapping[str, Range],
+    ) -> None:
+        self._distances = {key: checked(value) for key, value in _by_key(distance).items()}
+        self._ranges = {key: _checked_range(value) for key, value in _by_key(abscissa_range).items()}
         self.x = np.empty((0, dim))
-        self.patterns: list[np.ndarray] = []
-        self.abscissa: np.ndarray | None = None
-        self._bins = np.empty(0, int)
-        self._features: list[np.ndarray] = []
-        self._components = Components()
-        self._apart = np.empty((0, 0))  # only for a distance given as a function
+        self.modes: list[str | None] = []  # of each measurement
+        self._channels: dict[Source, Channel] = {}
 
     def __len__(self) -> int:
         return len(self.x)
 
-    def add(self, x: np.ndarray, patterns: list[Any], abscissae: list[Any]) -> None:
+    def add(
+        self, x: np.ndarray, patterns: list[Any], abscissae: list[Any], modes: Sequence[str | None] = ()
+    ) -> None:
         """Take all of the measurements or, if one is bad, none."""
         if len(self) + len(x) > MAX_POINTS:
             raise ValueError(f"a campaign holds at most {MAX_POINTS} measurements")
-        known, abscissa = list(self.patterns), self.abscissa
-        for pattern, q in zip(patterns, abscissae, strict=True):
-            y = _checked(pattern, len(known[0]) if known else None)
-            if q is not None:
-                q = _checked_abscissa(q, len(y))
-                abscissa = q if abscissa is None else abscissa
-                y = _regridded(y, q, abscissa)
-            known.append(y)
-        x = np.vstack([self.x, x])
-        bins = self._usable_bins(known, abscissa)
-        afresh = not np.array_equal(bins, self._bins) or abscissa is not self.abscissa
-        start, features = (0, []) if afresh else (len(self), list(self._features))
-        rows = [_filled(i, x, known, bins) for i in range(start, len(x))]
-        if callable(self.distance):
-            features += rows
-            apart = np.pad(self._apart[:start, :start], (0, len(rows)))
-            for i in range(start, len(x)):
-                apart[i, :i] = apart[:i, i] = [
-                    call(self.distance, features[i], other) for other in features[:i]
-                ]
-            self._apart = apart
-        else:
-            q = None if abscissa is None else abscissa[bins]
-            feature_rows(self.distance, x, rows, q, features)
-            self._components = Components() if afresh else self._components
-            self._components.add(features[start:])
-        self.x, self.patterns, self.abscissa, self._bins, self._features = x, known, abscissa, bins, features
+        modes, x = modes or [None] * len(x), np.vstack([self.x, x])
+        arrivals: dict[Source, list[Any]] = defaultdict(list)
+        for row, (pattern, q, mode) in enumerate(zip(patterns, abscissae, modes, strict=True), len(self)):
+            known = [key for own, key in {**self._channels, **arrivals} if own == mode]
+            for key, (y, abscissa) in _by_detector(pattern, q, known).items():
+                arrivals[mode, key].append((row, y, abscissa))
+        channels = dict(self._channels)
+        for source, measurements in arrivals.items():
+            channel = channels.get(source) or self._channel(source, [*channels, *arrivals])
+            try:
+                channels[source] = channel.plus(x, measurements)
+            except ValueError as error:
+                if source[1] is None:
+                    raise
+                raise ValueError(f"{source[1]}: {error}") from error
+        self.x, self.modes, self._channels = x, [*self.modes, *modes], channels
 
-    def _usable_bins(self, patterns: list[np.ndarray], abscissa: np.ndarray | None) -> np.ndarray:
-        """Those in range that most of the first patterns fill, in ascending order of the abscissa."""
-        q = np.arange(len(patterns[0])) if abscissa is None else abscissa
-        usable = np.isfinite(patterns[:5]).mean(0) >= 0.5
-        if self.range is not None:
-            usable &= (q >= self.range[0]) & (q <= self.range[1])
-            if not usable.any():
-                held = "no abscissa was given, so it counts bins" if abscissa is None else "the abscissa runs"
-                raise ValueError(f"abscissa_range {tuple(self.range)} holds no data: {held} {_extent(q)}")
-        bins = np.flatnonzero(usable)
-        return bins[np.argsort(q[bins], kind="stable")]
+    def _channel(self, source: Source, sources: list[Source]) -> Channel:
+        (mode, key), keys = source, list(dict.fromkeys(key for _, key in sources))
+        # With modes, a detector may be yet to come.
+        if mode is None and (unknown := {*self._distances, *self._ranges} - {None, *keys}):
+            raise ValueError(
+                f"distance or abscissa_range names {unknown.pop()!r}, but {_described(keys)} came"
+            )
+        own = key if key != keys[0] else None
+        distance = self._distances.get(key, self._distances.get(own, "euclidean"))
+        return Channel(distance, self._ranges.get(key, self._ranges.get(own)))
+
+    @property
+    def abscissa(self) -> np.ndarray | None:
+        return next((channel.abscissa for channel in self._channels.values()), None)
+
+    @property
+    def patterns(self) -> list[np.ndarray]:
+        """The first detector's. They are NaN for a mode that lacks it, or gives it other bins."""
+        if not self._channels:
+            return []
+        (_, first), main = next(iter(self._channels.items()))
+        patterns = [np.full(len(main.patterns[0]), np.nan)] * len(self)
+        for (_, key), channel in self._channels.items():
+            if key == first and channel.lines_up_with(main):
+                for row, y in zip(channel.rows, channel.patterns, strict=True):
+                    patterns[row] = y
+        return patterns
+
+    def signal(self, rows: np.ndarray) -> Signal:
+        """What changes among these measurements, in all of their detectors."""
+        by_mode = defaultdict(list)
+        for (mode, _), channel in self._channels.items():
+            if len(own := channel.holds(rows)):
+                by_mode[mode].append(channel.signal(self.x, own))
+        if not by_mode:
+            return Signal(self.x[:0], np.zeros((0, 0)), np.zeros(0), rows[:0], self.x[:0])
+        return reduce(blend, map(join, by_mode.values()))
 
     def components(self) -> Components:
-        return from_distances(self._apart) if callable(self.distance) else self._components
+        """The first detector's."""
+        return next(iter(self._channels.values())).components()
 
-    def value(self) -> np.ndarray:
+    def value(self, scale: str = "neighbour", spans: ArrayLike = 1) -> np.ndarray:
+        """With several channels, g is the distance between the joined signals, and a stray has the top value."""
         if not len(self):
             return np.zeros(0)
-        g = self._apart.__getitem__ if callable(self.distance) else euclidean_rows(np.array(self._features))
-        return weighted_sum(g, lambda rows: cdist(self.x[rows], self.x), len(self), "neighbour")
+        if len(self._channels) == 1:
+            rows, g = np.arange(len(self)), next(iter(self._channels.values())).distances()
+        else:
+            signal = self.signal(np.arange(len(self)))
+            rows, g = signal.rows, euclidean_rows(signal.z)
+        x = self.x[rows] * spans
+        known = weighted_sum(g, lambda part: cdist(x[part], x), len(x), scale)
+        value = np.full(len(self), known.max())
+        value[rows] = known
+        return value
 
 
-def _extent(q: np.ndarray) -> str:
-    return f"from {q.min():g} to {q.max():g}"
+def _by_key(value: Any) -> Mapping[str | None, Any]:
+    return value if isinstance(value, Mapping) else {None: value}
 
 
-def _checked(pattern: Any, bins: int | None) -> np.ndarray:
-    try:
-        y = np.atleast_1d(np.array(pattern, dtype=float).squeeze())
-    except (TypeError, ValueError) as error:
-        raise ValueError(f"a pattern must be an array of numbers ({error})") from error
-    if y.ndim != 1 or not 0 < len(y) <= MAX_BINS:
-        raise ValueError(f"a pattern must be 1D, with 1 to {MAX_BINS} bins, not of shape {y.shape}")
-    if bins is not None and len(y) != bins:
-        raise ValueError(f"this pattern has {len(y)} bins, but the earlier ones have {bins}")
-    y[~np.isfinite(y)] = np.nan
-    if np.isnan(y).all():
-        raise ValueError("the pattern has no finite value")
-    if len(y) > 1 and not np.nan_to_num(y).any():
-        raise ValueError("the pattern is all zero")
-    return y
+def _described(keys: Sequence[str | None]) -> str:
+    return "one unnamed pattern" if list(keys) == [None] else f"the detectors {list(keys)}"
 
 
-def _checked_abscissa(abscissa: Any, bins: int) -> np.ndarray:
-    q = np.array(abscissa, dtype=float).ravel()
-    if len(q) != bins:
-        raise ValueError(f"the abscissa has {len(q)} values, but the pattern has {bins} bins")
-    if not np.isfinite(q).all() or not ((np.diff(q) > 0).all() or (np.diff(q) < 0).all()):
-        raise ValueError("the abscissa must be finite, and rise or fall throughout")
-    return q
+def _by_detector(pattern: Any, abscissa: Any, known: list[str | None]) -> dict[str | None, tuple[Any, Any]]:
+    patterns = _by_key(pattern)
+    if not 0 < len(patterns) <= MAX_DETECTORS:
+        raise ValueError(f"a measurement holds 1 to {MAX_DETECTORS} patterns, not {len(patterns)}")
+    if known and set(known) != set(patterns):
+        raise ValueError(
+            f"this measurement has {_described(list(patterns))}, but the earlier ones have {_described(known)}. "
+            "Measurements that differ so need modes of their own"
+        )
+    abscissae = abscissa if isinstance(abscissa, Mapping) else {(known or list(patterns))[0]: abscissa}
+    if unknown := set(abscissae) - set(patterns):
+        raise ValueError(f"there is an abscissa for {unknown.pop()!r}, but no such pattern")
+    return {key: (y, abscissae.get(key)) for key, y in patterns.items()}
 
 
-def _regridded(y: np.ndarray, q: np.ndarray, onto: np.ndarray) -> np.ndarray:
-    """A pattern on the campaign's first abscissa, from which a new calibration may differ a little."""
-    if np.array_equal(q, onto):
-        return y
-    if max(abs(q.min() - onto.min()), abs(q.max() - onto.max())) > 0.1 * np.ptp(onto):
-        raise ValueError(f"this abscissa runs {_extent(q)}, the earlier ones {_extent(onto)}")
-    order = np.argsort(q)
-    return np.interp(onto, q[order], y[order])
-
-
-def _filled(i: int, x: np.ndarray, patterns: list[np.ndarray], bins: np.ndarray) -> np.ndarray:
-    """Pattern i on the usable bins. Its empty ones copy the nearest measurement's, so they show no change."""
-    y = patterns[i]
-    if len(bins) == len(y) and bins[0] == 0 and not np.isnan(y).any():
-        return y
-    y = y[bins]
-    if np.isnan(y).any():
-        for j in np.argsort(np.linalg.norm(x - x[i], axis=1), kind="stable"):
-            y = np.where(np.isnan(y), patterns[j][bins], y)
-            if not np.isnan(y).any():
-                break
-    return y
+def _checked_range(limits: Range) -> Range:
+    if limits is not None:
+        if np.shape(limits) != (2,):
+            raise ValueError(f"abscissa_range must be (low, high), not {limits!r}")
+        check_number("abscissa_range's high end", limits[1], above=limits[0])
+    return limits

@@ -8,7 +8,8 @@ from numpy.typing import ArrayLike
 from scipy.spatial.distance import cdist
 
 from .axes import check_choice
-from .distances import DISTANCES, Metric, call, feature_rows
+from .distances import DISTANCES, Distance, Metric, call, feature_rows
+from .embedding import Embedding, as_embedding, bridged
 
 SCALES = ("own", "neighbour", "symmetric")
 Rows = Callable[[Any], np.ndarray]  # part of an (n, n) matrix of distances, given its index
@@ -20,7 +21,7 @@ def scientific_value(
     x: ArrayLike,
     y: ArrayLike,
     scale: str = "own",
-    g: str | Metric = "euclidean",
+    g: Distance = "euclidean",
     h: str | Metric = "euclidean",
     abscissa: ArrayLike | None = None,
 ) -> np.ndarray:
@@ -29,7 +30,8 @@ def scientific_value(
     s is the distance to the nearest distinct neighbour: point i's for "own" (the paper's Eq. 1), point j's
     for "neighbour" (its figures), and the geometric mean of both for "symmetric". Positions are taken in the
     units given. g is one of DISTANCES, and g and h may each be a scipy `cdist` name or a function of two
-    rows. With h="levenshtein", x holds a string for each pattern. Bins with a NaN are left out.
+    rows. g may also be an embedding: a torch module or a function of one pattern. With h="levenshtein", x
+    holds a string for each pattern. Bins with a NaN are left out.
     """
     check_choice("scale", scale, SCALES)
     if h == "levenshtein":
@@ -49,15 +51,16 @@ def scientific_value(
         if q.shape != y.shape[1:]:
             raise ValueError(f"the abscissa has shape {q.shape}, but the patterns have {y.shape[1]} bins")
         bins = bins[np.argsort(q[bins])]
-        q = q[bins]
-    y = y[:, bins]
     if h != "levenshtein":
         places = _metric_rows(x, h, "h")
-    if isinstance(g, str) and g in DISTANCES:
-        rows: list[np.ndarray] = []
-        feature_rows(g, x, list(y), q, rows)
-        return weighted_sum(euclidean_rows(rows), places, len(x), scale)
-    return weighted_sum(_metric_rows(y, g, "g"), places, len(x), scale)
+    rows: list[np.ndarray] = []
+    if isinstance(g := as_embedding(g), Embedding):
+        g.extend(rows, [bridged(pattern[bins], bins, np.arange(len(pattern))) for pattern in y], q)
+    elif isinstance(g, str) and g in DISTANCES:
+        feature_rows(g, x, list(y[:, bins]), q if q is None else q[bins], rows)
+    else:
+        return weighted_sum(_metric_rows(y[:, bins], g, "g"), places, len(x), scale)
+    return weighted_sum(euclidean_rows(rows), places, len(x), scale)
 
 
 def weighted_sum(g: Rows, h: Rows, count: int, scale: str) -> np.ndarray:
