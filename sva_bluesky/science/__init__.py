@@ -1,8 +1,11 @@
 """Axes, distances, the value function, the GP, strategies and answers. No I/O, threads or clock."""
 
+from .asker import Suggestion
 from .axes import Axis
-from .campaign import Campaign, Suggestion
+from .campaign import Campaign
 from .distances import DISTANCES
+from .objectives import Maximise, Minimise, Objective, Target
+from .optimum import Optimum
 from .regions import RegionMap
 from .strategies import STRATEGIES
 from .transitions import Gap, Transition
@@ -14,8 +17,13 @@ __all__ = [
     "Axis",
     "Campaign",
     "Gap",
+    "Maximise",
+    "Minimise",
+    "Objective",
+    "Optimum",
     "RegionMap",
     "Suggestion",
+    "Target",
     "Transition",
     "scientific_value",
 ]

@@ -33,10 +33,16 @@ class Ledger:
         self.failures: Counter[Request] = Counter()
         self.next_id = 0
 
-    def issue(self, request: Request) -> int:
-        self.pending[self.next_id] = request
-        self.next_id += 1
-        return self.next_id - 1
+    def issue(self, request: Request, key: Hashable | None = None) -> Hashable:
+        key = self.next_id if key is None else key
+        self.pending[key] = request
+        self.note(key)
+        return key
+
+    def note(self, key: Hashable | None) -> None:
+        """Later ids are larger than any seen."""
+        if isinstance(key, Integral):
+            self.next_id = max(self.next_id, int(key) + 1)
 
     def match(self, point: np.ndarray, among: dict[Hashable, Request]) -> Hashable | None:
         """The id of the pending request that a measurement without one answers, if any."""
@@ -44,8 +50,7 @@ class Ledger:
         return min(apart, key=apart.__getitem__) if apart and min(apart.values()) < SAME else None
 
     def answer(self, key: Hashable | None, point: np.ndarray, branch: str | None) -> None:
-        if isinstance(key, Integral):
-            self.next_id = max(self.next_id, int(key) + 1)
+        self.note(key)
         if request := self.pending.pop(key, None):
             self.answered.append(request)
             self.misses.append(point - request.point)
@@ -58,6 +63,10 @@ class Ledger:
         if request := self.pending.pop(key, None):
             self.failures[request] += 1
             self._go(np.array(request.point), request.branch)
+
+    def give_up(self, key: Hashable) -> None:
+        if request := self.pending.pop(key, None):
+            self.failures[request] = TRIES
 
     def _go(self, point: np.ndarray, branch: str | None) -> None:
         # A one-way axis is as far on as it has ever been, whatever a readback says.

@@ -8,8 +8,9 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from .ledger import TRIES, Ledger, Request
+from .precision import settled
 from .record import MAX_POINTS, Record
-from .signal import Signal, extract
+from .signal import Signal
 from .situation import Choice, Situation, Strategy
 from .space import Space
 
@@ -36,7 +37,7 @@ class Planner:
     def signal(self, branch: str | None) -> Signal:
         if branch not in self._signals or self._signals[branch][0] != len(self.record):
             rows = self.rows(branch)
-            self._signals[branch] = len(self.record), extract(self.record.x, self.record.components, rows)
+            self._signals[branch] = len(self.record), self.record.signal(rows)
         return self._signals[branch][1]
 
     def situation(self, branch: str | None, batch: list[Request], share: float = 1.0) -> Situation:
@@ -67,6 +68,10 @@ class Planner:
             seed=self.seed,
             turn=count + len(ledger.given_up()),
         )
+
+    def unfinished(self) -> list[str | None]:
+        """The branches on which the precision asked for, if any, has not been reached."""
+        return [b for b in self.strategies if not (self.precision and settled(self.situation(b, [])))]
 
     def next(self, batch: list[Request], wanted: list[str | None]) -> tuple[Request, str] | None:
         """The request to follow `batch`, on one of the wanted branches, and the reason for it."""

@@ -53,6 +53,9 @@ class Situation:
             np.vstack([self.covered, self.asked, self.space.claimed(self.measured)]) / self.fineness
         )
 
+    def scatter(self, count: int) -> np.ndarray:
+        return self.space.spread(self.rng.random((count, self.space.dim)))
+
     def seconds(self, points: np.ndarray) -> np.ndarray:
         return self.travel.seconds(self.place, points, self.branch)
 
@@ -99,7 +102,7 @@ class Situation:
 
     def farthest(self, reason: str) -> Choice | None:
         """The emptiest place that is allowed, or None when there is none."""
-        points = self.legal(np.vstack([self.space.cloud, self.rng.random((256, self.space.dim))]))
+        points = self.legal(np.vstack([self.space.cloud, self.scatter(256)]))
         if not len(points):
             return None
         if self.travel.one_way.any():  # what is skipped is lost, so keep to the nearest tenth

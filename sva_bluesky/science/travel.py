@@ -23,13 +23,12 @@ class Travel:
     def __init__(self, space: Space, dwell_s: float) -> None:
         axes = space.axes
         self.dwell_s = dwell_s
-        self.up_s = np.array([a.span / a.speed if a.speed else 0.0 for a in axes])
-        self.down_s = np.array(
-            [a.span / a.speed_down if a.speed_down else up for a, up in zip(axes, self.up_s, strict=True)]
-        )
+        self.up_s = np.array([a.travel_s(a.low, a.high) for a in axes])
+        self.down_s = np.array([a.travel_s(a.high, a.low) for a in axes])
         self.settle_s = np.array([a.settle_s for a in axes])
         self.backoff = np.array([a.backoff / a.span if a.backoff else 0.1 for a in axes])
         self.one_way = np.array([SIGN[a.one_way] for a in axes])
+        self._box = space.to_unit(space.limits)  # a run-up keeps to the constraints too
         self._approach = [a.approach for a in axes]
         self.timed = bool(self.up_s.any() or self.down_s.any())
 
@@ -42,7 +41,7 @@ class Travel:
         side = self.sides(branch)
         ahead = (points - place.at) * side
         straight = (side == 0) | (ahead >= self.backoff) | ((ahead >= 0) & (place.heading == side))
-        return np.where(straight, place.at, np.clip(points - side * self.backoff, 0, 1))
+        return np.where(straight, place.at, np.clip(points - side * self.backoff, *self._box))
 
     def seconds(self, place: Place, points: np.ndarray, branch: str | None = None) -> np.ndarray:
         """Travel, settling and dwell, from `place` to each of the points."""

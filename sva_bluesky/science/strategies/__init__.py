@@ -1,6 +1,7 @@
 """Ways to choose the next point, by name."""
 
 from ..axes import check_choice
+from ..outcomes import Outcomes
 from ..situation import Strategy
 from .baselines import Grid, KMeans, Paper, Random, Sobol
 from .default import Default
@@ -9,9 +10,9 @@ PLAIN: dict[str, type[Strategy]] = {"grid": Grid, "random": Random, "sobol": Sob
 STRATEGIES = ("default", "no-gp", "paper", *PLAIN)
 
 
-def make(name: str, acquisition: str, dim: int) -> Strategy:
+def make(name: str, acquisition: str | None, outcomes: Outcomes) -> Strategy:
     check_choice("strategy", name, STRATEGIES)
-    check_choice("acquisition", acquisition, ("ucb", "ei", "pi"))
+    check_choice("acquisition", acquisition, (None, "ucb", "ei", "pi"))
     if name == "paper":
-        return Paper(acquisition)
-    return PLAIN[name]() if name in PLAIN else Default(dim, gp=name == "default")
+        return Paper(acquisition or "ucb")
+    return PLAIN[name]() if name in PLAIN else Default(outcomes.space.dim, gp=name == "default")

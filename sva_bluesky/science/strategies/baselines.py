@@ -12,8 +12,8 @@ from ..value import scaled
 def _some(now: Situation, count: int) -> np.ndarray:
     """Allowed points in random order."""
     pool = now.space.pool
-    points = now.rng.random((count, now.space.dim)) if pool is None else now.rng.permutation(pool)
-    return now.legal(points)[:count]
+    points = now.legal(now.scatter(count) if pool is None else now.rng.permutation(pool))
+    return (points if len(points) else now.legal(now.rng.permutation(now.space.cloud)))[:count]
 
 
 class Random:
@@ -23,9 +23,8 @@ class Random:
 
 class Sobol:
     def choose(self, now: Situation) -> Choice | None:
-        return now.first(
-            sobol(now.space.dim, 4 * now.turn + 256, now.seed), "the next point of a Sobol design"
-        )
+        points = now.space.spread(sobol(now.space.dim, 4 * now.turn + 256, now.seed))
+        return now.first(points, "the next point of a Sobol design")
 
 
 class Grid:
@@ -37,8 +36,11 @@ class Grid:
             counts[counts.index(min(counts))] += 1
         ways = now.travel.one_way + now.travel.sides(now.branch)
         ticks = [np.linspace(0, 1, count)[:: way or 1] for count, way in zip(counts, ways, strict=True)]
-        points = now.space.snap(lattice(ticks))
-        return now.first(points[now.room(points) > 0.25 / max(counts)], "the next point of an even grid")
+        points = now.space.snap(now.space.spread(lattice(ticks)))
+        return now.first(
+            points[now.room(points) > 0.25 * np.ptp(now.space.box, axis=0).min() / max(counts)],
+            "the next point of an even grid",
+        )
 
 
 class Paper:

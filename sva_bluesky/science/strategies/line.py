@@ -82,7 +82,7 @@ def _room(now: Situation, edges: np.ndarray, middle: np.ndarray) -> tuple[np.nda
     """How many more points each gap can hold and, where not all positions exist, those that are free."""
     space = now.space
     room = (np.floor(np.diff(edges) / now.fineness[0] + 1e-3) - 1) * now.allowed(space.snap(middle[:, None]))
-    if space.pool is None and space.mask is None:
+    if space.pool is None and not space.partial:
         return room, middle[:0]
     free = space.cloud[now.allowed(space.cloud), 0]
     held = np.diff(np.searchsorted(free, edges))

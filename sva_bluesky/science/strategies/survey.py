@@ -56,8 +56,10 @@ class Survey:
 
     def _scattered(self) -> np.ndarray:
         now, space = self._now, self._now.space
-        points = space.pool if space.pool is not None else 1.2 * now.rng.random((2048, space.dim)) - 0.1
-        points = now.legal(points if space.mask is None else np.vstack([points, space.cloud]))
+        points = space.pool
+        if points is None:
+            points = space.spread(1.2 * now.rng.random((2048, space.dim)) - 0.1)
+        points = now.legal(np.vstack([points, space.cloud]) if space.partial else points)
         rank = self._unseen(points, None).sum(0) * now.room(points) ** space.dim * now.appeal(points)
         return np.unique(points[best(rank, SHORTLIST)], axis=0)
 
@@ -77,6 +79,8 @@ class Survey:
         on_rim = np.where(np.minimum(points, 1 - points) < now.room(points)[:, None], points.round(), points)
         outside = space.cloud[cells.find_simplex(space.cloud, tol=1e-9) < 0]
         outside = outside[best(now.room(outside) * now.rng.random(len(outside)), 48)]
+        if space.ranges:  # the cells may be larger than what is open
+            outside = np.vstack([outside, now.scatter(48)])
         return np.unique(now.legal(np.vstack([points, on_rim, outside])), axis=0)
 
     def _gains(self) -> np.ndarray:

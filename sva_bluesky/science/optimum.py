@@ -1,0 +1,8 @@
+"""The best point or the Pareto set, as the models judge them."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Optimum:
+    pass
