@@ -2,38 +2,29 @@
 
 import asyncio
 import os
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 import h5py
 import numpy as np
 
+from sim_iocs.faults import FaultsIoc
 from sim_iocs.frames import SHAPE
-from sim_iocs.pvs import Clock, Ioc
+from sim_iocs.pvs import Ioc
 
 EXPOSURE_S = 30.0
-MAX_EXPOSURE_S = 3600.0
 NO_YES: dict[str, Any] = {"enum_strings": ("No", "Yes")}
 DISABLE_ENABLE: dict[str, Any] = {"enum_strings": ("Disable", "Enable")}
 PATH: dict[str, Any] = {"max_length": 4096}
-
-
-async def _expose(clock: Clock, seconds: float, look: Callable[[float], np.ndarray]) -> np.ndarray:
-    """The sample as it is half way through the exposure."""
-    seconds = min(seconds, MAX_EXPOSURE_S) if seconds > 0 else 0.0
-    await clock.sleep(seconds / 2)
-    ends = clock.now() + seconds / 2
-    data = look(seconds)
-    await clock.sleep(ends - clock.now())
-    return data
+Expose = Callable[[float], Awaitable[np.ndarray]]  # for so many seconds
 
 
 class SpectrometerIoc(Ioc):
     """A write to Acquire completes when the spectrum is ready."""
 
-    def __init__(self, abscissa: np.ndarray, look: Callable[[float], np.ndarray], clock: Clock) -> None:
+    def __init__(self, abscissa: np.ndarray, expose: Expose) -> None:
         super().__init__()
-        self._look, self._clock = look, clock
+        self._expose = expose
         self.readback("Abscissa", abscissa)
         self.readback("Intensity", np.zeros(len(abscissa)))
         self.setting("AcquireTime", EXPOSURE_S, units="s")
@@ -41,16 +32,18 @@ class SpectrometerIoc(Ioc):
 
     async def _acquire(self, acquire: int) -> None:
         if acquire:
-            await self.pvs["Intensity"].write(await _expose(self._clock, self["AcquireTime"], self._look))
+            await self.pvs["Intensity"].write(await self._expose(self["AcquireTime"]))
             await self.post("Acquire", 0)
 
 
 class Hdf5Ioc(Ioc):
     """Streams frames to one file per capture, which others can read meanwhile (SWMR)."""
 
-    def __init__(self) -> None:
+    def __init__(self, faults: FaultsIoc) -> None:
         super().__init__()
+        self._faults = faults
         self._file: h5py.File | None = None
+        self._unwritten: list[np.ndarray] = []
         self.readback("PluginType_RBV", "NDFileHDF5")
         self.readback("PortName_RBV", "HDF1")
         self.pair("NDArrayPort", "CAM")
@@ -74,17 +67,31 @@ class Hdf5Ioc(Ioc):
     async def receive(self, frame: np.ndarray) -> None:
         if self._file is None or self["EnableCallbacks"] == "Disable":
             return
-        data = self._file["entry/data/data"]
-        data.resize(len(data) + 1, axis=0)
-        data[-1] = frame
-        data.flush()
+        if await self._faults.strikes("MissingFile"):
+            return
+        self._unwritten.append(frame)
+        if late_s := await self._faults.strikes("LateFile"):
+            asyncio.get_running_loop().call_later(late_s, self._write)
+        elif len(self._unwritten) == 1:  # or it waits behind a late one
+            self._write()
         await self.post("ArrayCounter", self["ArrayCounter"] + 1)
-        await self.post("NumCaptured_RBV", len(data))
-        if len(data) == self["NumCapture"]:
-            self.close()
-            await self.post("Capture", "Done")
+        await self.post("NumCaptured_RBV", self["NumCaptured_RBV"] + 1)
+        if self["NumCaptured_RBV"] == self["NumCapture"]:
+            await self.end_capture()
+
+    def _write(self) -> None:
+        while self._file is not None and self._unwritten:
+            data = self._file["entry/data/data"]
+            data.resize(len(data) + 1, axis=0)
+            data[-1] = self._unwritten.pop(0)
+            data.flush()
+
+    async def end_capture(self) -> None:
+        self.close()
+        await self.post("Capture", "Done")
 
     def close(self) -> None:
+        self._write()
         if self._file is not None:
             self._file.close()
             self._file = None
@@ -122,9 +129,9 @@ class Hdf5Ioc(Ioc):
 
 
 class CameraIoc(Ioc):
-    def __init__(self, look: Callable[[float], np.ndarray], writer: Hdf5Ioc, clock: Clock) -> None:
+    def __init__(self, expose: Expose, writer: Hdf5Ioc) -> None:
         super().__init__()
-        self._look, self._writer, self._clock = look, writer, clock
+        self._expose, self._writer = expose, writer
         self._owed = 0
         self._task: asyncio.Task[None] | None = None
         self.readback("PortName_RBV", "CAM")
@@ -150,14 +157,18 @@ class CameraIoc(Ioc):
             # ophyd numbers frames by its triggers, so one that arrives mid-exposure is owed a frame too.
             self._owed += self["NumImages"] if self["ImageMode"] == "Multiple" else 1
             self._task = self._task or asyncio.create_task(self._take_frames())
-        elif self._task:
+        else:
+            self.abort()
+
+    def abort(self) -> None:
+        if self._task:
             self._task.cancel()
 
     async def _take_frames(self) -> None:
         await self.post("DetectorState_RBV", "Acquire")
         try:
             while self._owed > 0:
-                frame = await _expose(self._clock, self["AcquireTime"], self._look)
+                frame = await self._expose(self["AcquireTime"])
                 self._owed -= 1
                 await self.post("ArrayCounter", self["ArrayCounter"] + 1)
                 if self["ArrayCallbacks"] == "Enable":

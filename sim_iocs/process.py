@@ -3,6 +3,7 @@
 import json
 import math
 import os
+import random
 import socket
 import subprocess
 import sys
@@ -18,6 +19,7 @@ from sim_iocs.samples import BUILDERS, SAMPLES
 
 LOOPBACK = "127.0.0.1"
 MAX_SPEEDUP = 5000
+QUIET_PORTS = range(10_000, 32_768)  # below those that the system hands to any socket that asks
 
 
 @dataclass(frozen=True)
@@ -34,11 +36,13 @@ class Options:
     overshoot: float
     lag_s: float
     offset: float
+    dark: float
+    log: str | None
 
     def __post_init__(self) -> None:
         if not 0 < self.speedup <= MAX_SPEEDUP:
             raise ValueError(f"The speed-up must be above 0 and at most {MAX_SPEEDUP}, not {self.speedup:g}")
-        for name in ("seed", "hysteresis", "overshoot", "lag_s"):
+        for name in ("seed", "hysteresis", "overshoot", "lag_s", "dark"):
             if not 0 <= getattr(self, name) < math.inf:
                 raise ValueError(f"{name} must be 0 or more, not {getattr(self, name)}")
         if not math.isfinite(self.offset):
@@ -89,16 +93,29 @@ def launch(
     overshoot: float = 1.0,
     lag_s: float = 4.0,
     offset: float = 0.0,
+    dark: float = 0.1,
+    log: str | Path | None = None,
     port: int = 0,
 ) -> Iterator[Simulator]:
     """Run the IOCs for the length of a `with` block. It returns before they listen.
 
     `replay` takes the place of `sample`. Without `frames`, the camera writes to a folder that goes when the
-    simulator does. Port 0 picks a free one.
+    simulator does. `log` gets a JSON line for each move, exposure and fault. Port 0 picks a free one.
     """
-    replay, frames = (None if path is None else os.path.abspath(path) for path in (replay, frames))
+    replay, frames, log = (None if path is None else os.path.abspath(path) for path in (replay, frames, log))
     options = Options(
-        sample, replay, frames, _free_port(port), speedup, seed, hysteresis, overshoot, lag_s, offset
+        sample,
+        replay,
+        frames,
+        _free_port(port),
+        speedup,
+        seed,
+        hysteresis,
+        overshoot,
+        lag_s,
+        offset,
+        dark,
+        log,
     )
     options.mount()  # so that a mistake is raised here, to the caller
     if frames is not None:
@@ -123,10 +140,14 @@ def launch(
 def _free_port(port: int) -> int:
     if not 0 <= port <= 65535:
         raise ValueError(f"The port must be from 0 to 65535, not {port}")
-    with socket.socket() as probe:
-        probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        try:
-            probe.bind((LOOPBACK, port))
-        except OSError as error:
-            raise OSError(f"The simulator cannot use port {port}: {error.strerror}") from None
-        return probe.getsockname()[1]
+    for candidate in [port] if port else random.SystemRandom().sample(QUIET_PORTS, 100):
+        with socket.socket() as tcp, socket.socket(type=socket.SOCK_DGRAM) as udp:
+            tcp.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            try:
+                tcp.bind((LOOPBACK, candidate))
+                udp.bind((LOOPBACK, candidate))
+            except OSError as error:
+                reason = error.strerror
+            else:
+                return candidate
+    raise OSError(f"The simulator cannot use port {candidate}: {reason}")

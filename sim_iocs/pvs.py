@@ -1,6 +1,8 @@
-"""What the IOCs share: a table of PVs with hooks, and the beamline's clock."""
+"""What the IOCs share: a table of PVs with hooks, the beamline's clock, and a log."""
 
 import asyncio
+import json
+import logging
 import time
 from collections.abc import Awaitable, Callable
 from typing import Any
@@ -8,6 +10,7 @@ from typing import Any
 import numpy as np
 from caproto import (
     AccessRights,
+    ChannelByte,
     ChannelChar,
     ChannelData,
     ChannelDouble,
@@ -17,6 +20,12 @@ from caproto import (
 )
 
 OnWrite = Callable[[Any], Awaitable[None]]
+AUDIT = logging.getLogger("sim_iocs.audit")
+
+
+def audit(what: str, **facts: Any) -> None:
+    """Log what the hardware was told or did, so that a client's own account can be checked."""
+    AUDIT.info(json.dumps({"time": time.time(), "what": what, **facts}))
 
 
 class Clock:
@@ -59,6 +68,9 @@ class _Double(_Hooks, ChannelDouble):
         return data  # each device deals with a value out of range as the real one does
 
 
+class _Byte(_Hooks, ChannelByte): ...
+
+
 class _Integer(_Hooks, ChannelInteger): ...
 
 
@@ -74,6 +86,8 @@ class _LongString(_Hooks, ChannelChar): ...
 def _channel(value: Any, **metadata: Any) -> _Hooks:
     if "enum_strings" in metadata:
         return _Enum(value=value, **metadata)
+    if isinstance(value, bytes):
+        return _Byte(value=value, **metadata)
     if isinstance(value, str):
         kind = _LongString if "max_length" in metadata else _String
         return kind(value=value, string_encoding="utf-8", **metadata)

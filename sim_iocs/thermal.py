@@ -67,6 +67,7 @@ class Controller:
         self._paused: Order | None = None
         self._seconds = self._countdown = 0
         self._ramped = 0.0
+        self.surge = 0.0  # K of overshoot on top of the usual, at the end of the next ramp
         self._bump = (0, 0.0)  # when the last ramp ended, and its overshoot
         self._rng = np.random.default_rng(self.seed)
         self._reports = deque([self._report()], maxlen=STATUS_LAG_S + 1)
@@ -80,7 +81,7 @@ class Controller:
         """Like the real one, it ignores without a word whatever it cannot do."""
         in_range = self.low <= target <= self.high
         if self.mode != "Run":
-            if code == Command.RESTART and self.mode == "Shutdown OK":
+            if code == Command.RESTART and self.mode.startswith("Shutdown"):
                 self.mode, self._countdown = "Startup", STARTUP_S
         elif code == Command.STOP:
             self.mode = "Shutdown OK"
@@ -133,7 +134,8 @@ class Controller:
         elif phase != "Hold":
             # A short ramp has had no time to wind the control loop up.
             wound_up = math.tanh(self._ramped / (5 * self.scale)) * rate / MAX_RATE
-            self.setpoint, self._bump = target, (self._seconds, self.overshoot * self.scale * wound_up)
+            height = self.overshoot * self.scale * wound_up + math.copysign(self.surge, wound_up)
+            self.setpoint, self._bump, self.surge = target, (self._seconds, height), 0.0
             self._begin("Hold", target)
 
     def _excess(self) -> float:

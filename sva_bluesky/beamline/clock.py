@@ -25,6 +25,9 @@ class BeamClock:
         """The same, without the pauses."""
         return self.now() - self._paused_s
 
+    def unix_time_in(self, hardware_s: float | None) -> float | None:
+        return None if hardware_s is None else time.time() + hardware_s / self.speedup
+
     def pause(self) -> None:
         if self._paused_at is None:
             self._paused_at = self.now()

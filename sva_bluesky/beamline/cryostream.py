@@ -3,7 +3,7 @@
 import threading
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from ophyd import Device, EpicsSignal, EpicsSignalRO, PositionerBase
@@ -12,6 +12,7 @@ from ophyd.status import Status
 from ophyd.utils import LimitError
 
 RAMP, HOLD = 11, 13  # STOP, END and PURGE halt the gas, so nothing here sends them
+ENDING = ("End", "Purge")  # a person has asked for a shutdown, which a RAMP or a HOLD would cancel
 RATES = (1.0, 360.0)  # K/h
 STATUS_LAG_S = 10.0  # the status may describe the previous command for this long
 PATIENCE_S = 600.0  # for the gas to come to rest once a ramp is over
@@ -28,6 +29,10 @@ class Suffixes:
     command: str = "Cmd-Cmd"
     phase: str = "Phs-I"
     mode: str = "Mode-Sts"
+    hold: str | None = None  # where each command has a PV of its own; `command` is then the ramp's
+
+
+DIAMOND = Suffixes("TEMP", "RTEMP", "RRATE", "RAMP.PROC", "PHASE", "RUNMODE", hold="HOLD.PROC")
 
 
 def _pv(signal: type, suffix: str, **options: Any) -> Any:
@@ -47,6 +52,7 @@ class Cryostream(Device, PositionerBase):
     setpoint = _pv(EpicsSignal, "target", kind="normal")
     rate = _pv(EpicsSignal, "rate", kind="config")
     command = _pv(EpicsSignal, "command", kind="omitted")
+    hold = _pv(EpicsSignal, "hold", kind="omitted")
     phase = _pv(EpicsSignalRO, "phase", kind="omitted", string=True)
     mode = _pv(EpicsSignalRO, "mode", kind="omitted", string=True)
 
@@ -67,7 +73,8 @@ class Cryostream(Device, PositionerBase):
             raise ValueError(
                 f"{name}: limits must rise, tolerance and speedup be above 0, and settle_s be 0 or more"
             )
-        self.suffixes = suffixes or Suffixes()
+        suffixes = suffixes or Suffixes()
+        self.suffixes = replace(suffixes, hold=suffixes.hold or suffixes.command)
         super().__init__(prefix, name=name, **kwargs)
         self.temperature.name, self.setpoint.name = key, f"{key}_setpoint"
         self.tolerance, self.settle_s, self.speedup = tolerance, settle_s, speedup
@@ -134,13 +141,18 @@ class Cryostream(Device, PositionerBase):
         """Hold the present temperature, with the gas flowing."""
         with self._lock:
             try:
-                self.command.put(HOLD)
+                if self.phase.get(use_monitor=False) not in ENDING:
+                    self.hold.put(HOLD)
             finally:
                 self._finish(self._status, None if success else RuntimeError(f"{self.name} was stopped"))
 
-    def _require_run(self) -> None:
+    def _require_run(self) -> str:
+        """Returns the phase."""
         if (mode := self.mode.get(use_monitor=False)) != "Run":
             raise RuntimeError(f"{self.name}: the controller is in {mode!r}, not 'Run', and ignores commands")
+        if (phase := self.phase.get(use_monitor=False)) in ENDING:
+            raise RuntimeError(f"{self.name}: the controller has been told to shut down ({phase})")
+        return phase
 
     def _finish(self, status: Status | None, error: Exception | None) -> None:
         with self._lock:
@@ -159,7 +171,9 @@ class Cryostream(Device, PositionerBase):
             self._settle(status, target, speed, time.monotonic() + timeout)
         except Exception as error:  # whatever went wrong, the plan must not wait for ever
             reason = str(error).removeprefix(f"{self.name}: ")
-            self._finish(status, RuntimeError(f"{self.name} did not reach {target:g} K: {reason}"))
+            failure = RuntimeError(f"{self.name} did not reach {target:g} K: {reason}")
+            failure.__cause__ = error
+            self._finish(status, failure)
         else:
             self._finish(status, None)
 
@@ -169,8 +183,7 @@ class Cryostream(Device, PositionerBase):
         glance = dwell / 4
         state, held_s, last = None, 0.0, time.monotonic()
         while status is self._status:
-            self._require_run()
-            phase, reading = self.phase.get(use_monitor=False), self.position
+            phase, reading = self._require_run(), self.position
             self._set_position(reading)
             now, gap = time.monotonic(), abs(reading - target)
             previous, state = state, (phase == "Hold", gap <= self.tolerance)

@@ -5,7 +5,9 @@ import math
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from numbers import Real
+from operator import attrgetter
 from typing import Any
 
 from bluesky.protocols import Checkable, Configurable, Stoppable
@@ -28,9 +30,16 @@ class Drive:
     tolerance: float  # a readback this near the target has arrived
     wait_s: float  # after each move, on top of the device's own settling
 
-    async def position(self) -> float:
-        async with asyncio.timeout(ANSWER_S):
-            return float((await maybe_await(self.device.read()))[self.axis.name]["value"])
+    async def position(self) -> Any:
+        """The readback: a number, or the choice that it stands for."""
+        try:
+            async with asyncio.timeout(ANSWER_S):
+                value = (await maybe_await(self.device.read()))[self.axis.name]["value"]
+        except TimeoutError as error:
+            raise ConnectionError(str(error) or "no answer") from error
+        if self.axis.choices:
+            return next((choice for choice in self.axis.choices if not self.miss(value, choice)), value)
+        return float(value)
 
     async def stop(self) -> None:
         """As the RunEngine does it: the move in progress ends without an error."""
@@ -38,14 +47,15 @@ class Drive:
             async with asyncio.timeout(ANSWER_S):
                 await maybe_await(self.device.stop(success=True))
 
-    def miss(self, readback: float, target: float) -> str | None:
+    def miss(self, readback: Any, target: Any) -> str | None:
         """What is wrong, if it has not arrived."""
-        if abs(readback - target) <= self.tolerance:
+        labels = isinstance(readback, str) or isinstance(target, str)
+        if readback == target or (not labels and abs(readback - target) <= self.tolerance):
             return None
-        return (
-            f"{self.device.name} did not arrive: it was sent to {target:g} and reads {readback:g}, "
-            f"more than the tolerance of {self.tolerance:g} away"
+        miss = (
+            f"{self.device.name} did not arrive: it was sent to {shown(target)} and reads {shown(readback)}"
         )
+        return miss if labels else f"{miss}, more than the tolerance of {self.tolerance:g} away"
 
     def short_of(self, start: float, target: float) -> float | None:
         """Where to stop first, so as not to overshoot a point that must be reached from one side.
@@ -53,14 +63,14 @@ class Drive:
         A regulated device, known by its own `tolerance`, overshoots a short step less than a long one.
         """
         step = LAST_STEP * (number(self.device, "tolerance") or 0)
-        if not (self.axis.approach and step and abs(target - start) > 1.5 * step):
+        if self.axis.integer or not (self.axis.approach and step and abs(target - start) > 1.5 * step):
             return None
         stop = target - math.copysign(step, target - start)
         return stop if self.axis.low <= stop <= self.axis.high else None
 
-    def travel_s(self, start: float, end: float) -> float | None:
-        speed = (self.axis.speed_down if end < start else None) or self.axis.speed
-        return abs(end - start) / speed if speed else None
+
+def shown(position: Any) -> str:
+    return repr(position) if isinstance(position, str) else f"{position:g}"
 
 
 @dataclass
@@ -90,17 +100,29 @@ async def inspect_motor(device: Any, asked: Axis, options: Mapping[str, Any]) ->
     async with _connected(device):
         keys = await maybe_await(device.describe())
         key = _readback_key(device, keys, options.get("readback"))
-        await maybe_await(device.read())
+        reading = (await maybe_await(device.read()))[key]["value"]
+        if isinstance(reading, str) != any(isinstance(choice, str) for choice in asked.choices or ()):
+            raise ValueError(
+                f"{device.name} reads {reading!r}, unlike the positions of its axis. "
+                "Labels need choices, and an EPICS enum reads as its label only with string=True"
+            )
         await _check_limits(device, asked)
         axis = replace(
             asked,
             name=key,
-            speed=asked.speed or await _speed(device),
+            speed=asked.speed or (None if asked.choices else await _speed(device)),
             settle_s=asked.settle_s + (number(device, "settle_s") or number(device, "settle_time") or 0),
             units=asked.units or str(keys[key].get("units") or getattr(device, "egu", "")),
         )
-    usual = max(TOLERANCE * axis.span, axis.resolution or 0, number(device, "tolerance") or 0)
-    return Drive(device, axis, options.get("tolerance") or usual, asked.settle_s)
+    return Drive(device, axis, options.get("tolerance") or _tolerance(device, axis), asked.settle_s)
+
+
+def _tolerance(device: Any, axis: Axis) -> float:
+    if axis.choices:  # never so wide that one could pass for another
+        numbers = sorted(choice for choice in axis.choices if not isinstance(choice, str))
+        return min((high - low for low, high in pairwise(numbers)), default=0) / 4
+    step = 0 if axis.integer else axis.resolution or 0
+    return max(TOLERANCE * axis.span, step, number(device, "tolerance") or 0)
 
 
 def number(device: Any, attribute: str) -> float | None:
@@ -129,11 +151,12 @@ def _readback_key(device: Any, keys: Mapping[str, Any], named: str | None) -> st
 
 async def _check_limits(device: Any, axis: Axis) -> None:
     low, high = getattr(device, "limits", None) or (0, 0)
-    bounds = f"{device.name}: the range {axis.low:g} to {axis.high:g}"
-    if low < high and not low <= axis.low <= axis.high <= high:
+    ends = axis.choices or (axis.value(axis.low), axis.value(axis.high))
+    bounds = f"{device.name}: the range {(', ' if axis.choices else ' to ').join(map(shown, ends))}"
+    if low < high and not all(isinstance(end, str) or low <= end <= high for end in ends):
         raise ValueError(f"{bounds} goes beyond the device's limits, {low:g} to {high:g}")
     if isinstance(device, Checkable):
-        for end in (axis.low, axis.high):
+        for end in ends:
             try:
                 await maybe_await(device.check_value(end))
             except (OSError, TimeoutError):
@@ -159,6 +182,7 @@ async def inspect_detectors(detectors: Sequence[Any], drives: Sequence[Drive]) -
     owners: dict[str, Any] = {}
     for device in [*motors, *detectors]:
         async with _connected(device):
+            _check_own_keys(device)
             keys = await _described(device)
             if isinstance(device, Configurable):
                 offer.settings.update(await maybe_await(device.read_configuration()))
@@ -170,6 +194,19 @@ async def inspect_detectors(detectors: Sequence[Any], drives: Sequence[Drive]) -
             offer.keys.update({key: {**about, "object_name": device.name} for key, about in keys.items()})
             offer.hinted.update(get_hinted_fields(device))
     return offer
+
+
+def _check_own_keys(device: Any) -> None:
+    """Within one ophyd device, the later of two readings of one name overwrites the other in silence."""
+    owners: dict[str, str] = {}
+    parts = {path: attrgetter(path)(device) for path in getattr(device, "read_attrs", ())}
+    signals = {path: part.name for path, part in parts.items() if not hasattr(part, "read_attrs")}
+    for path, key in signals.items():
+        if owners.setdefault(key, path) != path:
+            raise ValueError(
+                f"{device.name}.{owners[key]} and {device.name}.{path} both report {key!r}. "
+                f"Rename one of them. Its readings are: {', '.join(signals.values())}"
+            )
 
 
 async def _described(device: Any) -> dict[str, Any]:

@@ -1,11 +1,15 @@
 """A soft device through which the plan speaks in its own documents."""
 
 import time
+from collections.abc import Callable
 from typing import Any
 
 from ..adjudication import Proposal
 from .clock import BeamClock
-from .keys import BRANCH, ID, REASON, TARGET
+from .keys import BRANCH, ID, NOTE, REASON, TARGET
+
+MODE, AUTHOR, BEAM_S = (NOTE + name for name in ("mode", "author", "beam_s"))
+KINDS = {str: "string", int: "integer"}
 
 
 class Note:
@@ -15,27 +19,34 @@ class Note:
     parent = None
     hints: Any = {"fields": []}  # noqa: RUF012  # keeps it out of live tables
 
-    def __init__(self, clock: BeamClock) -> None:
-        self.paused = False  # at any time since this was last cleared
-        self._clock = clock
+    def __init__(self, clock: BeamClock, on_pause: Callable[[], None]) -> None:
+        self._clock, self._on_pause = clock, on_pause
         self._values: dict[str, Any] = {}
 
     def show(self, proposal: Proposal) -> None:
-        targets = {TARGET + name: value for name, value in proposal.position.items()}
-        self._values = {ID: proposal.id, REASON: proposal.reason, BRANCH: proposal.branch or "", **targets}
+        texts = {
+            REASON: proposal.reason,
+            BRANCH: proposal.branch,
+            MODE: proposal.mode,
+            AUTHOR: proposal.author,
+        }
+        self._values = {ID: int(proposal.id), **{key: str(text or "") for key, text in texts.items()}}
+        for name, value in proposal.position.items():  # Tiled takes a column's type from its first value
+            self._values[TARGET + name] = value if isinstance(value, str) else float(value)
 
     def read(self) -> dict[str, Any]:
-        return {key: {"value": value, "timestamp": time.time()} for key, value in self._values.items()}
+        values = self._values | {BEAM_S: self._clock.now()}
+        return {key: {"value": value, "timestamp": time.time()} for key, value in values.items()}
 
     def describe(self) -> dict[str, Any]:
-        kinds = {ID: "integer", REASON: "string", BRANCH: "string"}
         return {
-            key: {"source": "sva", "dtype": kinds.get(key, "number"), "shape": []} for key in self._values
+            key: {"source": "sva", "dtype": KINDS.get(type(reading["value"]), "number"), "shape": []}
+            for key, reading in self.read().items()
         }
 
     def pause(self) -> None:
-        self.paused = True
         self._clock.pause()
+        self._on_pause()
 
     def resume(self) -> None:
         self._clock.resume()

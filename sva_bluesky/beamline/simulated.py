@@ -65,6 +65,23 @@ class Spectrometer(Device):
         return status
 
 
+class FastShutter(EpicsSignal):
+    open_str, close_str = "Open", "Closed"
+
+
+class Faults(Device):
+    """A `put` causes or arms one. docs/simulator.md says what each number means."""
+
+    beam_dump = Component(EpicsSignal, "BeamDump", lazy=True)
+    stuck_motor = Component(EpicsSignal, "StuckMotor", lazy=True)
+    stopped_motor = Component(EpicsSignal, "StoppedMotor", lazy=True)
+    shutdown = Component(EpicsSignal, "Shutdown", lazy=True)
+    overshoot = Component(EpicsSignal, "Overshoot", lazy=True)
+    late_file = Component(EpicsSignal, "LateFile", lazy=True)
+    missing_file = Component(EpicsSignal, "MissingFile", lazy=True)
+    restart = Component(EpicsSignal, "Restart", lazy=True)
+
+
 @dataclass(frozen=True)
 class SimulatedBeamline:
     """Connected devices, and what a campaign needs to know of them. Times are the beamline's."""
@@ -76,6 +93,10 @@ class SimulatedBeamline:
     camera: Camera
     spectrometer: Spectrometer
     detector: Camera | Spectrometer  # the one that suits the sample
+    shutter: FastShutter
+    monitor: EpicsSignalRO  # counts during the latest exposure
+    ring_current: EpicsSignalRO
+    faults: Faults
     motors: tuple[Any, ...]  # one for each axis
     axes: tuple[Axis, ...]
     inside: Callable[..., np.ndarray] | None  # a campaign's mask, where the sample does not fill its box
@@ -106,7 +127,10 @@ def connect(port: int, timeout: float = 60.0) -> SimulatedBeamline:
     spectrometer = Spectrometer(f"{prefix}Spec:", name="spectrometer")
     camera = _camera(f"{prefix}Det:", frames)
     camera.speedup = spectrometer.speedup = speedup
-    for device in (cryostream, x, y, spectrometer):
+    shutter = FastShutter(f"{prefix}Beam:Shutter", name="shutter", string=True, put_complete=True)
+    monitor = EpicsSignalRO(f"{prefix}Beam:I0", name="i0")
+    ring_current = EpicsSignalRO(f"{prefix}Beam:Current", name="ring_current")
+    for device in (cryostream, x, y, spectrometer, shutter, monitor, ring_current):
         device.wait_for_connection(timeout=NETWORK_S)
     motors = {"temperature": cryostream, "x": x, "y": y}
 
@@ -126,6 +150,10 @@ def connect(port: int, timeout: float = 60.0) -> SimulatedBeamline:
         camera=camera,
         spectrometer=spectrometer,
         detector=camera if poni else spectrometer,
+        shutter=shutter,
+        monitor=monitor,
+        ring_current=ring_current,
+        faults=Faults(f"{prefix}Fault:", name="faults"),
         motors=tuple(motors[name] for name, *_ in info["axes"]),
         axes=tuple(axis(*span) for span in info["axes"]),
         inside=partial(within, np.array(info["outline"])) if info["outline"] else None,

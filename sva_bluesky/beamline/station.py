@@ -1,33 +1,40 @@
 """Plans that measure one point."""
 
+import logging
 import math
-import time
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from typing import Any
+from functools import partial
+from typing import Any, TypeVar
 
 import bluesky.plan_stubs as bps
 import bluesky.preprocessors as bpp
 from bluesky import Msg
 from bluesky.protocols import Triggerable
-from bluesky.utils import MsgGenerator, root_ancestor, separate_devices, short_uid
+from bluesky.utils import MsgGenerator, root_ancestor, separate_devices
 
-from ..adjudication import Proposal, reverses
+from ..adjudication import Proposal
+from .actions import Actions
 from .clock import BeamClock
 from .devices import Drive
-from .faults import Fault, OutOfTime, Overdue, Paused, blaming
+from .faults import Fault, OutOfTime, Paused, blaming
+from .modes import Mode
+from .mover import Mover
 from .note import Note
-from .waiting import awaited
+from .shutter import Dark, Shutter, exposure_of
+from .waiting import awaited, pardoning
 
-GRACE_S = 600.0  # on top of twice the time that a move or an exposure should take
-UNKNOWN_S = 7200.0  # when that time is not known: a cryostream crosses its range in 70 minutes
-POLL_S = 0.05
-JITTER = 0.001  # of the range: a one-way axis that reads this near where it was left has not passed it
+log = logging.getLogger(__name__)
+T = TypeVar("T")
 
 
 class Station:
-    """Staged detectors and drives. Every wait has an end, and no exposure starts before the drives arrive."""
+    """Every wait has an end, and no exposure starts before the drives arrive.
+
+    The first of the `modes` uses the streams "primary" and "dark". The others add "_NAME" to those.
+    `tell` gets what it is doing, a detail, and the Unix time at which that should end, if known.
+    """
 
     def __init__(
         self,
@@ -36,37 +43,47 @@ class Station:
         clock: BeamClock,
         dwell_s: float = 0.0,
         timeout_s: float | None = None,
+        *,
+        shutter: Shutter | None = None,
+        modes: Mapping[str, Mode] | None = None,
+        tell: Callable[[str, str, float | None], None] | None = None,
     ) -> None:
-        self._detectors, self.clock = detectors, clock
-        self._drives = {drive.axis.name: drive for drive in drives}
-        self.abandoned: deque[Any] = deque(maxlen=100)  # statuses whose failure no longer matters
-        self.modelled_s = 0.0  # the travel and settling that the axes predict for the last point
-        self._dwell_s, self._timeout_s = dwell_s, timeout_s
-        self._exposure_s = dwell_s
-        self._note = Note(clock)
-        self._targets: dict[str, float] = {}
-        # Where the axes probably were before this sitting's first move.
-        self.left_at = {d.axis.name: d.axis.high if d.axis.one_way == "down" else d.axis.low for d in drives}
-        self._statuses: list[Any] = []  # of the latest moves or triggers
-        self._due = 0.0  # and when they must have ended
-        self._roots = separate_devices(root_ancestor(detector) for detector in detectors)
-        self._staged, self._spoilt = True, False
+        self.clock, self._shutter, self._tell = clock, shutter, tell or (lambda *_: None)
+        self._modes: dict[Any, Mode] = dict(modes) if modes else {None: Mode(detectors)}
+        self._first = next(iter(self._modes))
+        self.detectors = list(dict.fromkeys(d for mode in self._modes.values() for d in mode.detectors))
+        self._roots = separate_devices(map(root_ancestor, self.detectors))
+        self._motors = [drive.device for drive in drives]
+        self.abandoned: deque[Any] = deque(maxlen=100)
+        self._actions = Actions(clock, timeout_s, self.abandoned)
+        self._closing = Actions(clock, timeout_s, self.abandoned)  # heeds neither a pause nor the deadline
+        self._mover = Mover(drives, self._actions, self._tell)
+        self.position, self.left_at = self._mover.position, self._mover.left_at
+        self._note = Note(clock, self._on_pause)
+        self._expected_s = {name: dwell_s + mode.seconds for name, mode in self._modes.items()}
+        self._last_s = dict(self._expected_s)  # how long each mode's latest exposure took
+        self._dark_s = 0.0
+        self._staged, self._spoilt, self._shut = True, False, False
 
-    def _readbacks(self) -> MsgGenerator[dict[str, float]]:
-        found = {}
-        for name, drive in self._drives.items():
-            with blaming(f"reading {drive.device.name}"):
-                found[name] = yield from awaited(drive.position)
-        return found
+    @property
+    def modelled_s(self) -> float:
+        """The part of the last point's time that was no dwell: the predicted travel, and a dark."""
+        return self._mover.modelled_s + self._dark_s
 
-    def position(self) -> MsgGenerator[dict[str, float]]:
-        """Where the axes were last sent or, if they are not there, where they are."""
-        found = yield from self._readbacks()
-        for name, drive in self._drives.items():
-            near = min(drive.tolerance, JITTER * drive.axis.span)
-            if drive.axis.one_way and abs(found[name] - self.left_at[name]) <= near:
-                found[name] = self.left_at[name]
-        return found | {n: to for n, to in self._targets.items() if not self._drives[n].miss(found[n], to)}
+    def attend(self, plan: MsgGenerator[T]) -> MsgGenerator[T]:
+        """Stage the devices for `plan`. However it ends, stop what moves, close the shutter and unstage."""
+        roots = separate_devices(map(root_ancestor, [*self.detectors, *self._motors]))
+
+        def staged() -> MsgGenerator[T]:
+            yield from self._stage(roots)
+            return (yield from plan)
+
+        def tidy() -> MsgGenerator[None]:
+            yield from self.halt()
+            for root in reversed(roots):
+                yield from _if_possible(f"unstaging {root.name}", bps.unstage_all(root))
+
+        return (yield from pardoning(bpp.finalize_wrapper(staged(), tidy), self.abandoned))
 
     def measure(self, proposal: Proposal, deadline_s: float = math.inf) -> MsgGenerator[None]:
         """Move, and take one event, by `deadline_s` on the beam clock. It raises Fault or OutOfTime.
@@ -78,129 +95,110 @@ class Station:
         yield Msg("null", self._note)  # the RunEngine reports pauses to the objects that it has seen
         while True:
             yield from bps.checkpoint()
-            self._note.paused, self.modelled_s = False, 0.0
+            self._actions.paused, self._actions.deadline_s = False, deadline_s
             try:
-                return (yield from bpp.rewindable_wrapper(self._attempt(proposal, deadline_s), False))
+                return (yield from bpp.rewindable_wrapper(self._attempt(proposal), False))
             except Paused:
-                yield from self._let_finish()
+                yield from self._actions.let_finish()
 
-    def _attempt(self, proposal: Proposal, deadline_s: float) -> MsgGenerator[None]:
-        arrive_by_s = deadline_s - 1.2 * self._exposure_s
-        for stop in proposal.via:
-            yield from self._move(stop, arrive_by_s)
-        if any(drive.axis.approach for drive in self._drives.values()):
-            yield from self._stop_short(proposal.position, arrive_by_s)
-        yield from self._move(proposal.position, arrive_by_s)
-        with blaming(f"the exposure of {', '.join(d.name for d in self._detectors)}"):
-            if self._spoilt:  # start new files, in which frames and events agree again
-                yield from self.unstage()
-            if not self._staged:
-                yield from bps.stage_all(*self._roots)
-                self._staged, self._spoilt = True, False
-            if self.clock.now() + self._exposure_s > deadline_s:
-                raise OutOfTime
-            yield from self._expose()
+    def _attempt(self, proposal: Proposal) -> MsgGenerator[None]:
+        if (name := proposal.mode or self._first) not in self._modes:
+            raise Fault(f"there is no mode {name!r}")
+        suffix, shutter, self._dark_s = "" if name == self._first else f"_{name}", self._shutter, 0.0
+        yield from self._close_shutter()
+        yield from self._mover.go_to(proposal, 1.2 * self._last_s[name])
+        exposure = yield from self._prepare(name)
+        if shutter:
+            if shutter.needs_dark(name, self.clock.now(), exposure, proposal.position):
+                yield from self._expose(name, f"dark{suffix}", "a dark", [])
+                shutter.darks[name] = Dark(self.clock.now(), exposure, shutter.run)
+                self._dark_s = self._last_s[name]
+            shutter.darks[name].served.append(proposal.position)
+            self._shut = False
+            with blaming(f"opening {shutter.device.name}"):
+                yield from self._actions.perform([Msg("set", shutter.device, shutter.open)])
+        yield from self._expose(name, f"primary{suffix}", name or "", [*self._motors, self._note])
+        yield from _if_possible("closing the shutter", self._close_shutter())  # the next point insists
 
-    def _stop_short(self, targets: Mapping[str, float], deadline_s: float) -> MsgGenerator[None]:
-        start = yield from self.position()
-        stops = {name: drive.short_of(start[name], targets[name]) for name, drive in self._drives.items()}
-        if short := {name: stop for name, stop in stops.items() if stop is not None}:
-            yield from self._move({**targets, **short}, deadline_s)
-            # The campaign does not model this stop, so its wait must count as part of the dwell.
-            self.modelled_s -= max(self._drives[name].axis.settle_s for name in short)
+    def _prepare(self, name: str | None) -> MsgGenerator[dict[str, str]]:
+        """Make a mode's detectors ready. Returns the settings on which its darks depend."""
+        mode = self._modes[name]
+        if self._spoilt:  # start new files, in which frames and events agree again
+            yield from self.unstage()
+        if not self._staged:
+            yield from self._stage(self._roots)
+        with blaming(f"preparing {', '.join(d.name for d in mode.detectors)}"):
+            if mode.set:
+                yield from self._actions.perform([Msg("set", *pair) for pair in mode.set.items()], None)
+            return (yield from awaited(partial(exposure_of, mode.detectors))) if self._shutter else {}
 
-    def _move(self, targets: Mapping[str, float], deadline_s: float) -> MsgGenerator[None]:
-        start = yield from self.position()
-        # A positioner with a `done` signal may never report the end of a move to where it is.
-        sent = {n for n, d in self._drives.items() if n in self._targets or getattr(d.device, "done", None)}
-        moves = {self._drives[n]: to for n, to in targets.items() if to != start[n] or n not in sent}
-        if not moves:
-            return
-        what = "moving " + ", ".join(f"{drive.device.name} to {to:g}" for drive, to in moves.items())
-        if any(reverses(drive.axis, start[drive.axis.name], to) for drive, to in moves.items()):
-            raise Fault(f"{what} would reverse a one-way axis")
-        legs = [(d.travel_s(start[d.axis.name], to), d.axis.settle_s) for d, to in moves.items()]
-        self.modelled_s += max((travel or 0) + settle for travel, settle in legs)
-        timeout = max(self._patience(None if travel is None else travel + settle) for travel, settle in legs)
-        if (left := (deadline_s - self.clock.now()) / self.clock.speedup) <= 0:
+    def _expose(
+        self, name: str | None, stream: str, detail: str, others: Sequence[Any]
+    ) -> MsgGenerator[None]:
+        detectors, began = self._modes[name].detectors, self.clock.now()
+        if began + self._last_s[name] > self._actions.deadline_s:
             raise OutOfTime
-        self._targets = {name: to for name, to in self._targets.items() if name not in targets}
-        with blaming(what), self.clock.hardware():
+        devices = separate_devices([*detectors, *others])
+        self._tell("measuring", detail, self.clock.unix_time_in(self._last_s[name] or None))
+        self._spoilt = True
+        with blaming(f"the exposure of {', '.join(d.name for d in detectors)}"):
+            triggers = [Msg("trigger", device) for device in devices if isinstance(device, Triggerable)]
+            with self.clock.hardware():
+                yield from self._actions.perform(triggers, self._expected_s[name] or None)
+            self._last_s[name] = self.clock.now() - began
+            yield from bps.create(stream)
             try:
-                yield from self._act(
-                    [Msg("set", d.device, to) for d, to in moves.items()], min(timeout, left)
-                )
-            except Overdue:
-                if left < timeout:
-                    raise OutOfTime from None
+                for device in devices:
+                    yield from bps.read(device)
+                self._actions.require_unbroken()
+            except Exception:
+                yield from bps.drop()
                 raise
-            if wait_s := max(drive.wait_s for drive in moves):
-                yield from bps.sleep(wait_s / self.clock.speedup)
-        found = yield from self._readbacks()
-        self._require_unbroken()
-        for name, target in targets.items():
-            if miss := self._drives[name].miss(found[name], target):
-                raise Fault(miss)
-        self._targets.update(targets)
-
-    def _expose(self) -> MsgGenerator[None]:
-        devices = separate_devices([*self._detectors, *(d.device for d in self._drives.values()), self._note])
-        triggers = [Msg("trigger", device) for device in devices if isinstance(device, Triggerable)]
-        began, self._spoilt = self.clock.now(), True
-        with self.clock.hardware():
-            yield from self._act(triggers, self._patience(self._dwell_s or None))
-        self._exposure_s = self.clock.now() - began
-        yield from bps.create()
-        try:
-            for device in devices:
-                yield from bps.read(device)
-            self._require_unbroken()
-        except Exception:
-            yield from bps.drop()
-            raise
-        yield from bps.save()
+            yield from bps.save()
         self._spoilt = False
 
-    def _act(self, commands: Sequence[Msg], timeout_s: float) -> MsgGenerator[None]:
-        """Start these together, and wait for them all."""
-        group, self._statuses, self._due = short_uid("sva"), [], time.monotonic() + timeout_s
-        for command in commands:
-            self._require_unbroken()
-            if (status := (yield command._replace(kwargs={"group": group}))) is not None:
-                self._statuses.append(status)
-        self._require_unbroken()
-        try:
-            yield from bps.wait(group, timeout=timeout_s)
-        except TimeoutError:
-            raise Overdue(f"it did not finish within {timeout_s:g} s") from None
-        self._require_unbroken()
+    def _close_shutter(self) -> MsgGenerator[None]:
+        if (shutter := self._shutter) and not self._shut:
+            with blaming(f"closing {shutter.device.name}"):
+                yield from self._closing.perform([Msg("set", shutter.device, shutter.closed)])
+            self._shut = True
 
-    def _require_unbroken(self) -> None:
-        if self._note.paused:
-            raise Paused
-
-    def _patience(self, expected_s: float | None) -> float:
-        """In seconds of the wall clock."""
-        usual = UNKNOWN_S if expected_s is None else 2 * expected_s + GRACE_S
-        return self._timeout_s or max(usual / self.clock.speedup, 60)
-
-    def _let_finish(self) -> MsgGenerator[None]:
-        self.abandoned.extend(self._statuses)
-        while not all(status.done for status in self._statuses) and time.monotonic() < self._due:
-            yield from bps.sleep(POLL_S)
+    def _on_pause(self) -> None:
+        """A paused plan can send no message, and a halt would follow with none."""
+        self._actions.paused = True
+        if self._shutter and not self._shut:
+            with suppress(Exception):  # it may be busy; the plan closes it again on resuming
+                self._shutter.device.set(self._shutter.closed)
 
     def halt(self) -> MsgGenerator[None]:
-        """Stop the drives if anything is still under way. A device that cannot be reached is left alone."""
-        statuses, self._statuses = self._statuses, []
-        self.abandoned.extend(statuses)
-        if all(status.done and status.success for status in statuses):
-            return
-        for drive in self._drives.values():
-            with suppress(Fault), blaming("stopping"):
-                yield from awaited(drive.stop)
+        """Stop the drives if anything is still under way, and close the shutter."""
+        if self._actions.abandon():
+            self._spoilt = True  # an IOC that restarted has lost its staging
+            yield from self._mover.stop()
+        yield from _if_possible("closing the shutter", self._close_shutter())
+
+    def _stage(self, roots: Sequence[Any]) -> MsgGenerator[None]:
+        for root in roots:
+            try:
+                with blaming(f"staging {root.name}"):
+                    yield from bps.stage_all(root)
+            except Fault:  # ophyd refuses a device whose last unstaging broke off
+                with blaming(f"staging {root.name}"):
+                    yield from bps.unstage_all(root)
+                    yield from bps.stage_all(root)
+        self._staged, self._spoilt = True, False
 
     def unstage(self) -> MsgGenerator[None]:
         """Close the detectors' files. They are staged again for the next exposure."""
+        self._staged = False
         with blaming("unstaging the detectors"):
             yield from bps.unstage_all(*reversed(self._roots))
-        self._staged = False
+
+
+def _if_possible(what: str, plan: MsgGenerator[Any]) -> MsgGenerator[None]:
+    """Tidying up must neither hide the fault that led to it, nor keep the rest from being tidied."""
+    try:
+        with blaming(what):
+            yield from plan
+    except Fault as fault:
+        log.warning("%s", fault)

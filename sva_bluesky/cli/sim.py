@@ -14,7 +14,9 @@ From the IPython profile:
     SVA_SIM_PORT={port} ipython --profile-dir=profiles/simulated
 From any Channel Access client:
     export EPICS_CA_AUTO_ADDR_LIST=NO EPICS_CA_ADDR_LIST=127.0.0.1:{port}
-    caproto-get --no-repeater SIM{port}:Cryo:T-RB"""
+    caproto-get --no-repeater SIM{port}:Cryo:T-RB
+A fault, here ten minutes without beam:
+    caproto-put --no-repeater SIM{port}:Fault:BeamDump 600"""
 
 
 def add_parser(subparsers: Any) -> None:
@@ -32,13 +34,26 @@ def add_parser(subparsers: Any) -> None:
     add("--overshoot", type=float, default=1.0, metavar="K", help="of the gas after a ramp (default 1)")
     add("--lag", type=float, default=4.0, metavar="S", help="of the sample behind the gas (default 4)")
     add("--offset", type=float, default=0.0, metavar="K", help="of the sample from the gas")
+    add("--dark", type=float, default=0.1, metavar="N", help="dark counts a pixel and second (default 0.1)")
+    add("--log", metavar="FILE", help="append each move, exposure and fault to this file, as JSON lines")
     parser.set_defaults(run=run)
 
 
 def run(args: argparse.Namespace) -> None:
     from sim_iocs import SAMPLES, launch
 
-    names = ("replay", "speedup", "port", "frames", "seed", "hysteresis", "overshoot", "offset")
+    names = (
+        "replay",
+        "speedup",
+        "port",
+        "frames",
+        "seed",
+        "hysteresis",
+        "overshoot",
+        "offset",
+        "dark",
+        "log",
+    )
     options = {name: getattr(args, name) for name in names}
     with suppress(KeyboardInterrupt), launch(args.sample or SAMPLES[0], lag_s=args.lag, **options) as sim:
         sim.wait_ready()

@@ -9,7 +9,7 @@ from ophyd import EpicsSignalRO
 
 from sim_iocs import launch
 from sim_iocs.thermal import Command
-from sva_bluesky.beamline.cryostream import Cryostream, Suffixes
+from sva_bluesky.beamline.cryostream import DIAMOND, Cryostream, Suffixes
 
 
 def flow(cryostream):
@@ -59,6 +59,27 @@ def test_suffixes_and_keys_can_be_changed(beamline):
     other.wait_for_connection(timeout=60)
     assert list(other.read()) == ["gas", "gas_setpoint"]
     assert other.position == 5
+
+
+def test_diamonds_layout_ramps_and_holds(beamline, wait_until):
+    cryostream = Cryostream(beamline.cryostream.prefix, name="oxcryo", suffixes=DIAMOND, speedup=500)
+    cryostream.move(175)
+    assert cryostream.position == pytest.approx(175, abs=0.5)
+    cryostream.set(400)
+    wait_until(lambda: cryostream.phase.get() == "Ramp")
+    cryostream.stop()
+    wait_until(lambda: cryostream.phase.get() == "Hold")
+    assert cryostream.position < 390 and flow(cryostream) == 5
+
+
+def test_a_shutdown_that_a_person_began_is_not_cancelled(simulate):
+    cryostream = simulate(speedup=10)[1].cryostream
+    status = cryostream.set(440)
+    cryostream.command.put(int(Command.END))
+    assert "told to shut down" in str(status.exception(60))
+    cryostream.stop()
+    with pytest.raises(RuntimeError, match="told to shut down"):
+        cryostream.set(200)
 
 
 def test_a_shutdown_fails_the_move_and_refuses_the_next(simulate):

@@ -67,7 +67,7 @@ def test_frames_can_be_read_during_the_run_and_integrate_to_the_samples_pattern(
 
     RE(bp.list_scan([beamline.camera], beamline.cryostream, [200, 200]), read)
     mask = np.load(beamline.mask)
-    assert set(np.unique(frames[0][mask])) == {-1, 0}  # gaps and beam stop
+    assert frames[0][mask].min() == -1 and frames[0][mask].max() < 30  # gaps, and dark behind the beam stop
     first, second = (frame[~mask] for frame in frames)
     assert np.median((first - second) ** 2 / (first + second)) == pytest.approx(
         0.455, abs=0.03

@@ -1,0 +1,84 @@
+"""Commands to the hardware, each with an end."""
+
+import math
+import time
+from collections import deque
+from collections.abc import Sequence
+from typing import Any
+
+import bluesky.plan_stubs as bps
+from bluesky import Msg
+from bluesky.utils import MsgGenerator, short_uid
+
+from .clock import BeamClock
+from .faults import OutOfTime, Overdue, Paused
+
+GRACE_S = 600.0  # on top of twice the time that a move or an exposure should take
+UNKNOWN_S = 7200.0  # when that time is not known: a cryostream crosses its range in 70 minutes
+LEAST_S = 60.0  # of the wall clock, however fast a simulator runs
+GLANCE_S = 2.0  # between looks at the connections: ophyd does not fail a status when its IOC goes
+POLL_S = 0.05
+
+
+class Actions:
+    def __init__(self, clock: BeamClock, timeout_s: float | None, abandoned: deque[Any]) -> None:
+        self.clock, self._timeout_s = clock, timeout_s
+        self.deadline_s = math.inf  # on the beam clock
+        self.paused = False  # at any time since this was last cleared
+        self._abandoned = abandoned  # statuses whose failure no longer matters
+        self._statuses: list[Any] = []  # of the latest commands
+        self._due = 0.0  # and when they must have ended
+
+    def perform(
+        self, commands: Sequence[Msg], expected_s: float | None = 0.0, keep_s: float = 0.0
+    ) -> MsgGenerator[None]:
+        """Start these together, and wait for them all. `keep_s` must be left before the deadline."""
+        usual = UNKNOWN_S if expected_s is None else 2 * expected_s + GRACE_S
+        timeout_s = self._timeout_s or max(usual / self.clock.speedup, LEAST_S)
+        if (left_s := (self.deadline_s - keep_s - self.clock.now()) / self.clock.speedup) <= 0:
+            raise OutOfTime
+        self._statuses, self._due = [], time.monotonic() + min(timeout_s, left_s)
+        try:
+            if not (yield from self._finish(commands)):
+                raise (
+                    OutOfTime if left_s < timeout_s else Overdue(f"it did not finish within {timeout_s:g} s")
+                )
+        except Exception:
+            self._abandoned.extend(self._statuses)
+            raise
+
+    def _finish(self, commands: Sequence[Msg]) -> MsgGenerator[bool]:
+        """False if they are overdue."""
+        group = short_uid("sva")
+        connected = [command.obj for command in commands if getattr(command.obj, "connected", False)]
+        for command in commands:
+            self.require_unbroken()
+            if (status := (yield command._replace(kwargs={"group": group}))) is not None:
+                self._statuses.append(status)
+        while True:
+            self.require_unbroken()
+            glance_s = max(0.0, min(GLANCE_S, self._due - time.monotonic()))
+            yield from bps.wait(group, timeout=glance_s, error_on_timeout=False)
+            self.require_unbroken()
+            for status in self._statuses:
+                if status.done and not status.success:  # the RunEngine may not have heard of it yet
+                    raise status.exception() or RuntimeError("it reported a failure")
+            if all(status.done for status in self._statuses):
+                return True
+            if lost := [device.name for device in connected if not device.connected]:
+                raise ConnectionError(f"{lost[0]} is disconnected")
+            if time.monotonic() >= self._due:
+                return False
+
+    def require_unbroken(self) -> None:
+        if self.paused:
+            raise Paused
+
+    def let_finish(self) -> MsgGenerator[None]:
+        while not all(status.done for status in self._statuses) and time.monotonic() < self._due:
+            yield from bps.sleep(POLL_S)
+
+    def abandon(self) -> bool:
+        """Forget the latest commands. True if any had not ended well."""
+        statuses, self._statuses = self._statuses, []
+        return not all(status.done and status.success for status in statuses)
