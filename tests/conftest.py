@@ -22,6 +22,7 @@ os.environ.update(
     EPICS_CA_REPEATER_PORT=str(_sink.getsockname()[1]),
 )
 
+pytest_plugins = ["soft_rig"]
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 
 

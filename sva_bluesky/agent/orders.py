@@ -45,6 +45,12 @@ class SetMode(Signed):
     mode: Literal["auto", "review", "paused"]
 
 
+class Resume(Signed):
+    """Back to the mode from before the pause."""
+
+    kind: Literal["resume"] = "resume"
+
+
 class Review(Signed):
     kind: Literal["review"] = "review"
     id: Whole
@@ -70,4 +76,4 @@ class Extend(Signed):
     budget_s: float | None = Field(None, gt=0)
 
 
-Order = Annotated[Suggest | SetMode | Review | Narrow | Exclude | Extend, Field(discriminator="kind")]
+Order = Annotated[Suggest | SetMode | Resume | Review | Narrow | Exclude | Extend, Field(discriminator="kind")]

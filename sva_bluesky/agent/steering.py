@@ -5,7 +5,7 @@ from collections import deque
 from typing import TYPE_CHECKING, Any
 
 from ..adjudication import Proposal, Verdict
-from .orders import Exclude, Extend, Narrow, Order, Point, Review, SetMode, Suggest
+from .orders import Exclude, Extend, Narrow, Order, Point, Resume, Review, SetMode, Suggest
 
 if TYPE_CHECKING:
     from .loop import Agent
@@ -57,9 +57,16 @@ class Steering:
         return f"{accepted}; the first refusal: {refusals[0]}" if refusals else accepted
 
     def _mode(self, order: SetMode) -> str:
+        if self._desk.turns.mode != "paused":
+            self._journal.set(unpaused=self._desk.turns.mode)
         self._keep("mode", self._agent.conduct.adjudicator, order.mode)
         self._desk.turns.mode = order.mode
         return f"the mode is now {order.mode}"
+
+    def _resume(self, _: Resume) -> str:
+        if (mode := self._agent.mode) == "paused":
+            mode = self._journal.get("unpaused", "auto")
+        return self._mode(SetMode(mode=mode))
 
     def _review(self, order: Review) -> str:
         if (proposal := self._desk.turns.waiting.get(order.id)) is None:

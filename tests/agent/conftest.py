@@ -1,112 +1,72 @@
-"""Soft devices that misbehave on request."""
+"""An agent on its own."""
 
-import sqlite3
-from contextlib import closing
-
-import numpy as np
 import pytest
-from ophyd import Component, Device, Signal
-from ophyd.sim import SynSignal
-from ophyd.status import Status
+from event_model import compose_run
+from soft_rig import Rig
 
 import sva_bluesky as sva
+from sva_bluesky.agent.conduct import Conduct
+from sva_bluesky.agent.intake import Intake, Reduction
+from sva_bluesky.agent.orders import Point, Suggest
+from sva_bluesky.agent.settings import Settings
+from sva_bluesky.agent.sitting import Sitting
 
 
-class Stage(Device):
-    """`behave(target)` gives the readback, or None for a move that never ends."""
+class Bench:
+    """An agent with no RunEngine: the test plays the beamline, one run to a point."""
 
-    setpoint = Component(Signal, value=0.0, kind="hinted")
-    readback = Component(Signal, value=0.0)
-    limits = (-100, 100)
+    def __init__(self, folder, companions=None, conduct=None, axis=None, **options):
+        axes = (sva.Axis("x", 0, 10, **axis or {}),)
+        self.settings = Settings(axes, {"num": 30, "budget_s": None, **options}, {}, companions or {})
+        self.folder, self.conduct, self.now_s = folder, Conduct(tiled=False, **conduct or {}), 0.0
+        self.sitting = None
+        self.restart()
 
-    def __init__(self, name):
-        super().__init__(name=name)
-        self.readback.name = name
-        self.targets, self.stops, self.status = [], 0, None
-        self.behave = lambda target: target
+    def restart(self):
+        """As after kill -9: nothing is tidied."""
+        if self.sitting:
+            self.sitting.folder.close()
+        wanted, own = (lambda start: start.get("sample") != "other"), (lambda start: "sva" in start)
+        self.sitting = Sitting(
+            self.folder, self.settings, Intake(Reduction(), ["x"]), self.conduct, wanted, own
+        )
+        self.agent, self.journal = self.sitting.agent, self.sitting.agent.journal
 
-    def set(self, target):
-        self.targets.append(target)
-        self.setpoint.put(target)
-        self.status = Status(self)
-        if (reached := self.behave(target)) is not None:
-            self.readback.put(reached)
-            self.status.set_finished()
-            self.status.wait()
-        return self.status
+    def decide(self):
+        return self.agent.decide(self.now_s, self.agent.last_asked, None)
 
-    def stop(self, *, success=False):
-        self.stops += 1
-        status, self.status = self.status, None
-        if status and not status.done:
-            status.set_finished() if success else status.set_exception(RuntimeError("stopped"))
+    def documents(self, x, md=None, flux=1.0):
+        run = compose_run(metadata=md)
+        keys = {"x": {"dtype": "number", "shape": []}, "spectrum": {"dtype": "array", "shape": [40]}}
+        stream = run.compose_descriptor("primary", {key: {"source": "", **keys[key]} for key in keys})
+        data = {"x": x, "spectrum": flux * Rig.spectrum(x)}
+        event = stream.compose_event(data, dict.fromkeys(data, 0.0))
+        docs = run.start_doc, stream.descriptor_doc, event, run.compose_stop()
+        return list(zip(("start", "descriptor", "event", "stop"), docs, strict=True))
 
+    def hear(self, documents):
+        for name, doc in documents:
+            self.agent.hear(name, doc)
+        self.agent.learn()
 
-class Rig:
-    """A spectrometer whose peak jumps at x = 6. `spoil` maps an exposure's number to what becomes of it."""
+    def step(self, flux=1.0):
+        if proposal := self.decide():
+            self.hear(self.documents(proposal.position["x"], proposal.metadata(), flux))
+        return proposal
 
-    def __init__(self, RE, folder):
-        self.RE, self.folder = RE, folder
-        self.x, self.y = Stage("x"), Stage("y")
-        self.spoil, self.exposures, self.documents, self.said = {}, 0, [], []
-        self.detector = SynSignal(lambda: self.spectrum(0), name="spectrum")
-        self.detector.sim_set_func(self._expose)
-        RE.subscribe(lambda name, doc: self.documents.append((name, doc)))
-
-    @staticmethod
-    def spectrum(x):
-        return 1 + 0.01 * x + 50 * np.exp(-((np.arange(40) - (10 if x < 6 else 25)) ** 2) / 8)
-
-    def _expose(self):
-        self.exposures += 1
-        return self.spoil.get(self.exposures, np.asarray)(self.spectrum(self.x.readback.get()))
-
-    def plan(self, *args, detectors=None, **options):
-        options = {"folder": self.folder, "tiled": False, "report": self.said.append} | options
-        return sva.explore(detectors or [self.detector], *(args or (self.x, 0, 10)), **options)
-
-    def run(self, *args, **options):
-        self.RE(plan := self.plan(*args, **options))
-        return plan
-
-    def emitted(self, kind):
-        return [doc for name, doc in self.documents if name == kind]
-
-    def query(self, sql):
-        with closing(sqlite3.connect(self.folder / "journal.sqlite")) as db:
-            return db.execute(sql).fetchall()
+    def suggest(self, *positions, author="person", replace=False, **about):
+        points = [Point(position={"x": x}, **about) for x in positions]
+        return self.agent.steer(Suggest(points=points, author=author, replace=replace))
 
 
-@pytest.fixture
-def rig(RE, tmp_path):
-    return Rig(RE, tmp_path / "campaign")
+@pytest.fixture(scope="session")
+def make_bench(tmp_path_factory):
+    made = []
 
+    def make(**options):
+        made.append(Bench(tmp_path_factory.mktemp("bench"), **options))
+        return made[-1]
 
-@pytest.fixture
-def no_picture(monkeypatch):
-    """Drawing takes most of a short campaign's time."""
-    monkeypatch.setattr("sva_bluesky.api._draw", None)
-
-
-@pytest.fixture
-def pause_at():
-    """pause_at(plan, command, n): the plan, pausing just after its nth message of that kind."""
-    from bluesky import Msg
-    from bluesky.preprocessors import plan_mutator
-
-    def wrap(plan, command, n):
-        seen = []
-
-        def pause():
-            yield Msg("pause")
-
-        def insert(msg):
-            if msg.command == command:
-                seen.append(msg)
-                if len(seen) == n:
-                    return None, pause()
-            return None, None
-
-        return plan_mutator(plan, insert)
-
-    return wrap
+    yield make
+    for bench in made:
+        bench.sitting.folder.close()
