@@ -15,8 +15,11 @@ BATCH_BYTES = 50_000_000
 
 
 @contextmanager
-def client_of(folder: Path, server: Any = None) -> Iterator[Any]:
-    """A client of `server`. Without one, the folder's store is served on loopback while the block lasts."""
+def client_of(folder: Path, server: Any = None, **options: Any) -> Iterator[Any]:
+    """A client of `server`. Without one, the folder's store is served on loopback while the block lasts.
+
+    `options` are SimpleTiledServer's.
+    """
     if server is not None:
         yield connect(server)
         return
@@ -28,7 +31,7 @@ def client_of(folder: Path, server: Any = None) -> Iterator[Any]:
     default_serialization_registry.register("BlueskyRun", "application/json-seq", json_seq_exporter)
     _follow_move(store := folder / STORE)
     readable = [store, *stacks.linked_folders(folder / stacks.FOLDER)]
-    with SimpleTiledServer(store, readable_storage=readable) as embedded:
+    with SimpleTiledServer(store, readable_storage=readable, **options) as embedded:
         client = _open(embedded.uri, trust_env=False)  # a proxy cannot reach loopback
         try:
             yield client
