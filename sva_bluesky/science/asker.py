@@ -11,6 +11,7 @@ from . import strategies
 from .axes import Axis, check_choice, check_count, check_number
 from .distances import Distance
 from .ledger import Ledger, Request
+from .modes import TwoModePlanner, checked_modes
 from .objectives import Objective, checked
 from .outcomes import Outcomes
 from .planner import Planner, blas
@@ -26,6 +27,7 @@ class Suggestion(dict[str, Any]):
     reason: str = ""
     via: Sequence[dict[str, float]] = ()  # waypoints to pass first, so as to approach from the right side
     branch: str | None = None
+    mode: str | None = None
 
 
 def _ids(suggestions: Iterable[Mapping[str, Any]]) -> list[Hashable]:
@@ -51,6 +53,7 @@ class Asker:
         own_units: bool = False,
         candidates: ArrayLike | None = None,
         mask: Callable[..., ArrayLike] | None = None,
+        modes: Mapping[str, float] | None = None,
         dwell_s: float = 0.0,
         budget_s: float | None = None,
         num: int | None = None,
@@ -72,7 +75,10 @@ class Asker:
         if precision is not None:
             precision = check_number("precision", precision, above=0) / axes[0].span
         travel = Travel(space, check_number("dwell_s", dwell_s, least=0))
-        self._ledger = Ledger(travel, space.partly(start or {}, (travel.one_way < 0).astype(float)))
+        mode_s = checked_modes(
+            modes, strategy in ("default", "no-gp") and not (self.objectives or travel.one_way.any())
+        )
+        self._ledger = Ledger(travel, space.partly(start or {}, (travel.one_way < 0).astype(float)), mode_s)
         self._record = Record(space.dim, distance, abscissa_range)
         self._outcomes = Outcomes(space, self._record, self.objectives, self.values)
         self._scale, self._spans, self._values = scale, space.span if own_units else 1, np.zeros(0)
@@ -80,7 +86,7 @@ class Asker:
         self._ids: list[Hashable | None] = []
         names: list[str | None] = ["up", "down"] if both else [None]
         chosen = {branch: strategies.make(strategy, acquisition, self._outcomes) for branch in names}
-        self._planner = Planner(
+        self._planner = (TwoModePlanner if modes else Planner)(
             space, self._record, self._ledger, chosen, int(seed), math.inf, math.inf, precision
         )
         self.extend(num, budget_s)
@@ -137,7 +143,7 @@ class Asker:
         named = space.named(np.clip(space.low + via * space.span, *space.limits))
         moves = (via != place.at) & (via != point[0])
         waypoint = {name: named[name] for name, moved in zip(space.names, moves, strict=True) if moved}
-        suggestion.reason, suggestion.branch = reason, request.branch
+        suggestion.reason, suggestion.branch, suggestion.mode = reason, request.branch, request.mode
         suggestion.via = [waypoint] if waypoint and not space.broken(space.numbers(named)) else []
         return suggestion
 
@@ -151,9 +157,14 @@ class Asker:
 
     def _request(self, point: Mapping[str, Any]) -> Request:
         at = self._space.to_unit(self._space.numbers(point))
-        return Request(
-            tuple(at.tolist()), self._branch(point.get("_branch"), at, self._ledger.ahead([])[1].at)
-        )
+        branch = self._branch(point.get("_branch"), at, self._ledger.ahead([])[1].at)
+        return Request(tuple(at.tolist()), branch, self._mode(point.get("_mode")))
+
+    def _mode(self, given: Any) -> str | None:
+        """The quick one, unless another is given."""
+        modes = tuple(self._ledger.mode_s)
+        check_choice("_mode", given or modes[0], modes)
+        return given or modes[0]
 
     def _branch(self, given: Any, at: np.ndarray, before: np.ndarray) -> str | None:
         check_choice("_branch", given, (None, "up", "down"))
@@ -169,24 +180,26 @@ class Asker:
         if not points:
             return
         pending = dict(self._ledger.pending)
-        keys, positions, branches = zip(*(self._locate(point, pending) for point in points), strict=True)
+        keys, positions, branches, modes = zip(
+            *(self._locate(point, pending) for point in points), strict=True
+        )
         x, outcomes = self._space.to_unit(np.array(positions)), [self._outcomes.read(p) for p in points]
         # Without a pattern, the first outcome stands in for one.
         patterns = [point.get("pattern", own[:1]) for point, own in zip(points, outcomes, strict=True)]
         with blas().limit(limits=1):
-            self._record.add(x, patterns, [point.get("abscissa") for point in points])
+            self._record.add(x, patterns, [point.get("abscissa") for point in points], modes)
         self._outcomes.add(outcomes)
-        for key, at, given in zip(keys, x, branches, strict=True):
+        for key, at, given, mode in zip(keys, x, branches, modes, strict=True):
             branch = self._branch(given, at, self._ledger.place.at)
-            self._ledger.answer(key, at, branch)
+            self._ledger.answer(key, at, branch, mode)
             self._planner.branches.append(branch)
         self._positions += positions
         self._ids += keys
 
     def _locate(
         self, point: Mapping[str, Any], pending: dict[Hashable, Request]
-    ) -> tuple[Hashable | None, np.ndarray, str | None]:
-        """A measurement's id, position and branch. The readback counts, where there is one."""
+    ) -> tuple[Hashable | None, np.ndarray, str | None, str | None]:
+        """A measurement's id, position, branch and mode. The readback counts, where there is one."""
         key = point.get("_id")
         if key in pending:
             point = {**self._named(pending[key]), **point}
@@ -196,11 +209,14 @@ class Asker:
             )
         position = self._space.numbers(point)
         if key is None:
-            key = self._ledger.match(self._space.to_unit(position), pending)
+            alike = {
+                k: r for k, r in pending.items() if r.mode is None or point.get("_mode") in (None, r.mode)
+            }
+            key = self._ledger.match(self._space.to_unit(position), alike)
         request = pending.pop(key, None)
         branch = point.get("_branch") or (request.branch if request else None)
         check_choice("_branch", branch, (None, "up", "down"))
-        return key, position, branch
+        return key, position, branch, self._mode(point.get("_mode") or (request.mode if request else None))
 
     def register_failures(self, suggestions: Iterable[Mapping[str, Any]], retry: bool = True) -> None:
         """These gave no measurement. Each is given up after three tries or, without `retry`, at once."""
@@ -233,9 +249,9 @@ class Asker:
             planner.budget_s = check_number("budget_s", budget_s, above=0)
         planner.num = num or planner.num
 
-    def cost_s(self, position: Mapping[str, Any]) -> float:
+    def cost_s(self, position: Mapping[str, Any], mode: str | None = None) -> float:
         """The modelled seconds of travel and dwell for a point, after those that are pending."""
-        return self._ledger.ahead([self._request(position)])[0] - self._ledger.ahead([])[0]
+        return self._ledger.ahead([self._request({"_mode": mode, **position})])[0] - self._ledger.ahead([])[0]
 
     def reconcile(
         self, elapsed_s: float, position: Mapping[str, float] | None = None, dwell_s: float | None = None

@@ -12,7 +12,7 @@ from .outcomes import VALUE
 from .planner import blas
 from .record import MAX_POINTS
 from .regions import RegionMap, find_regions
-from .transitions import Gap, Transition, find_transitions, pair_branches
+from .transitions import Gap, Transition, in_units, pair_branches
 from .valuemap import value_map
 
 
@@ -34,7 +34,8 @@ class Campaign(Asker):
             return True, f"all {len(self)} points are measured"
         if self._ledger.pending:
             return False, None
-        situations, cloud = [planner.situation(b, []) for b in planner.strategies], self._space.cloud
+        situations = [now for branch in planner.strategies for now in planner.situations(branch, [])]
+        cloud = self._space.cloud
         if any(now.farthest("") for now in situations):
             return False, None
         if any((now.new(cloud) & np.isfinite(now.seconds(cloud))).any() for now in situations):
@@ -68,6 +69,10 @@ class Campaign(Asker):
     def branches(self) -> list[str | None]:
         return list(self._planner.branches)
 
+    @property
+    def modes(self) -> list[str | None]:
+        return list(self._record.modes)
+
     def predict(self, positions: ArrayLike, name: str = VALUE) -> tuple[np.ndarray, np.ndarray]:
         """The mean and standard deviation of the value, or of an outcome, at (k, d) positions."""
         check_choice("name", name, tuple({VALUE: 0, **dict.fromkeys(self._outcomes.names)}))
@@ -79,6 +84,9 @@ class Campaign(Asker):
         """The measurement of highest value: its id (its row, if it had none), position and value."""
         if not len(self):
             return []
+        if self.objectives:
+            b = self._outcomes.belief()
+            return [(i, self._space.named(self._positions[i]), {}) for i in b.best]
         values = self.values()
         best = int(values.argmax())
         key = best if self._ids[best] is None else self._ids[best]
@@ -89,7 +97,7 @@ class Campaign(Asker):
         if len(self.axes) > 1:
             raise ValueError("transitions() needs a campaign of one axis; on more, use regions()")
         planner = self._planner
-        return [t for b in planner.strategies for t in find_transitions(planner.signal(b), self.axes[0], b)]
+        return [t for b in planner.strategies for t in in_units(planner.transitions(b), self.axes[0], b)]
 
     def hysteresis(self) -> list[Gap]:
         """With approach="both": each transition on the way up against its twin on the way down."""
@@ -111,6 +119,7 @@ class Campaign(Asker):
             after = int(np.clip(np.searchsorted(x, transition.position), 1, len(x) - 1))
             steps.append(x[after] - x[after - 1])
         count, travel = round(self.axes[0].span / np.median(steps)) + 1, self._ledger.travel
+        travel = travel.longer(max(self._ledger.mode_s.values()))
         ramps = [travel.down_s[0] if b == "down" else travel.up_s[0] for b in self._planner.strategies]
         return count * len(ramps), float(
             sum(ramp + count * (travel.dwell_s + travel.settle_s[0]) for ramp in ramps)

@@ -18,13 +18,15 @@ SAME = 0.005  # of the range: a readback this near counts as the same place
 class Request:
     point: tuple[float, ...]  # on the unit cube
     branch: str | None
+    mode: str | None = None
 
 
 class Ledger:
     """A request is pending, and then answered, released, or failed: tried again and at last given up."""
 
-    def __init__(self, travel: Travel, start: np.ndarray) -> None:
+    def __init__(self, travel: Travel, start: np.ndarray, mode_s: dict[str | None, float]) -> None:
         self.travel = travel
+        self.mode_s = mode_s  # what each mode adds to the dwell, the quick one first
         self.place = Place(start, np.zeros(len(start)))
         self.spent_s = 0.0
         self.pending: dict[Hashable, Request] = {}
@@ -49,7 +51,7 @@ class Ledger:
         apart = {key: np.abs(request.point - point).max() for key, request in among.items()}
         return min(apart, key=apart.__getitem__) if apart and min(apart.values()) < SAME else None
 
-    def answer(self, key: Hashable | None, point: np.ndarray, branch: str | None) -> None:
+    def answer(self, key: Hashable | None, point: np.ndarray, branch: str | None, mode: str | None) -> None:
         self.note(key)
         if request := self.pending.pop(key, None):
             self.answered.append(request)
@@ -57,22 +59,22 @@ class Ledger:
             self.failures.pop(request, None)
             # The axes are where they were sent: a readback's jitter is neither a move nor a reversal.
             point = np.where(np.abs(point - request.point) < SAME, request.point, point)
-        self._go(point, branch)
+        self._go(point, branch, mode)
 
     def fail(self, key: Hashable) -> None:
         if request := self.pending.pop(key, None):
             self.failures[request] += 1
-            self._go(np.array(request.point), request.branch)
+            self._go(np.array(request.point), request.branch, request.mode)
 
     def give_up(self, key: Hashable) -> None:
         if request := self.pending.pop(key, None):
             self.failures[request] = TRIES
 
-    def _go(self, point: np.ndarray, branch: str | None) -> None:
+    def _go(self, point: np.ndarray, branch: str | None, mode: str | None) -> None:
         # A one-way axis is as far on as it has ever been, whatever a readback says.
         point = np.where((point - self.place.at) * self.travel.one_way < 0, self.place.at, point)
         seconds, self.place = self.travel.tour(self.place, point[None], [branch])
-        self.spent_s += seconds
+        self.spent_s += seconds + self.mode_s[mode]
 
     def relocate(self, point: np.ndarray) -> None:
         """After a move that was not ours, the way that an axis came is unknown."""
@@ -89,7 +91,7 @@ class Ledger:
         reached = np.maximum.accumulate(np.vstack([self.place.at, points]) * way)[1:] * way
         points = np.where(way != 0, reached, points)
         seconds, place = self.travel.tour(self.place, points, [request.branch for request in queue])
-        return self.spent_s + seconds, place
+        return self.spent_s + seconds + sum(self.mode_s[request.mode] for request in queue), place
 
     def retries(self) -> list[Request]:
         return [request for request, tries in self.failures.items() if tries < TRIES]

@@ -13,6 +13,7 @@ from .record import MAX_POINTS, Record
 from .signal import Signal
 from .situation import Choice, Situation, Strategy
 from .space import Space
+from .transitions import Transition, on_unit_axis
 
 STINT = 16  # points on one branch before the other's turn, when the campaign has no set end
 blas = cache(ThreadpoolController)
@@ -29,23 +30,36 @@ class Planner:
     budget_s: float
     precision: float | None  # on the unit axis
     branches: list[str | None] = field(default_factory=list)  # of each measurement
-    _signals: dict[str | None, tuple[int, Signal]] = field(default_factory=dict)
+    _signals: dict[tuple[str | None, str | None], tuple[int, Signal]] = field(default_factory=dict)
 
-    def rows(self, branch: str | None) -> np.ndarray:
-        return np.flatnonzero([own == branch for own in self.branches])
+    def rows(self, branch: str | None, mode: str | None = None) -> np.ndarray:
+        """Without a mode, those of all modes."""
+        pairs = zip(self.branches, self.record.modes, strict=True)
+        return np.flatnonzero([own == branch and mode in (None, its) for own, its in pairs])
 
-    def signal(self, branch: str | None) -> Signal:
-        if branch not in self._signals or self._signals[branch][0] != len(self.record):
-            rows = self.rows(branch)
-            self._signals[branch] = len(self.record), self.record.signal(rows)
-        return self._signals[branch][1]
+    def signal(self, branch: str | None, mode: str | None = None) -> Signal:
+        key, count = (branch, mode), self.record.modes.count(mode) if mode else len(self.record)
+        if key not in self._signals or self._signals[key][0] != count:
+            self._signals[key] = count, self.record.signal(self.rows(branch, mode))
+        return self._signals[key][1]
 
-    def situation(self, branch: str | None, batch: list[Request], share: float = 1.0) -> Situation:
+    def transitions(self, branch: str | None) -> list[Transition]:
+        """On the unit axis."""
+        return list(on_unit_axis(self.signal(branch)))
+
+    def situations(self, branch: str | None, batch: list[Request], share: float = 1.0) -> list[Situation]:
+        """One for each mode."""
+        return [self.situation(branch, batch, share, mode) for mode in self.ledger.mode_s]
+
+    def situation(
+        self, branch: str | None, batch: list[Request], share: float = 1.0, mode: str | None = None
+    ) -> Situation:
         """`share` is how much of the campaign's points and time may be gone when this branch is done."""
         ledger = self.ledger
 
         def points(requests: list[Request]) -> np.ndarray:
-            return np.array([r.point for r in requests if r.branch == branch]).reshape(-1, self.space.dim)
+            own = [r.point for r in requests if (r.branch, r.mode) == (branch, mode)]
+            return np.array(own).reshape(-1, self.space.dim)
 
         clock, place = ledger.ahead(batch)
         count = len(self.record) + len(ledger.pending) + len(batch)
@@ -53,11 +67,11 @@ class Planner:
         miss = np.median(np.abs(ledger.misses[-25:]), axis=0) if len(ledger.misses) >= 5 else 0
         return Situation(
             space=self.space,
-            travel=ledger.travel,
+            travel=ledger.travel.longer(ledger.mode_s[mode]),
             record=self.record,
-            signal=partial(self.signal, branch),
+            signal=partial(self.signal, branch, mode),
             branch=branch,
-            measured=self.record.x[self.rows(branch)],
+            measured=self.record.x[self.rows(branch, mode)],
             pending=points([*ledger.pending.values(), *batch, *ledger.given_up()]),
             asked=points(ledger.answered),
             fineness=np.maximum(self.space.fineness, miss if self.space.pool is None else 0),
@@ -71,7 +85,10 @@ class Planner:
 
     def unfinished(self) -> list[str | None]:
         """The branches on which the precision asked for, if any, has not been reached."""
-        return [b for b in self.strategies if not (self.precision and settled(self.situation(b, [])))]
+        return [b for b in self.strategies if not (self.precision and self._settled(b))]
+
+    def _settled(self, branch: str | None) -> bool:
+        return settled(self.situation(branch, []))
 
     def next(self, batch: list[Request], wanted: list[str | None]) -> tuple[Request, str] | None:
         """The request to follow `batch`, on one of the wanted branches, and the reason for it."""
@@ -79,7 +96,7 @@ class Planner:
         if count >= min(self.num, MAX_POINTS):
             return None
         for request in self.ledger.retries():
-            now = self.situation(request.branch, batch)
+            now = self.situation(request.branch, batch, mode=request.mode)
             if request.branch in wanted and now.allowed(np.array([request.point]))[0]:
                 return request, f"try {self.ledger.failures[request] + 1} of {TRIES} at a point that failed"
         turns = [(branch, 1.0) for branch in wanted]
@@ -89,10 +106,14 @@ class Planner:
             if not endless or count // STINT % 2 == 0:
                 turns.insert(0, (wanted[0], 0.5))
         for branch, share in turns:
-            now = self.situation(branch, batch, share)
-            if now.points_left > 0 and (choice := self._choose(now)):
-                return Request(tuple(choice.point.tolist()), branch), choice.reason
+            if chosen := self._request(branch, batch, share):
+                return chosen
         return None
+
+    def _request(self, branch: str | None, batch: list[Request], share: float) -> tuple[Request, str] | None:
+        now = self.situation(branch, batch, share)
+        choice = self._choose(now) if now.points_left > 0 else None
+        return choice and (Request(tuple(choice.point.tolist()), branch), choice.reason)
 
     def _choose(self, now: Situation) -> Choice | None:
         try:

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from scipy.spatial.distance import cdist
 
 from .axes import check_number
+from .channel import MAX_BINS as MAX_BINS
 from .channel import Channel
 from .components import Components
 from .distances import Distance, checked

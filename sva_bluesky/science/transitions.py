@@ -34,7 +34,7 @@ class Gap:
     uncertainty: float  # the sum of theirs, since a step between two points has no bell curve
 
 
-def find_transitions(signal: Signal, axis: Axis, branch: str | None = None) -> list[Transition]:
+def in_units(found: list[Transition], axis: Axis, branch: str | None = None) -> list[Transition]:
     return [
         Transition(
             axis.low + t.position * axis.span,
@@ -43,7 +43,7 @@ def find_transitions(signal: Signal, axis: Axis, branch: str | None = None) -> l
             t.strength,
             branch,
         )
-        for t in on_unit_axis(signal)
+        for t in found
     ]
 
 
@@ -55,7 +55,7 @@ def along_axis(signal: Signal) -> tuple[np.ndarray, np.ndarray]:
     return x, z
 
 
-@lru_cache(maxsize=2)  # one per branch: the stopping rule, the strategy and the answers all ask
+@lru_cache(maxsize=4)  # one per branch and mode: the stopping rule, the strategy and the answers all ask
 def on_unit_axis(signal: Signal) -> tuple[Transition, ...]:
     x, z = along_axis(signal)
     if len(x) < FEWEST or not z.shape[1]:

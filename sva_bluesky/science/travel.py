@@ -1,5 +1,6 @@
 """The beam time that a measurement costs, and the way to it."""
 
+from copy import copy
 from dataclasses import dataclass
 
 import numpy as np
@@ -31,6 +32,11 @@ class Travel:
         self._box = space.to_unit(space.limits)  # a run-up keeps to the constraints too
         self._approach = [a.approach for a in axes]
         self.timed = bool(self.up_s.any() or self.down_s.any())
+
+    def longer(self, extra_s: float) -> "Travel":
+        travel = copy(self)
+        travel.dwell_s += extra_s
+        return travel
 
     def sides(self, branch: str | None) -> np.ndarray:
         """The way that each axis must arrive."""

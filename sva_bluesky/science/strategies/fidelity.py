@@ -1,0 +1,98 @@
+"""Which of two modes measures next: the quick one surveys, and the slow one goes where it tells more."""
+
+from dataclasses import replace
+from itertools import combinations
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from .. import mesh, precision
+from ..neighbours import Neighbours
+from ..signal import fewest
+from ..situation import Choice, Situation
+from ..transitions import on_unit_axis
+from . import jobs
+from .checks import CHECK, checks
+from .default import SWEEP
+from .jobs import QUICK, SLOW
+
+SURVEY = 30  # quick points before the first slow one, times the square of the number of axes
+MAPPING = 0.25  # of the time at points: what the quick mode keeps for mapping the whole range
+DEAREST = 0.6  # of the time left: the most that a first look with the slow mode may take
+LOOK = "a slow measurement, for what the quick one may not show"
+
+
+def choose(quick: Situation, slow: Situation) -> tuple[int, Choice] | None:
+    """A mode and its point, or None to leave both to the default strategy with the quick mode."""
+    if _surveying(quick, slow):
+        return None
+    if _looking(quick, slow):
+        choice = (jobs.beside_transitions(quick, slow) if slow.space.dim == 1 else None) or slow.farthest(
+            LOOK
+        )
+    else:
+        choice = slow.first(checks(slow), CHECK)
+    if choice:
+        return SLOW, choice
+    quick_s, slow_s = (len(now.covered) * now.each_s for now in (quick, slow))
+    if slow.space.dim > 1:
+        return _on_edges(quick, slow, slow_s / (quick_s + slow_s))
+    if quick_s < MAPPING * (quick_s + slow_s) or quick.turn % 4 == 0:
+        return None
+    best = max(jobs.on_axis(quick, slow), key=lambda job: job.rate, default=None)
+    return best and (best.mode, best.choice)
+
+
+def settled(quick: Situation, slow: Situation) -> bool:
+    """Whether neither mode can bring the precision nearer."""
+    assert quick.precision
+    if (
+        _surveying(quick, slow)
+        or _looking(quick, slow)
+        or len(slow.pending)
+        or any(jobs.on_axis(quick, slow))
+    ):
+        return False
+    reached = max([quick.precision, *(t.uncertainty for t in on_unit_axis(quick.signal()))])
+    return precision.settled(replace(quick, precision=reached))
+
+
+def _surveying(quick: Situation, slow: Situation) -> bool:
+    count, dim = len(quick.covered), quick.space.dim
+    seconds = quick.seconds_left + count * quick.each_s + len(slow.covered) * slow.each_s
+    enough = min(SURVEY * dim**2, MAPPING * seconds / quick.each_s, (quick.turn + quick.points_left) / 2)
+    return count < max(enough, SWEEP) and quick.farthest("") is not None
+
+
+def _looking(quick: Situation, slow: Situation) -> bool:
+    """Whether the slow mode has too few points to tell its noise from change, and can afford the rest."""
+    lacking = fewest(slow.space.dim) - len(slow.covered)
+    share = DEAREST if quick.signal().z.shape[1] and not len(slow.covered) else 1
+    return 0 < lacking <= min(slow.points_left, share * slow.affordable())
+
+
+def _on_edges(quick: Situation, slow: Situation, share: float) -> tuple[int, Choice] | None:
+    """On several axes: midway between slow measurements that differ, above all where the quick ones do not."""
+    seen, dim = slow.signal(), slow.space.dim
+    if len(seen.x) < fewest(dim) or not len(quick.signal().x):
+        return None
+    if cells := mesh.triangulate(seen.x):
+        edges = np.vstack([cells.simplices[:, pair] for pair in combinations(range(dim + 1), 2)])
+    else:
+        near = Neighbours(seen.x).index
+        edges = np.column_stack([np.repeat(np.arange(len(near)), near.shape[1]), near.ravel()])
+    ends, survey = seen.x[edges], quick.signal()
+    differ = np.linalg.norm(np.diff(seen.z[edges], axis=1)[:, 0], axis=1) > jobs.least_change(seen)
+    along = survey.z[KDTree(survey.x).query(np.linspace(ends[:, 0], ends[:, 1], 5))[1]]
+    unseen = differ & (np.linalg.norm(along - along[0], axis=2).max(0) <= 2 * jobs.least_change(survey))
+    points = slow.space.snap(ends.mean(1))
+    merit = (
+        (0.01 + 0.03 * differ + unseen)
+        * slow.room(points) ** dim
+        * slow.appeal(points)
+        * slow.allowed(points)
+    )
+    best = int(np.round(merit / (merit.max() or 1), 6).argmax())
+    if not merit[best] or share > (1 - MAPPING if unseen[best] else MAPPING):
+        return None
+    return SLOW, Choice(points[best], jobs.UNSEEN if unseen[best] else LOOK)
