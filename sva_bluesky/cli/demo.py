@@ -8,7 +8,9 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
+from threading import Event
 from typing import Any
 
 from .archivist import archivist
@@ -31,7 +33,7 @@ def add_parser(subparsers: Any) -> None:
     add("--seed", metavar="S", type=int, default=0, help="of the strategy and of the noise")
     add("--strategy", default="default", help="default, no-gp, paper, grid, random, sobol or kmeans")
     add("--acquisition", default="ucb", help="for the paper's strategy: ucb, ei or pi")
-    add("--distance", help="euclidean, cosine, wasserstein or diffraction (default: what suits the sample)")
+    add("--distance", help="euclidean, cosine, wasserstein, diffraction, or a model from sva train")
     add(
         "--hysteresis",
         metavar="K",
@@ -42,6 +44,8 @@ def add_parser(subparsers: Any) -> None:
     add("--approach", choices=("up", "down", "both"), help="reach each point from one side, or map both")
     add("--speedup", type=float, default=300.0, help="beamline seconds in a real one (default 300)")
     add("--tiled", metavar="URL", help="a Tiled server to write to, instead of one in DIR")
+    add("--via", choices=("queueserver",), help="run as a service, beside a local queueserver and Tiled")
+    add("--second-agent", action="store_true", help="with --via: another agent suggests too, over Kafka")
     parser.set_defaults(run=run)
 
 
@@ -56,31 +60,53 @@ def _seconds(text: str) -> float:
 def run(args: argparse.Namespace) -> int:
     os.environ.setdefault("OMP_NUM_THREADS", "1")  # the IOCs need the other core
     os.environ["OPHYD_CONTROL_LAYER"] = "caproto"
-    out, summary, stored = args.out.expanduser().resolve(), list[str](), True
+    out, summary = args.out.expanduser().resolve(), list[str]()
     with interrupts() as interrupted:
         from sim_iocs import SAMPLES, launch
 
         _check(args, out)
         options = {name: getattr(args, name) for name in ("replay", "speedup", "seed", "hysteresis")}
-        with (
-            _tidying(out),
-            launch(args.sample or SAMPLES[0], frames=out / "frames", **options) as sim,
-            archivist(out) as store,
-        ):
-            from ..beamline.faults import Fault
-            from ..beamline.simulated import connect
-
-            plan = _plan(args, connect(sim.port), out, summary)
-            if interrupted.is_set():
-                return 130
-            with suppress(Fault):  # the summary names it
-                run_until(plan, interrupted)
-            if summary and not args.tiled:
-                stored = store()
+        iocs = partial(launch, args.sample or SAMPLES[0], frames=out / "frames", **options)
+        with _tidying(out):
+            well = (_via_queueserver if args.via else _in_process)(args, iocs, out, summary, interrupted)
         print("", *summary, sep="\n")
-        if not stored:
+        return 130 if interrupted.is_set() else int(not well)
+
+
+def _in_process(
+    args: argparse.Namespace, iocs: Any, out: Path, summary: list[str], interrupted: Event
+) -> bool:
+    with iocs() as sim, archivist(out) as store:
+        from ..beamline.faults import Fault
+        from ..beamline.simulated import connect
+
+        plan = _plan(args, connect(sim.port), out, summary)
+        if interrupted.is_set():
+            return True
+        with suppress(Fault):  # the summary names it
+            run_until(plan, interrupted)
+        if summary and not args.tiled and not store():
             print("sva: writing to Tiled failed; the journal holds every run", file=sys.stderr)
-        return 130 if interrupted.is_set() else int(plan.gave_up or not stored)
+            return False
+    return not plan.gave_up
+
+
+def _via_queueserver(
+    args: argparse.Namespace, iocs: Any, out: Path, summary: list[str], interrupted: Event
+) -> bool:
+    from .stack import local_stack
+
+    with local_stack(out / "stack", iocs) as stack:
+        from ..beamline.simulated import connect
+        from .demo_queue import run_service, tables_of
+
+        beamline = connect(stack.simulator.port)
+        tables = tables_of(beamline, _approach(args)) | {"folder": out, "sample": _sample(args, beamline)}
+        tables["campaign"] |= _choices(args) | {"distance": args.distance or beamline.distance}
+        progress = _progress(args, beamline)
+        return run_service(
+            stack, tables, interrupted, args.second_agent, progress=progress, report=summary.append
+        )
 
 
 @contextmanager
@@ -88,12 +114,13 @@ def _tidying(out: Path) -> Iterator[None]:
     """Some mistakes show only once the simulator runs. If no campaign began, take back the folders made."""
     from ..agent.folder import SETTINGS
 
-    had_out, had_frames = out.exists(), (out / "frames").exists()
+    had_out, new = out.exists(), [out / name for name in ("frames", "stack") if not (out / name).exists()]
     try:
         yield
     finally:
-        if not had_frames and not (out / SETTINGS).exists():
-            shutil.rmtree(out / "frames", ignore_errors=True)
+        if not (out / SETTINGS).exists():
+            for path in new:
+                shutil.rmtree(path, ignore_errors=True)
             if not had_out:
                 with suppress(OSError):
                     out.rmdir()
@@ -108,40 +135,56 @@ def _choices(args: argparse.Namespace) -> dict[str, Any]:
 def _check(args: argparse.Namespace, out: Path) -> None:
     """Before the simulator writes its first file."""
     from ..agent.folder import check_usable
+    from ..learning import load_distance
     from ..science import Axis, Campaign
 
     if args.points is not None and args.points < 1:
         raise ValueError(f"--points must be at least 1, not {args.points}")
-    Campaign([Axis("x", 0, 1)], distance=args.distance or "euclidean", **_choices(args))
+    if args.second_agent and not args.via:
+        raise ValueError("--second-agent needs --via queueserver")
+    if args.tiled and args.via:
+        raise ValueError("--via queueserver has a Tiled server of its own, so leave out --tiled")
+    Campaign([Axis("x", 0, 1)], distance=load_distance(args.distance or "euclidean"), **_choices(args))
     check_usable(out)
+
+
+def _sample(args: argparse.Namespace, beamline: Any) -> str:
+    sample = beamline.title
+    if args.replay:  # two files of one name are two samples
+        with args.replay.open("rb") as file:
+            sample += f" [{hashlib.file_digest(file, 'sha256').hexdigest()[:8]}]"
+    return sample + (f", with {args.hysteresis:g} K of hysteresis" if args.hysteresis else "")
+
+
+def _approach(args: argparse.Namespace) -> str | None:
+    return args.approach or ("both" if args.hysteresis else None)
+
+
+def _progress(args: argparse.Namespace, beamline: Any) -> "Progress":
+    return Progress(f"{_sample(args, beamline)}, at {args.speedup:g} times real speed", _choices(args)["num"])
 
 
 def _plan(args: argparse.Namespace, beamline: Any, out: Path, summary: list[str]) -> Any:
     from ..api import explore
 
-    sample = beamline.title
-    if args.replay:  # two files of one name are two samples
-        with args.replay.open("rb") as file:
-            sample += f" [{hashlib.file_digest(file, 'sha256').hexdigest()[:8]}]"
-    if args.hysteresis:
-        sample += f", with {args.hysteresis:g} K of hysteresis"
     axes = dict(zip((motor.name for motor in beamline.motors), beamline.axes, strict=True))
-    choices = _choices(args)
+    camera = beamline.detector is beamline.camera
     return explore(
-        [beamline.detector],
+        [beamline.detector, beamline.monitor] if camera else [beamline.detector],
         *(item for m in beamline.motors for item in (m, axes[m.name].low, axes[m.name].high)),
-        **choices,
+        **_choices(args),
+        **({"shutter": beamline.shutter, "monitor": beamline.monitor.name} if camera else {}),
         folder=out,
         distance=args.distance or beamline.distance,
         mask=beamline.inside,
         resolution={name: axis.resolution for name, axis in axes.items()},
-        approach=args.approach or ("both" if args.hysteresis else None),
+        approach=_approach(args),
         poni=beamline.poni,
         pixel_mask=beamline.mask,
-        sample=sample,
+        sample=_sample(args, beamline),
         abscissa_label=beamline.abscissa_label,
         tiled=args.tiled or False,
-        progress=Progress(f"{sample}, at {args.speedup:g} times real speed", choices["num"]),
+        progress=_progress(args, beamline),
         report=summary.append,
     )
 

@@ -1,0 +1,152 @@
+"""What a queueserver's start-up code adds for the agent: a plan for one point, and a look at the devices."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict
+from functools import cache, reduce
+from typing import Any
+
+import bluesky.plan_stubs as bps
+import bluesky.preprocessors as bpp
+from bluesky.run_engine import call_in_bluesky_event_loop
+from bluesky.utils import MsgGenerator
+
+from ..adjudication import Proposal
+from ..science import Axis
+from .clock import BeamClock
+from .devices import Drive, inspect_detectors, inspect_motor, number
+from .faults import Fault, blaming
+from .modes import Mode
+from .shutter import Shutter
+from .station import Station
+from .waiting import awaited
+
+BEGAN_S = "sva_began_s"  # in the start document: the plan's clock, which its event reads again
+UNREACHABLE = " (a connection is lost)"
+
+
+# The manager turns names into devices only in the arguments that have no annotation.
+def sva_measure(detectors, motors, shutter=None, owners=(), *, axes: list, point: dict, options: dict):  # type: ignore[no-untyped-def]
+    """Move to one point, check the arrival and take one event. The agent (`sva run`) queues it.
+
+    Parameters
+    ----------
+    detectors : list
+        The devices to expose and read.
+    motors : list
+        One for each axis.
+    shutter : object
+        It is open only during the exposure, and darks are taken behind it.
+    owners : list
+        For each setting in the options, the device that it belongs to.
+    axes : list
+        Each axis's readback key, limits and options, as in the campaign file.
+    point : dict
+        The suggestion: its id, position, waypoints and reason.
+    options : dict
+        The time-out, the shutter's values, the settings of a mode, and where the axes were last sent.
+    """
+    proposal, clock = Proposal(**point), _clock(options["campaign"], options["speedup"])
+    md = {
+        "plan_name": "sva_measure",
+        "detectors": [detector.name for detector in detectors],
+        "motors": [motor.name for motor in motors],
+        "num_points": 1,
+        "hints": {"dimensions": [([axis["name"]], "primary") for axis in axes]},
+        BEGAN_S: clock.now(),
+    }
+    settings = {
+        _part(owner, path): value for owner, (path, value) in zip(owners, options["set"], strict=True)
+    }
+    modes = {proposal.mode: Mode(detectors, options["seconds"], settings)} if proposal.mode else None
+    kept = shutter and _shutter(options["campaign"], shutter, *options["shutter"])
+
+    def run(station: Station) -> MsgGenerator[str]:
+        dark = kept and kept.dark_run(proposal.mode)
+        uid = yield from bps.open_run(md | ({"sc_dk_field_uid": dark} if dark else {}))
+        if kept:
+            kept.run = uid
+        yield from bpp.contingency_wrapper(station.measure(proposal), except_plan=_close_run)
+        yield from bps.close_run()
+        return uid
+
+    try:
+        with blaming("reading the motors"):
+            drives = yield from awaited(lambda: _drives(motors, axes))
+        times = options["dwell_s"], options["timeout_s"]
+        station = Station(detectors, drives, clock, *times, shutter=kept, modes=modes)
+        station.left_at.update(options["after"])
+        return (yield from station.attend(run(station)))
+    except Fault as fault:  # only its text reaches the agent
+        raise Fault(f"{fault}{UNREACHABLE * fault.unreachable}") from fault
+
+
+def _close_run(error: Exception) -> MsgGenerator[None]:
+    yield from bps.close_run(getattr(error, "exit_status", "fail"), str(error))
+
+
+@cache  # one for a campaign, like its shutter, so that a dark serves many plans
+def _clock(campaign: str, speedup: float) -> BeamClock:
+    return BeamClock(speedup)
+
+
+@cache
+def _shutter(campaign: str, device: Any, open: Any, closed: Any, dark_every_s: float) -> Shutter | None:
+    return Shutter.of(device if open is None else (device, open, closed), dark_every_s)
+
+
+def _part(device: Any, path: Sequence[str]) -> Any:
+    return reduce(getattr, path, device)
+
+
+async def _drives(motors: Sequence[Any], axes: Sequence[Mapping[str, Any]]) -> list[Drive]:
+    drives = []
+    for motor, given in zip(motors, axes, strict=True):
+        axis = Axis(**{name: value for name, value in given.items() if name != "tolerance"})
+        drives.append(await inspect_motor(motor, axis, {**given, "readback": axis.name}))
+    return drives
+
+
+def inspector(namespace: Mapping[str, Any]) -> Callable[..., dict[str, Any]]:
+    """The function `sva_inspect`, for the devices in a namespace. It only reads."""
+
+    def find(name: str) -> Any:
+        first, *rest = name.split(".")
+        try:
+            return _part(namespace[first], rest)
+        except (KeyError, AttributeError):
+            raise ValueError(f"the queueserver's environment has no device {name}") from None
+
+    def sva_inspect(
+        detectors: list, motors: list, axes: list, signals: list, shutter: list
+    ) -> dict[str, Any]:
+        """`shutter` is empty, or its name and two values."""
+        for signal in signals:
+            find(signal)
+        if shutter:
+            _shutter("", find(shutter[0]), *shutter[1:], 0)
+        looking = _look(list(map(find, detectors)), list(map(find, motors)), axes)
+        return call_in_bluesky_event_loop(looking)
+
+    return sva_inspect
+
+
+async def _look(detectors: list[Any], motors: list[Any], axes: list[Any]) -> dict[str, Any]:
+    drives = await _drives(motors, axes)
+    offer = await inspect_detectors(detectors, drives)
+    return {
+        "axes": [asdict(drive.axis) for drive in drives],
+        "tolerances": [drive.tolerance for drive in drives],
+        "position": {drive.axis.name: await drive.position() for drive in drives},
+        "offer": [_outline(offer.keys), sorted(offer.hinted), sorted(offer.settings)],
+        "exposure_s": largest(detectors, "exposure_s"),
+        "speedup": largest([*detectors, *motors], "speedup"),
+    }
+
+
+def _outline(keys: Mapping[str, Any]) -> dict[str, Any]:
+    kept = ("dtype", "shape", "external", "object_name")  # the rest need not be JSON
+    return {key: {name: about[name] for name in kept if name in about} for key, about in keys.items()}
+
+
+def largest(devices: Sequence[Any], attribute: str) -> float | None:
+    return max((value for device in devices if (value := number(device, attribute))), default=None)

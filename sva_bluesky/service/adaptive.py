@@ -1,0 +1,51 @@
+"""Suggestions in the wire format of bluesky-adaptive 0.3 and 0.4, as orders."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from ..agent.orders import MOST_POINTS, PlanCall, Point, Suggest
+from .forms import PlanForm
+
+NAME = "agent_suggestions"  # of the document. Others on the topic are commands for those agents.
+MOST_VALUES = 10_000  # in one plan's arguments
+
+
+def as_order(doc: Mapping[str, Any], endstation: str, forms: Mapping[str, PlanForm]) -> Suggest | None:
+    """None if it is for other endstations. As in the old adjudicator, it replaces its author's last."""
+    try:
+        if (batch := doc["suggestions"].get(endstation)) is None:
+            return None
+        if len(batch) > MOST_POINTS:
+            raise ValueError(f"{len(batch)} suggestions at once are over the limit of {MOST_POINTS}")
+        # A batch shares one suggestion_uid, so that cannot tell its points apart.
+        points = [_point(one, f"{doc['uid']}/{endstation}/{n}", forms) for n, one in enumerate(batch)]
+        return Suggest(author=doc["agent_name"], points=points, replace=True)
+    except (KeyError, TypeError, AttributeError, RecursionError) as error:
+        raise ValueError(f"it is not an {NAME} message: {error!r}") from None
+
+
+def _point(suggestion: Mapping[str, Any], key: str, forms: Mapping[str, PlanForm]) -> Point:
+    room = [MOST_VALUES]
+    args, kwargs = (
+        _plain(suggestion.get("plan_args", []), room),
+        _plain(suggestion.get("plan_kwargs", {}), room),
+    )
+    plan, position = PlanCall(name=suggestion["plan_name"], args=args, kwargs=kwargs), {}
+    with suppress(KeyError, ValueError):  # the adjudicator drops it, and records why
+        position = forms[plan.name].read(plan.args, plan.kwargs)
+    return Point(position=position, plan=plan, key=key, reason=f"suggestion {suggestion['suggestion_uid']}")
+
+
+def _plain(value: Any, room: list[int]) -> Any:
+    """Agents put NumPy's arrays in their arguments."""
+    room[0] -= value.size if isinstance(value, np.ndarray) else 1
+    if room[0] < 0:
+        raise ValueError(f"a plan's arguments hold over {MOST_VALUES} values")
+    if isinstance(value, dict):
+        return {key: _plain(part, room) for key, part in value.items()}
+    if isinstance(value, list):
+        return [_plain(part, room) for part in value]
+    return value.tolist() if isinstance(value, np.ndarray) else value

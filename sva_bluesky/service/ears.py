@@ -1,0 +1,132 @@
+"""Carries documents and other agents' suggestions to the agent."""
+
+import logging
+import os
+import sqlite3
+import time
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ..agent.helm import Helm
+from ..agent.loop import Agent
+from ..beamline.sources import KafkaSource, Source, ZmqSource
+from ..beamline.wire import Pair
+from . import adaptive
+from .campaign_file import CampaignFile
+from .librarian import Librarian
+from .logs import tell
+from .timing import Timing
+
+Marks = Mapping[str, int] | None
+
+
+def listen(file: CampaignFile, bookmark: Marks = None) -> Source:
+    if zmq := file.documents.zmq:
+        return ZmqSource(zmq, file.documents.prefix, file.documents.pickle)
+    return _kafka(file, file.documents.topics, bookmark)
+
+
+def listen_to_agents(file: CampaignFile, bookmark: Marks = None) -> Source | None:
+    return file.suggestions and _kafka(file, file.suggestions.topics, bookmark)
+
+
+def _kafka(file: CampaignFile, topics: Sequence[str], bookmark: Marks) -> Source:
+    assert file.kafka
+    config = {
+        name: os.path.expandvars(v) if isinstance(v, str) else v for name, v in file.kafka.config.items()
+    }
+    return KafkaSource(file.kafka.servers, topics, config, bookmark)
+
+
+class Ears:
+    def __init__(
+        self,
+        file: CampaignFile,
+        helm: Helm,
+        timing: Timing,
+        documents: Source,
+        agents: Source | None,
+        tiled: Any,
+    ) -> None:
+        self.documents, self._agents = documents, agents
+        self.heard = 0  # documents, live
+        self._file, self._helm, self._timing = file, helm, timing
+        self._forms = {form.name: form for form in file.allowed_plans}
+        self._row = helm.ask(
+            lambda agent: max((m.row for m in agent.journal.measurements(every=True)), default=0)
+        )
+        self._late_since: float | None = None
+        self._marks: dict[str, Any] = {}
+        self._open = False  # whether the latest run is under way
+        self._keep_marks()
+        self._gaps, self._stores = documents.gaps, bool(file.tiled and file.tiled.store)
+        self.librarian = (
+            None if tiled is None else Librarian(tiled, file.wanted(), self._stores, helm, self.hear)
+        )
+
+    def poll(self, timeout_s: float) -> None:
+        """Take in what has come."""
+        pairs = self.documents.poll(timeout_s)
+        self.heard += len(pairs)
+        self.hear(pairs)
+        if self._agents:
+            for name, doc in self._agents.poll():
+                if name == adaptive.NAME:
+                    self._suggest(self._agents, doc)
+        ends = [name for name, _ in pairs if name in ("start", "stop")]
+        if self.librarian and (self._gaps != self.documents.gaps or ("stop" in ends and self._stores)):
+            self._gaps = self.documents.gaps
+            self.librarian.wake()
+        self._open = ends[-1] == "start" if ends else self._open
+        self._keep_marks()
+
+    def hear(self, pairs: list[Pair]) -> None:
+        """From any thread."""
+        self._helm.ask(lambda agent: self._take(agent, pairs))
+
+    def _take(self, agent: Agent, pairs: list[Pair]) -> None:
+        for name, doc in pairs:
+            try:
+                agent.hear(name, doc)
+                self._timing.hear(name, doc)
+            except (OSError, sqlite3.Error):
+                raise
+            except Exception as error:  # anyone may send anything
+                self.documents.skip(f"its {name} document is malformed: {error!r}")
+        # A file may be unreadable until its run has ended, so only then does its time begin to run out.
+        since, now = self._late_since, time.monotonic()
+        overdue = since is not None and now - since > agent.conduct.file_timeout_s
+        if agent.learn(last_try=overdue):
+            self._late_since = None
+        elif since is None and any(name == "stop" for name, _ in pairs):
+            self._late_since = now
+        for m in agent.journal.measurements(self._row, every=True):
+            self._row, facts = m.row, {"id": m.id, "run": m.run, "position": m.position}
+            if m.refusal:
+                tell("refused", f"A measurement is not used: {m.refusal}", logging.WARNING, **facts)
+            else:
+                tell("measured", f"Measurement {len(agent.campaign)} is in", **facts)
+
+    def _suggest(self, source: Source, doc: dict[str, Any]) -> None:
+        assert self._file.suggestions
+        try:
+            order = adaptive.as_order(doc, self._file.suggestions.endstation, self._forms)
+        except ValueError as error:
+            return source.skip(str(error))
+        if order:
+            verdict = self._helm.steer(order)
+            tell(
+                "suggested",
+                f"{order.author}: {verdict.reason}",
+                author=order.author,
+                accepted=verdict.accepted,
+            )
+
+    def _keep_marks(self) -> None:
+        """Between runs, so that a later sitting hears a run from its start."""
+        marks = self._marks | {"agents": self._agents and self._agents.bookmark()}
+        if not self._open:
+            marks["documents"] = self.documents.bookmark()
+        if marks != self._marks:
+            self._marks = marks
+            self._helm.ask(lambda agent: agent.journal.set(bookmarks=marks))

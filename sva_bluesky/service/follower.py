@@ -1,0 +1,147 @@
+"""Follows each pending point through the queue, until documents answer it or it is known that none will."""
+
+import logging
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from ..adjudication import Proposal
+from ..agent.helm import Helm
+from ..agent.pilot import RETRY_S
+from ..beamline.worker import UNREACHABLE
+from .ears import Ears
+from .lane import Lane
+from .logs import tell
+
+GRACE_S = 1.0  # for documents to arrive after their plan has left the queue
+
+
+class Halt(Exception):
+    """The campaign cannot go on until a person has mended something."""
+
+
+@dataclass
+class Trace:
+    sent: bool = False  # in this sitting
+    seen: bool = False  # in the queue
+    gone_at: float | None = None
+    result: dict[str, Any] = field(default_factory=dict)  # from the history
+    sought_at: float = 0.0  # in Tiled
+    answered_at: float | None = None  # since when Tiled has been saying that it has no more
+
+
+class Follower:
+    def __init__(
+        self, helm: Helm, lane: Lane, ears: Ears, outage_s: float, add: Callable[[Proposal], None]
+    ) -> None:
+        self.lost_track = False  # of where the axes are
+        self._helm, self._lane, self._ears, self._outage_s, self._add = helm, lane, ears, outage_s, add
+        self._agent = helm.ask(lambda agent: agent)  # for reading only, off its thread
+        self._traces: dict[int, Trace] = {}
+        self._retry_at = 0.0
+
+    @property
+    def settled(self) -> bool:
+        """Whether the next decision would know all that it soon could."""
+        unexplained = any(trace.gone_at and not trace.result for trace in self._traces.values())
+        return not unexplained and time.monotonic() >= self._retry_at
+
+    def send(self, proposal: Proposal) -> None:
+        self._traces[proposal.id] = Trace(sent=True)
+        self._add(proposal)
+
+    def follow(self, withdraw: str | None) -> None:
+        """After a look at the queue. `withdraw` is a reason to take back the plans that wait."""
+        for id, item in self._lane.waiting:
+            if result := item.get("result"):  # the manager puts a plan that broke off back in front
+                self._broke_off(id, result)
+                withdraw = "the plan before it broke off"
+        pending, held = dict(self._agent.pending), {self._lane.running}
+        for id, item in self._lane.waiting:
+            if id not in pending or id in held:  # or a second copy, from an addition that timed out
+                self._lane.remove(item)
+            held.add(id)
+        self._traces = {id: self._traces.get(id) or Trace() for id in pending}
+        for id, trace in self._traces.items():
+            if id in held:
+                trace.seen, trace.gone_at = True, None
+            else:
+                self._explain(pending[id], trace)
+        if withdraw:
+            self.withdraw(withdraw)
+
+    def withdraw(self, reason: str) -> None:
+        for id, item in reversed(self._lane.waiting):
+            if self._lane.remove(item) and id in self._agent.pending:
+                self._release(id, reason)
+
+    def fail(self, id: int, reason: str) -> None:
+        tell("failed", f"Point {id} failed: {reason}", logging.WARNING, id=id)
+        self._agent.patience.now_s = self._helm.clock()
+        self._helm.ask(lambda agent: agent.fail(id, reason, reason.endswith(UNREACHABLE)))
+        self._retry_at = time.monotonic() + RETRY_S[min(self._agent.patience.tries, len(RETRY_S)) - 1] * bool(
+            self._agent.patience.tries
+        )
+
+    def _release(self, id: int, reason: str) -> None:
+        tell("released", f"Point {id} is taken back: {reason}", id=id)
+        self._helm.ask(lambda agent: agent.release(reason, id))
+
+    def _broke_off(self, id: int, result: dict[str, Any]) -> None:
+        self.lost_track = True
+        self._ears.poll(0)  # it may have taken its reading first
+        if id not in self._agent.pending:
+            return
+        if result["exit_status"] == "failed":
+            self.fail(id, result["msg"].removeprefix("Plan failed: ")[:1000])
+        else:
+            self._release(id, f"a person has {result['exit_status']} its plan")
+
+    def _explain(self, proposal: Proposal, trace: Trace) -> None:
+        """It is neither in the queue nor answered."""
+        now = time.monotonic()
+        trace.gone_at = trace.gone_at or now
+        if now - trace.gone_at < GRACE_S:
+            return
+        trace.result = trace.result or self._lane.result(proposal.id) or {}
+        if not trace.result:
+            self._vanished(proposal, trace)
+        elif trace.result["exit_status"] not in ("completed", "unknown"):
+            self._broke_off(proposal.id, trace.result)
+        elif self._sought_enough(trace):
+            self._write_off(proposal, trace)
+
+    def _vanished(self, proposal: Proposal, trace: Trace) -> None:
+        if not trace.sent:
+            self._release(proposal.id, "its plan was not in the queue after a restart")
+        elif trace.seen:
+            self.fail(proposal.id, "its plan was removed from the queue")
+        else:
+            trace.gone_at = time.monotonic()
+            self._add(proposal)
+
+    def _sought_enough(self, trace: Trace) -> bool:
+        """Its documents or files may be late. An outage of Tiled is waited out."""
+        now, librarian = time.monotonic(), self._ears.librarian
+        if librarian and now - trace.sought_at > GRACE_S:
+            trace.sought_at = now
+            librarian.wake(trace.result["run_uids"])
+        trace.answered_at = None if librarian and librarian.trouble else trace.answered_at or now
+        if trace.answered_at is None:
+            return now - (trace.gone_at or now) > self._outage_s
+        return now - trace.answered_at > self._agent.conduct.file_timeout_s + GRACE_S
+
+    def _write_off(self, proposal: Proposal, trace: Trace) -> None:
+        source, self.lost_track = self._ears.documents, True
+        if trace.result["exit_status"] == "unknown" or not trace.sent:
+            self._release(proposal.id, "its documents were lost in a restart")
+        elif proposal.plan:
+            self._helm.ask(lambda agent: agent.done(proposal.id))
+        elif not self._ears.heard and not source.gaps:
+            cause = (
+                f"Of what came, {source.objection}" if source.garbage else "Does the RunEngine publish there?"
+            )
+            raise Halt(f"a plan has run, but none of its documents arrived. {cause}")
+        else:
+            self.fail(proposal.id, "its plan ended, but no reading of the sample arrived")

@@ -1,0 +1,59 @@
+"""The agent's own items in a queue that it shares. They are known by their metadata, never by their uids."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+from ..beamline.queue import Queue, Refused
+
+CAMPAIGN = "sva_campaign"  # in an item's metadata, and so in its start documents
+Item = dict[str, Any]
+
+
+class Lane:
+    """What it holds is as of the last `look`."""
+
+    def __init__(self, queue: Queue, campaign: str) -> None:
+        self.queue, self.campaign = queue, campaign
+        self.status: dict[str, Any] = {}
+        self.waiting: list[tuple[int, Item]] = []  # with their proposals' ids
+        self.running: int | None = None
+        self.others = 0  # items of other people's that are waiting
+        self._version = None
+
+    def look(self) -> None:
+        self.status = self.queue.call("status")
+        while self.status["plan_queue_uid"] != self._version:  # until the two answers are of one moment
+            found = self.queue.call("queue_get")
+            self.waiting = [(id, item) for item in found["items"] if (id := self._id(item)) is not None]
+            self.running, self.others = (
+                self._id(found["running_item"]),
+                len(found["items"]) - len(self.waiting),
+            )
+            self._version, self.status = found["plan_queue_uid"], self.queue.call("status")
+
+    def _id(self, item: Item) -> int | None:
+        meta = item.get("meta")
+        return meta["sva"]["id"] if isinstance(meta, dict) and meta.get(CAMPAIGN) == self.campaign else None
+
+    def holds(self, id: int) -> bool:
+        return id == self.running or id in dict(self.waiting)
+
+    def add(self, plan: Mapping[str, Any], meta: Mapping[str, Any]) -> None:
+        item = {"item_type": "plan", **plan, "meta": {**meta, CAMPAIGN: self.campaign}}
+        self.queue.call("queue_item_add", item=item)
+
+    def remove(self, item: Item) -> bool:
+        """False if it has just begun, or the queue is locked."""
+        with suppress(Refused):
+            self.queue.call("queue_item_remove", uid=item["item_uid"])
+            return True
+        return False
+
+    def result(self, id: int) -> dict[str, Any] | None:
+        """How this proposal's plan ended. The manager sends its whole history, so ask seldom."""
+        history = reversed(self.queue.call("history_get")["items"])
+        return next((item["result"] for item in history if self._id(item) == id), None)
+
+    def turn_autostart(self, on: bool) -> None:
+        self.queue.call("queue_autostart", enable=on)

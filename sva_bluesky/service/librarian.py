@@ -1,0 +1,107 @@
+"""The service's dealings with a Tiled server, on a thread of their own, since its client retries for long."""
+
+import logging
+import threading
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import closing
+from functools import partial
+from typing import Any
+
+from ..agent.folder import JOURNAL
+from ..agent.helm import Helm
+from ..agent.journal import Journal
+from ..beamline import archive, past
+from ..beamline.tidy import TidyRun
+from ..beamline.wire import Pair
+from .logs import tell
+
+EVERY_S, RETRY_S = 60.0, 2.0
+OVERLAP = 5  # the latest runs are listed again, in case Tiled got them late or out of order
+
+
+class Librarian:
+    """Fetches the runs that the agent has not heard whole and, with `store`, writes those that it has."""
+
+    def __init__(
+        self,
+        client: Any,
+        query: Mapping[str, Any],
+        store: bool,
+        helm: Helm,
+        hear: Callable[[list[Pair]], None],
+    ) -> None:
+        self.rounds = 0  # that have ended well
+        self.trouble: str | None = None  # with the latest
+        self._client, self._query, self._store, self._helm, self._hear = client, query, store, helm, hear
+        self._place = archive.address(client)
+        self._asked: set[str] = set()
+        self._fetched: set[str] = set()
+        self._woken, self._closed = threading.Event(), False
+        self._thread = threading.Thread(target=self._run, name="sva-tiled", daemon=True)
+        self._thread.start()
+
+    def wake(self, uids: Iterable[str] = ()) -> None:
+        """Look now, and for these runs too, whose plan has ended."""
+        self._asked = self._asked | set(uids)
+        self._woken.set()
+
+    def close(self, patience_s: float = 30.0) -> None:
+        """After a last round, if there may be runs to store."""
+        self._closed = True
+        self._woken.set()
+        self._thread.join(patience_s if self._store and not self.trouble else 0)
+
+    def _run(self) -> None:
+        with closing(Journal(self._helm.folder / JOURNAL, read_only=True)) as journal:
+            while True:
+                self._woken.clear()
+                last = self._closed
+                self._round(journal, fetch=not last)
+                if last:
+                    return
+                self._woken.wait(RETRY_S if self.trouble else EVERY_S)
+
+    def _round(self, journal: Journal, fetch: bool) -> None:
+        try:
+            if fetch:
+                self._fetch(journal)
+            if self._store:
+                self._write(journal)
+        except Exception as error:  # only its kind is shown, since its text may hold a key
+            if not self.trouble and not self._closed:
+                tell("tiled", f"Tiled at {self._place} fails: {type(error).__name__}", logging.WARNING)
+            self.trouble = f"Tiled fails: {type(error).__name__}"
+        else:
+            if self.trouble:
+                tell("tiled", "Tiled works again")
+            self.trouble, self.rounds = None, self.rounds + 1
+
+    def _fetch(self, journal: Journal) -> None:
+        listed = past.find(self._client, self._query, journal.get("caught_up"))
+        self._asked = asked = {uid for uid in self._asked if not journal.has_run(uid)} - self._fetched
+        for uid in [*listed, *(uid for uid in asked.difference(listed) if uid in self._client)]:
+            if self._closed or uid in self._fetched or journal.has_run(uid):
+                continue
+            stopped = bool(self._client[uid].metadata.get("stop"))
+            if stopped or uid not in listed[-1:]:  # the latest may be under way
+                self._replay(uid)
+                self._fetched.update([uid] * stopped)
+        if len(listed) > OVERLAP and not self._closed:
+            since = self._client[listed[-OVERLAP]].metadata["start"]["time"]
+            self._helm.ask(lambda agent: agent.journal.set(caught_up=since))
+
+    def _replay(self, uid: str) -> None:
+        try:
+            pairs = list(past.replay(self._client, [uid]))
+        except Exception as error:
+            self._client[uid]  # raises if it is the server that fails
+            tell("tiled", f"Run {uid} cannot be fetched: {type(error).__name__}", logging.WARNING, run=uid)
+        else:
+            self._hear(pairs)
+            tell("fetched", f"Fetched run {uid} from Tiled", run=uid)
+
+    def _write(self, journal: Journal) -> None:
+        for uid in filter(journal.has_run, journal.runs_not_in(self._place)):
+            documents = partial(journal.documents, uid)
+            archive.store(self._client, TidyRun(uid, documents, None, journal.get("path_map")))
+            self._helm.ask(lambda agent: agent.journal.mark_stored(uid, self._place))  # noqa: B023

@@ -1,0 +1,212 @@
+"""Keeps one plan ahead in the queue."""
+
+import logging
+import time
+from dataclasses import asdict
+from typing import Any
+
+from ..adjudication import Proposal
+from ..agent.helm import Helm
+from ..agent.loop import Agent
+from ..beamline.mover import JITTER
+from ..beamline.queue import QueueError, Refused
+from .campaign_file import CampaignFile
+from .ears import Ears
+from .follower import Follower, Halt
+from .lane import Lane
+from .logs import tell, where
+from .starter import Starter
+from .survey import Survey, plan_for
+from .timing import Timing
+
+STUCK_S = 30.0  # for which the manager may call a plan running that its worker has ended
+
+
+class Runner:
+    def __init__(
+        self, file: CampaignFile, survey: Survey, helm: Helm, lane: Lane, ears: Ears, timing: Timing
+    ) -> None:
+        assert file.queue
+        self._file, self._rules, self._survey = file, file.queue, survey
+        self._helm, self._lane, self._ears, self._timing = helm, lane, ears, timing
+        self._agent: Agent = helm.ask(lambda agent: agent)  # for reading only, off its thread
+        self._kept = helm.ask(lambda agent: agent.journal.get("starter", {}))
+        self._starter = Starter(**self._kept)
+        self._follower = Follower(helm, lane, ears, self._rules.outage_s, self._send)
+        self._reduction = file.reduction().plain()  # for those who analyse the runs later
+        self._speedup = self._agent.conduct.speedup or survey.speedup or 1.0
+        self._steered = self._agent.mode, self._agent.desk.panel.ranges
+        self._since: dict[Any, float] = {}  # when each thing that is now the case began
+        self._arrival: tuple[int | None, float] = None, 0.0
+
+    def step(self) -> bool:
+        """False once the campaign is over. It raises Halt."""
+        try:
+            self._look()
+            self._follower.follow(self._must_withdraw())
+            if not (trouble := self._trouble()):
+                self._queue_next()
+                self._starter.act(self._lane.status, self._lane.others, self._rules.start, self._turn)
+        except QueueError as error:
+            trouble = str(error)
+        if self._lasted("trouble", trouble) > self._rules.outage_s:
+            raise Halt(f"{trouble}, and has been so for {self._rules.outage_s:g} s")
+        self._show(trouble)
+        return self._agent.ending is None
+
+    def leave(self) -> None:
+        """Take back what has not begun. A plan that is running ends by itself, and is fetched next time."""
+        try:
+            self._look()
+            self._follower.withdraw(self._agent.ending or "the agent was stopped")
+            self._starter.leave(self._lane.turn_autostart)
+            self._keep()
+        except QueueError as error:
+            tell("queue", f"The queue could not be tidied: {error}", logging.ERROR)
+
+    def _look(self) -> None:
+        before = self._lane.status
+        self._lane.look()
+        results = [item["result"]["exit_status"] for _, item in self._lane.waiting if "result" in item]
+        if "failed" in results:
+            self._starter.own_plan_failed()
+        self._starter.watch(before, self._lane.status)
+        self._keep()
+
+    def _keep(self) -> None:
+        if self._kept != (state := asdict(self._starter)):
+            self._helm.ask(lambda agent: agent.journal.set(starter=state))
+            self._kept = state
+
+    def _turn(self, on: bool) -> None:
+        self._lane.turn_autostart(on)
+        tell("queue", "Turned the queue's autostart on")
+
+    def _lasted(self, what: Any, holds: Any) -> float:
+        """For how many seconds this has been the case."""
+        if not holds:
+            self._since.pop(what, None)
+            return 0.0
+        return time.monotonic() - self._since.setdefault(what, time.monotonic())
+
+    def _must_withdraw(self) -> str | None:
+        """Why the plan that waits in the queue should no longer run."""
+        mode, panel = self._agent.mode, self._agent.desk.panel
+        (was, ranges), self._steered = self._steered, (mode, panel.ranges)
+        if mode == "paused" or (mode, was) == ("review", "auto"):
+            return f"the mode is now {mode}"
+        if ranges != panel.ranges:
+            return "the range has changed"
+        return "the time budget is spent" if self._timing.now() >= (panel.budget_s or float("inf")) else None
+
+    def _trouble(self) -> str | None:
+        """What keeps it from queueing, and should mend."""
+        status, running = self._lane.status, self._lane.running
+        busy = status["manager_state"] == "executing_queue"
+        if (
+            self._lasted("plan", busy and running is not None and running == self._arrival[0])
+            > self._rules.plan_timeout_s
+        ):
+            raise Halt(f"its plan has run for over {self._rules.plan_timeout_s:g} s. Look at the queueserver")
+        idle = busy and status["worker_environment_state"] == "idle"
+        if self._lasted("stuck", idle and status["running_item_uid"] == self._since.get("item")) > STUCK_S:
+            return "the queueserver's manager is stuck, as after losing Redis: restart it"
+        self._since["item"] = status["running_item_uid"]
+        if not status["worker_environment_exists"]:
+            return "the queueserver's environment is closed"
+        return None if self._ears.documents.connected else "the document proxy is out of reach"
+
+    def _queue_next(self) -> None:
+        if self._lane.waiting or not self._follower.settled:
+            return
+        if self._follower.lost_track and not self._agent.pending:
+            self._locate()
+        now, dwell_s = self._timing.now(), self._timing.dwell_s(0.75)
+        position, spare_s = self._position(), (dwell_s or 0) / 2
+        if proposal := self._helm.ask(lambda agent: agent.decide(now, position, dwell_s, spare_s)):
+            self._follower.send(proposal)
+
+    def _locate(self) -> None:
+        """A plan that broke off has left a one-way axis somewhere on its way."""
+        if any(axis.one_way for axis in self._survey.axes):
+            try:
+                self._timing.readbacks = Survey.of(self._file, self._lane.queue).position
+            except ValueError as error:
+                raise QueueError(str(error)) from None
+        self._follower.lost_track = False
+
+    def _position(self) -> dict[str, Any]:
+        """As a campaign needs it: a readback that is next to where the axis was sent counts as there."""
+        position = dict(self._timing.readbacks)
+        for axis in self._survey.axes:
+            left = self._agent.last_asked.get(
+                axis.name, axis.value(axis.high if axis.one_way == "down" else axis.low)
+            )
+            if axis.choices or abs(position.get(axis.name, left) - left) <= JITTER * axis.span:
+                position[axis.name] = left
+        return position
+
+    def _send(self, proposal: Proposal) -> None:
+        earlier = [other for other in list(self._agent.pending.values()) if other.id != proposal.id]
+        options = {
+            "campaign": self._lane.campaign,
+            "after": earlier[-1].position if earlier else self._agent.last_asked,
+            "dwell_s": self._agent.settings.options["dwell_s"],
+            "timeout_s": self._agent.conduct.timeout_s,
+            "speedup": self._speedup,
+        }
+        meta = {
+            **self._file.md,
+            "sample_name": self._file.sample,
+            **self._file.wanted(),
+            **proposal.metadata(),
+        }
+        meta["sva"] |= {"reduction": self._reduction}
+        try:
+            self._lane.add(plan_for(self._file, proposal, options), meta)
+        except Refused as refusal:
+            if "validation failed" not in str(refusal):  # a lock, or Redis: either may pass
+                raise
+            if not proposal.plan:
+                raise Halt(str(refusal)) from None
+            return self._follower.fail(proposal.id, str(refusal))
+        tell("queued", f"Queued {where(proposal)}: {proposal.reason}", **proposal.metadata()["sva"])
+
+    def _show(self, trouble: str | None) -> None:
+        lane, until = self._lane, None
+        running, state = self._agent.pending.get(lane.running), lane.status.get("manager_state")
+        if self._arrival[0] != lane.running:
+            self._arrival = (
+                lane.running,
+                time.time() + (self._timing.travel_s(running) if running else 0) / self._speedup,
+            )
+            if running and (progress := self._agent.conduct.progress):
+                self._helm.ask(lambda agent: progress(agent.campaign, running))
+        if trouble:
+            shown = "waiting", trouble
+        elif state == "paused":
+            shown = "waiting", "the RunEngine is paused"
+        elif running:
+            until = self._arrival[1] if time.time() < self._arrival[1] else None
+            shown = "moving" if until else "measuring", where(running)
+        elif (
+            lane.waiting
+            and state == "idle"
+            and not lane.status["queue_autostart_enabled"]
+            and not self._starter.was_on
+        ):
+            shown = "waiting", "the queue is stopped: start it to go on"
+        elif lane.waiting:
+            shown = "waiting", "for its turn in the queue"
+        else:
+            shown = self._helm.ask(Agent.waiting_for)
+        status = self._helm.status()
+        if shown != (status.state, status.detail):
+            self._helm.show(*shown, until)
+            if (not shown[1].startswith("for ") and not running) or trouble:
+                tell(
+                    "state",
+                    f"{shown[0].capitalize()}: {shown[1]}",
+                    logging.WARNING if trouble else logging.INFO,
+                    state=shown[0],
+                )

@@ -1,0 +1,112 @@
+"""`sva run`: connect to everything, open the folder, and loop until the campaign ends or is stopped."""
+
+import logging
+import sqlite3
+import threading
+import time
+import uuid
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, ExitStack, closing
+from typing import Any
+
+from ..agent.conduct import Conduct
+from ..agent.folder import JOURNAL
+from ..agent.helm import Helm
+from ..agent.journal import Journal
+from ..agent.sitting import Draw, Sitting
+from ..beamline import archive
+from ..beamline.queue import Queue
+from ..patterns.errors import SetupError
+from .adviser import Adviser
+from .campaign_file import CampaignFile
+from .ears import Ears, listen, listen_to_agents
+from .follower import Halt
+from .lane import CAMPAIGN, Lane
+from .logs import tell
+from .runner import Runner
+from .survey import Survey
+from .timing import Timing
+
+STEP_S = 0.1  # between two looks at the queue
+Attend = Callable[[Conduct, Helm], AbstractContextManager[Any]]
+
+
+def connect(file: CampaignFile) -> Queue | None:
+    return file.queue and Queue(file.queue.address, file.queue.user, file.queue.group)
+
+
+def serve(
+    file: CampaignFile, stop: threading.Event, attend: Attend, draw: Draw | None, **conduct: Any
+) -> str:
+    """Returns "ended", "halted" or "stopped". What is wrong from the start raises ValueError or OSError.
+
+    `attend` is entered while the agent runs, as for a dashboard. `conduct` holds more of Conduct's options.
+    """
+    with ExitStack() as opened:
+        if queue := connect(file):
+            opened.callback(queue.close)
+        survey = Survey.of(file, queue)
+        tiled = file.tiled and archive.connect(file.tiled.address)
+        worker = opened.enter_context(ThreadPoolExecutor(1, "sva-agent"))
+        campaign = _remembered(file, "campaign") or str(uuid.uuid4())
+
+        def own(start: dict[str, Any]) -> bool:
+            return start.get(CAMPAIGN) == campaign
+
+        def wanted(start: dict[str, Any]) -> bool:
+            return own(start) or all(start.get(key) == value for key, value in file.wanted().items())
+
+        marks = _remembered(file, "bookmarks") or {}
+        documents = opened.enter_context(closing(listen(file, marks.get("documents"))))
+        if agents := listen_to_agents(file, marks.get("agents")):
+            opened.callback(agents.close)
+        settings = file.settings(survey.axes, survey.exposure_s)
+        options = file.conduct(**conduct)
+        sitting = Sitting(file.folder, settings, survey.intake(file, settings), options, wanted, own)
+        opened.callback(lambda: worker.submit(sitting.close, draw).result())
+        agent = sitting.agent
+        agent.journal.set(campaign=campaign)
+        helm, timing = Helm(file.folder, agent, worker), Timing(agent, own, survey.position)
+        helm.clock, helm.positions = timing.now, lambda: timing.readbacks
+        opened.enter_context(attend(options, helm))
+        ears = Ears(file, helm, timing, documents, agents, tiled)
+        if ears.librarian:
+            opened.callback(ears.librarian.close)
+        pilot: Adviser | Runner = Adviser(helm, timing)
+        if queue and not file.watch_only:
+            pilot = Runner(file, survey, helm, Lane(queue, campaign), ears, timing)
+        tell("started", f"{file.sample}: {len(agent.campaign)} measurements so far", folder=file.folder)
+        outcome, why = "halted", "of a fault in the agent itself"
+        try:
+            _loop(ears, pilot, stop)
+            why = agent.ending or "it was asked to stop"
+            outcome = "halted" if agent.gave_up else "ended" if agent.ending else "stopped"
+        except (Halt, SetupError, OSError, sqlite3.Error) as error:
+            why = agent.ending = str(error)
+        finally:
+            helm.show("ended" if outcome == "ended" else "halted", why)
+            pilot.leave()
+            level = logging.ERROR if outcome == "halted" else logging.INFO
+            tell(outcome, f"It has {outcome}: {why}", level, skipped=documents.garbage)
+        helm.ask(lambda agent: agent.keep_time(timing.now(), timing.dwell_s(0.5)))
+        return outcome
+
+
+def _loop(ears: Ears, pilot: Adviser | Runner, stop: threading.Event) -> None:
+    librarian, due = ears.librarian, 0.0
+    while not stop.is_set():
+        ears.poll(STEP_S / 2)
+        caught_up = not librarian or librarian.rounds or librarian.trouble
+        if caught_up and time.monotonic() >= due:
+            if not pilot.step():
+                return
+            due = time.monotonic() + STEP_S
+
+
+def _remembered(file: CampaignFile, name: str) -> Any:
+    """What is needed before the folder is taken."""
+    if not (file.folder / JOURNAL).exists():
+        return None
+    with closing(Journal(file.folder / JOURNAL, read_only=True)) as journal:
+        return journal.get(name)

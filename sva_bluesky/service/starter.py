@@ -1,0 +1,54 @@
+"""When the agent may set the queue going.
+
+It works through the manager's autostart mode, which every way of stopping the queue turns off. So once that
+is off for a cause other than the agent's own failed plan or a restart of the manager, a person is meant.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass
+class Starter:
+    """Plain state, kept in the journal."""
+
+    due: str | None = "start"  # or "restore", which goes ahead even with other people's items in the queue
+    was_on: bool = False
+    turned_on: bool = False  # by the agent, which so turns it off on leaving
+
+    def watch(self, before: Mapping[str, Any] | None, status: Mapping[str, Any]) -> None:
+        """Take in the manager's status, and the one before it."""
+        on = status["queue_autostart_enabled"]
+        if status["queue_stop_pending"]:
+            self.stopped_by_person()
+        elif on:
+            self.was_on, self.due = True, "restore" if self.due == "restore" else None
+        elif self.was_on:
+            restarted = before and before["plans_existing_uid"] != status["plans_existing_uid"]
+            self.was_on, self.due = False, self.due or ("start" if restarted else None)
+        elif before and before["manager_state"] == "idle" and status["manager_state"] == "executing_queue":
+            self.due = self.due or "start"  # a person has started it again
+
+    def stopped_by_person(self) -> None:
+        self.was_on, self.due = False, None
+
+    def own_plan_failed(self) -> None:
+        """Call it before `watch` sees the status that follows."""
+        if self.was_on:
+            self.due = "restore"
+
+    def act(self, status: Mapping[str, Any], others: int, allowed: bool, turn: Callable[[bool], Any]) -> None:
+        """`others` is how many items of other people's are waiting, and `allowed` the campaign file's word."""
+        if status["queue_autostart_enabled"] or not status["worker_environment_exists"]:
+            return
+        harmless = not others or status["manager_state"] == "executing_queue"
+        if self.due == "restore" or (self.due and allowed and harmless):
+            turn(True)
+            self.due, self.was_on, self.turned_on = None, True, self.turned_on or self.due == "start"
+
+    def leave(self, turn: Callable[[bool], Any]) -> None:
+        if self.was_on and self.turned_on:
+            turn(False)
+        if self.was_on:
+            self.due, self.was_on, self.turned_on = "start", False, False
