@@ -2,92 +2,81 @@
 
 import logging
 import math
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
-from os import PathLike
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from ..beamline.documents import Reading
-from ..beamline.keys import BRANCH, ID, NOTE, TARGET, Keys
+from ..beamline import context
+from ..beamline.documents import Reading, is_dark_run
+from ..beamline.keys import ID, NOTE
+from ..patterns.beam import BeamWatch
 from ..patterns.errors import SetupError, UselessFrame
-from ..patterns.geometry import Geometry, load_mask
-from ..patterns.reducer import BeamWatch, Pattern, Reducer
-from ..science.axes import check_number
-from .journal import Measurement
+from ..patterns.reducer import Pattern
+from .detectors import Detectors
+from .records import Measurement
+from .reduction import Reduction
+
+__all__ = ["Intake", "Reduction"]
 
 log = logging.getLogger(__name__)
-Miss = Callable[[float, float], str | None]  # given a readback and its target, what is wrong
+Miss = Callable[[Any, Any], str | None]  # given a readback and its target, what is wrong
 NO_MONITOR = " (if the sample itself is that faint, give monitor= or min_flux=0)"
 
 
-@dataclass(frozen=True)
-class Reduction:
-    """The options that say where the pattern is, and how to get it. See docs/explore.md."""
-
-    pattern: str | None = None
-    abscissa: str | ArrayLike | None = None
-    poni: str | PathLike[str] | None = None
-    pixel_mask: str | PathLike[str] | ArrayLike | None = None
-    bins: int | None = None
-    monitor: str | None = None
-    min_flux: float = 0.1
-
-    def __post_init__(self) -> None:
-        if check_number("min_flux", self.min_flux, least=0) >= 1:
-            raise ValueError(f"min_flux is a share of the usual counts, so below 1, not {self.min_flux}")
-        if self.bins is not None and not (isinstance(self.bins, int) and 2 <= self.bins <= 100_000):
-            raise ValueError(f"bins must be a whole number from 2 to 100000, not {self.bins!r}")
-        if not all(isinstance(key, str | None) for key in (self.pattern, self.monitor)):
-            raise ValueError("pattern and monitor each take a data key, as a string")
-
-    @property
-    def keys(self) -> Keys:
-        return Keys(self.pattern, self.abscissa if isinstance(self.abscissa, str) else None, self.monitor)
-
-
 class Intake:
-    """Building it reads the geometry and the mask."""
+    """Building it reads the geometry and the mask. Each mode's frames are held against its own."""
 
-    def __init__(self, reduction: Reduction, axes: Mapping[str, Miss]) -> None:
-        self._reduction, self._axes = reduction, axes
-        self._reducer = Reducer(
-            None if reduction.poni is None else Geometry.from_poni(reduction.poni),
-            None if reduction.pixel_mask is None else load_mask(reduction.pixel_mask),
-            reduction.bins,
-        )
-        self.beam = BeamWatch(reduction.min_flux, "" if reduction.monitor else NO_MONITOR)
+    def __init__(
+        self,
+        reduction: Reduction,
+        axes: Mapping[str, Miss | None] | Iterable[str],
+        outcomes: Iterable[str] = (),
+        needs_pattern: bool = True,
+    ) -> None:
+        self._reduction, self._outcomes, self._needs_pattern = reduction, list(outcomes), needs_pattern
+        self._axes = dict(axes) if isinstance(axes, Mapping) else dict.fromkeys(axes)
+        self._detectors = Detectors(reduction)
+        self.path_map = reduction.paths
+        self._beams: dict[str | None, BeamWatch] = {}
+        self._earlier: dict[str | None, Pattern] = {}
 
     def describe(self) -> dict[str, Any]:
         """What must stay the same for patterns to be comparable."""
-        geometry, mask = self._reducer.geometry, self._reducer.mask
-        return vars(self._reduction.keys) | {
-            "geometry": geometry and geometry.describe(),
-            "masked_pixels": None if mask is None else int(mask.sum()),
-            "bins": self._reduction.bins,
-        }
+        return self._reduction.describe(self._detectors.given)
 
-    def remember(self, pattern: Pattern) -> bool:
-        """Later frames are held against this one. True if it is faint, and was excused."""
-        self._reducer.shape = pattern.shape
-        return self.beam.remember(pattern.flux)
+    @property
+    def integrates(self) -> bool:
+        """Whether the patterns are against Q."""
+        made = (len(p.shape) > 1 and p.abscissa is not None for p in self._earlier.values())
+        return self._reduction.poni is not None or next(made, False)
+
+    def wants(self, reading: Reading) -> bool:
+        """Whether it is of the sample, and not a dark, a calibrant or a baseline."""
+        start = reading.run.start
+        if is_dark_run(start) or start.get("is_calibration"):
+            return False
+        noted = ID in reading.data_keys and reading.stream.startswith("primary_")
+        return noted or reading.stream == self._reduction.stream
 
     def measure(self, reading: Reading, last_try: bool) -> Measurement | None:
         """None if the frame's file cannot be read yet. SetupError if no frame could ever be used."""
-        data, (run, _, seq_num) = reading.event["data"], reading.key
-        if missing := [name for name in self._axes if name not in data]:
-            raise SetupError(f"the events have no reading of {missing[0]}, only of {', '.join(data)}")
-        position = {name: float(data[name]) for name in self._axes if math.isfinite(data[name])}
-        requested = {name: float(data[TARGET + name]) for name in self._axes if TARGET + name in data}
-        event = reading.event["uid"], reading.event["time"], data.get(ID)
-        found = Measurement(run, seq_num, *event, position, requested, data.get(BRANCH) or None)
-        for name, target in requested.items():
-            if miss := self._axes[name](data[name], target):
-                return replace(found, refusal=miss)
+        found = self.extract(reading, last_try)
+        return found and self.vet(found)
+
+    def extract(self, reading: Reading, last_try: bool) -> Measurement | None:
+        """The part of `measure` that needs no earlier frames, so that any process can do it."""
+        asked, (run, _, seq_num) = context.Asked.of(reading), reading.key
+        requested = {name: _plain(asked.position[name]) for name in self._axes if name in asked.position}
+        event = reading.event["uid"], reading.event["time"], asked.id
+        found = Measurement(run, seq_num, *event, {}, requested, asked.branch, mode=asked.mode)
+        if not (last_try or reading.run.stopped) and any(context.baseline(reading, n) for n in self._axes):
+            return None  # the closing baseline will show whether it stayed there
         try:
-            return replace(found, pattern=self._pattern(reading))
+            found = replace(found, position=self._position(reading))
+            self._check_position(reading, found)
+            return self._filled(found, reading)
         except SetupError:
             raise
         except UselessFrame as error:
@@ -98,36 +87,101 @@ class Intake:
             log.exception("Reducing event %s of run %s failed", seq_num, run)
             return replace(found, refusal=f"the reduction failed: {error!r}")
 
-    def _pattern(self, reading: Reading) -> Pattern:
-        keys = self._reduction.keys
-        key = keys.choose(*_offer(reading, self._axes))
-        calibration = reading.run.start.get("calibration_md")
-        frame = reading.value(key)
-        if calibration and self._reducer.geometry is None and np.squeeze(frame).ndim > 1:
-            self._reducer.geometry = Geometry.from_metadata(calibration)
-        pattern = self._reducer.reduce(frame, self._abscissa(reading, key), reading.dark_value(key))
-        if keys.monitor:
-            flux = abs(float(np.mean(reading.value(keys.monitor))))
-            if self._reduction.min_flux and not flux > 0:
-                raise UselessFrame(f"no beam: {keys.monitor} reads {flux:g}")
-            pattern = replace(pattern, flux=flux)
-        self.beam.check(pattern.flux)
-        return pattern
+    def _position(self, reading: Reading) -> dict[str, Any]:
+        values = {name: context.lookup(reading, name, self.path_map) for name in self._axes}
+        if missing := [name for name in values if values[name] is None and name not in reading.data_keys]:
+            raise SetupError(
+                f"the events have no reading of {missing[0]}, only of {', '.join(reading.data_keys):.300}, "
+                "and it is not in the baseline or the start document"
+            )
+        plain = {name: _plain(value) for name, value in values.items()}
+        return {
+            name: value for name, value in plain.items() if isinstance(value, str) or math.isfinite(value)
+        }
 
-    def _abscissa(self, reading: Reading, key: str) -> Any:
-        given = self._reduction.abscissa
-        if given is None:
-            detector = reading.descriptor["data_keys"][key].get("object_name")
-            return reading.configuration.get(f"{detector}_abscissa")
-        return reading.value(given) if isinstance(given, str) else given
+    def _check_position(self, reading: Reading, found: Measurement) -> None:
+        for name, miss in self._axes.items():
+            value = found.position.get(name, math.nan)
+            if miss and name in found.requested and (why := miss(value, found.requested[name])):
+                raise UselessFrame(why)
+            if name not in found.position:
+                raise UselessFrame(f"{name} reads no number")
+            if miss and context.baseline(reading, name):
+                after = _plain(reading.run.latest["baseline"].value(name))
+                if miss(after, value):
+                    raise UselessFrame(f"{name} is only in the baseline, and went from {value} to {after}")
+
+    def _filled(self, found: Measurement, reading: Reading) -> Measurement:
+        reduction, (offered, hinted) = self._reduction, _offer(reading, self._axes)
+        if found.mode:  # it may lack the detectors of the other modes
+            present = [key for key in reduction.keys.patterns if key in offered]
+            reduction = replace(reduction, pattern=present or None)
+        keys = reduction.choose(offered, hinted, reading.configuration(), self._outcomes, self._needs_pattern)
+        outcomes = {name: float(np.mean(reading.value(name, self.path_map))) for name in self._outcomes}
+        for name, value in outcomes.items():
+            if not math.isfinite(value):
+                raise UselessFrame(f"{name} reads {value}")
+        if not keys:
+            return replace(found, outcomes=outcomes)
+        earlier = self._earlier.get(found.mode)
+        patterns = self._detectors.patterns(reading, keys, not found.mode, earlier and earlier.shape)
+        return replace(found, pattern=patterns.pop(keys[0]), others=patterns, outcomes=outcomes)
+
+    def vet(self, found: Measurement) -> Measurement:
+        """Hold it against the frames that were remembered, and put it on their scale."""
+        if not (pattern := found.pattern):
+            return found
+        earlier, monitor, others = self._earlier.get(found.mode), self._reduction.monitor, found.others
+        try:
+            if earlier:
+                _check_alike(pattern, earlier)
+            elif self._reduction.min_flux and pattern.dark and pattern.flux == 0:
+                raise UselessFrame("no beam: the frame is no brighter than its dark")
+            if earlier and earlier.dose and pattern.dose and (scale := earlier.dose / pattern.dose) != 1:
+                flux = pattern.flux if monitor else pattern.flux and pattern.flux * scale
+                pattern = replace(pattern, y=pattern.y * scale, flux=flux, dose=earlier.dose)
+                others = {k: replace(p, y=p.y * scale) for k, p in others.items()} if monitor else others
+            self._beam(found.mode).check(pattern.flux)
+        except UselessFrame as error:
+            return replace(found, pattern=None, others={}, outcomes={}, refusal=str(error))
+        return replace(found, pattern=pattern, others=others)
+
+    def remember(self, pattern: Pattern, mode: str | None = None) -> bool:
+        """Later frames are held against this one. True if it is faint, and was excused."""
+        self._earlier[mode] = pattern
+        return self._beam(mode).remember(pattern.flux)
+
+    def excuse(self, mode: str | None = None) -> None:
+        """The beam is there, so the next frame may be as faint as the last that was refused."""
+        self._beam(mode).excuse()
+
+    def _beam(self, mode: str | None) -> BeamWatch:
+        advice = "" if self._reduction.monitor else NO_MONITOR
+        return self._beams.setdefault(mode, BeamWatch(self._reduction.min_flux, advice))
 
 
-def _offer(reading: Reading, axes: Mapping[str, Any]) -> tuple[dict[str, Any], list[str], list[str]]:
-    """The detectors' data keys, the hinted ones, and the keys of the configuration."""
+def _check_alike(pattern: Pattern, earlier: Pattern) -> None:
+    """Any of these changes would look like a transition."""
+    if pattern.shape != earlier.shape:
+        raise UselessFrame(f"the frame's shape is {pattern.shape}, but the earlier ones were {earlier.shape}")
+    if earlier.dark and not pattern.dark:
+        raise UselessFrame("the dark is missing, and the earlier frames had one")
+    if pattern.dark and earlier.dark is False:
+        raise UselessFrame("the frame has a dark, but the earlier ones had none (set dark to false)")
+    if len(pattern.shape) > 1 and (pattern.abscissa is None) != (earlier.abscissa is None):
+        raise UselessFrame("only some of the runs have a calibration (give one for all, as poni)")
+
+
+def _plain(value: Any) -> Any:
+    """A label, or a float."""
+    return str(value) if isinstance(value, str) else float(np.mean(np.asarray(value, float)))
+
+
+def _offer(reading: Reading, axes: Iterable[str]) -> tuple[dict[str, Any], list[str]]:
+    """The detectors' data keys, and the hinted ones."""
     descriptor, others = reading.descriptor, set(axes)
     for device, keys in descriptor.get("object_keys", {}).items():
-        if device in reading.run.start.get("motors", ()):
+        if device in (reading.run.start.get("motors") or ()):
             others.update(keys)
-    offered = {k: v for k, v in descriptor["data_keys"].items() if k not in others and not k.startswith(NOTE)}
-    hinted = [key for hint in descriptor.get("hints", {}).values() for key in hint.get("fields", ())]
-    return offered, hinted, list(reading.configuration)
+    offered = {k: v for k, v in reading.data_keys.items() if k not in others and not k.startswith(NOTE)}
+    return offered, [key for hint in descriptor.get("hints", {}).values() for key in hint.get("fields", ())]

@@ -1,74 +1,106 @@
 """Where the documents of one run say that its frames are."""
 
 import os
+import re
+from collections import defaultdict
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import unquote, urlparse
 
 from ..patterns.errors import SetupError
 from ..patterns.files import FileFrames, Frames, Hdf5Frames
+from ..patterns.limits import check_size
 
 Document = Mapping[str, Any]
+PathMap = Mapping[str, str]  # from a folder as the writer names it to the same folder here
 AREA_DETECTOR_DATASET = "/entry/data/data"
 
 
+class Place(NamedTuple):
+    resource: Document
+    within: Any  # a datum's kwargs, or an index in a stream resource
+
+
 class Assets:
-    """Joins resource and datum, or stream_resource and stream_datum, to events, in any order of arrival."""
+    """Joins datums and stream datums to events, whichever comes first."""
 
     def __init__(self) -> None:
-        self._resources: dict[str, Document] = {}
-        self._datums: dict[str, Document] = {}
-        self._rows: dict[tuple[str, str, int], tuple[Document, int]] = {}
+        self._datums: dict[str, Place] = {}
+        # By descriptor and data key: the seq_nums, and the place of the first.
+        self._spans: dict[tuple[str, str], list[tuple[range, Place]]] = defaultdict(list)
 
-    def add_resource(self, doc: Document) -> None:
-        self._resources[doc["uid"]] = doc
+    def add_datum(self, doc: Document, resource: Document) -> None:
+        self._datums[doc["datum_id"]] = Place(resource, doc["datum_kwargs"])
 
-    def add_datum(self, doc: Document) -> None:
-        self._datums[doc["datum_id"]] = doc
+    def add_stream_datum(self, doc: Document, resource: Document) -> None:
+        seq_nums = range(doc["seq_nums"]["start"], doc["seq_nums"]["stop"])
+        place = Place(resource, doc["indices"]["start"])
+        self._spans[doc["descriptor"], resource["data_key"]].append((seq_nums, place))
 
-    def add_stream_datum(self, doc: Document) -> None:
-        if resource := self._resources.get(doc["stream_resource"]):
-            seq_nums = range(doc["seq_nums"]["start"], doc["seq_nums"]["stop"])
-            for index, seq_num in enumerate(seq_nums, doc["indices"]["start"]):
-                self._rows[doc["descriptor"], resource["data_key"], seq_num] = resource, index
+    def seq_nums(self, descriptor: Document, key: str) -> list[range]:
+        return [seq_nums for seq_nums, _ in self._spans.get((descriptor["uid"], key), ())]
 
-    def locate(self, descriptor: Document, event: Document, key: str) -> Frames:
-        """OSError means that the documents have not said yet."""
+    def place(self, event: Document, key: str) -> Place | None:
         if key in event["data"]:
-            datum = self._datums.get(event["data"][key])
-            if datum and datum["resource"] in self._resources:
-                return _from_datum(self._resources[datum["resource"]], datum["datum_kwargs"])
-        elif row := self._rows.get((descriptor["uid"], key, event["seq_num"])):
-            return _from_stream(*row, descriptor["data_keys"][key]["shape"])
-        raise OSError(f"no document says where {key} of event {event['seq_num']} is")
+            return self._datums.get(event["data"][key])
+        # After a rewind, the latest counts.
+        for seq_nums, first in reversed(self._spans.get((event["descriptor"], key), ())):
+            if event["seq_num"] in seq_nums:
+                return Place(first.resource, first.within + event["seq_num"] - seq_nums.start)
+        return None
+
+
+def frames_at(place: Place, shape: list[int], path_map: PathMap) -> Frames:
+    """`shape` is the descriptor's."""
+    resource, within = place
+    if isinstance(within, Mapping):
+        return _from_datum(resource, within, path_map)
+    return _from_stream(resource, within, shape, path_map)
+
+
+def mapped(path: str, path_map: PathMap) -> str:
+    """The path as this machine names it. The writer may run Windows."""
+    written = re.sub(r"^/(?=\w:)", "", re.sub(r"[\\/]+", "/", path))
+    for folder in sorted(path_map, key=len, reverse=True):
+        prefix = re.sub(r"[\\/]+", "/", f"{folder}/")
+        if f"{written}/".startswith(prefix):
+            return os.path.join(os.path.expanduser(path_map[folder]), written[len(prefix) :])
+    return path
 
 
 def _rows(index: int, per_point: int | None) -> range:
-    return range(index * (per_point or 1), (index + 1) * (per_point or 1))
+    check_size((count := per_point or 1, 1, 1))
+    return range(index * count, (index + 1) * count)
 
 
-def _from_datum(resource: Document, datum: Document) -> Frames:
+def _from_datum(resource: Document, datum: Document, path_map: PathMap) -> Frames:
     spec, options = resource["spec"], resource["resource_kwargs"]
-    path = os.path.join(resource.get("root", ""), resource["resource_path"])
+    path = mapped(os.path.join(resource.get("root", ""), resource["resource_path"]), path_map)
     rows = _rows(datum.get("point_number", 0), options.get("frame_per_point"))
     if spec in ("AD_HDF5", "AD_HDF5_SWMR"):
         return Hdf5Frames(path, AREA_DETECTOR_DATASET, rows)
     if spec == "AD_TIFF":
         folder = os.path.join(path, "")
-        return FileFrames(tuple(options["template"] % (folder, options["filename"], i) for i in rows), "tiff")
+        return FileFrames(tuple(options["template"] % (folder, options["filename"], i) for i in rows))
     if spec == "NPY_SEQ":
-        return FileFrames((f"{path}_{datum['index']}.npy",), "npy")
+        return FileFrames((f"{path}_{datum['index']}.npy",))
     raise SetupError(f"cannot read frames of spec {spec}; AD_HDF5, AD_HDF5_SWMR, AD_TIFF and NPY_SEQ can be")
 
 
-def _from_stream(resource: Document, index: int, shape: list[int]) -> Frames:
-    kind, options = resource["mimetype"], resource["parameters"]
-    path = unquote(urlparse(resource["uri"]).path)
+def _from_stream(resource: Document, index: int, shape: list[int], path_map: PathMap) -> Frames:
+    kind, options = resource.get("mimetype") or resource["spec"], resource.get("parameters", {})
+    path = mapped(unquote(urlparse(resource.get("uri", "")).path), path_map)
     # A shape with as many dimensions as the file's begins with the number of frames in an event.
-    stacked = len(shape) == (len(options.get("chunk_shape", ())) or 3)
-    rows = _rows(index, options.get("multiplier") or (shape[0] if stacked else 1))
+    stacked = (
+        len(shape) == (len(options.get("chunk_shape", ())) if kind.endswith("hdf5") else 3) or len(shape) > 2
+    )
+    rows = _rows(index, options.get("multiplier") or (shape[0] if stacked and shape else 1))
     if kind == "application/x-hdf5":
-        return Hdf5Frames(path, options["dataset"], rows)
+        return Hdf5Frames(path, options.get("dataset") or options["path"], rows)
     if kind == "multipart/related;type=image/tiff":
-        return FileFrames(tuple(os.path.join(path, options["template"].format(i)) for i in rows), "tiff")
+        from bluesky_tiled_plugins.utils import compile_template
+
+        template = compile_template(options["template"], options.get("filename", ""))
+        stem = os.path.join(path, "") if os.path.isdir(path) else path  # it may end in half a file's name
+        return FileFrames(tuple(stem + template.format(i) for i in rows))
     raise SetupError(f"cannot read frames of type {kind}; HDF5 and TIFF can be")

@@ -1,70 +1,37 @@
 """From a stream of documents to readings."""
 
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from itertools import chain, islice
 from typing import Any
 
 from event_model import DocumentRouter, unpack_datum_page, unpack_event_page
 
-from ..patterns.files import Frames
-from .assets import Assets, Document
+from .assets import Document
+from .reading import DARK_RUN, Reading, Run, is_dark_run
 
+__all__ = ["Listener", "Reading", "is_dark_run"]
 
-@dataclass
-class Run:
-    start: Document
-    assets: Assets = field(default_factory=Assets)
-    dark: "Reading | None" = None  # the latest
-
-
-@dataclass(frozen=True)
-class Reading:
-    """One event, with all that is needed to understand it."""
-
-    run: Run
-    descriptor: Document
-    event: Document
-    dark: "Reading | None"
-
-    @property
-    def key(self) -> tuple[str, str, int]:
-        """What a repeat after a rewind has in common with the first try."""
-        return self.run.start["uid"], self.descriptor.get("name", "primary"), self.event["seq_num"]
-
-    @property
-    def is_of_sample(self) -> bool:
-        start = self.run.start
-        return self.key[1] == "primary" and not (start.get("dark_frame") or start.get("is_calibration"))
-
-    def is_external(self, key: str) -> bool:
-        about = self.descriptor["data_keys"][key]
-        return bool(about.get("external")) and not self.event.get("filled", {}).get(key)
-
-    def frames(self, key: str) -> Frames:
-        return self.run.assets.locate(self.descriptor, self.event, key)
-
-    def value(self, key: str) -> Any:
-        """From the event, a file, or a device's configuration. OSError means not yet, KeyError never."""
-        if key not in self.descriptor["data_keys"]:
-            return self.configuration[key]
-        return self.frames(key).read() if self.is_external(key) else self.event["data"][key]
-
-    def dark_value(self, key: str) -> Any:
-        """The same key's value in the latest dark, if there is one."""
-        return self.dark.value(key) if self.dark and key in self.dark.descriptor["data_keys"] else None
-
-    @property
-    def configuration(self) -> dict[str, Any]:
-        devices = self.descriptor.get("configuration", {}).values()
-        return {key: value for device in devices for key, value in device.get("data", {}).items()}
+Recall = Callable[[str], Iterable[tuple[str, Any]]]  # the documents of a run, given its uid
+MOST_OPEN = 100  # runs; beyond that, the oldest has lost its stop document
+MOST_DARKS = 8  # runs whose darks are kept for later ones
+MOST_RESOURCES = 256  # that outlive their run, as when a detector stays staged
+MOST_FLOWN = 100_000  # points in a stream that has no events
 
 
 class Listener(DocumentRouter):
-    """Collects readings from any number of runs. Documents of a run whose start it missed are ignored."""
+    """Collects readings from any number of runs. Documents of a run whose start it missed are ignored.
 
-    def __init__(self) -> None:
+    `recall` fetches a dark run that a light one names, and that was not heard.
+    """
+
+    def __init__(self, recall: Recall | None = None) -> None:
         super().__init__()
+        self._recall = recall
         self._runs: dict[str, Run] = {}
         self._descriptors: dict[str, Document] = {}
+        self._resources: dict[str, Document] = {}
+        self._dark_runs: dict[str, Run] = {}
         self._readings: dict[tuple[str, str, int], Reading] = {}
 
     def take(self) -> list[Reading]:
@@ -74,44 +41,96 @@ class Listener(DocumentRouter):
 
     def start(self, doc: Any) -> None:
         self._runs[doc["uid"]] = Run(doc)
+        if len(self._runs) > MOST_OPEN:
+            self._forget(next(iter(self._runs)))
+        if isinstance(uid := doc.get(DARK_RUN), str):
+            if uid not in self._dark_runs and self._recall:
+                earlier = Listener()
+                for name, document in self._recall(uid):
+                    earlier(name, document)
+                    earlier.take()
+                self._dark_runs |= earlier._dark_runs
+            if uid in self._dark_runs:
+                self._keep_darks(self._dark_runs[uid])
 
     def stop(self, doc: Any) -> None:
-        self._runs.pop(doc["run_start"], None)
-        self._descriptors = {uid: d for uid, d in self._descriptors.items() if d["run_start"] in self._runs}
+        if run := self._runs.get(doc.get("run_start")):
+            for descriptor in self._descriptors.values():
+                if descriptor["run_start"] == doc["run_start"]:
+                    self._fly(run, descriptor)
+            self._forget(doc["run_start"])
+
+    def _fly(self, run: Run, descriptor: Document) -> None:
+        """A flying detector gives stream datums and no events. Each of its frames is a reading."""
+        keys = descriptor["data_keys"]
+        if keys and descriptor.get("name", "primary") not in run.latest:
+            spans = run.assets.seq_nums(descriptor, next(iter(keys)))
+            for seq_num in islice(chain.from_iterable(spans), MOST_FLOWN):
+                self.event(bare_event(descriptor, seq_num))
+
+    def _forget(self, uid: str) -> None:
+        self._runs.pop(uid).stopped = True
+        self._descriptors = {k: d for k, d in self._descriptors.items() if d["run_start"] != uid}
+        idle = [k for k, resource in self._resources.items() if resource.get("run_start") not in self._runs]
+        for key in idle[:-MOST_RESOURCES]:
+            del self._resources[key]
+
+    def _keep_darks(self, run: Run) -> None:
+        self._dark_runs.pop(run.start["uid"], None)
+        self._dark_runs[run.start["uid"]] = run
+        if len(self._dark_runs) > MOST_DARKS:
+            del self._dark_runs[next(iter(self._dark_runs))]
 
     def descriptor(self, doc: Any) -> None:
         if doc["run_start"] in self._runs:
             self._descriptors[doc["uid"]] = doc
 
     def event(self, doc: Any) -> Any:
-        if descriptor := self._descriptors.get(doc["descriptor"]):
-            run = self._runs[descriptor["run_start"]]
-            is_dark = descriptor.get("name") == "dark"
-            reading = Reading(run, descriptor, doc, None if is_dark else run.dark)
-            self._readings[reading.key] = reading
-            if is_dark:
-                run.dark = reading
+        if not (descriptor := self._descriptors.get(doc["descriptor"])):
+            return
+        run = self._runs[descriptor["run_start"]]
+        bare = Reading(run, descriptor, doc).with_places()
+        run.latest.pop(bare.stream, None)
+        named = self._dark_runs.get(str(run.start.get(DARK_RUN)))
+        earlier = [*(named.latest.values() if named else ()), *run.latest.values()]
+        self._readings[bare.key] = replace(
+            bare,
+            before={name: r for name, r in run.latest.items() if not r.is_dark},
+            darks=tuple(r for r in earlier if r.is_dark),
+        )
+        run.latest[bare.stream] = bare
+        if bare.is_dark:
+            self._keep_darks(run)
 
     def event_page(self, doc: Any) -> Any:
         for event in unpack_event_page(doc):
             self.event(event)
 
-    # Not every asset document names its run, so each open run is told.
-
     def resource(self, doc: Any) -> None:
-        for run in self._runs.values():
-            run.assets.add_resource(doc)
+        self._resources[doc["uid"]] = doc
 
     stream_resource = resource
 
     def datum(self, doc: Any) -> Any:
-        for run in self._runs.values():
-            run.assets.add_datum(doc)
+        if resource := self._resources.get(doc["resource"]):
+            for run in self._runs.values():  # a datum does not name its run
+                run.assets.add_datum(doc, resource)
 
     def datum_page(self, doc: Any) -> Any:
         for datum in unpack_datum_page(doc):
             self.datum(datum)
 
     def stream_datum(self, doc: Any) -> None:
-        for run in self._runs.values():
-            run.assets.add_stream_datum(doc)
+        descriptor, resource = (
+            self._descriptors.get(doc["descriptor"]),
+            self._resources.get(doc["stream_resource"]),
+        )
+        if descriptor and resource:
+            self._runs[descriptor["run_start"]].assets.add_stream_datum(doc, resource)
+
+
+def bare_event(descriptor: Document, seq_num: int) -> dict[str, Any]:
+    """An event without data, the same whenever it is made."""
+    uid = descriptor["uid"]
+    place = {"uid": f"{uid}-{seq_num}", "descriptor": uid, "seq_num": seq_num, "time": descriptor["time"]}
+    return {**place, "data": {}, "timestamps": {}, "filled": {}}

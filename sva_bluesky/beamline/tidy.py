@@ -18,6 +18,7 @@ import numpy as np
 from ..patterns.errors import SetupError
 from ..patterns.files import Frames
 from . import stacks
+from .assets import PathMap
 from .documents import Listener, Reading
 
 Pair = tuple[str, dict[str, Any]]
@@ -51,8 +52,14 @@ class TidyRun:
     `documents` is called once for each pass over the run, which need not fit in memory.
     """
 
-    def __init__(self, uid: str, documents: Callable[[], Iterable[Pair]], folder: Path | None) -> None:
-        self.uid, self._documents = uid, documents
+    def __init__(
+        self,
+        uid: str,
+        documents: Callable[[], Iterable[Pair]],
+        folder: Path | None,
+        path_map: PathMap | None = None,
+    ) -> None:
+        self.uid, self._documents, self._path_map = uid, documents, path_map
         self._columns: dict[tuple[str, str], Column] = defaultdict(Column)
         self._last_tries: dict[tuple[str, str, int], str] = {}
         self._descriptors: dict[str, str] = {}  # the first of each stream
@@ -65,8 +72,10 @@ class TidyRun:
                 name = hashlib.sha256(f"{stream}/{key}".encode()).hexdigest()[:8]
                 folder.mkdir(parents=True, exist_ok=True)
                 column.stack = folder / f"{uid}-{name}.h5"
-                if not stacks.link(column.stack, [_place(r, key) for r in self._of(stream)], column.blank):
-                    frames = (column.conform(_value(r, key)) for r in self._of(stream))
+                if not stacks.link(
+                    column.stack, [self._place(r, key) for r in self._of(stream)], column.blank
+                ):
+                    frames = (column.conform(self._value(r, key)) for r in self._of(stream))
                     stacks.copy(column.stack, frames, self._counts[stream], column.blank)
 
     @property
@@ -85,7 +94,7 @@ class TidyRun:
         for key in reading.descriptor["data_keys"]:
             column = self._columns[reading.key[1], key]
             if column.blank is None or not reading.is_external(key):  # of files, the first is enough
-                column.fit(_value(reading, key))
+                column.fit(self._value(reading, key))
 
     def _kept(self, readings: list[Reading]) -> list[Reading]:
         return [reading for reading in readings if self._last_tries[reading.key] == reading.event["uid"]]
@@ -99,10 +108,10 @@ class TidyRun:
                 yield name, doc
             elif name == "descriptor":
                 yield name, self._descriptor(doc)
-            elif name == "stop":
+            yield from (("event", self._event(reading)) for reading in self._kept(readings))
+            if name == "stop":
                 yield from self._references()
                 yield name, doc
-            yield from (("event", self._event(reading)) for reading in self._kept(readings))
 
     def _descriptor(self, doc: dict[str, Any]) -> dict[str, Any]:
         keys = {}
@@ -125,7 +134,7 @@ class TidyRun:
         for key, about in reading.descriptor["data_keys"].items():
             column = self._columns[reading.key[1], key]
             if not column.stack and (column.blank is not None or not about.get("external")):
-                data[key] = column.conform(_value(reading, key))
+                data[key] = column.conform(self._value(reading, key))
         times = {key: event["timestamps"].get(key, event["time"]) for key in data}
         return {**event, "data": data, "timestamps": times, "filled": {}}
 
@@ -141,16 +150,14 @@ class TidyRun:
                 owners = {"stream_resource": uid, "descriptor": self._descriptors[stream]}
                 yield "stream_datum", {"uid": f"{uid}/0", **owners, **rows}
 
+    def _place(self, reading: Reading, key: str) -> Frames | None:
+        with suppress(OSError, SetupError):
+            return reading.frames(key, self._path_map) if reading.is_external(key) else None
+        return None
 
-def _place(reading: Reading, key: str) -> Frames | None:
-    with suppress(OSError, SetupError):
-        return reading.frames(key) if reading.is_external(key) else None
-    return None
-
-
-def _value(reading: Reading, key: str) -> Any:
-    """None for what cannot be read."""
-    with suppress(OSError, SetupError):
-        value = reading.value(key)
-        return value.reshape(()) if reading.is_external(key) and value.size == 1 else value
-    return None
+    def _value(self, reading: Reading, key: str) -> Any:
+        """None for what cannot be read."""
+        with suppress(OSError, SetupError):
+            value = reading.value(key, self._path_map)
+            return value.reshape(()) if reading.is_external(key) and value.size == 1 else value
+        return None

@@ -1,95 +1,83 @@
-"""Azimuthal integration, with pyFAI."""
+"""Where the detector is, as pyFAI describes it."""
 
+import json
 from collections.abc import Mapping
+from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-from numpy.typing import ArrayLike
-
 from .errors import SetupError
 
-UNIT = "q_A^-1"
-MOST_BINS = 4000
+PLACE = ("dist", "poni1", "poni2", "rot1", "rot2", "rot3", "wavelength")  # metres and radians
 
 
+@dataclass(frozen=True)
 class Geometry:
-    """Turns images of one shape into intensity against Q, in 1/Å."""
+    """Plain text, so that it is cheap to compare and to send to another process."""
 
-    def __init__(self, integrator: Any, origin: str) -> None:
-        if not (integrator.wavelength and integrator.detector.pixel1 and integrator.dist > 0):
-            raise SetupError(f"{origin} lacks a wavelength, a distance or the size of a pixel")
-        self._integrator, self._origin = integrator, origin
-        self._grid: tuple[int, tuple[float, float]] | None = None
+    config: str  # pyFAI's, as JSON
+    origin: str = field(compare=False)
 
     @classmethod
     def from_poni(cls, path: str | PathLike[str]) -> "Geometry":
-        from pyFAI import load
-
-        Path(path).open("rb").close()  # pyFAI would take a missing file's name for JSON
-        try:
-            integrator = load(str(path))
-        except Exception as error:  # pyFAI's reader has no error of its own
-            raise SetupError(f"{path} is not a pyFAI .poni file: {error}") from error
-        return cls(integrator, str(path))
+        lines = Path(path).read_text(encoding="utf-8-sig", errors="replace").splitlines()
+        # Calibrations are appended to a file, and the last one counts. pyFAI's own reader would take the
+        # first line after a byte-order mark for an unknown key, and so ignore it.
+        pairs = (line.split(":", 1) for line in lines if ":" in line and not line.startswith("#"))
+        return cls._of({key.strip().lower(): value.strip() for key, value in pairs}, str(path))
 
     @classmethod
-    def from_metadata(cls, calibration: Mapping[str, Any]) -> "Geometry":
-        """From xpdAcq's `calibration_md`, in metres and radians."""
-        from pyFAI.integrator.azimuthal import AzimuthalIntegrator
+    def from_metadata(cls, calibration: Mapping[str, Any], origin: str = "calibration_md") -> "Geometry":
+        """From xpdAcq's `calibration_md` or `calib` stream, or pyFAI's `get_config()`."""
+        from pyFAI.detectors import ALL_DETECTORS, Detector
 
-        needed = ("dist", "poni1", "poni2", "pixel1", "pixel2", "wavelength")
-        if missing := [name for name in needed if calibration.get(name) is None]:
-            raise SetupError(f"calibration_md lacks {', '.join(missing)}")
-        given = {name: calibration.get(name, 0.0) for name in (*needed, "rot1", "rot2", "rot3")}
-        return cls(AzimuthalIntegrator(**given), "calibration_md")
+        config = {name: calibration.get(name) for name in PLACE}
+        name = str(calibration.get("detector"))
+        model = ALL_DETECTORS.get(name.lower().replace(" ", "_"), Detector)
+        options = dict(calibration.get("detector_config") or {})
+        if not options and calibration.get("pixel1"):
+            options = {key: calibration.get(key) for key in ("pixel1", "pixel2")}
+            usual = model()
+            if usual.mask is None or not usual.mask.any() or usual.pixel1 != options["pixel1"]:
+                model = Detector  # which fits any shape. A model is only of use for its gaps
+            extra = {
+                "orientation": calibration.get("orientation"),
+                "splinefile": calibration.get("splineFile"),
+            }
+            options |= {key: value for key, value in extra.items() if value}
+        return cls._of(config | {"detector": model.__name__, "detector_config": options}, origin)
+
+    @classmethod
+    def _of(cls, config: dict[str, Any], origin: str) -> "Geometry":
+        from pyFAI.io.ponifile import PoniFile
+
+        try:
+            poni = PoniFile(config)
+        except Exception as error:  # pyFAI's reader has no error of its own
+            raise SetupError(f"{origin} is not a pyFAI geometry: {error!s:.100}") from error
+        given = {name: getattr(poni, name) for name in PLACE}
+        given |= {name: getattr(poni.detector, name) for name in ("pixel1", "pixel2")}
+        if missing := [name for name, value in given.items() if value is None and name[:3] != "rot"]:
+            raise SetupError(f"{origin} lacks {', '.join(missing)}")
+        for name, value in given.items():
+            signed = name.startswith(("rot", "poni"))
+            if not (abs(value or 0) < 1e3 and (signed or value > 0)) or given["wavelength"] > 1e-6:
+                name = "wavelength" if given["wavelength"] > 1e-6 else name
+                raise SetupError(f"{origin}: {name} cannot be {given[name]}; it is in metres or radians")
+        whole = poni.as_dict() | {name: given[name] or 0.0 for name in PLACE}
+        return cls(json.dumps(whole, sort_keys=True), origin)
 
     def describe(self) -> dict[str, float]:
-        names = ("dist", "poni1", "poni2", "rot1", "rot2", "rot3", "wavelength")
-        return {name: float(getattr(self._integrator, name)) for name in names}
+        config = json.loads(self.config)
+        return {name: config[name] for name in PLACE}
 
-    def integrate(self, image: np.ndarray, bins: int | None = None) -> tuple[np.ndarray, np.ndarray]:
-        """Q and intensity. NaN pixels are left out, and a bin without pixels is NaN."""
-        self._grid = self._grid or self._lay_out(image.shape)
-        natural, extent = self._grid
-        result = self._integrator.integrate1d(
-            image, bins or natural, unit=UNIT, radial_range=extent, method=("bbox", "csc", "cython")
-        )
-        return np.array(result.radial, float), np.where(result.count > 0, result.intensity, np.nan)
+    def integrator(self, shape: tuple[int, ...]) -> Any:
+        """pyFAI's, for frames of this shape."""
+        from pyFAI.integrator.azimuthal import AzimuthalIntegrator
 
-    def _lay_out(self, shape: tuple[int, ...]) -> tuple[int, tuple[float, float]]:
-        """About one bin to a pixel, over the whole detector, so that no mask can change the bins."""
-        detector = self._integrator.detector
+        integrator = AzimuthalIntegrator().set_config(json.loads(self.config))
+        detector = integrator.detector
         if detector.shape and tuple(detector.shape) != shape and not detector.guess_binning(shape):
-            raise SetupError(
-                f"{self._origin} is for frames of {tuple(detector.shape)}, but these are {shape}"
-            )
-        q, radius = (self._integrator.center_array(shape, unit) for unit in (UNIT, "r_m"))
-        bins = np.clip(np.ptp(radius) / min(detector.pixel1, detector.pixel2), 10, MOST_BINS)
-        return int(bins), (float(q.min()), float(q.max()))
-
-
-def load_mask(mask: ArrayLike | str | PathLike[str]) -> np.ndarray:
-    """An array, or a .npy, .npz, .edf, .tif or .msk file. Pixels that are not zero are left out."""
-    if isinstance(mask, str | PathLike):
-        path = Path(mask)
-        path.open("rb").close()
-        try:
-            mask = _read_image(path)
-        except Exception as error:  # each of fabio's formats fails in its own way
-            raise SetupError(f"{path} is not a mask that fabio or numpy can read: {error}") from error
-    hidden = np.squeeze(np.asarray(mask) != 0)
-    if hidden.all():
-        raise SetupError("pixel_mask hides every pixel: True or 1 must mark the pixels to leave out")
-    return hidden
-
-
-def _read_image(path: Path) -> np.ndarray:
-    if path.suffix == ".npz":
-        with np.load(path) as arrays:
-            [only] = arrays.values()
-        return only
-    import fabio
-
-    return np.load(path) if path.suffix == ".npy" else fabio.open(str(path)).data
+            raise SetupError(f"{self.origin} is for frames of {tuple(detector.shape)}, but these are {shape}")
+        return integrator

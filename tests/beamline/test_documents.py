@@ -53,16 +53,6 @@ def test_a_repeat_after_a_rewind_replaces_the_first_try(listener):
     assert listener.take() == []
 
 
-def test_only_primary_events_of_light_runs_are_of_the_sample(listener):
-    light, dark = Run(listener), Run(listener, dark_frame=True)
-    for x, (run, name) in enumerate(
-        [(light, "baseline"), (light, "dark"), (dark, "primary"), (light, "primary")]
-    ):
-        run.event(run.stream(name), 1, x=x)
-    [reading] = [reading for reading in listener.take() if reading.is_of_sample]
-    assert (reading.value("x"), reading.dark.value("x")) == (3, 1)
-
-
 def test_pages_count_like_events_and_unknown_runs_not_at_all(listener):
     page = Run(listener).stream().compose_event_page({"x": [1, 2]}, {"x": [0, 0]}, [1, 2], time=[0, 0])
     listener("event_page", page)
@@ -118,7 +108,6 @@ def replay(listener, path):
 def test_recorded_aps_documents(listener, shared_data):
     readings = replay(listener, shared_data("docs-aps/usaxs_9idc_10runs.json.gz"))
     assert {reading.key[1] for reading in readings} >= {"baseline", "mca", "primary"}
-    assert {reading.key[1] for reading in readings if reading.is_of_sample} == {"primary"}
     assert len(replay(listener, shared_data("docs-aps/usaxs_12ide_failed_run.json"))) == 1
     assert replay(listener, shared_data("docs-aps/start_stop_only.jsonl")) == []
     [reading] = replay(listener, shared_data("docs-aps/adsim_resource_datum.jsonl"))
@@ -126,8 +115,9 @@ def test_recorded_aps_documents(listener, shared_data):
     assert reading.frames("adsimdet_image") == Hdf5Frames(path, "/entry/data/data", range(1))
 
 
-def test_recorded_frames_without_events_have_no_position(listener, shared_data):
-    assert replay(listener, shared_data("docs-nsls2-stream/manta_stream_datum.jsonl")) == []
+def test_recorded_frames_without_events_are_readings_too(listener, shared_data):
+    readings = replay(listener, shared_data("docs-nsls2-stream/manta_stream_datum.jsonl"))
+    assert [reading.frames("manta-cam1").rows for reading in readings] == [range(i, i + 1) for i in range(5)]
 
 
 @pytest.mark.parametrize(

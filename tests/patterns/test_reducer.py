@@ -6,9 +6,11 @@ import numpy as np
 import pytest
 import tifffile
 
+from sva_bluesky.patterns.beam import BeamWatch
 from sva_bluesky.patterns.errors import SetupError, UselessFrame
-from sva_bluesky.patterns.geometry import Geometry, load_mask
-from sva_bluesky.patterns.reducer import BeamWatch, Reducer
+from sva_bluesky.patterns.files import load_mask
+from sva_bluesky.patterns.geometry import Geometry
+from sva_bluesky.patterns.reducer import Reducer
 
 CALIBRATION = {
     "dist": 0.1,
@@ -71,7 +73,7 @@ def test_a_stack_is_one_frame(count):
 
 def test_a_change_of_shape_names_both():
     with pytest.raises(UselessFrame, match=r"\(32, 64\).*\(64, 64\)"):
-        reduce(RING[:32], shape=(64, 64))
+        Reducer().reduce(RING, dark=RING[:32])
     with pytest.raises(SetupError, match=r"\(64, 64\).*\(32, 64\)"):
         reduce(RING[:32], mask=GAP)
 

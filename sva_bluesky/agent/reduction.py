@@ -1,0 +1,170 @@
+"""The options that say where the pattern is, and how to get it. See docs/frames.md."""
+
+import hashlib
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, fields
+from os import PathLike, fspath
+from os.path import abspath
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..beamline.keys import Keys, frame_shape, is_array
+from ..patterns.errors import SetupError
+from ..patterns.files import Image, load_image, load_mask
+from ..patterns.frames import clean
+from ..patterns.geometry import Geometry
+from ..patterns.limits import MOST_BINS, check_size
+from ..patterns.reducer import Reducer
+from ..science.axes import check_number
+
+NORMALISE = ("auto", "monitor", "exposure", "none")
+FILES = ("poni", "pixel_mask", "flat", "dark")
+DESCRIBED_IF_GIVEN = ("flip", "saturation", "polarization", "normalise", "exposure", "stream")
+
+
+@dataclass(frozen=True)
+class Reduction:
+    pattern: str | Sequence[str] | None = None
+    abscissa: str | ArrayLike | None = None
+    poni: str | PathLike[str] | None = None
+    pixel_mask: Image | None = None
+    bins: int | None = None
+    monitor: str | None = None
+    min_flux: float = 0.1
+    flat: Image | None = None
+    dark: Image | bool = True
+    flip: bool = False
+    saturation: float | None = None
+    polarization: float | None = None
+    normalise: str = "auto"
+    exposure: str | None = None
+    path_map: Mapping[str, str] | None = None
+    stream: str = "primary"
+
+    def __post_init__(self) -> None:
+        if check_number("min_flux", self.min_flux, least=0) >= 1:
+            raise ValueError(f"min_flux is a share of the usual counts, so below 1, not {self.min_flux}")
+        if self.bins is not None and not (isinstance(self.bins, int) and 2 <= self.bins <= MOST_BINS):
+            raise ValueError(f"bins must be a whole number from 2 to {MOST_BINS}, not {self.bins!r}")
+        listed = list(self.pattern) if isinstance(self.pattern, list | tuple) else [self.pattern]
+        if not all(isinstance(key, str | None) for key in (*listed, self.monitor, self.exposure)):
+            raise ValueError("pattern, monitor and exposure each take a data key, as a string")
+        if len(set(listed)) < len(listed):
+            raise ValueError(f"pattern names a key twice: {listed}")
+        if self.saturation is not None:
+            check_number("saturation", self.saturation, above=0)
+        if self.polarization is not None and check_number("polarization", self.polarization, least=-1) > 1:
+            raise ValueError(f"polarization must be from -1 to 1, not {self.polarization}")
+        if self.flip not in (True, False, None):
+            raise ValueError(f"flip must be true or false, not {self.flip!r}")
+        if self.normalise not in NORMALISE:
+            raise ValueError(f"normalise must be one of {', '.join(NORMALISE)}, not {self.normalise!r}")
+        if self.normalise == "monitor" and not self.monitor:
+            raise ValueError("to normalise by a monitor, give its data key as monitor")
+        pairs = self.path_map.items() if isinstance(self.path_map, Mapping) else [(None, self.path_map)]
+        if self.path_map and not all(isinstance(path, str | PathLike) for pair in pairs for path in pair):
+            raise ValueError("path_map takes each folder as the writer names it, with its name here")
+
+    @property
+    def keys(self) -> Keys:
+        pattern = self.pattern if isinstance(self.pattern, str | None) else list(self.pattern)
+        return Keys(pattern, self.abscissa if isinstance(self.abscissa, str) else None, self.monitor)
+
+    @property
+    def paths(self) -> dict[str, str]:
+        return {fspath(written): fspath(here) for written, here in (self.path_map or {}).items()}
+
+    def plain(self) -> dict[str, Any]:
+        """The options that were given, for a start document. Paths are absolute, and an array is "array"."""
+        given: dict[str, Any] = {}
+        for field in fields(self):
+            value = getattr(self, field.name)
+            if field.name in FILES and isinstance(value, str | PathLike):
+                given[field.name] = abspath(value)
+            elif field.name == "pattern" and value:
+                given["pattern"] = self.keys.pattern
+            elif np.ndim(value):
+                given[field.name] = "array"
+            elif field.name != "path_map" and value not in (None, field.default):
+                given[field.name] = np.asarray(value).item()
+        return given
+
+    def reducer(self) -> Reducer:
+        """It reads the geometry, the mask, the flat field and the dark."""
+        flat = dark = None
+        if self.flat is not None:
+            flat = load_image("flat", self.flat).astype(np.float32)
+            flat[~(np.isfinite(flat) & (flat > 0))] = np.nan
+            if np.isnan(flat).all():
+                raise SetupError("flat has no positive pixel")
+        if not isinstance(self.dark, bool | None):
+            dark = clean(load_image("dark", self.dark))
+        geometry = None if self.poni is None else Geometry.from_poni(self.poni)
+        mask = None if self.pixel_mask is None else load_mask(self.pixel_mask)
+        return Reducer(
+            geometry, mask, self.bins, flat, dark, bool(self.flip), self.saturation, self.polarization
+        )
+
+    def describe(self, reducer: Reducer) -> dict[str, Any]:
+        """What must stay the same for patterns to be comparable."""
+        usual = {field.name: field.default for field in fields(self)}
+        given = {name: getattr(self, name) for name in DESCRIBED_IF_GIVEN}
+        arrays = {"flat": reducer.flat, "dark": reducer.dark}
+        return {
+            **vars(self.keys),
+            "geometry": reducer.geometry and reducer.geometry.describe(),
+            "masked_pixels": None if reducer.mask is None else int(reducer.mask.sum()),
+            "bins": self.bins,
+            **{name: value for name, value in given.items() if value not in (None, usual[name])},
+            **{n: hashlib.sha256(a.tobytes()).hexdigest()[:12] for n, a in arrays.items() if a is not None},
+            **({"dark": False} if self.dark is False else {}),
+        }
+
+    def choose(
+        self,
+        offered: Mapping[str, Any],
+        hinted: Collection[str],
+        settings: Collection[str],
+        outcomes: Collection[str] = (),
+        needs_pattern: bool = True,
+    ) -> list[str]:
+        """The keys of the patterns. `offered` holds the detectors' data keys."""
+        if missing := [name for name in outcomes if name not in offered]:
+            raise SetupError(f"{missing[0]!r} is not among the detectors' readings: {', '.join(offered)}")
+        keys, spoken_for = self.keys, {*outcomes, self.exposure} - {self.monitor, *self.keys.patterns}
+        free = {key: about for key, about in offered.items() if key not in spoken_for}
+        arrays = [key for key, about in free.items() if is_array(about) and key != keys.abscissa]
+        if not (needs_pattern or keys.pattern or len(arrays) == 1):
+            return []
+        return [keys.choose(free or offered, hinted, settings), *keys.patterns[1:]]
+
+    def check(self, offered: Mapping[str, Any], *args: Any, **options: Any) -> None:
+        """Refuse what the detectors' descriptions already show to be wrong. It takes what `choose` does."""
+        reducer, keys = self.reducer(), self.choose(offered, *args, **options)
+        shapes = [frame_shape(offered[key]) for key in keys]
+        for shape in filter(None, shapes):
+            check_size(shape)
+        if not shapes or None in shapes:
+            return
+        shape = max(filter(None, shapes), key=len)
+        try:
+            _check_shape(reducer, shape)
+        except SetupError as error:
+            try:  # some descriptors give x before y, and some a stack of spectra
+                _check_shape(
+                    reducer, shape[::-1] if reducer.geometry or _is_for_images(reducer) else shape[-1:]
+                )
+            except SetupError:
+                raise error from None
+
+
+def _is_for_images(reducer: Reducer) -> bool:
+    return any(array is not None and array.ndim > 1 for array in (reducer.mask, reducer.flat, reducer.dark))
+
+
+def _check_shape(reducer: Reducer, shape: tuple[int, ...]) -> None:
+    reducer.check(shape)
+    if reducer.geometry:
+        reducer.geometry.integrator(shape)

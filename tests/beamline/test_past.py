@@ -1,0 +1,104 @@
+"""Runs that a beamline's own TiledWriter stored, read back into measurements."""
+
+import event_model
+import h5py
+import numpy as np
+import pytest
+import tifffile
+from bluesky_tiled_plugins import TiledWriter
+from tiled.client import from_uri
+from tiled.server import SimpleTiledServer
+
+from sva_bluesky.agent.intake import Intake, Reduction
+from sva_bluesky.beamline import past
+from sva_bluesky.beamline.documents import Listener
+
+NUMBER = {"dtype": "number", "shape": [], "source": ""}
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("past")
+
+
+@pytest.fixture(scope="module")
+def client(folder):
+    with SimpleTiledServer(folder / "tiled", readable_storage=[folder]) as server:
+        client = from_uri(server.uri, trust_env=False)
+        yield client
+        client.context.close()
+
+
+@pytest.fixture
+def store(client, folder):
+    """store(kind, [(seq_num, x), ...]) -> uid. Every pixel of a point holds x; `spare` frames have no event."""
+
+    def write(kind, points, per=1, stop=True, spare=0, **md):
+        writer, run = TiledWriter(client, batch_size=200 if stop else 1), event_model.compose_run(metadata=md)
+        uid, shape = run.start_doc["uid"], [per, 5, 6]
+        frames = np.repeat([x for _, x in points] + [99] * spare, per)[:, None, None] * np.ones((5, 6))
+        image = {"dtype": "array", "shape": shape, "source": "", "dtype_numpy": "<f8"}
+        outside = {} if kind == "inline" else {"external": "FILESTORE:"}
+        stream = run.compose_descriptor("primary", {"x": NUMBER, "image": image | outside})
+        writer("start", run.start_doc)
+        writer("descriptor", stream.descriptor_doc)
+        if kind == "AD_HDF5":
+            with h5py.File(folder / f"{uid}.h5", "w") as file:
+                file["entry/data/data"] = frames
+            resource = run.compose_resource(kind, str(folder), f"{uid}.h5", {"frame_per_point": per})
+        elif kind == "AD_TIFF":
+            for i, frame in enumerate(frames):
+                tifffile.imwrite(folder / f"{uid}_{i:06}.tiff", frame)
+            options = {"frame_per_point": per, "template": "%s%s_%6.6d.tiff", "filename": uid}
+            resource = run.compose_resource(kind, "/", f"{folder}/", options)
+        if outside:
+            writer("resource", resource.resource_doc)
+        for row, (seq_num, x) in enumerate(points):
+            value = np.full(shape, float(x))
+            if outside:
+                writer("datum", datum := resource.compose_datum({"point_number": row}))
+                value = datum["datum_id"]
+            data = {"x": float(x), "image": value}
+            writer("event", stream.compose_event(data, dict.fromkeys(data, 0.0), seq_num, validate=False))
+        if stop:
+            writer("stop", run.compose_stop())
+        return uid
+
+    return write
+
+
+def measured(client, *uids):
+    """Each is measured as soon as it is heard, with no second try."""
+    listener, intake, found = Listener(), Intake(Reduction(), ["x"]), []
+    for name, doc in past.replay(past.catalog(client), uids):
+        event_model.schema_validators[event_model.DocumentNames(name)].validate(doc)
+        listener(name, doc)
+        found += [intake.measure(reading, True) for reading in listener.take() if intake.wants(reading)]
+    return [m.refusal or (m.position["x"], m.pattern.y.mean()) for m in found]
+
+
+@pytest.mark.parametrize(("kind", "per"), [("inline", 1), ("AD_HDF5", 1), ("AD_HDF5", 2), ("AD_TIFF", 2)])
+def test_each_event_gets_its_own_frame_after_a_rewind(client, store, kind, per):
+    uid = store(kind, [(1, 10), (2, 15), (2, 20), (3, 30)], per)
+    assert measured(client, uid) == [(10, 10), (20, 20), (30, 30)]
+
+
+def test_a_run_without_a_stop_document(client, store):
+    uid = store("AD_HDF5", [(1, 10), (2, 20)], stop=False)
+    assert measured(client, uid[:8]) == [(10, 10), (20, 20)]
+    with pytest.raises(ValueError, match="no runs have a uid that begins with 'xyz'"):
+        measured(client, "xyz")
+
+
+def test_frames_that_cannot_be_paired_with_events_are_not_guessed(client, store):
+    assert all("no document says" in why for why in measured(client, store("AD_HDF5", [(1, 1)], spare=1)))
+
+
+def test_a_query_through_databroker_brings_its_dark_run(client, store):
+    from databroker import Broker
+
+    dark = store("inline", [(1, 3)], dark_frame=True)
+    uids = [store("inline", [(1, x)], sample_name="foil", sc_dk_field_uid=dark) for x in (20, 10)]
+    assert past.find(past.catalog(Broker(client)), {"sample_name": "foil"}) == uids
+    assert past.find(client, since=client[uids[1]].metadata["start"]["time"]) == uids[1:]
+    assert measured(Broker(client), *uids) == [(20, 17), (10, 7)]
