@@ -5,6 +5,10 @@ from typing import Any
 
 # Names load on first use, so that `sva --help` and a profile start at once.
 _HOMES = {
+    "connect": ".views.client",
+    "plot": ".views.summary",
+    "analyse": ".passive",
+    "read": ".analysis",
     "load_distance": ".learning",
     **dict.fromkeys(("explore", "load", "open_tiled"), ".api"),
     **dict.fromkeys(

@@ -3,6 +3,7 @@
 All text is plain text. The colours are Okabe and Ito's, which colour-blind readers can tell apart.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -35,16 +36,18 @@ class Scale:
 
     @classmethod
     def of(cls, axis: Axis) -> "Scale":
-        margin = 0.015 * axis.span
+        margin = 0.5 if axis.choices else 0.015 * axis.span
         label = f"{axis.name} ({axis.units})" if axis.units else axis.name
-        return cls(label, (axis.low - margin, axis.high + margin), axis.name)
+        return cls(
+            label, (axis.low - margin, axis.high + margin), axis.name, tuple(map(str, axis.choices or ()))
+        )
 
 
 @dataclass(frozen=True)
 class Shades:
     """From numbers to colours. With a label, it gets a colour bar."""
 
-    colours: str | Sequence[str]  # the name of a matplotlib colour map, or its colours
+    colours: str | Sequence[str]  # a colour map that both libraries name, such as "viridis", or its colours
     low: float
     high: float
     label: str = ""
@@ -115,3 +118,22 @@ class Chart:
     marks: Sequence[Mark]  # the last is on top
     shape: float | None = None  # height over width, for a map that should be true to the sample
     slab: tuple[str, float, float] | None = None  # for a slice: the axis across it, and the stretch it holds
+
+
+def label_rows(chart: Chart) -> dict[Rule, int]:
+    """The row above the chart for each rule's text, so that none covers another."""
+    rules = sorted((m for m in chart.marks if isinstance(m, Rule) and m.text), key=lambda rule: rule.x)
+    room = 0.2 * (chart.x.limits[1] - chart.x.limits[0]) if chart.x.limits else np.inf
+    last: list[float] = []  # in each row
+    rows = {}
+    for rule in rules:
+        rows[rule] = row = next((i for i, x in enumerate(last) if rule.x - x > room), len(last))
+        last[row : row + 1] = [rule.x]
+    return rows
+
+
+def grid(charts: Sequence[Chart]) -> tuple[int, int]:
+    """Rows and columns. Charts of one abscissa are stacked, and others tiled."""
+    stacked = all(chart.x == charts[0].x and not chart.shape for chart in charts)
+    columns = 1 if stacked else 2 if len(charts) in (2, 4) else 3
+    return math.ceil(len(charts) / columns), columns

@@ -1,0 +1,32 @@
+"""What the charts of one axis and of several share."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from ..agent.findings import Findings
+from ..science.valuemap import value_map
+from .chart import ORANGE, Dots, Mark, Shades
+
+VALUE = Shades("viridis", 0, 1, "value")
+
+
+def predicted(found: Findings, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The GP's mean and standard deviation of the value."""
+    low, span = np.array([(axis.low, axis.span) for axis in found.axes]).T
+    return value_map((found.x - low) / span, found.values, (positions - low) / span)
+
+
+def dot_size(found: Findings) -> float:
+    return float(np.clip(120 / np.sqrt(len(found.x)), 4, 9))
+
+
+def edges(centres: np.ndarray, margin: float) -> np.ndarray:
+    return np.r_[centres[0] - margin, (centres[1:] + centres[:-1]) / 2, centres[-1] + margin]
+
+
+def next_points(found: Findings, place: Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]) -> list[Mark]:
+    """Where an analysis suggests to measure."""
+    if getattr(found, "next", None) is None or not len((at := place(found.next))[0]):
+        return []
+    return [Dots(*at, "measure next", ORANGE, symbol="star", size=15)]

@@ -1,0 +1,28 @@
+"""Which charts a campaign gets, and the words above them."""
+
+from ..agent.findings import Findings, count, duration
+from . import line, maps
+from .chart import Chart
+
+
+def charts(found: Findings) -> list[Chart]:
+    if getattr(found, "optimum", None) is not None:
+        from . import optimisation
+
+        return optimisation.charts(found)
+    return (line if found.regions is None else maps).charts(found)
+
+
+def headline(found: Findings) -> str:
+    if getattr(found, "optimum", None) is not None:
+        answer = "The best"
+    elif found.regions is None:
+        answer = "No answer yet" if found.too_few else count(len(found.transitions), "transition")
+    else:
+        answer = count(len(set(found.regions.labels.tolist())), "region")
+    text = f"{answer} from {count(len(found.x), 'point')}"
+    if found.beam_s:
+        text += f" in {duration(found.beam_s)} of beam time"
+    if found.beam_s and found.sweep:
+        text += f" (an equally fine sweep: {duration(found.sweep[1])})"
+    return text

@@ -1,0 +1,53 @@
+"""Who may use the dashboard: the holder of its token, from its own page or from a program."""
+
+import ipaddress
+import secrets
+import socket
+
+from starlette.requests import HTTPConnection
+from starlette.responses import JSONResponse
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+MOST_BYTES = 1_000_000  # in a request
+NO_TOKEN = (
+    "this needs the token: open the whole address that the agent printed, or that `sva status DIR` prints"
+)
+
+
+class Guard:
+    """There is no cookie, which the browser would also send to every other port of the machine."""
+
+    def __init__(self, app: ASGIApp, host: str, token: str) -> None:
+        self._app, self._token = app, token.encode()
+        self._names = {"localhost", host.lower()}
+        self._public = host != "localhost" and not ((ip := _ip(host)) and ip.is_loopback)
+        if self._public:
+            self._names |= {socket.gethostname().lower(), socket.getfqdn().lower()}
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        refusal = self._refusal(HTTPConnection(scope))
+        app = JSONResponse({"detail": refusal[1]}, refusal[0]) if refusal else self._app
+        await app(scope, receive, send)
+
+    def _refusal(self, request: HTTPConnection) -> tuple[int, str] | None:
+        headers = request.headers
+        host = headers.get("host", "").lower()
+        name = (host if host.endswith("]") else host.rsplit(":", 1)[0]).strip("[]")
+        # A stranger's name that leads here is DNS rebinding. Any port will do, for an ssh tunnel.
+        if name not in self._names and not ((ip := _ip(name)) and (self._public or ip.is_loopback)):
+            return 403, "the dashboard does not answer to that host name"
+        if headers.get("origin", f"http://{host}").lower() not in (f"http://{host}", f"https://{host}"):
+            return 403, "requests from other origins are refused"
+        token = headers.get("authorization", "").rpartition(" ")[2] or request.query_params.get("token", "")
+        if not secrets.compare_digest(token.encode(), self._token):
+            return 403, NO_TOKEN
+        if "transfer-encoding" in headers or int(headers.get("content-length", 0)) > MOST_BYTES:
+            return 413, f"a request must state its length, which is at most {MOST_BYTES} bytes"
+        return None
+
+
+def _ip(name: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
+    try:
+        return ipaddress.ip_address(name)
+    except ValueError:
+        return None

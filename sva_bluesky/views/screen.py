@@ -1,0 +1,127 @@
+"""Charts in Plotly's JSON form, for the dashboard and the report. static/charts.js draws them."""
+
+import base64
+import html
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .chart import GREY, Band, Chart, Dots, Image, Line, Rule, Scale, Shades, label_rows
+
+Json = dict[str, Any]
+
+
+def figure(chart: Chart) -> Json:
+    """A trace's `meta.which` names the measurement behind each of its points or columns."""
+    traces, barred = [], set()
+    for mark in chart.marks:
+        match mark:
+            case Dots():
+                traces.append(_dots(mark, barred))
+            case Line():
+                line = {"color": mark.colour, "width": mark.width, "dash": "dash" if mark.dashed else "solid"}
+                traces.append(_scatter(mark.x, mark.y, mark.name) | {"line": line})
+            case Band():
+                x, y = np.r_[mark.x, np.flip(mark.x)], np.r_[mark.low, np.flip(mark.high)]
+                fill = {"mode": "none", "fill": "toself", "fillcolor": mark.colour, "opacity": 0.2}
+                traces.append(_scatter(x, y, mark.name) | fill)
+            case Image():
+                traces.append(_image(mark, barred))
+    layout = {"xaxis": _side(chart.x), "yaxis": _side(chart.y), **_rules(chart)}
+    if chart.shape and chart.x.limits and chart.y.limits:
+        ratio = chart.shape * np.ptp(chart.x.limits) / np.ptp(chart.y.limits)
+        layout["yaxis"] |= {"scaleanchor": "x", "scaleratio": float(ratio)}
+    about = {"key": chart.key, "title": chart.title, "axes": [chart.x.axis, chart.y.axis], "slab": chart.slab}
+    return about | {"data": traces, "layout": layout}
+
+
+def packed(values: ArrayLike, dtype: str = "f8") -> Json:
+    """One of Plotly's typed arrays, which are far quicker to write and read than lists."""
+    array = np.ascontiguousarray(values, f"<{dtype}")
+    shape = {"shape": ",".join(map(str, array.shape))} if array.ndim > 1 else {}
+    return {"dtype": dtype, "bdata": base64.b64encode(array.data).decode(), **shape}
+
+
+def _text(text: str) -> str:
+    return html.escape(text, quote=False)  # Plotly reads some HTML in its labels
+
+
+def _side(scale: Scale) -> Json:
+    side: Json = {"title": {"text": _text(scale.label)}, "type": "linear", "constrain": "domain"}
+    if scale.names:
+        side |= {"tickvals": list(range(len(scale.names))), "ticktext": list(map(_text, scale.names))}
+    return side | ({"range": list(scale.limits)} if scale.limits else {})
+
+
+def _scatter(x: ArrayLike, y: ArrayLike, name: str) -> Json:
+    named = {"name": _text(name), "showlegend": bool(name)}
+    return {"type": "scatter", "mode": "lines", "x": packed(x), "y": packed(y), "hoverinfo": "skip", **named}
+
+
+def _linked(mark: Dots | Image) -> Json:
+    return (
+        {} if mark.which is None else {"meta": {"which": np.asarray(mark.which).tolist()}, "hoverinfo": "x+y"}
+    )
+
+
+def _shades(shades: Shades, barred: set[str]) -> Json:
+    """A label gets one colour bar in a chart."""
+    scale: Any = shades.colours
+    if isinstance(scale, str):
+        scale = scale.capitalize()
+    else:
+        scale = [[i / (len(scale) - 1), colour] for i, colour in enumerate(scale)]
+    shown = bool(shades.label) and shades.label not in barred
+    barred.add(shades.label)
+    return {"colorscale": scale, "showscale": shown, "colorbar": {"title": {"text": _text(shades.label)}}}
+
+
+def _dots(dots: Dots, barred: set[str]) -> Json:
+    edge = {"color": "white", "width": 0.7 if dots.size > 4 else 0}
+    marker: Json = {"size": dots.size, "symbol": dots.symbol, "color": dots.colour, "line": edge}
+    if shades := dots.shades:
+        marker |= _shades(shades, barred) | {
+            "color": packed(dots.colour),
+            "cmin": shades.low,
+            "cmax": shades.high,
+        }
+    trace = _scatter(dots.x, dots.y, dots.name) | {"mode": "markers", "marker": marker, "hoverinfo": "x+y"}
+    for side, error in (("error_x", dots.x_error), ("error_y", dots.y_error)):
+        if error is not None:
+            lengths = packed(np.broadcast_to(error, np.shape(dots.x)))
+            trace[side] = {"array": lengths, "color": GREY if shades else dots.colour, "thickness": 1}
+    return trace | _linked(dots)
+
+
+def _image(image: Image, barred: set[str]) -> Json:
+    cells = {"x": packed(image.x), "y": packed(image.y), "z": packed(image.z, "f4")}
+    style = {"zmin": image.shades.low, "zmax": image.shades.high, "opacity": image.opacity}
+    return (
+        {"type": "heatmap", "hoverinfo": "skip"}
+        | cells
+        | style
+        | _shades(image.shades, barred)
+        | _linked(image)
+    )
+
+
+def _rules(chart: Chart) -> Json:
+    shapes, notes, tall = [], [], {"yref": "y domain", "y0": 0, "y1": 1}
+    for rule in (mark for mark in chart.marks if isinstance(mark, Rule)):
+        line = {"color": rule.colour, "width": 1.2, "dash": "4px,3px"}
+        shapes.append({"type": "line", "x0": rule.x, "x1": rule.x, "line": line, **tall})
+    rows = label_rows(chart)
+    for rule, row in rows.items():
+        wide = {
+            "type": "rect",
+            "x0": rule.x - rule.error,
+            "x1": rule.x + rule.error,
+            "fillcolor": rule.colour,
+        }
+        shapes.append(wide | tall | {"opacity": 0.15, "line": {"width": 0}})
+        shapes.append(wide | tall | {"y0": 0.985, "line": {"width": 2, "color": rule.colour}})
+        where = {"x": rule.x, "y": 1, "yref": "y domain", "yanchor": "bottom", "yshift": 16 * row}
+        font = {"color": rule.colour, "size": 13, "weight": "bold"}
+        notes.append({"text": _text(rule.text), "showarrow": False, "font": font, **where})
+    return {"shapes": shapes, "annotations": notes, "margin": {"t": 24 + 16 * max(rows.values(), default=-1)}}

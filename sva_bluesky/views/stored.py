@@ -1,0 +1,73 @@
+"""The findings of a campaign that is not running in this process."""
+
+import csv
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from ..agent.findings import Findings
+from ..agent.journal import Journal
+from ..agent.panel import Panel
+from ..agent.settings import FUNCTION, Settings
+from ..science import Gap, RegionMap, Transition
+from ..science.space import Space
+
+
+def stored_findings(folder: Path, settings: Settings, journal: Journal) -> Findings:
+    """A folder holds only the names of functions. With such options, the exports say what they gave."""
+    used = len(journal.runs_used())
+    exported = (folder / "series.npz").exists() and len(_table(folder / "measurements.csv")) == used
+    if exported and f'"{FUNCTION}' in settings.to_json() and not settings.options.get("objectives"):
+        return _exported(folder, settings, journal)
+    campaign = Panel(replace(settings, companions={}), journal, mask=None).main
+    return Findings.of(campaign, journal.get("title", ""), journal.get("abscissa_label", ""))
+
+
+def _table(path: Path) -> list[dict[str, Any]]:
+    if not path.exists():
+        return []
+    with path.open(newline="", encoding="utf-8") as file:
+        return list(csv.DictReader(file))
+
+
+def _records(kind: Any, path: Path) -> list[Any]:
+    return [
+        kind(**{k: (v or None) if k == "branch" else float(v) for k, v in row.items()})
+        for row in _table(path)
+    ]
+
+
+def _exported(folder: Path, settings: Settings, journal: Journal) -> Findings:
+    rows = _table(folder / "measurements.csv")
+    with np.load(folder / "series.npz") as series:
+        x, y, abscissa = series["x"], series["y"], series["axis"]
+    return Findings(
+        title=journal.get("title", ""),
+        abscissa_label=journal.get("abscissa_label") or "abscissa",
+        axes=settings.axes,
+        x=x,
+        y=y,
+        abscissa=abscissa,
+        values=np.array([float(row["value"]) for row in rows]),
+        branches=[row.get("branch") or None for row in rows],
+        transitions=_records(Transition, folder / "transitions.csv"),
+        gaps=_records(Gap, folder / "hysteresis.csv"),
+        regions=_regions(folder, Space(settings.axes, None, None), x) if x.shape[1] > 1 else None,
+        beam_s=journal.get("beam_s", 0.0),
+        sweep=None,
+    )
+
+
+def _regions(folder: Path, space: Space, x: np.ndarray) -> RegionMap:
+    """Each place takes the region of the nearest measurement, if one is near."""
+    labels = np.array([int(row["region"]) for row in _table(folder / "regions.csv")])
+    tree = KDTree(space.to_unit(x))
+    reach = tree.query(tree.data, 2)[0].max()
+
+    def label(points: np.ndarray) -> np.ndarray:
+        return np.r_[labels, -1][tree.query(points, distance_upper_bound=reach)[1]]
+
+    return RegionMap(labels, x[:0], np.zeros((0, 2), int), space, label)
