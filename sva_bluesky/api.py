@@ -1,7 +1,8 @@
 """The public functions that need both the agent and the views."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from functools import partial
 from os import PathLike
 from pathlib import Path
@@ -16,6 +17,8 @@ from .agent.journal import Journal
 from .agent.panel import Panel
 from .agent.request import Request
 from .science import Campaign
+from .views.dashboard import serving
+from .views.webhook import announcing, check_webhook
 
 
 def explore(
@@ -34,7 +37,7 @@ def explore(
         RE(plan)
         plan.campaign.transitions()
 
-    args: motor, start, stop for each axis.
+    args: motor, start, stop for each axis, or a device and a list of its choices.
     num, budget_s, precision: stop after so many points in all, within so many seconds of beam time, or once
         every transition is known so well. At least one is needed, unless there are `candidates`.
     folder: where the campaign is kept. The same call on the same folder carries on. By default a new
@@ -42,24 +45,46 @@ def explore(
     md: metadata for the start document.
 
     The other options are in docs/explore.md:
-    the campaign: seed, strategy, acquisition, distance, abscissa_range, candidates, mask, dwell_s
+    the campaign: seed, strategy, acquisition, distance, abscissa_range, candidates, mask, dwell_s,
+        objectives, constraints, modes, companions, prior
     each axis, as one value or {motor: value}: speed, speed_down, settle_s, resolution, approach, backoff,
-        one_way, units, tolerance, readback
-    the pattern: pattern, abscissa, poni, pixel_mask, bins, monitor, min_flux
-    the sitting: sample, abscissa_label, tiled, timeout_s, file_timeout_s, max_failures, speedup,
-        progress, report
+        one_way, integer, units, tolerance, readback
+    the pattern: pattern, abscissa, poni, pixel_mask, bins, monitor, min_flux, shutter, and those in
+        docs/frames.md
+    the sitting: adjudicator, dashboard, webhook, sample, abscissa_label, tiled, timeout_s, file_timeout_s,
+        beam_timeout_s, max_failures, speedup, progress, report
     """
     options |= {"num": num, "budget_s": budget_s, "precision": precision, "folder": folder, "md": md}
     request = Request.parse(detectors, args, options)
-    return Exploration(request, _draw, partial(_serve, request.conduct))
+    check_webhook(request.conduct.webhook)
+    prior = read_prior(request.conduct.prior, [motor.axis.name for motor in request.motors])
+    request = replace(request, conduct=replace(request.conduct, prior=prior))
+    return Exploration(request, draw, partial(serve, request.conduct))
+
+
+def read_prior(prior: Any, axes: Sequence[str]) -> Sequence[Mapping[str, Any]]:
+    """Points stay as they are. A path, or a list of them, is read as `sva analyse` would."""
+    given = list(prior or ()) if isinstance(prior, list | tuple | None) else [prior]
+    if all(isinstance(point, Mapping) for point in given):
+        return given
+    from .analysis import read
+
+    return read(*given, axes=axes)
 
 
 @contextmanager
-def _serve(conduct: Conduct, helm: Helm) -> Iterator[None]:
-    yield
+def serve(conduct: Conduct, helm: Helm) -> Iterator[None]:
+    """The dashboard and the webhook, as far as they are asked for."""
+    if not conduct.dashboard:
+        with announcing(helm, conduct.webhook):
+            yield
+        return
+    with serving(helm, *conduct.listens_on, conduct.webhook) as url:
+        conduct.report(f"Dashboard: {url}")
+        yield
 
 
-def _draw(findings: Findings, path: Path) -> None:
+def draw(findings: Findings, path: Path) -> None:
     from .views.summary import draw_summary
 
     draw_summary(findings, path)

@@ -1,12 +1,14 @@
 """What can be found wrong with the devices before anything moves."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import bluesky.plan_stubs as bps
 import bluesky.preprocessors as bpp
 from bluesky import Msg
-from bluesky.protocols import Triggerable
+from bluesky.protocols import Readable, Triggerable
 from bluesky.utils import MsgGenerator
 
 from ..beamline.actions import UNKNOWN_S
@@ -30,12 +32,17 @@ def check_devices(request: Request) -> MsgGenerator[list[Drive]]:
         if drive.axis.one_way:
             _check_way(drive, (yield from awaited(drive.position)), request)
         drives.append(drive)
-    try:
-        yield from _check_keys(request, drives)
-    except SetupError:
-        if not any(map(writes_files, request.detectors)):
-            raise
-        yield from bpp.stage_wrapper(_check_keys(request, drives, expose=True), request.detectors)
+    needs = request.settings(drives).needs()
+    for detectors in [mode.detectors for mode in request.modes.values()] or [request.detectors]:
+        check = partial(_check_keys, request, detectors, drives, needs)
+        try:
+            yield from check()
+        except SetupError:
+            if not any(map(writes_files, detectors)):
+                raise
+            yield from bpp.stage_wrapper(check(expose=True), detectors)
+    if request.shutter and isinstance(request.shutter.device, Readable):
+        yield from awaited(partial(inspect_detectors, [request.shutter.device], []))
     return drives
 
 
@@ -50,12 +57,23 @@ def _check_way(drive: Drive, now: float, request: Request) -> None:
         request.conduct.report(f"{state}: only {now:g} to {last:g} can be measured.")
 
 
-def _check_keys(request: Request, drives: Sequence[Drive], expose: bool = False) -> MsgGenerator[None]:
+def _check_keys(
+    request: Request,
+    detectors: Sequence[Any],
+    drives: Sequence[Drive],
+    needs: tuple[list[str], bool],
+    expose: bool = False,
+) -> MsgGenerator[None]:
     """`expose` is for detectors that cannot list their keys before their first frame."""
     if expose:
-        for detector in request.detectors:
+        for detector in detectors:
             if isinstance(detector, Triggerable):
                 yield from bps.trigger(detector, group="sva-trial")
         yield from bps.wait("sva-trial", timeout=request.conduct.timeout_s or UNKNOWN_S)
-    offer = yield from awaited(partial(inspect_detectors, request.detectors, drives))
-    request.reduction.keys.choose(offer.keys, offer.hinted, offer.settings)
+    offer = yield from awaited(partial(inspect_detectors, detectors, drives))
+    reduction = request.reduction
+    if request.modes:  # one mode may lack the detectors of another
+        reduction = replace(
+            reduction, pattern=[k for k in reduction.keys.patterns if k in offer.keys] or None
+        )
+    reduction.check(offer.keys, offer.hinted, offer.settings, *needs)

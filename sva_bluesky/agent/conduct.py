@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from os import PathLike
 from typing import Any
+from urllib.parse import urlsplit
 
 from ..adjudication import PlanCheck
 from ..science import Campaign
@@ -38,3 +39,15 @@ class Conduct:
         for name in ("timeout_s", "speedup"):
             if getattr(self, name) is not None:
                 check_number(name, getattr(self, name), above=0)
+        _ = self.listens_on
+
+    @property
+    def listens_on(self) -> tuple[str, int]:
+        """The dashboard's host and port. Port 0 is any free one."""
+        try:
+            address = urlsplit("//127.0.0.1" if self.dashboard in (True, False) else f"//{self.dashboard}")
+            if address.hostname and isinstance(self.dashboard, bool | str):
+                return address.hostname, address.port or 0
+        except ValueError:
+            pass
+        raise ValueError(f'dashboard takes true, false or "host:port", not {self.dashboard!r}')

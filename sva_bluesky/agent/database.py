@@ -37,8 +37,8 @@ STEPS = (
         row INTEGER PRIMARY KEY AUTOINCREMENT, run TEXT, seq_num INTEGER, event TEXT, time REAL, id INTEGER,
         position TEXT, requested TEXT, branch TEXT, refusal TEXT, stream TEXT, mode TEXT, excluded INTEGER,
         outcomes TEXT, pattern BLOB, others BLOB, UNIQUE (run, stream, seq_num));
-    INSERT INTO measurements SELECT rowid, run, seq_num, event, time, id, position, requested, branch, refusal,
-        'primary', NULL, 0, '{}', pattern, NULL FROM earlier;
+    INSERT INTO measurements SELECT rowid, run, seq_num, event, time, id, position, requested, branch,
+        refusal, 'primary', NULL, 0, '{}', pattern, NULL FROM earlier;
     DROP TABLE earlier;
     CREATE TABLE orders (time REAL, author TEXT, body TEXT, accepted INTEGER, verdict TEXT);
     """,

@@ -25,7 +25,6 @@ from .intake import Intake
 from .orders import Order
 from .pilot import Pilot
 from .request import Request
-from .settings import Settings
 from .sitting import Draw, Sitting
 
 Serve = Callable[[Helm], AbstractContextManager[Any]]
@@ -110,9 +109,7 @@ class Exploration(Generator[Msg, Any, str | None]):
 
     def _open(self, drives: Sequence[Drive], dwell_s: float) -> Sitting:
         request = self._request
-        source = {"sample": request.sample, "detectors": [detector.name for detector in request.detectors]}
-        options = request.campaign | {"dwell_s": dwell_s}
-        settings = Settings(tuple(drive.axis for drive in drives), options, source, request.companions)
+        settings = request.settings(drives, dwell_s=dwell_s)
         misses = {drive.axis.name: drive.miss for drive in drives}
         intake = Intake(request.reduction, misses, *settings.needs())
         return Sitting(self.folder, settings, intake, request.conduct)
@@ -141,7 +138,7 @@ class Exploration(Generator[Msg, Any, str | None]):
             "detectors": [detector.name for detector in request.detectors],
             "motors": [drive.device.name for drive in drives],
             "plan_args": {"detectors": list(map(repr, request.detectors)), "args": args, "num": num},
-            "sva": {"folder": str(self.folder), **settings.summary()},
+            "sva": {"folder": str(self.folder), **settings.summary(), "reduction": request.reduction.plain()},
             **({"num_points": left, "num_intervals": left - 1} if num else {}),
             **md,
             "hints": {"dimensions": [([d.axis.name], "primary") for d in drives], **md.get("hints", {})},

@@ -24,6 +24,7 @@ TABLES = (
     "hysteresis.csv",
     "regions.csv",
     "boundaries.csv",
+    "best.csv",
     "next.csv",
 )
 OWN = (JOURNAL, archive.STORE, *TABLES, "series.npz", "summary.png")

@@ -72,8 +72,10 @@ class Journal(Database):
         self._insert("suggestions", time=time.time(), outcome=outcome, key=key, **columns, **ruling)
 
     def dispatch(self, proposal: Proposal, beam_s: float) -> None:
-        update = f"UPDATE suggestions SET outcome='pending', beam_s=?, via=?, branch=? WHERE id=? AND {OPEN}"
-        self._write(update, beam_s, _json(proposal.via), proposal.branch, proposal.id)
+        """It moves to the end of the table, which so keeps the order of the queue."""
+        last = "rowid=(SELECT max(rowid) + 1 FROM suggestions), outcome='pending'"
+        update = f"UPDATE suggestions SET {last}, time=?, beam_s=?, via=?, branch=? WHERE id=? AND {OPEN}"
+        self._write(update, time.time(), beam_s, _json(proposal.via), proposal.branch, proposal.id)
 
     def drop(self, id: int, reason: str) -> None:
         update = f"UPDATE suggestions SET outcome='dropped', accepted=0, verdict=? WHERE id=? AND {OPEN}"

@@ -172,6 +172,7 @@ class Agent:
         self._beam_was_checked = id < 0
         if id < 0:  # the faint point is still measured again, in case the beam came back
             self._intake.excuse(measurement.mode)
+            self.patience.outages.clear()
         else:
             self.patience.reset()
         self.done(id)

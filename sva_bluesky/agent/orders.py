@@ -76,4 +76,6 @@ class Extend(Signed):
     budget_s: float | None = Field(None, gt=0)
 
 
-Order = Annotated[Suggest | SetMode | Resume | Review | Narrow | Exclude | Extend, Field(discriminator="kind")]
+Order = Annotated[
+    Suggest | SetMode | Resume | Review | Narrow | Exclude | Extend, Field(discriminator="kind")
+]

@@ -23,7 +23,6 @@ class Panel:
     def __init__(self, settings: Settings, journal: Journal, **functions: Any) -> None:
         self.num = standing(journal, "num", settings.options.get("num"))
         self.budget_s = standing(journal, "budget_s", settings.options.get("budget_s"))
-        self.ranges = journal.get("ranges", {})
         self.asked = 0  # measurements that answer a suggestion; only they count towards `num`
         shared = {"num": self.num, "budget_s": self.budget_s}
         options = {OWN: {}, **settings.companions}
@@ -35,7 +34,7 @@ class Panel:
         self.ingest(self.used)
         last = self.used[-1].requested if self.used else None
         self.reconcile(journal.get("beam_s", 0.0), last, journal.get("dwell_s"))
-        self.narrow(self.ranges)
+        self.narrow(journal.get("ranges", {}))
 
     def ingest(self, measurements: Sequence[Measurement]) -> None:
         for campaign in self.campaigns.values():
@@ -51,7 +50,7 @@ class Panel:
     def narrow(self, ranges: Mapping[str, tuple[float, float]]) -> None:
         for campaign in self.campaigns.values():
             campaign.narrow(ranges)
-        self.ranges = ranges
+        self.ranges = self.main.ranges
 
     def reconcile(
         self, beam_s: float, position: Mapping[str, Any] | None = None, dwell_s: float | None = None
@@ -65,8 +64,10 @@ class Panel:
         for point in campaign.suggest(1):
             campaign.release([point])
             position = {axis.name: point[axis.name] for axis in campaign.axes}
-            about = {"branch": point.branch, "mode": getattr(point, "mode", None), "author": name}
-            return Proposal(id, position, point.reason, repeat=getattr(point, "repeat", False), **about)
+            repeat = bool(campaign.objectives)  # a noisy optimum is worth measuring again
+            return Proposal(
+                id, position, point.reason, (), point.branch, name, repeat=repeat, mode=point.mode
+            )
         return None
 
     def expect(self, proposal: Proposal) -> Proposal:
@@ -81,6 +82,6 @@ class Panel:
 
     def blame(self, proposal: Proposal, retry: bool) -> None:
         """Its campaign offers this expected point again, or avoids it from now on."""
-        if campaign := self.campaigns.get(proposal.author):
-            campaign.register_failures([{"_id": proposal.id}], retry=retry)
+        if proposal.author in self.campaigns:
+            self.campaigns[proposal.author].register_failures([{"_id": proposal.id}], retry=retry)
         self.release(proposal)

@@ -3,11 +3,13 @@
 import difflib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
 from bluesky.protocols import Movable, Readable
 
+from ..beamline.devices import Drive
 from ..beamline.modes import Mode, parse_modes
 from ..beamline.shutter import DARK_EVERY_S, Shutter
 from ..science import Axis
@@ -17,7 +19,7 @@ from .folder import check_usable, new_path
 from .intake import Reduction
 from .settings import DEFAULTS, Settings
 
-AXIS_OPTIONS = [field.name for field in fields(Axis)][3:]
+AXIS_OPTIONS = [f.name for f in fields(Axis) if f.name not in ("name", "low", "high", "choices")]
 DRIVE_OPTIONS = ["tolerance", "readback"]
 OTHER_OPTIONS = ["companions", "dark_every_s", "shutter"]
 
@@ -43,7 +45,7 @@ class Request:
 
     @classmethod
     def parse(cls, detectors: Sequence[Any], args: Sequence[Any], options: dict[str, Any]) -> "Request":
-        if len(args) % 3 == 1 and len(args) > 1 and options.get("num") is None:
+        if len(args) > 3 and isinstance(args[-3], Real) and options.get("num") is None:
             args, options = args[:-1], options | {"num": args[-1]}  # as scan allows
         groups = [list(DEFAULTS), *([f.name for f in fields(c)] for c in (Reduction, Conduct))]
         known = [*AXIS_OPTIONS, *DRIVE_OPTIONS, *OTHER_OPTIONS, *(name for group in groups for name in group)]
@@ -74,24 +76,18 @@ class Request:
         campaign = DEFAULTS | campaign
         return cls(list(detectors), motors, campaign, reduced, conducted, folder, companions, modes, shutter)
 
-    @property
-    def sample(self) -> str | None:
+    def settings(self, drives: Sequence[Drive], **options: Any) -> Settings:
         md = self.conduct.md or {}
-        name = self.conduct.sample or md.get("sample_name") or md.get("sample")
-        return None if name is None else str(name)
+        sample = self.conduct.sample or md.get("sample_name") or md.get("sample")
+        source = {"sample": sample and str(sample), "detectors": [device.name for device in self.detectors]}
+        return Settings(
+            tuple(drive.axis for drive in drives), self.campaign | options, source, self.companions
+        )
 
 
 def _motors(args: Sequence[Any], options: dict[str, Any]) -> list[Motor]:
-    devices = args[::3]
-    if (
-        not args
-        or len(args) % 3
-        or not all(isinstance(d, Movable) and isinstance(d, Readable) for d in devices)
-    ):
-        raise ValueError(
-            "after the detectors give motor, start, stop for each axis: explore([det], motor, 0, 1)"
-        )
-    names = [device.name for device in devices]
+    ranges = _ranges(args)
+    names = [device.name for device, _ in ranges]
     each: dict[str, dict[str, Any]] = {name: {} for name in names}
     for option in (*AXIS_OPTIONS, *DRIVE_OPTIONS):
         given = options.get(option)
@@ -101,10 +97,24 @@ def _motors(args: Sequence[Any], options: dict[str, Any]) -> list[Motor]:
             if value is not None:
                 each[name][option] = value
     motors = []
-    for device, low, high in zip(devices, args[1::3], args[2::3], strict=True):
+    for device, extent in ranges:
         own = each[device.name]
         if "tolerance" in own:
             check_number(f"{device.name}: tolerance", own["tolerance"], above=0)
-        axis = Axis(device.name, low, high, **{name: own[name] for name in AXIS_OPTIONS if name in own})
+        axis = Axis(device.name, **extent, **{name: own[name] for name in AXIS_OPTIONS if name in own})
         motors.append(Motor(device, axis, own))
     return motors
+
+
+def _ranges(args: Sequence[Any]) -> list[tuple[Any, dict[str, Any]]]:
+    match args:
+        case [Movable() as motor, list() | tuple() as choices, *rest] if isinstance(motor, Readable):
+            extent: dict[str, Any] = {"choices": choices}
+        case [Movable() as motor, low, high, *rest] if isinstance(motor, Readable):
+            extent = {"low": low, "high": high}
+        case _:
+            raise ValueError(
+                "after the detectors give motor, start, stop for each axis: explore([det], motor, 0, 1). "
+                "Or give a device and a list of choices"
+            )
+    return [(motor, extent), *(_ranges(rest) if rest else [])]

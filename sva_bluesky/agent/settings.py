@@ -15,7 +15,17 @@ from ..science import Axis, Campaign
 from .database import FORMAT
 
 # These set the pace and the end. Any other change would mix two experiments in one folder.
-MAY_CHANGE = {"num", "budget_s", "precision", "dwell_s", "speed", "speed_down", "settle_s", "units"}
+MAY_CHANGE = {
+    "num",
+    "budget_s",
+    "precision",
+    "acquisition",
+    "dwell_s",
+    "speed",
+    "speed_down",
+    "settle_s",
+    "units",
+}
 DEFAULTS = {  # of Campaign's options, as settings.json would have them
     name: list(option.default) if isinstance(option.default, tuple) else option.default
     for name, option in inspect.signature(Campaign).parameters.items()

@@ -80,12 +80,12 @@ class Steering:
 
     def _narrow(self, order: Narrow) -> str:
         self._desk.panel.narrow(order.ranges)
-        self._desk.limits.ranges = order.ranges
+        self._desk.limits.ranges = narrowed = self._desk.panel.ranges
         self._journal.set(ranges=order.ranges)
         for proposal in list(self._desk.turns.waiting.values()):
             if objection := self._desk.limits.objection(proposal, {}):
                 self._desk.drop(proposal, objection)
-        ranges = ", ".join(f"{name} from {low:g} to {high:g}" for name, (low, high) in order.ranges.items())
+        ranges = ", ".join(f"{name} from {low:g} to {high:g}" for name, (low, high) in narrowed.items())
         return f"it now measures {ranges or 'the whole range'}"
 
     def _exclude(self, order: Exclude) -> str:

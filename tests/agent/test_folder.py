@@ -2,6 +2,8 @@
 
 import csv
 import json
+import shutil
+from pathlib import Path
 
 import matplotlib.image
 import numpy as np
@@ -9,6 +11,7 @@ import pytest
 from bluesky.utils import RunEngineInterrupted
 
 import sva_bluesky as sva
+from sva_bluesky.agent.conduct import Conduct
 from sva_bluesky.agent.folder import Folder, read_settings
 from sva_bluesky.agent.intake import Intake, Reduction
 from sva_bluesky.agent.loop import Agent
@@ -89,9 +92,24 @@ class TestSecondSitting:
     def test_a_newer_format_is_refused(self, rig):
         rig.run(num=1)
         path = rig.folder / "settings.json"
-        path.write_text(json.dumps(json.loads(path.read_text()) | {"format": 2}))
-        with pytest.raises(ValueError, match="format 2"):
+        path.write_text(json.dumps(json.loads(path.read_text()) | {"format": 99}))
+        with pytest.raises(ValueError, match="format 99"):
             rig.run(num=2)
+
+    def test_a_folder_of_format_1_opens_whole_and_carries_on(self, rig):
+        shutil.copytree(Path(__file__).with_name("format-1"), rig.folder)
+        stored = (rig.folder / "journal.sqlite").read_bytes()
+        before = sva.load(rig.folder)
+        assert before.x[:, 0] == pytest.approx([0, 10 / 3, 20 / 3, 10], abs=0.01) and before.y.shape == (
+            4,
+            40,
+        )
+        assert (rig.folder / "journal.sqlite").read_bytes() == stored
+        after = rig.run(num=6).campaign
+        np.testing.assert_array_equal(after.y[:4], before.y)
+        assert rig.exposures == 2 and rig.query("SELECT author FROM suggestions") == [("sva",)] * 6
+        with sva.open_tiled(rig.folder) as client:
+            assert [len(run["primary"]["x"].read()) for run in client.values()] == [4, 2]
 
     def test_the_users_files_are_not_overwritten(self, rig):
         rig.folder.mkdir()
@@ -102,7 +120,7 @@ class TestSecondSitting:
     def listen(self, rig, folder):
         settings = read_settings(rig.folder)
         held = Folder(folder, settings)
-        return held, Agent(settings, held.journal, Intake(Reduction(), {"x": lambda *_: None}), 9)
+        return held, Agent(settings, held.journal, Intake(Reduction(), ["x"]), Conduct())
 
     def test_an_event_heard_just_before_death_is_not_lost(self, rig, tmp_path):
         rig.run(num=3)
@@ -116,7 +134,8 @@ class TestSecondSitting:
         rig.run(num=3)
         held, agent = self.listen(rig, tmp_path / "other")
         start, descriptor, one, two, three, _ = rig.documents
-        dim = two[1] | {"uid": "first try", "data": two[1]["data"] | {"spectrum": np.full(40, 9.0)}}
+        data = two[1]["data"] | {"spectrum": np.full(40, 9.0)}
+        dim = two[1] | {"uid": "first try", "time": one[1]["time"], "data": data}
         for name, doc in [start, descriptor, one, ("event", dim), two, three, three]:
             agent.hear(name, doc)
             agent.learn()
