@@ -6,6 +6,7 @@ from typing import Any
 # Names load on first use, so that `sva --help` and a profile start at once.
 _HOMES = {
     "connect": ".views.client",
+    "LiveView": ".views.live",
     "plot": ".views.summary",
     "analyse": ".passive",
     "read": ".analysis",

@@ -1,0 +1,134 @@
+"""From entries to a campaign that holds them, and to where it would measure next."""
+
+from collections import Counter
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ..agent.exports import COLUMNS
+from ..agent.records import Measurement
+from ..agent.settings import Settings
+from ..patterns.readers.abscissae import align
+from ..patterns.readers.entry import Q_NM, RADIANS, TWO_THETA, Entry, Q, check_amount, listed
+from ..patterns.reducer import Pattern
+from ..science import Axis, Campaign
+from .options import Haul, Options
+
+KEPT = ("distance", "abscissa_range", "scale", "own_units", "constraints", "modes")  # of a recorded campaign
+UNLIKE = 10  # axes whose spans differ so many times are taken to be in unlike units
+ORDER = "number"  # the axis of patterns that have no position
+
+
+def prepare(haul: Haul, options: Options, in_q: bool = False) -> tuple[list[Entry], list[str]]:
+    """Refuse what is useless, and put the rest on one abscissa. Returns those, and the names of the axes."""
+    for entry in haul.entries:
+        entry.refusal = entry.refusal or _objection(entry)
+    if not (good := [entry for entry in haul.entries if not entry.refusal]):
+        reasons = [f"{entry.label}: {entry.refusal}." for entry in haul.entries[:5]]
+        raise ValueError("\n".join(["there is no pattern to analyse.", *reasons, *haul.notes]))
+    check_amount(len(good), len(good[0].y))
+    names = list(options.axes or dict.fromkeys(name for entry in good for name in entry.position))
+    if not names:
+        names = [ORDER]
+        for number, entry in enumerate(good, 1):
+            entry.position = {ORDER: float(number)}
+        if len(good) > 1:
+            haul.notes.append(
+                "No positions were given (--names, --positions or --axes), so they are numbered."
+            )
+    for name in names:
+        if name in COLUMNS:
+            raise ValueError(f"an axis cannot be named {name!r}, which is a column of the exports")
+        if lacking := [entry.label for entry in good if name not in entry.position]:
+            raise ValueError(f"no {name} is given for {listed(lacking, 3)}. Give --names or --positions")
+    if not any(entry.recorded.get("mode") for entry in good):  # each mode has its own
+        haul.notes += align(good, in_q)
+    if gappy := [entry.label for entry in good if entry.flux is None and not np.isfinite(entry.y).all()]:
+        haul.notes.append(f"Empty or infinite values, which count as no change: {listed(gappy, 3)}.")
+    return good, names
+
+
+def _objection(entry: Entry) -> str | None:
+    if wrong := [
+        k for k, value in entry.position.items() if isinstance(value, float) and not np.isfinite(value)
+    ]:
+        return f"its {wrong[0]} is not a finite number"
+    if not (finite := np.isfinite(entry.y)).any():
+        return "it has no finite value"
+    return "every value is zero" if finite.size > 1 and not entry.y[finite].any() else None
+
+
+def settings_for(haul: Haul, good: list[Entry], names: list[str], chosen: dict[str, Any]) -> Settings:
+    """`chosen` holds the user's own options of the campaign. The rest suit the data."""
+    if haul.recorded and [axis.name for axis in haul.recorded.axes] == names:
+        axes = [replace(a, speed=None, speed_down=None, settle_s=0, one_way=None) for a in haul.recorded.axes]
+        usual = {name: value for name, value in haul.recorded.options.items() if name in KEPT}
+    else:
+        axes = _axes(good, names, haul.notes)
+        spans, units = [axis.span for axis in axes], {axis.units for axis in axes}
+        alike = len(units - {""}) < 2 and ("" not in units or max(spans) < UNLIKE * min(spans))
+        if not alike and len(axes) > 1 and "own_units" not in chosen:
+            haul.notes.append(
+                "The axes seem to be in unlike units, so each counts by its range (--own-units)."
+            )
+        # Only along one axis, usually temperature, is a shift of every peak more likely drift than news.
+        diffraction = len(axes) == 1 and good[0].quantity in (Q, Q_NM, TWO_THETA, RADIANS)
+        usual = {"distance": "diffraction" if diffraction else "euclidean", "own_units": alike}
+        if diffraction and "distance" not in chosen and len(good) > 1:
+            haul.notes.append(
+                "The distance is diffraction, which ignores brightness and a stretch of the whole pattern. "
+                "--distance euclidean counts them."
+            )
+    return Settings(tuple(axes), usual | chosen)
+
+
+def _axes(good: list[Entry], names: list[str], notes: list[str]) -> list[Axis]:
+    ranges = {name: (min(v := [e.position[name] for e in good]), max(v)) for name in names}
+    varied = [name for name, (low, high) in ranges.items() if low < high] or names
+    notes += [f"{n} is {ranges[n][0]:g} throughout, so it is no axis." for n in names if n not in varied]
+    axes = []
+    for name in varied:
+        units = Counter(entry.units.get(name) for entry in good if entry.units.get(name))
+        if len(units) > 1:
+            raise ValueError(f"{name} is given in different units: {listed(units)}")
+        low, high = ranges[name]
+        margin = 0 if low < high else 0.05 * abs(low) or 1
+        axes.append(Axis(name, low - margin, high + margin, units=next(iter(units), None) or ""))
+    return axes
+
+
+def as_measurements(entries: list[Entry], axes: tuple[Axis, ...]) -> list[Measurement]:
+    taken, found = Counter[tuple[str, int]](), []
+    for entry in entries:
+        seq_num = entry.seq_num + taken[entry.label, entry.seq_num]  # the journal needs each pair once
+        taken[entry.label, entry.seq_num] += 1
+        position = {a.name: entry.position[a.name] for a in axes if not entry.refusal}
+        pattern = None
+        if not entry.refusal:
+            pattern = Pattern(entry.y, entry.abscissa, entry.flux, entry.y.shape)
+        known = Measurement(
+            entry.label, seq_num, "", entry.time, None, position, {}, None, entry.refusal, pattern
+        )
+        found.append(replace(known, **entry.recorded))
+    return found
+
+
+def next_points(campaign: Campaign, count: int) -> list[dict[str, Any]]:
+    """Among the measured points, since nothing says that conditions beyond them are possible or safe."""
+    from ..science.mesh import triangulate
+
+    x, found = campaign.x, list[dict[str, Any]]()
+    if len(np.unique(x, axis=0)) < 2:
+        return []
+    low, span = x.min(0), np.where(np.ptp(x, axis=0) > 0, np.ptp(x, axis=0), 1)
+    mesh = triangulate((x - low) / span) if x.shape[1] > 1 else None
+    for _ in range(count + 40):
+        if len(found) == count or not (points := campaign.suggest(1)):
+            break
+        at = np.array([axis.number(points[0][axis.name]) for axis in campaign.axes])
+        if mesh is None or mesh.find_simplex((at - low) / span, tol=1e-6) >= 0:
+            position = {axis.name: points[0][axis.name] for axis in campaign.axes}
+            found.append({"position": position, "reason": str(points[0].reason)})
+    campaign.release([{"_id": id} for id in range(campaign.next_id)])
+    return found

@@ -1,0 +1,104 @@
+"""`analyse`: the value and the transitions of data that were taken without the agent."""
+
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .agent.findings import Findings
+from .agent.settings import Settings
+from .analysis.inputs import Inputs
+from .analysis.options import Haul, Options
+from .analysis.output import Analysis, check_out, write
+from .analysis.survey import as_measurements, next_points, prepare, settings_for
+from .science import Axis
+from .science.axes import check_number
+
+POLL_S = 0.5
+MOST_NEXT = 100
+
+
+def analyse(
+    *inputs: Any,
+    out: str | PathLike[str] | None = None,
+    distance: Any = None,
+    scale: str | None = None,
+    abscissa_range: Sequence[float] | None = None,
+    own_units: bool | None = None,
+    suggest: int = 5,
+    watch: bool = False,
+    idle_s: float | None = None,
+    report: Callable[[str], None] = print,
+    **options: Any,
+) -> Analysis:
+    """The value of each measurement, the transitions or regions, and where to measure next.
+
+        result = analyse("ramp/", names="*_T{temperature}C*", out="ramp-out")
+        result.findings.transitions
+
+    inputs: tables, 1D patterns, frames, folders of those, series, Tiled or databroker, or a live stream.
+    out: a folder for the exports, which `sva report` and the dashboard open.
+    watch, idle_s: follow the inputs until Ctrl-C, or until nothing has come for so long, with a `report`
+        of each new answer. A live stream is always followed.
+
+    docs/analyse.md has the other options, which `read` takes too.
+    """
+    given = {"distance": distance, "scale": scale, "abscissa_range": abscissa_range, "own_units": own_units}
+    chosen, parsed = {k: value for k, value in given.items() if value is not None}, Options.parse(**options)
+    Settings((Axis("x", 0, 1),), chosen).campaign()  # a mistake shows before any file is read
+    if not (isinstance(suggest, int) and 0 <= suggest <= MOST_NEXT):
+        raise ValueError(f"suggest must be a whole number from 0 to {MOST_NEXT}, not {suggest!r}")
+    if idle_s is not None:
+        check_number("idle_s", idle_s, above=0)
+    if folder := None if out is None else Path(out).expanduser():
+        check_out(folder)
+
+    def answer(haul: Haul) -> Analysis:
+        return _answer(haul, parsed, chosen, suggest, folder)
+
+    with Inputs(inputs, parsed) as sources:
+        if watch or idle_s or sources.live:
+            report("Watching for data. Ctrl-C ends it.")
+            with suppress(KeyboardInterrupt):
+                _follow(sources, answer, idle_s or np.inf, report)
+        sources.poll()
+        haul = sources.haul()
+    return answer(haul)
+
+
+def _follow(
+    sources: Inputs, answer: Callable[[Haul], Analysis], idle_s: float, report: Callable[[str], None]
+) -> None:
+    last = time.monotonic()
+    while time.monotonic() - last < idle_s:
+        if sources.poll(filling=True):
+            try:
+                report(f"{time.strftime('%H:%M:%S')}\n{answer(sources.haul(filling=True))}\n")
+            except ValueError as error:  # the next file may mend it; if not, the last answer will raise it
+                report(f"No answer yet: {error}")
+            last = time.monotonic()
+        time.sleep(POLL_S)
+
+
+def _answer(haul: Haul, options: Options, chosen: dict[str, Any], suggest: int, out: Path | None) -> Analysis:
+    good, names = prepare(haul, options)
+    settings, label = settings_for(haul, good, names, chosen), good[0].quantity
+    settings = replace(settings, source={"sample": haul.title})
+    measurements, campaign = as_measurements(haul.entries, settings.axes), settings.campaign()
+    campaign.ingest([m.as_point() for m in measurements if m.pattern])
+    points = next_points(campaign, suggest)
+    where = np.array([[axis.number(p["position"][axis.name]) for axis in settings.axes] for p in points])
+    found = replace(Findings.of(campaign), title=haul.title, next=where if points else None)
+    found = replace(found, abscissa_label=label or found.abscissa_label, notes=haul.notes)
+    refused = [(entry.label, entry.refusal) for entry in haul.entries if entry.refusal]
+    analysis = Analysis(campaign, found, [entry.label for entry in good], points, refused)
+    if out:
+        from .views.summary import draw_summary
+
+        write(out, analysis, settings, measurements, draw_summary)
+    return analysis
