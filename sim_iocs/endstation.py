@@ -14,6 +14,7 @@ from sim_iocs.frames import Geometry
 from sim_iocs.motor import MotorIoc
 from sim_iocs.process import Options
 from sim_iocs.pvs import Clock, Ioc, audit
+from sim_iocs.robot import RobotIoc
 from sim_iocs.sample import Span
 from sim_iocs.thermal import ROOM_K, Controller
 
@@ -47,6 +48,7 @@ class Endstation:
             "Det:cam1:": self.camera,
             "Det:HDF1:": self.writer,
             "Spec:": SpectrometerIoc(sample.abscissa, self._spectrum),
+            "Robot:": RobotIoc(clock, self._rng.spawn(1)[0]),
             "": Ioc(),
         }
         self._rings = options.replay is None and options.sample == "batio3"

@@ -2,15 +2,20 @@
 
 import math
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
-from ..science import Axis, Campaign, Gap, RegionMap, Transition
+from ..science import Axis, Campaign, Gap, Optimum, RegionMap, Transition
+from ..science.outcomes import VALUE
 from ..science.transitions import FEWEST
+from .journal import Journal
 
 WIDEST_GAP = 0.25  # of the range
+MOST_LISTED = 12  # of a Pareto set
 
 
 @dataclass(frozen=True)
@@ -28,11 +33,15 @@ class Findings:
     regions: RegionMap | None
     beam_s: float
     sweep: tuple[int, float] | None
+    optimum: Optimum | None = None
+    next: np.ndarray | None = None  # (k, d): where an analysis suggests to measure
+    notes: Sequence[str] = ()
 
     @classmethod
     def of(cls, campaign: Campaign, title: str = "", abscissa_label: str = "") -> "Findings":
         """The campaign must hold a measurement."""
-        line, y = len(campaign.axes) == 1, campaign.y
+        maps = _maps(optimum := campaign.optimum())
+        line, y = maps and len(campaign.axes) == 1, campaign.y
         return cls(
             title,
             abscissa_label or ("bin" if campaign.abscissa is None else "abscissa"),
@@ -44,10 +53,23 @@ class Findings:
             campaign.branches,
             campaign.transitions() if line else [],
             campaign.hysteresis() if line else [],
-            None if line else campaign.regions(),
+            campaign.regions() if maps and not line else None,
             campaign.spent_s,
             campaign.equal_sweep() if line else None,
+            optimum,
         )
+
+    @classmethod
+    def recorded(cls, campaign: Campaign, journal: Journal) -> "Findings":
+        """With the title, label, notes and suggestions that its journal holds."""
+        found = cls.of(campaign, journal.get("title", ""), journal.get("abscissa_label", ""))
+        rows = [[a.number(p["position"][a.name]) for a in found.axes] for p in journal.get("next", [])]
+        return replace(found, next=np.array(rows) if rows else None, notes=journal.get("notes", ()))
+
+    @property
+    def is_line(self) -> bool:
+        """Whether transitions were looked for."""
+        return len(self.axes) == 1 and _maps(self.optimum)
 
     @property
     def too_few(self) -> bool:
@@ -62,11 +84,32 @@ class Findings:
 
     def lines(self) -> list[str]:
         """The answer in words, ending with the beam time."""
-        axis, lines = self.axes[0], []
+        lines = self._best(self.optimum) if self.optimum else []
         if self.regions is not None:
             sizes = sorted(Counter(self.regions.labels.tolist()).values(), reverse=True)
             lines.append(f"{count(len(sizes), 'region')}, of {', '.join(map(str, sizes))} points.")
-        elif self.too_few:
+        lines += [*(self._transitions() if self.is_line else []), *self.notes]
+        if self.beam_s:
+            lines.append(f"Beam time: {duration(self.beam_s)} for {count(len(self.x), 'point')}.")
+        if self.beam_s and self.sweep:
+            points, seconds = self.sweep
+            lines.append(f"An equally fine sweep: {duration(seconds)} for {count(points, 'point')}.")
+        return lines
+
+    def _best(self, best: Optimum) -> list[str]:
+        aim, total = " and ".join(map(str, best.objectives)), len(best.rows)
+        if not total:
+            return ["No measurement meets the constraints yet."]
+        what = f"A Pareto set of {count(total, 'point')}" if best.is_pareto else "The best point"
+        lines = [f"{what} to {aim}, by the model (95% intervals):"]
+        for row, position in list(zip(best.rows, best.positions, strict=True))[:MOST_LISTED]:
+            outcomes = (f"{n} {plus_minus(best.mean[n][row], 1.96 * best.sd[n][row])}" for n in best.mean)
+            lines.append(f"  {place(self.axes, position)}: {', '.join(outcomes)}")
+        return lines + [f"  and {total - MOST_LISTED} more"] * (total > MOST_LISTED)
+
+    def _transitions(self) -> list[str]:
+        axis, lines = self.axes[0], []
+        if self.too_few:
             each = " each way" if any(self.branches) else ""
             lines.append(f"Too few points to look for transitions: that takes {FEWEST}{each}.")
         elif not self.transitions:
@@ -79,15 +122,22 @@ class Findings:
         for gap in self.gaps:
             width = plus_minus(gap.gap, gap.uncertainty, axis.units)
             lines.append(f"  hysteresis near {(gap.up + gap.down) / 2:.4g}: {width}")
-        if self.regions is None and (unseen := self.unseen()):
+        if unseen := self.unseen():
             stretches = " or ".join(f"from {low:.4g} to {high:.4g}" for low, high in unseen)
             lines.append(f"Nothing was measured {stretches} {axis.units}".strip() + ".")
-        lines.append(f"Beam time: {duration(self.beam_s)} for {count(len(self.x), 'point')}.")
-        if self.sweep:
-            lines.append(
-                f"An equally fine sweep: {duration(self.sweep[1])} for {count(self.sweep[0], 'point')}."
-            )
         return lines
+
+
+def _maps(optimum: Optimum | None) -> bool:
+    """Points chosen only to optimise make a poor map."""
+    return optimum is None or any(objective.name == VALUE for objective in optimum.objectives)
+
+
+def place(axes: Sequence[Axis], position: Mapping[str, Any]) -> str:
+    return ", ".join(
+        f"{a.name} {position[a.name]:{'' if a.choices or a.integer else '.4g'}} {a.units}".strip()
+        for a in axes
+    )
 
 
 def count(number: int, noun: str) -> str:

@@ -22,6 +22,7 @@ from ophyd.signal import EpicsSignalBase
 from ophyd.status import Status
 
 from sva_bluesky.beamline.cryostream import Cryostream
+from sva_bluesky.beamline.robot import Robot
 from sva_bluesky.science import Axis
 
 LOOPBACK = "127.0.0.1"
@@ -97,6 +98,7 @@ class SimulatedBeamline:
     monitor: EpicsSignalRO  # counts during the latest exposure
     ring_current: EpicsSignalRO
     faults: Faults
+    robot: Robot
     motors: tuple[Any, ...]  # one for each axis
     axes: tuple[Axis, ...]
     inside: Callable[..., np.ndarray] | None  # a campaign's mask, where the sample does not fill its box
@@ -154,6 +156,7 @@ def connect(port: int, timeout: float = 60.0) -> SimulatedBeamline:
         monitor=monitor,
         ring_current=ring_current,
         faults=Faults(f"{prefix}Fault:", name="faults"),
+        robot=Robot(f"{prefix}Robot:", name="robot", speedup=speedup),
         motors=tuple(motors[name] for name, *_ in info["axes"]),
         axes=tuple(axis(*span) for span in info["axes"]),
         inside=partial(within, np.array(info["outline"])) if info["outline"] else None,

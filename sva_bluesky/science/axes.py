@@ -101,6 +101,10 @@ class Axis:
     def _number(self, field: str, **bounds: float) -> None:
         object.__setattr__(self, field, check_number(f"{self.name}: {field}", getattr(self, field), **bounds))
 
+    def __str__(self) -> str:
+        span = " or ".join(map(str, self.choices or ())) or f"{self.low:g} to {self.high:g} {self.units}"
+        return f"{self.name} ({span.strip()})"
+
     @property
     def span(self) -> float:
         return self.high - self.low

@@ -1,6 +1,7 @@
 """A campaign: `Asker`'s asking and telling, and the answers that follow from it."""
 
 import math
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,8 @@ from numpy.typing import ArrayLike
 
 from .asker import Asker
 from .axes import check_choice
+from .dataset import dataset
+from .optimum import Optimum
 from .outcomes import VALUE
 from .planner import blas
 from .record import MAX_POINTS
@@ -75,22 +78,53 @@ class Campaign(Asker):
 
     def predict(self, positions: ArrayLike, name: str = VALUE) -> tuple[np.ndarray, np.ndarray]:
         """The mean and standard deviation of the value, or of an outcome, at (k, d) positions."""
-        check_choice("name", name, tuple({VALUE: 0, **dict.fromkeys(self._outcomes.names)}))
+        check_choice("name", name, tuple(dict.fromkeys([VALUE, *self._outcomes.names])))
         points = self._space.to_unit(np.asarray(positions, dtype=float).reshape(-1, self._space.dim))
+        if name in self._outcomes.names and len(self):
+            return tuple(self._outcomes.belief().predict(points, name))
         with blas().limit(limits=1):
             return value_map(self._record.x, self.values(), points)
 
-    def get_best_points(self) -> list[tuple[Any, dict[str, float], dict[str, float]]]:
-        """The measurement of highest value: its id (its row, if it had none), position and value."""
+    def outcomes(self) -> dict[str, np.ndarray]:
+        """What each measurement gave for the objectives and the constraints, by name."""
+        return self._outcomes.measured()
+
+    def optimum(self) -> Optimum | None:
+        """With objectives and a measurement: the models' view of every measurement, and of the best."""
+        if not self.objectives or not len(self):
+            return None
+        belief, now = self._outcomes.belief(), self._planner.situation(None, [])
+        name = getattr(self._planner.strategies[None], "acquisition", "ei")
+        return Optimum.of(belief, belief.acquisition(name, now.pending[:0], now.turn))
+
+    def get_best_points(self) -> list[tuple[Any, dict[str, Any], dict[str, float]]]:
+        """Id, position and outcomes of the best measurement or the Pareto set; or of the highest value."""
         if not len(self):
             return []
         if self.objectives:
-            b = self._outcomes.belief()
-            return [(i, self._space.named(self._positions[i]), {}) for i in b.best]
+            return Optimum.of(self._outcomes.belief(), None).points(self._ids)
         values = self.values()
         best = int(values.argmax())
         key = best if self._ids[best] is None else self._ids[best]
         return [(key, self._space.named(self._positions[best]), {"value": float(values[best])})]
+
+    def to_xarray(self) -> Any:
+        """The patterns, values and outcomes as a Dataset, with the axes as its coordinates."""
+        return dataset(self)
+
+    def plot(self, **options: Any) -> Any:
+        """The campaign's charts, as a matplotlib Figure."""
+        return import_module("sva_bluesky").plot(self, **options)  # drawing belongs to a higher room
+
+    def __repr__(self) -> str:
+        planner, pending = self._planner, len(self._ledger.pending)
+        aim = " and ".join(map(str, self.objectives)) or "explore"
+        parts = [f"{aim} over {', '.join(map(str, self.axes))}"]
+        parts += dict.fromkeys(rule.text for rule in [*self._space.constraints, *self._space.on_outcomes])
+        parts.append(f"{len(self)}{f' of {planner.num}' if planner.num < math.inf else ''} measured")
+        parts += [f"{pending} pending"] if pending else []
+        parts += [f"{self.spent_s:.0f} s of beam time"] if self.spent_s else []
+        return f"<Campaign: {'; '.join(parts)}>"
 
     def transitions(self) -> list[Transition]:
         """On one axis: where the patterns change quickly, in ascending order, branch by branch."""

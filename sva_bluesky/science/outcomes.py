@@ -12,7 +12,7 @@ from .record import Record
 from .space import Space
 
 if TYPE_CHECKING:
-    from .bayes import Belief
+    from .belief import Belief
 
 VALUE = "value"
 
@@ -75,7 +75,7 @@ class Outcomes:
 
     def belief(self) -> "Belief":
         """The models. They depend on the data alone, so asking for them changes no suggestion."""
-        from .bayes import Belief
+        from .belief import Belief
 
         if self._belief is None:
             space, x, measured = self.space, self.record.x, self.measured()

@@ -14,6 +14,7 @@ from .feasible import walk_in
 
 MAX_AXES = 20
 MAX_CANDIDATES = 1_000_000
+JITTER = 0.005  # of the range: how far a readback may stray
 FINEST = 1e-6  # of the range, on an axis with no resolution of its own
 
 
@@ -225,6 +226,20 @@ class Space:
         spacing = self._tree.query(self.pool, k=min(len(self.pool), 2 * self.dim + 1))[0][:, -1]
         apart, nearest = self._tree.query(self.to_unit(positions))
         return on_sample & (apart <= spacing[nearest])
+
+    def excused(self, points: np.ndarray) -> np.ndarray:
+        """Readbacks just over a limit become the nearest permitted point. Those far over become NaN."""
+        points, nudges = (
+            points.copy(),
+            JITTER * (2 * sobol(self.dim, 256, 0) - 1) * np.linspace(0, 1, 256)[:, None],
+        )
+        for row in np.flatnonzero(
+            ~self._permitted(self.to_user(points)) | (np.abs(points - 0.5) > 0.5).any(1)
+        ):
+            near = np.clip(points[row] + nudges, *self.to_unit(self.limits))
+            near = self.snap(near[np.abs(near - points[row]).max(1) <= JITTER])
+            points[row] = next(iter(near[self._permitted(self.to_user(near))]), np.nan)
+        return points
 
     def _permitted(self, positions: np.ndarray) -> np.ndarray:
         values = dict(zip(self.names, positions.T, strict=True))

@@ -5,6 +5,7 @@ from ..outcomes import Outcomes
 from ..situation import Strategy
 from .baselines import Grid, KMeans, Paper, Random, Sobol
 from .default import Default
+from .optimise import Optimise
 
 PLAIN: dict[str, type[Strategy]] = {"grid": Grid, "random": Random, "sobol": Sobol, "kmeans": KMeans}
 STRATEGIES = ("default", "no-gp", "paper", *PLAIN)
@@ -15,4 +16,6 @@ def make(name: str, acquisition: str | None, outcomes: Outcomes) -> Strategy:
     check_choice("acquisition", acquisition, (None, "ucb", "ei", "pi"))
     if name == "paper":
         return Paper(acquisition or "ucb")
+    if outcomes.objectives and name == "default":
+        return Optimise(outcomes, acquisition or "ei")
     return PLAIN[name]() if name in PLAIN else Default(outcomes.space.dim, gp=name == "default")

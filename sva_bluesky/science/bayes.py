@@ -1,0 +1,125 @@
+"""BoTorch's models of outcomes, and its acquisition functions. Imported when first needed."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from botorch.acquisition import qProbabilityOfImprovement, qUpperConfidenceBound
+from botorch.acquisition.logei import qLogExpectedImprovement, qLogNoisyExpectedImprovement
+from botorch.acquisition.objective import GenericMCObjective
+from botorch.models import ModelListGP, SingleTaskGP
+from botorch.optim.closures import get_loss_closure_with_grads
+from botorch.optim.fit import fit_gpytorch_mll_scipy
+from botorch.optim.utils import get_parameters
+from botorch.sampling import SobolQMCNormalSampler
+from botorch.utils.multi_objective import is_non_dominated
+from gpytorch.constraints import Interval
+from gpytorch.kernels import LinearKernel, MaternKernel, ScaleKernel
+from gpytorch.likelihoods import GaussianLikelihood
+from gpytorch.mlls import ExactMarginalLogLikelihood
+from gpytorch.priors import LogNormalPrior
+
+from .gp import guarded
+
+BETA = 2.0
+DRAWS = 64
+MARGIN = 0.02  # of the objective's range: the least improvement that PI counts
+LENGTH, LENGTH_DOUBT = 0.3, 0.7  # the prior's median per square root of the inputs, and its log's deviation
+STRAIGHT = 0.9  # a plane that explains this share of the variance may be all that there is
+EVIDENCE = 3.0  # the log likelihood by which curvature must then beat it
+FAINT = 1e-4  # of the variance
+
+
+def _fit(x: np.ndarray, y: np.ndarray, curved: bool) -> tuple[SingleTaskGP, float]:
+    """A plane, a Matérn 5/2 part and noise, fitted to standardised y; and the log of how well they fit."""
+    length, prior = LENGTH * np.sqrt(x.shape[1]), LogNormalPrior(-1.0, 2.0)
+    matern = MaternKernel(
+        2.5,
+        ard_num_dims=x.shape[1],
+        lengthscale_prior=LogNormalPrior(np.log(length), LENGTH_DOUBT),
+        lengthscale_constraint=Interval(0.02, 30),
+    )
+    curve = ScaleKernel(matern, outputscale_constraint=Interval(FAINT / 2, 1e3))
+    plane = LinearKernel(variance_constraint=Interval(FAINT, 1e3))
+    likelihood = GaussianLikelihood(noise_prior=prior, noise_constraint=Interval(1e-6, 2))
+    parts = {"likelihood": likelihood, "covar_module": curve + plane, "outcome_transform": None}
+    model = SingleTaskGP(torch.tensor(x), torch.tensor(y)[:, None], **parts)
+    matern.lengthscale = length * np.exp(-(LENGTH_DOUBT**2))  # the prior's mode
+    curve.outputscale, plane.variance, likelihood.noise = 1.0 if curved else FAINT, 1.0, 0.05
+    curve.requires_grad_(curved)
+    mll = ExactMarginalLogLikelihood(likelihood, model).train()
+    closure = get_loss_closure_with_grads(mll, get_parameters(mll, requires_grad=True))
+    loss = fit_gpytorch_mll_scipy(mll, closure=closure, options={"maxfun": 40, "ftol": 1e-4}).fval
+    return model.eval().requires_grad_(False), -loss * len(y)
+
+
+class Model:
+    """A GP on one outcome."""
+
+    def __init__(self, x: np.ndarray, y: np.ndarray) -> None:
+        self.centre, self.spread = float(y.mean()), float(y.std()) or abs(float(y.mean())) or 1.0
+        y, terms = (y - self.centre) / self.spread, np.c_[x, np.ones(len(x))]
+        off_plane = np.var(y - terms @ np.linalg.lstsq(terms, y)[0])
+        with guarded(0):
+            self.gp, evidence = _fit(x, y, curved=True)
+            # Given the chance, the curved part follows noise, and the error bars come out too short.
+            if len(y) > terms.shape[1] + 2 and off_plane < 1 - STRAIGHT:
+                flat, enough = _fit(x, y, curved=False)
+                self.gp = flat if evidence < enough + EVIDENCE else self.gp
+
+    def predict(self, points: np.ndarray) -> np.ndarray:
+        """(2, k): the mean and standard deviation of the outcome itself, without the noise of a reading."""
+        with guarded(0):
+            parts = [self.gp.posterior(part) for part in torch.tensor(points).split(512)]
+            mean, variance = (torch.cat([getattr(p, m)[:, 0] for p in parts]) for m in ("mean", "variance"))
+        return np.array([self.centre + self.spread * mean.numpy(), self.spread * variance.sqrt().numpy()])
+
+
+def acquisition(
+    name: str,
+    outcomes: Sequence[Model],
+    margins: Sequence[Model],
+    score: Callable[[Sequence[Any]], Any],
+    best: float,
+    measured: np.ndarray | None,
+    pending: np.ndarray,
+    seed: int,
+) -> Callable[[np.ndarray], np.ndarray]:
+    """The log of EI or PI over `best`, or UCB. With the `measured` points, EI is over their unknown best."""
+    models = [*outcomes, *margins]
+
+    def column(samples: torch.Tensor, i: int) -> torch.Tensor:
+        return models[i].centre + models[i].spread * samples[..., i]
+
+    options = {
+        "model": ModelListGP(*(model.gp for model in models)) if len(models) > 1 else models[0].gp,
+        "sampler": SobolQMCNormalSampler(torch.Size([DRAWS]), seed=seed),
+        "objective": GenericMCObjective(
+            lambda s, X=None: score([column(s, i) for i in range(len(outcomes))])
+        ),
+        "X_pending": torch.tensor(pending) if len(pending) else None,
+    }
+    broken = [lambda s, i=i: -column(s, i) / models[i].spread for i in range(len(outcomes), len(models))]
+    with guarded(seed), torch.no_grad():
+        if name == "ucb":
+            function = qUpperConfidenceBound(beta=BETA, **options)
+        elif name == "pi":
+            function = qProbabilityOfImprovement(best_f=best + MARGIN, constraints=broken or None, **options)
+        elif measured is None:
+            function = qLogExpectedImprovement(best_f=best, constraints=broken or None, **options)
+        else:
+            function = qLogNoisyExpectedImprovement(
+                X_baseline=torch.tensor(measured), constraints=broken or None, prune_baseline=False, **options
+            )
+
+    def evaluate(points: np.ndarray) -> np.ndarray:
+        with guarded(seed), torch.no_grad():
+            worth = torch.cat([function(part[:, None]) for part in torch.tensor(points).split(256)])
+            return (worth.log() if name == "pi" else worth).numpy()
+
+    return evaluate
+
+
+def undominated(utilities: np.ndarray) -> np.ndarray:
+    return is_non_dominated(torch.tensor(utilities)).numpy()

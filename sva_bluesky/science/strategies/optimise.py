@@ -1,0 +1,57 @@
+"""The default strategy when there are objectives: a small design, then the acquisition's maximum."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from ..outcomes import Outcomes
+from ..situation import Choice, Situation
+from ..space import sobol
+from .one_way import advance
+
+FIRST = 2  # points per axis before the model is believed
+NAMES = {"ei": "expected improvement", "ucb": "upper confidence bound", "pi": "probability of improvement"}
+TRIED = 256  # points in each round of the search
+STRIDES = (0.2, 0.1, 0.05, 0.02, 0.005)
+
+
+class Optimise:
+    def __init__(self, outcomes: Outcomes, acquisition: str) -> None:
+        self._outcomes, self.acquisition = outcomes, acquisition
+
+    def choose(self, now: Situation) -> Choice | None:
+        space = now.space
+        if now.travel.one_way.any():
+            return advance(now)
+        if len(now.measured) < 3 or len(now.covered) < FIRST * space.dim + 1:
+            return now.first(space.spread(sobol(space.dim, 4 * now.turn + 256, now.seed)), "a first look")
+        belief = self._outcomes.belief()
+        promise = belief.acquisition(self.acquisition, now.pending, now.turn)
+        leaders = belief.x[np.r_[belief.best, np.argsort(-belief.merit, kind="stable")[:4]]]
+        points = _search(now, lambda at: promise(at) + np.log(now.appeal(at)), leaders)
+        return now.first(points, f"the {NAMES[self.acquisition]} is highest here")
+
+
+def _search(now: Situation, worth: Callable[[np.ndarray], np.ndarray], leaders: np.ndarray) -> np.ndarray:
+    """Allowed points, the best first. It needs no gradient, so choices, steps and masks are all alike to it."""
+    space, rng = now.space, now.rng
+
+    def around(centres: np.ndarray, stride: float) -> np.ndarray:
+        moves = rng.standard_normal((TRIED, space.dim)) * np.maximum(stride, 0.7 * space.step)
+        moves *= rng.random(moves.shape) < max(0.5, 2 / space.dim)
+        return np.clip(rng.choice(centres, TRIED) + moves, *space.box)
+
+    cloud = (
+        space.cloud[now.allowed(space.cloud)] if space.pool is not None else rng.choice(space.cloud, TRIED)
+    )
+    points = now.legal(
+        np.vstack([rng.permutation(cloud)[: 4 * TRIED], now.scatter(TRIED), around(leaders, 0.1)])
+    )
+    if not len(points):
+        return points
+    values = worth(points)
+    for stride in STRIDES:
+        more = np.unique(now.legal(around(points[np.argsort(-values, kind="stable")[:8]], stride)), axis=0)
+        if len(more):
+            points, values = np.vstack([points, more]), np.r_[values, worth(more)]
+    return points[np.argsort(-values, kind="stable")[:1]]
