@@ -27,6 +27,6 @@ def edges(centres: np.ndarray, margin: float) -> np.ndarray:
 
 def next_points(found: Findings, place: Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]) -> list[Mark]:
     """Where an analysis suggests to measure."""
-    if getattr(found, "next", None) is None or not len((at := place(found.next))[0]):
+    if found.next is None or not len((at := place(found.next))[0]):
         return []
     return [Dots(*at, "measure next", ORANGE, symbol="star", size=15)]

@@ -1,21 +1,19 @@
 """Which charts a campaign gets, and the words above them."""
 
 from ..agent.findings import Findings, count, duration
-from . import line, maps
+from . import line, maps, optimisation
 from .chart import Chart
 
 
 def charts(found: Findings) -> list[Chart]:
-    if getattr(found, "optimum", None) is not None:
-        from . import optimisation
-
+    if found.optimum:
         return optimisation.charts(found)
-    return (line if found.regions is None else maps).charts(found)
+    return (line if found.is_line else maps).charts(found)
 
 
 def headline(found: Findings) -> str:
-    if getattr(found, "optimum", None) is not None:
-        answer = "The best"
+    if found.optimum:
+        answer = "The Pareto set" if found.optimum.is_pareto else "The best point"
     elif found.regions is None:
         answer = "No answer yet" if found.too_few else count(len(found.transitions), "transition")
     else:

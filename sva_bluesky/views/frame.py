@@ -29,13 +29,13 @@ class Reader(Journal):
         return None
 
 
-def frame_png(reading: Reading | None) -> bytes | None:
+def frame_png(reading: Reading | None, path_map: dict[str, str]) -> bytes | None:
     """On a logarithmic scale, with gaps left clear. None if the event has no image."""
     from matplotlib.image import imsave
 
     keys = reading.descriptor["data_keys"] if reading else {}
     images = [key for key, about in keys.items() if sum((n or 2) > 1 for n in about.get("shape") or ()) > 1]
-    if not reading or not images or (frame := np.squeeze(reading.value(images[0]))).ndim < 2:
+    if not reading or not images or (frame := np.squeeze(reading.value(images[0], path_map))).ndim < 2:
         return None
     frame = frame.reshape(-1, *frame.shape[-2:])[0].astype(np.float32)  # the first of a stack
     frame[~(np.isfinite(frame) & (frame >= 0))] = np.nan

@@ -23,7 +23,7 @@ def stored_findings(folder: Path, settings: Settings, journal: Journal) -> Findi
     if exported and f'"{FUNCTION}' in settings.to_json() and not settings.options.get("objectives"):
         return _exported(folder, settings, journal)
     campaign = Panel(replace(settings, companions={}), journal, mask=None).main
-    return Findings.of(campaign, journal.get("title", ""), journal.get("abscissa_label", ""))
+    return Findings.recorded(campaign, journal)
 
 
 def _table(path: Path) -> list[dict[str, Any]]:

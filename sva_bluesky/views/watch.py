@@ -157,11 +157,11 @@ class Watch:
             self.log(next(iter(self._logs), 100))
             return self._used
 
-    def scene(self) -> Scene:
+    def scene(self, at_once: bool = False) -> Scene:
         """The latest. It lags behind the log for as long as a new one would hold the loop up."""
-        if self._drawing.acquire(blocking=self._scene is None):
+        if self._drawing.acquire(blocking=at_once or self._scene is None):
             try:
-                if self._scene is None or (self._rested() and self._scene.rows != self.used()):
+                if self._scene is None or ((at_once or self._rested()) and self._scene.rows != self.used()):
                     self._scene = self._draw()
             finally:
                 self._drawing.release()
@@ -190,8 +190,7 @@ class Watch:
         if not rows:
             return rows, None, 0.0
         if agent:
-            about = self.about()
-            found = Findings.of(agent.campaign, about.title, about.abscissa_label)
+            found = Findings.recorded(agent.campaign, self.journal)
         else:
             found = stored_findings(self.folder, self.settings, self.journal)
         return rows, found, time.thread_time() - began

@@ -123,14 +123,14 @@ def make_app(watch: Watch, token: str) -> FastAPI:
         with watch.reading:
             reading = watch.journal.reading_of(measurement(row))
         try:
-            png = frame_png(reading)
+            png = frame_png(reading, watch.journal.get("path_map") or {})
         except (OSError, ValueError) as error:
             raise HTTPException(404, f"the frame cannot be read: {error}") from None
         return Response(png, media_type="image/png") if png else Response(status_code=204)
 
     @app.post("/api/orders")
     def order(order: Order) -> Verdict:
-        """Steer. The order goes through the adjudicator and into the journal, and none passes a hard limit."""
+        """Each order goes through the adjudicator and into the journal. None can pass a hard limit."""
         if watch.helm is None:
             raise HTTPException(405, "no agent is running here, so this dashboard is read-only")
         return watch.helm.steer(order)

@@ -90,7 +90,7 @@ async function readLog() {
   for (const row of log.replaced) viewer.entries.delete(row);
   const excluded = new Set(log.excluded);
   viewer.entries.forEach((entry) => (entry.excluded = excluded.has(entry.row)));
-  viewer.follow();
+  if (!viewer.about.read_only) viewer.follow();
   viewer.describe();
   showLog();
 }
@@ -107,6 +107,7 @@ async function readView() {
     const lines = view.answer.length ? view.answer : [view.headline];
     $("answer").replaceChildren(...lines.flatMap((line) => [line.startsWith(" ") ? element("b", {}, line) : line, " "]));
     await board.show(view);
+    if (viewer.about.read_only && viewer.following) viewer.begin();
     viewer.describe();
     showMarks();
   } finally {

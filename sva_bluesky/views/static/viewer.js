@@ -32,10 +32,17 @@ class Viewer {
     return given.map(({ name, units }) => `${named || !units ? name : ""} ${short(position[name])} ${units}`.trim()).join(", ");
   }
 
+  // A campaign that is over opens on its most valuable point.
+  begin() {
+    const { rows, values } = this.board.view;
+    this.following = false;
+    if (rows.length) this.set([rows[values.indexOf(Math.max(...values))]]);
+  }
+
   follow() {
     const latest = [...this.entries.keys()].at(-1);
     if (this.following && latest && String(this.rows) !== String(latest)) this.set([latest]);
-    $("latest").hidden = this.following;
+    $("latest").hidden = this.following || this.about.read_only;
   }
 
   step(way, adding) {
@@ -46,7 +53,8 @@ class Viewer {
   choose(rows, adding = false) {
     if (!(rows = rows.filter((row) => this.entries.has(row))).length) return;
     const kept = adding || $("keep").checked ? this.rows.filter((row) => !rows.includes(row)) : [];
-    this.following = $("latest").hidden = false;
+    this.following = false;
+    $("latest").hidden = this.about.read_only;
     this.set([...kept, ...new Set(rows)]);
   }
 
@@ -65,7 +73,7 @@ class Viewer {
     const value = values[rows.indexOf(entry.row)]?.toFixed(2);
     const outcomes = Object.entries(entry.outcomes).map(([name, number]) => `${name} ${short(number)}`);
     const facts = [this.where(entry.position), entry.mode, ...outcomes, value && `value ${value}`,
-                   entry.refusal && `refused: ${entry.refusal}`, entry.excluded && "excluded", entry.source];
+                   entry.refusal && `refused: ${entry.refusal}`, entry.excluded && "excluded", !entry.time && entry.run];
     const many = this.rows.length > MOST_PATTERNS ? `${MOST_PATTERNS} of ${this.rows.length} points are drawn. ` : "";
     $("chosen").textContent = `${many}Point ${entry.row}: ${facts.filter(Boolean).join(" · ")}`;
   }
