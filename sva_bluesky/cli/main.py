@@ -4,7 +4,7 @@ import argparse
 import sys
 from collections.abc import Sequence
 
-from . import analyse, bench, check, dashboard, demo, init, report, run, sim, steer
+from . import analyse, bench, check, dashboard, demo, init, report, run, sim, steer, train
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -12,7 +12,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         prog="sva", description="An autonomous Bluesky agent that finds where a sample's patterns change."
     )
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for module in (demo, sim, init, check, run, steer, dashboard, report, analyse, bench):
+    for module in (demo, sim, init, check, run, steer, dashboard, report, analyse, train, bench):
         module.add_parser(commands)
     arguments = parser.parse_args(argv)
     try:

@@ -27,17 +27,15 @@ def choose(quick: Situation, slow: Situation) -> tuple[int, Choice] | None:
     if _surveying(quick, slow):
         return None
     if _looking(quick, slow):
-        choice = (jobs.beside_transitions(quick, slow) if slow.space.dim == 1 else None) or slow.farthest(
-            LOOK
-        )
+        choice = (jobs.first_look(quick, slow) if slow.space.dim == 1 else None) or slow.farthest(LOOK)
     else:
         choice = slow.first(checks(slow), CHECK)
     if choice:
         return SLOW, choice
-    quick_s, slow_s = (len(now.covered) * now.each_s for now in (quick, slow))
     if slow.space.dim > 1:
+        quick_s, slow_s = (len(now.covered) * now.each_s for now in (quick, slow))
         return _on_edges(quick, slow, slow_s / (quick_s + slow_s))
-    if quick_s < MAPPING * (quick_s + slow_s) or quick.turn % 4 == 0:
+    if quick.turn % 3 == 0:  # the map goes on, and may show another transition
         return None
     best = max(jobs.on_axis(quick, slow), key=lambda job: job.rate, default=None)
     return best and (best.mode, best.choice)

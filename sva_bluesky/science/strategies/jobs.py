@@ -17,6 +17,7 @@ QUICK, SLOW = 0, 1
 CLEAREST = 100  # times the noise: a real step is too odd in shape for more to place it better
 CHANCE = 0.005  # that a transition hides between two slow measurements that look alike
 MASKED = 0.05  # that one hides beside a known one, where slow measurements differ in any case
+NEAR = 0.1  # of the length of a transition: a point this near its flank will do
 SHARPEN = "this mode places the transition here best for its time"
 BESIDE = "a slow measurement beside a transition that the quick one found"
 UNSEEN = "the slow measurements differ here, where the quick ones show no transition"
@@ -39,19 +40,32 @@ def on_axis(quick: Situation, slow: Situation) -> Iterator[Job]:
     for sighting in found:
         for mode in sighting.clarity:
             yield from _sharpen(sighting, mode, (quick, slow)[mode])
-    if len(slow.signal().x) >= FEWEST:
+    if len(np.unique(slow.signal().x)) >= FEWEST:
         yield from _search(slow, _flanks(found))
 
 
-def beside_transitions(quick: Situation, slow: Situation) -> Choice | None:
-    """The slow mode's first points: the ends of each calm stretch, which differ if something hides in it."""
+def first_look(quick: Situation, slow: Situation) -> Choice | None:
+    """The ends of each calm stretch, which differ if something hides in it; then the gap that differs most."""
     flanks = _flanks(sightings([quick.signal()]))
     ends = [slow.space.cloud.min(), slow.space.cloud.max()]
-    points = slow.legal(np.r_[ends, flanks.ravel(), flanks.mean(1)].clip(*ends)[:, None])
-    points = points[slow.room(points) > np.ptp(flanks, axis=1).min(initial=0.1) / 4]
-    return (
-        slow.first(points[np.argsort(slow.seconds(points), kind="stable")], BESIDE) if len(flanks) else None
-    )
+    points = slow.legal(np.r_[ends, flanks.ravel()].clip(*ends)[:, None])
+    points = points[slow.room(points) > NEAR * np.ptp(flanks, axis=1).min(initial=0.1)]
+    if len(points):
+        return Choice(points[slow.seconds(points).argmin()], BESIDE if len(flanks) else HIDDEN)
+    if len(slow.signal().x) < 3:
+        return None
+    x, steps, _ = _calm_steps(slow.signal(), flanks)
+    middle, change = (x[:-1] + x[1:]) / 2, np.linalg.norm(steps, axis=1)
+    gains = slow.room(middle[:, None]) * ((change / (change.max(initial=0) or 1)) ** 6 + 1e-3)
+    return next((job.choice for job in _best(slow, SLOW, middle, gains, HIDDEN)), None)
+
+
+def _calm_steps(signal: Signal, flanks: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The positions, the change across each gap that holds no known transition, and which gaps hold one."""
+    x, z = along_axis(signal)
+    low, high = (flanks + NEAR * np.diff(flanks) * [1, -1]).T
+    known = ((x[1:, None] > low) & (x[:-1, None] < high)).any(1)
+    return x, np.diff(z, axis=0) * ~known[:, None], known
 
 
 def _flanks(found: list[Sighting]) -> np.ndarray:
@@ -86,20 +100,24 @@ def _sharpen(sighting: Sighting, mode: int, now: Situation) -> Iterator[Job]:
 def _search(slow: Situation, flanks: np.ndarray) -> Iterator[Job]:
     """Halve the gaps whose change is neither a known transition's nor a steady drift."""
     signal = slow.signal()
-    x, z = along_axis(signal)
-    if len(x) < 3:
-        return
-    known = ((x[1:, None] > flanks[:, 0]) & (x[:-1, None] < flanks[:, 1])).any(1)
-    steps = np.diff(z, axis=0) * ~known[:, None]
-    change = np.linalg.norm(steps, axis=1)
+    x, steps, known = _calm_steps(signal, flanks)
+    length, change = np.diff(x), np.linalg.norm(steps, axis=1)
     odd = change > least_change(signal)
     if odd.any():
+        drift = np.quantile(
+            (change / length)[change > 0], 0.25, weights=length[change > 0], method="inverted_cdf"
+        )
         error = missed(x, np.cumulative_sum(steps, axis=0, include_initial=True), signal.noise)[0]
-        odd &= error > 0.02 * change**2 * np.diff(x)
+        odd &= (error > 0.02 * change**2 * length) | (change > 3 * drift * length)
     middle = (x[:-1] + x[1:]) / 2
     room = slow.room(middle[:, None])
     yield from _best(slow, SLOW, middle, odd * room * (room > (slow.precision or 0)), UNSEEN)
     if not slow.precision:
         yield from _best(slow, SLOW, middle, CHANCE * room * ~known, HIDDEN)
-        beside = slow.room(flanks.reshape(-1, 1))
-        yield from _best(slow, SLOW, flanks.ravel(), MASKED * beside * (beside > 0.04), BESIDE)
+        gap = np.searchsorted(x, flanks).clip(1, len(length)) - 1
+        masked = (
+            known[gap]
+            * np.abs(x[gap + np.arange(2)] - flanks)
+            * ~np.isin(gap, np.searchsorted(x, slow.pending) - 1)
+        )
+        yield from _best(slow, SLOW, flanks.ravel(), (MASKED * masked * (masked > 0.04)).ravel(), BESIDE)
