@@ -122,7 +122,7 @@ class Exploration(Generator[Msg, Any, str | None]):
         self._helm = helm = Helm(self.folder, agent, self._worker)
         helm.clock, helm.positions = clock.now, (yield from awaited(partial(_watch, drives)))
         self._serving.enter_context(self._serve(helm))
-        hardware = {"shutter": request.shutter, "modes": request.modes, "tell": helm.show}
+        hardware: dict[str, Any] = {"shutter": request.shutter, "modes": request.modes, "tell": helm.show}
         station = Station(request.detectors, drives, clock, dwell_s, request.conduct.timeout_s, **hardware)
         station.left_at.update(agent.last_asked)
         pilot = Pilot(agent, self._worker, station, helm)

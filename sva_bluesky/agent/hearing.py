@@ -1,12 +1,12 @@
 """Picks a campaign's runs out of everybody's documents, and journals them."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 from ..beamline.documents import Listener, Reading, is_dark_run
 from .journal import Journal
 
-Wanted = Callable[[dict[str, Any]], bool]  # given a start document
+Wanted = Callable[[Mapping[str, Any]], bool]  # given a start document
 PARENTS = ("run_start", "descriptor", "resource", "stream_resource")
 MOST_OPEN = 100  # runs; beyond that, the oldest is taken to have lost its stop document
 

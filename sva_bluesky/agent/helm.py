@@ -52,6 +52,8 @@ class Helm:
         return self._doing[0]
 
     def show(self, state: str, detail: str = "", until: float | None = None) -> None:
+        if state in ("deciding", "moving", "measuring") and self._agent.patience.is_waiting:
+            state, detail = self._agent.waiting_for()  # it is only trying again
         spent, before_s, self._since_s = self._agent.seconds_in, self._since_s, self.clock()
         spent[self.state] = spent.get(self.state, 0.0) + max(0.0, self._since_s - before_s)
         self._doing = state, detail, until

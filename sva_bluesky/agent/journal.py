@@ -179,16 +179,20 @@ def _json(value: Any) -> str:
     return json.dumps(value, allow_nan=False)
 
 
+def _decoded(row: sqlite3.Row, as_json: Iterable[str], flag: str) -> dict[str, Any]:
+    return {**dict(row), **{name: json.loads(row[name]) for name in as_json}, flag: bool(row[flag])}
+
+
 def _decision(row: sqlite3.Row) -> Decision:
-    given = {field.name: row[field.name] for field in fields(Proposal)} | {"repeat": bool(row["repeat"])}
-    proposal = Proposal(**given | {name: json.loads(row[name]) for name in ("position", "via", "plan")})
+    columns = _decoded(row, ("position", "via", "plan"), "repeat")
+    proposal = Proposal(**{field.name: columns[field.name] for field in fields(Proposal)})
     ruling = bool(row["accepted"]), row["verdict"], row["outcome"], row["detail"]
     return Decision(row["time"], row["beam_s"], proposal, *ruling)
 
 
 def _measurement(row: sqlite3.Row) -> Measurement:
-    decoded = {name: json.loads(row[name]) for name in ("position", "requested", "outcomes")}
+    columns = _decoded(row, ("position", "requested", "outcomes"), "excluded")
     others = unpack(row["others"]) if row["others"] else {}
-    decoded["others"] = {key: as_pattern(pattern) for key, pattern in others.items()}
-    decoded["pattern"] = row["pattern"] and as_pattern(unpack(row["pattern"]))
-    return Measurement(**dict(row) | decoded | {"excluded": bool(row["excluded"])})
+    columns["others"] = {key: as_pattern(pattern) for key, pattern in others.items()}
+    columns["pattern"] = row["pattern"] and as_pattern(unpack(row["pattern"]))
+    return Measurement(**columns)

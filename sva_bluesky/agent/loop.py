@@ -17,6 +17,7 @@ from .intake import Intake
 from .journal import Journal
 from .orders import Order
 from .patience import Patience
+from .prior import regrid_prior
 from .records import Measurement
 from .settings import Settings
 from .steering import Steering
@@ -54,7 +55,7 @@ class Agent:
         self._intake, self._own = intake, own
         self._hearing, self._steering, self._doubt = Hearing(journal, wanted), Steering(self), Doubt()
         self._unread: list[Reading] = []
-        self._beam_was_checked = False
+        self._beam_was_checked = self._has_live = False
         self.rebuild()
 
     @property
@@ -84,7 +85,7 @@ class Agent:
         if not m.event:  # earlier data says nothing of this detector or this beam
             return
         self._doubt.note(m)
-        self.last_asked = m.requested
+        self.last_asked, self._has_live = m.requested, True
         if m.pattern and self._intake.remember(m.pattern, m.mode):
             self.journal.excuse(m.requested, "it looked like a lost beam, but the sample is faint")
 
@@ -154,11 +155,13 @@ class Agent:
 
     def _ingest(self, measurement: Measurement) -> str | None:
         """Returns the reason if the campaigns refuse it."""
+        if not self._has_live and measurement.pattern and regrid_prior(self.journal, measurement.pattern):
+            self.rebuild()
         try:
             self.desk.panel.ingest([measurement])
         except ValueError as error:
-            if measurement.id is not None and not len(self.campaign):
-                raise SetupError(str(error)) from None  # with nothing to clash with, the options are at fault
+            if measurement.id is not None and not self._has_live:
+                raise SetupError(str(error)) from None  # the options or the prior are at fault
             return str(error)
         return None
 
@@ -203,7 +206,7 @@ class Agent:
         """Why `decide` gave nothing, as a state and its detail."""
         if self.mode == "paused":
             return "paused", "nothing more is queued until it is resumed"
-        if outages := self.patience.outages:
+        if outages := self.patience.outages[-1:]:
             return "waiting for beam" if outages[-1].startswith(NO_BEAM) else "waiting", outages[-1]
         if self.mode == "review" and self.desk.turns.waiting:
             return "review", "a suggestion awaits approval"

@@ -12,12 +12,14 @@ class Patience:
         self.outages: list[str] = []
         self.now_s = 0.0
         self._most, self._timeout_s = most_failures, timeout_s
-        self._began_s = self._tried_s = 0.0
+        self._began_s = 0.0
+        self._failed_s: float | None = None  # when the latest try was over
 
     def note(self, reason: str, outage: bool) -> None:
         if outage and not self.outages:
             self._began_s = self.now_s
         (self.outages if outage else self.failures).append(reason)
+        self._failed_s = None
 
     def reset(self) -> None:
         self.failures.clear()
@@ -30,12 +32,13 @@ class Patience:
     def waits(self, now_s: float) -> bool:
         """Whether it is too soon for another try."""
         self.now_s = now_s
-        if (extra := len(self.outages) - AT_ONCE) >= 0:
-            wait_s = min(2.0 ** min(extra, 10), LONGEST_WAIT_S, self._timeout_s)
-            if now_s - self._tried_s < wait_s:
-                return True
-        self._tried_s = now_s
-        return False
+        self._failed_s = now_s if self._failed_s is None else self._failed_s
+        doubling = 2.0 ** min(len(self.outages) - AT_ONCE, 10)
+        return self.is_waiting and now_s - self._failed_s < min(doubling, LONGEST_WAIT_S, self._timeout_s)
+
+    @property
+    def is_waiting(self) -> bool:
+        return len(self.outages) >= AT_ONCE
 
     @property
     def exhausted(self) -> str | None:

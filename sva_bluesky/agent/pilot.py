@@ -32,7 +32,7 @@ class Pilot:
         self._conduct = agent.conduct
         self._overheads: deque[float] = deque(maxlen=10)  # what recent points took besides travel
         self._heard: deque[Future[None]] = deque()
-        self._closes_files = False
+        self._closes_files, self._told = False, ""
 
     @property
     def _budget_s(self) -> float:
@@ -105,6 +105,8 @@ class Pilot:
             yield from station.unstage()
             yield from self._ask(agent.learn, patience_s, True)
             self._closes_files |= not agent.patience.failures
+        if not agent.patience.tries:
+            self._told = ""
         if proposal.id in agent.pending:
             raise Fault("the exposure gave no event")
         modelled_s = station.modelled_s + (agent.settings.options.get("modes") or {}).get(proposal.mode, 0)
@@ -112,7 +114,8 @@ class Pilot:
 
     def _idle(self) -> MsgGenerator[None]:
         state, detail = yield from self._ask(self._agent.waiting_for)
-        if state != self._helm.state:
+        if state != self._told:
+            self._told = state
             self._conduct.report(f"{state.capitalize()}: {detail}.")
         self._helm.show(state, detail)
         yield from bps.checkpoint()

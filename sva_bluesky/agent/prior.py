@@ -1,10 +1,12 @@
 """Seeds a campaign with measurements made before it."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from ..patterns.errors import SetupError
 from ..patterns.reducer import Pattern
 from .journal import Journal
 from .records import Measurement
@@ -39,3 +41,22 @@ def add_prior(journal: Journal, settings: Settings, points: Sequence[Mapping[str
     if known and new:
         raise ValueError(f"prior: {new[0].run} is new, but only a new campaign can be seeded")
     journal.add_measurements(new)
+
+
+def regrid_prior(journal: Journal, first: Pattern) -> bool:
+    """Put the earlier patterns on the abscissa of the first live one. False if they need no change."""
+    moved = []
+    for m in journal.measurements(every=True):
+        if m.event or not m.pattern or (q := m.pattern.abscissa) is None or first.abscissa is None:
+            continue
+        if not np.array_equal(q, first.abscissa):
+            order = np.argsort(q)
+            y = np.interp(first.abscissa, q[order], m.pattern.y[order], left=np.nan, right=np.nan)
+            if np.isnan(y).mean() > 0.5:
+                raise SetupError(
+                    f"prior: {m.run} runs from {q.min():g} to {q.max():g}, not half of the detector's "
+                    f"{first.abscissa.min():g} to {first.abscissa.max():g}. Are the units the same?"
+                )
+            moved.append(replace(m, pattern=Pattern(y, first.abscissa, None, y.shape)))
+    journal.add_measurements(moved)
+    return bool(moved)

@@ -84,4 +84,4 @@ def unpack(body: bytes) -> dict[str, Any]:
 
 
 def as_pattern(fields: dict[str, Any]) -> Pattern:
-    return Pattern(**fields | {"shape": tuple(fields["shape"])})
+    return Pattern(shape=tuple(fields.pop("shape")), **fields)

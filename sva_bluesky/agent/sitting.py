@@ -53,14 +53,13 @@ class Sitting:
             self.folder.close()
             raise
 
-    def _label(self) -> str:
+    def _label(self) -> None:
         journal = self.folder.journal
         integrated = self._intake.integrates or "calibration_md" in (self._conduct.md or {})
         label = self._conduct.abscissa_label or (
             "Q (1/Å)" if integrated else journal.get("abscissa_label", "")
         )
         journal.set(abscissa_label=label)
-        return label
 
     def close(self, draw: Draw | None) -> Findings | None:
         """Keep everything, however the sitting ended, and say what was found."""
@@ -82,7 +81,8 @@ class Sitting:
 
     def _export(self, draw: Draw | None) -> Findings:
         journal, folder = self.folder.journal, self.folder.path
-        found = Findings.of(self.agent.campaign, journal.get("title"), self._label())
+        self._label()
+        found = Findings.recorded(self.agent.campaign, journal)
         export(folder, found, journal.runs_used())
         if draw:
             with replacing(folder / "summary.png") as draft:

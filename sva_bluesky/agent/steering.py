@@ -64,9 +64,8 @@ class Steering:
         return f"the mode is now {order.mode}"
 
     def _resume(self, _: Resume) -> str:
-        if (mode := self._agent.mode) == "paused":
-            mode = self._journal.get("unpaused", "auto")
-        return self._mode(SetMode(mode=mode))
+        before = self._journal.get("unpaused", "auto")
+        return self._mode(SetMode(mode=before)) if self._agent.mode == "paused" else "it is not paused"
 
     def _review(self, order: Review) -> str:
         if (proposal := self._desk.turns.waiting.get(order.id)) is None:

@@ -165,7 +165,7 @@ def test_ending_early_keeps_the_data_and_frees_the_folder(rig, pause_at, end, st
         ((0, 10), {"num": 3, "pattern": "image"}, "'image' is not among .*: spectrum"),
         ((0, 10), {"num": 3, "readback": "rbv"}, "x_setpoint, x"),
         ((0, 10), {"num": 3, "poni": "absent.poni"}, "No such file.*absent.poni"),
-        ((0, 10), {"num": 3, "pixel_mask": __file__}, "not a mask"),
+        ((0, 10), {"num": 3, "pixel_mask": __file__}, "cannot be read as an image"),
         ((0, 10), {"num": 3, "folder": "run#3"}, "with # or"),
         ((0, 10), {"num": 3, "tiled": 5}, "tiled must be"),
         ((-9, -5), {"num": 3, "one_way": "up"}, "already at 0, beyond the range"),

@@ -156,8 +156,9 @@ def test_a_lost_beam_is_waited_for_at_a_slowing_pace(make_bench):
     tries = []
     for bench.now_s in range(0, 3600, 5):
         tries += filter(None, [bench.step(flux=0.001)])
-    assert 55 < len(tries) < 75 and len({proposal.position["x"] for proposal in tries}) == 2
+    assert 50 < len(tries) < 75 and len({proposal.position["x"] for proposal in tries}) == 2
     assert (bench.agent.ending, bench.agent.waiting_for()[0]) == (None, "waiting for beam")
+    bench.decide()
     bench.now_s += 60
     list(iter(bench.step, None))
     assert len(bench.agent.campaign) == 6 and tries[0].position["x"] in bench.agent.campaign.x

@@ -1,0 +1,69 @@
+"""Earlier data, fidelities, further detectors, choices and objectives, all through `explore`."""
+
+import numpy as np
+import pytest
+from ophyd import Signal
+from ophyd.sim import SynSignal
+
+import sva_bluesky as sva
+
+pytestmark = pytest.mark.usefixtures("no_picture")
+
+
+def earlier(rig, scale=1.0):
+    return [{"x": x, "pattern": scale * rig.spectrum(x)} for x in np.linspace(0, 10, 12)]
+
+
+def test_earlier_data_guides_the_first_points_and_costs_none(rig):
+    for _ in range(2):
+        plan = rig.run(num=4, prior=earlier(rig))
+    assert (len(plan.campaign), rig.exposures) == (16, 4)
+    assert sum(5.4 < x < 6.4 for x in rig.x.targets) >= 2
+
+
+def test_earlier_data_on_another_abscissa_is_put_on_the_detectors(rig):
+    fine, own = np.arange(2, 39.1, 0.25), np.arange(40.0)
+    prior = [p | {"pattern": np.interp(fine, own, p["pattern"]), "abscissa": fine} for p in earlier(rig, 3)]
+    campaign = rig.run(num=8, prior=prior, abscissa=own).campaign
+    assert campaign.y.shape == (20, 40) and [round(t.position) for t in campaign.transitions()] == [6]
+    with pytest.raises(ValueError, match="units"):
+        rig.run(num=8, prior=prior, abscissa=own + 100, folder=rig.folder / "other")
+
+
+def test_a_series_file_seeds_a_campaign(rig, tmp_path):
+    points = earlier(rig)
+    x, y = [[p["x"]] for p in points], [p["pattern"] for p in points]
+    np.savez(tmp_path / "series.npz", x=x, axis=np.arange(40.0), y=y)
+    assert len(rig.run(num=2, prior=tmp_path / "series.npz").campaign) == 14
+
+
+@pytest.mark.parametrize(("change", "message"), [({"x": 50}, "outside"), ({"pattern": [1, 2]}, "bins")])
+def test_bad_earlier_data_is_refused_whole_before_anything_moves(rig, change, message):
+    points = earlier(rig)
+    with pytest.raises(ValueError, match=message):
+        rig.run(num=2, prior=[*points, points[0] | change])
+    assert not rig.x.targets and len(rig.run(num=2).campaign) == 2
+
+
+def test_a_quick_and_a_slow_measurement_share_a_run_and_a_journal(rig):
+    exposure, rng = Signal(name="exposure", value=1.0), np.random.default_rng(0)
+    rig.detector.sim_set_func(lambda: rng.poisson(exposure.get() * rig.spectrum(rig.x.readback.get())) + 0.5)
+    modes = {"quick": {"seconds": 1, "set": {exposure: 0.05}}, "slow": {"seconds": 10, "set": {exposure: 30}}}
+    campaign = rig.run(num=40, modes=modes).campaign
+    assert set(campaign.modes) == {"quick", "slow"} and sva.load(rig.folder).modes == campaign.modes
+    assert len(campaign) == 40 and [t.position for t in campaign.transitions()] == [pytest.approx(6, abs=0.3)]
+
+
+def test_a_transition_that_only_the_second_detector_sees_is_found(rig):
+    second = SynSignal(lambda: rig.spectrum(rig.x.readback.get() + 3), name="second")
+    rig.run(detectors=[rig.detector, second], pattern=["spectrum", "second"], num=30)
+    assert [t.position for t in sva.load(rig.folder).transitions()] == pytest.approx([3, 6], abs=0.2)
+
+
+def test_an_optimum_is_found_among_choices_and_within_a_constraint(rig):
+    solvent = Signal(name="solvent", value="water")
+    crop = SynSignal(lambda: rig.x.readback.get() + 10.0 * (solvent.get() == "ethanol"), name="crop")
+    axes = solvent, ["water", "ethanol"], rig.x, 0, 10
+    rig.run(*axes, detectors=[crop], objectives=[sva.Maximise("crop")], constraints=["x <= 7"], num=10)
+    [(_, best, _)] = sva.load(rig.folder).get_best_points()
+    assert best == {"solvent": "ethanol", "x": pytest.approx(7, abs=0.5)} and max(rig.x.targets) <= 7
