@@ -24,10 +24,11 @@ def run(args: argparse.Namespace) -> None:
         return print(f"An agent is running there. Its dashboard: {connect(folder).url}")
 
     from ..views.dashboard import showing
+    from ..views.scene import Scenes
     from ..views.watch import Watch
 
-    watch = Watch(folder)
-    watch.scene()  # now, so that a broken folder is reported here, and the page opens at once
-    with showing(watch, args.host, args.port) as url, suppress(KeyboardInterrupt):
+    scenes = Scenes(Watch(folder))
+    scenes.latest()  # now, so that a broken folder is reported here, and the page opens at once
+    with showing(scenes, args.host, args.port) as url, suppress(KeyboardInterrupt):
         print(f"Dashboard: {url}\nIt is read-only. Ctrl-C ends it.", flush=True)
         threading.Event().wait()

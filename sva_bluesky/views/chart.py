@@ -12,14 +12,14 @@ from numpy.typing import ArrayLike
 
 from ..science import Axis
 
-BLUE, ORANGE, GREEN, PINK, SKY, RED, YELLOW = PALETTE = (
+BLUE, ORANGE, GREEN, PINK, SKY, RED, BLACK = PALETTE = (
     "#0072b2",
     "#e69f00",
     "#009e73",
     "#cc79a7",
     "#56b4e9",
     "#d55e00",
-    "#f0e442",
+    "#3b4754",
 )
 GREY = "#8793a0"
 SYMBOLS = ("circle", "square", "diamond", "triangle-up", "triangle-down", "cross", "star", "x")
@@ -27,7 +27,7 @@ SYMBOLS = ("circle", "square", "diamond", "triangle-up", "triangle-down", "cross
 
 @dataclass(frozen=True)
 class Scale:
-    """One side of a chart."""
+    """One side of a chart. Without a label it is not drawn."""
 
     label: str
     limits: tuple[float, float] | None = None
@@ -106,7 +106,15 @@ class Rule:
     colour: str = RED
 
 
-Mark = Dots | Line | Band | Image | Rule
+@dataclass(frozen=True)
+class Label:
+    x: float
+    y: float
+    text: str
+    upright: bool = False
+
+
+Mark = Dots | Line | Band | Image | Rule | Label
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,10 @@
 """What the charts of one axis and of several share."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from ..agent.findings import Findings
 from ..science.valuemap import value_map
-from .chart import ORANGE, Dots, Mark, Shades
+from .chart import ORANGE, Dots, Shades
 
 VALUE = Shades("viridis", 0, 1, "value")
 
@@ -25,8 +23,6 @@ def edges(centres: np.ndarray, margin: float) -> np.ndarray:
     return np.r_[centres[0] - margin, (centres[1:] + centres[:-1]) / 2, centres[-1] + margin]
 
 
-def next_points(found: Findings, place: Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]) -> list[Mark]:
+def stars(x: np.ndarray, y: np.ndarray, name: str = "") -> Dots:
     """Where an analysis suggests to measure."""
-    if found.next is None or not len((at := place(found.next))[0]):
-        return []
-    return [Dots(*at, "measure next", ORANGE, symbol="star", size=15)]
+    return Dots(x, y, name, ORANGE, symbol="star", size=14)

@@ -15,7 +15,7 @@ from .webhook import announcing
 
 if TYPE_CHECKING:
     from ..agent.helm import Helm
-    from .watch import Watch
+    from .scene import Scenes
 
 log = logging.getLogger(__name__)
 LOOPBACK = "127.0.0.1"
@@ -25,10 +25,11 @@ LOOPBACK = "127.0.0.1"
 def serving(helm: "Helm", host: str = LOOPBACK, port: int = 0, webhook: str | None = None) -> Iterator[str]:
     """Yields the address, with its token. A folder keeps both, so that open pages find a restarted agent."""
 
-    def watch() -> "Watch":
+    def scenes() -> "Scenes":
+        from .scene import Scenes
         from .watch import Watch
 
-        return Watch(helm.folder, helm)
+        return Scenes(Watch(helm.folder, helm))
 
     folder = helm.folder.resolve()
     earlier = Address.of(folder)
@@ -39,17 +40,17 @@ def serving(helm: "Helm", host: str = LOOPBACK, port: int = 0, webhook: str | No
             address = earlier
         replace(address, live=True).leave()
         stack.callback(_sign_off, address)
-        stack.enter_context(_answering(listener, host, address.token, watch))
+        stack.enter_context(_answering(listener, host, address.token, scenes))
         stack.enter_context(announcing(helm, webhook))
         yield address.url
 
 
 @contextmanager
-def showing(watch: "Watch", host: str = LOOPBACK, port: int = 0) -> Iterator[str]:
+def showing(scenes: "Scenes", host: str = LOOPBACK, port: int = 0) -> Iterator[str]:
     """The same for a finished folder, in which it writes nothing."""
     with _listen(host, port) as listener:
-        address = _address(listener, host, str(watch.folder))
-        with _answering(listener, host, address.token, lambda: watch):
+        address = _address(listener, host, str(scenes.watch.folder))
+        with _answering(listener, host, address.token, lambda: scenes):
             yield address.url
 
 
@@ -78,7 +79,7 @@ def _address(listener: socket.socket, host: str, folder: str) -> Address:
 
 @contextmanager
 def _answering(
-    listener: socket.socket, host: str, token: str, watch: Callable[[], "Watch"]
+    listener: socket.socket, host: str, token: str, load: Callable[[], "Scenes"]
 ) -> Iterator[None]:
     over = threading.Event()
 
@@ -89,8 +90,8 @@ def _answering(
         try:
             from .web import serve
 
-            with closing(watch()) as watched:
-                serve(listener, host, token, watched, over)
+            with closing((scenes := load()).watch):
+                serve(listener, host, token, scenes, over)
         except Exception:  # the campaign goes on without it
             log.exception("The dashboard failed")
             listener.close()

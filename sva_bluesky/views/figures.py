@@ -24,3 +24,7 @@ def headline(found: Findings) -> str:
     if found.beam_s and found.sweep:
         text += f" (an equally fine sweep: {duration(found.sweep[1])})"
     return text
+
+
+def caption(found: Findings) -> str:
+    return f"{found.title[:110]}\n{headline(found)}".strip()

@@ -8,7 +8,6 @@ from starlette.requests import HTTPConnection
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-MOST_BYTES = 1_000_000  # in a request
 NO_TOKEN = (
     "this needs the token: open the whole address that the agent printed, or that `sva status DIR` prints"
 )
@@ -26,23 +25,21 @@ class Guard:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         refusal = self._refusal(HTTPConnection(scope))
-        app = JSONResponse({"detail": refusal[1]}, refusal[0]) if refusal else self._app
+        app = JSONResponse({"detail": refusal}, 403) if refusal else self._app
         await app(scope, receive, send)
 
-    def _refusal(self, request: HTTPConnection) -> tuple[int, str] | None:
+    def _refusal(self, request: HTTPConnection) -> str | None:
         headers = request.headers
         host = headers.get("host", "").lower()
         name = (host if host.endswith("]") else host.rsplit(":", 1)[0]).strip("[]")
         # A stranger's name that leads here is DNS rebinding. Any port will do, for an ssh tunnel.
         if name not in self._names and not ((ip := _ip(name)) and (self._public or ip.is_loopback)):
-            return 403, "the dashboard does not answer to that host name"
+            return "the dashboard does not answer to that host name"
         if headers.get("origin", f"http://{host}").lower() not in (f"http://{host}", f"https://{host}"):
-            return 403, "requests from other origins are refused"
+            return "requests from other origins are refused"
         token = headers.get("authorization", "").rpartition(" ")[2] or request.query_params.get("token", "")
         if not secrets.compare_digest(token.encode(), self._token):
-            return 403, NO_TOKEN
-        if "transfer-encoding" in headers or int(headers.get("content-length", 0)) > MOST_BYTES:
-            return 413, f"a request must state its length, which is at most {MOST_BYTES} bytes"
+            return NO_TOKEN
         return None
 
 

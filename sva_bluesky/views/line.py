@@ -4,7 +4,7 @@ import numpy as np
 
 from ..agent.findings import Findings, plus_minus
 from .chart import BLUE, GREY, RED, Band, Chart, Dots, Image, Line, Mark, Rule, Scale, Shades
-from .common import VALUE, dot_size, edges, next_points, predicted
+from .common import VALUE, dot_size, edges, predicted, stars
 
 COLUMNS, BINS = 240, 400  # of the waterfall, which is about as many as it has pixels
 BRANCHES = {None: (BLUE, "circle"), "up": (RED, "triangle-up"), "down": (BLUE, "triangle-down")}
@@ -39,11 +39,12 @@ def _value(found: Findings, scale: Scale) -> Chart:
     x = np.union1d(np.linspace(axis.low, axis.high, 500), found.x[:500, 0])
     mean, sd = predicted(found, x[:, None])
     marks: list[Mark] = [
-        Band(x, np.clip(mean - 2 * sd, 0, 1), np.clip(mean + 2 * sd, 0, 1), "± 2 sd"),
+        Band(x, np.clip(mean - sd, 0, 1), np.clip(mean + sd, 0, 1), "± 1 sd"),
         Line(x, mean, "GP mean"),
         *_dots(found, found.values),
-        *next_points(found, lambda at: (at[:, 0], np.zeros(len(at)))),
     ]
+    if found.next is not None:
+        marks.append(stars(found.next[:, 0], np.zeros(len(found.next)), "measure next"))
     for t in found.transitions:
         text = (
             plus_minus(t.position, t.uncertainty, axis.units) + {"up": " ↑", "down": " ↓", None: ""}[t.branch]
@@ -68,7 +69,7 @@ def _waterfall(found: Findings, scale: Scale) -> Chart:
     shown = _busiest(change)
     change, bounds = _strongest(change[:, shown], edges(found.abscissa[rising][shown], 0))
     limit = float(np.quantile(np.abs(change), 0.99)) or 1.0
-    shades = Shades(BLUE_WHITE_RED, -limit, limit, "less their mean")
+    shades = Shades(BLUE_WHITE_RED, -limit, limit, "minus their mean")
     image = Image(edges(x[which], 0.003 * axis.span), bounds, change.T, shades, which=which)
     title = "Waterfall of the patterns" + (f" on the way {branch}" if branch else "")
     return Chart("waterfall", title, scale, Scale(found.abscissa_label), [image, *_rules(found)])

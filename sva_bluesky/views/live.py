@@ -13,8 +13,8 @@ from matplotlib.figure import Figure
 
 from ..agent.helm import Helm
 from .paper import draw, size
-from .summary import caption
-from .watch import Scene, Watch
+from .scene import Scene, Scenes
+from .watch import Watch
 
 log = logging.getLogger(__name__)
 POLL_S = 0.5
@@ -51,20 +51,19 @@ class LiveView(QtAwareCallback):
     def _follow(self, folder: Path, over: threading.Event) -> None:
         try:
             with closing(Watch(folder, Helm.of(folder))) as watch:
-                shown, last = None, False
+                scenes, shown, last = Scenes(watch), None, False
                 while not last:
                     last = over.wait(max(POLL_S, REST * self._cost_s))
-                    if (scene := watch.scene(at_once=last)) is not shown and scene.found:
+                    if (scene := scenes.latest(at_once=last)) is not shown and scene.charts:
                         self("show", {"scene": (shown := scene)})  # under Qt, this passes to the main thread
         except Exception:  # a picture must not end the run
             log.exception("The live view failed")
 
     def show(self, doc: dict[str, Scene]) -> None:
         scene, began, inline = doc["scene"], time.thread_time(), "inline" in plt.get_backend()
-        assert scene.found
         if self._own and (self.figure is None or not (inline or plt.fignum_exists(self.figure.number))):
             self.figure = (Figure if inline else plt.figure)(figsize=size(scene.charts))
-        figure = draw(scene.charts, caption(scene.found), self.figure)
+        figure = draw(scene.charts, scene.title, self.figure)
         if not inline:
             figure.canvas.draw_idle()
         elif self._cell:

@@ -6,29 +6,67 @@ from itertools import pairwise
 import numpy as np
 
 from ..agent.findings import Findings
+from ..science import Axis
 from ..science.space import thinned
-from .chart import PALETTE, SYMBOLS, Chart, Dots, Image, Line, Mark, Scale, Shades
-from .common import VALUE, dot_size, next_points, predicted
+from .chart import BLACK, PALETTE, SYMBOLS, Chart, Dots, Image, Line, Scale, Shades
+from .common import VALUE, dot_size, predicted, stars
+from .cube import Cube
 
-CELLS, REGION_CELLS = 56, 110  # along a side
+SLICE_CELLS, REGION_CELLS = 30, 110  # along a side
 SLICES = 3
 MOST_REGIONS = 9  # whose patterns are drawn
+REGIONS, NEXT = "Regions of like patterns", " (★ measure next)"
 DOUBT = ("#f6f1f8", "#b99acb", "#4b1a6b")
 
 
 def charts(found: Findings) -> list[Chart]:
+    return _flat(found) if len(found.axes) == 2 else _solid(found)
+
+
+def _flat(found: Findings) -> list[Chart]:
     assert found.regions is not None
-    across, up = found.axes[:2]
+    across, up = found.axes
     # True to shape, unless the axes are unlike or the sample is a narrow strip.
-    shape = float(np.clip(up.span / across.span, 1 / 3, 3)) if up.units == across.units else 1.0
+    shape = float(np.clip(up.span / across.span, 1 / 3, 3)) if up.units == across.units else None
     blank = Chart("", "", Scale.of(across), Scale.of(up), (), shape)
-    if len(found.axes) == 2:
-        maps = _maps(found, [blank])
-    else:
-        third = found.axes[2]
-        cuts = pairwise(np.linspace(third.low, third.high, SLICES + 1).tolist())
-        maps = _maps(found, [replace(blank, slab=(third.name, *cut)) for cut in cuts])
-    return [*maps, _regions(found, blank), _patterns(found)]
+    (x, y), centres = _plane(found, REGION_CELLS)
+    labels = found.regions.label_at(centres).reshape(REGION_CELLS, -1)
+    shades = Shades(PALETTE, 0, len(PALETTE) - 1)
+    areas = Image(x, y, np.where(labels < 0, np.nan, labels % len(PALETTE)), shades, opacity=0.3)
+    regions = replace(blank, key="regions", title=REGIONS, marks=[areas, *_members(found, found.x)])
+    gone = labels[::2, ::2] < 0  # beyond the sample's edge
+    return [*_maps(found, [blank], REGION_CELLS // 2, gone), regions, _patterns(found)]
+
+
+def _solid(found: Findings) -> list[Chart]:
+    cube, (across, up, third) = Cube(found.axes), found.axes[:3]
+    seen, slices = cube.project(found.x), min(SLICES, len(third.choices or range(SLICES)))
+    marks = [_valued(found, seen, np.arange(len(seen)))]
+    marks += [] if found.next is None else [stars(*cube.project(found.next).T[:2])]
+    cuts = pairwise(np.linspace(third.low, third.high, slices + 1).tolist())
+    blanks = [Chart("", "", Scale.of(across), Scale.of(up), (), slab=(third.name, *cut)) for cut in cuts]
+    return [
+        cube.chart("value", "Scientific value" + NEXT * (found.next is not None), marks),
+        cube.chart("regions", REGIONS, _members(found, seen)),
+        _patterns(found),
+        *_maps(found, blanks, SLICE_CELLS, False),
+    ]
+
+
+def _valued(found: Findings, at: np.ndarray, which: np.ndarray) -> Dots:
+    """The most valuable lie on top."""
+    which = which[np.argsort(found.values[which])]
+    return Dots(*at[which, :2].T, "", found.values[which], VALUE, which, size=dot_size(found))
+
+
+def _members(found: Findings, at: np.ndarray) -> list[Dots]:
+    assert found.regions is not None
+    marks = []
+    for label in np.unique(found.regions.labels):
+        which = np.flatnonzero(found.regions.labels == label)
+        colour, symbol = PALETTE[label % len(PALETTE)], SYMBOLS[label % len(SYMBOLS)]
+        marks.append(Dots(*at[which, :2].T, "", colour, None, which, symbol, dot_size(found)))
+    return marks
 
 
 def _plane(found: Findings, cells: int, third: float | None = None) -> tuple[list[np.ndarray], np.ndarray]:
@@ -41,52 +79,37 @@ def _plane(found: Findings, cells: int, third: float | None = None) -> tuple[lis
     return bounds, centres
 
 
-def _maps(found: Findings, blanks: list[Chart]) -> list[Chart]:
+def _maps(found: Findings, blanks: list[Chart], cells: int, gone: np.ndarray | bool) -> list[Chart]:
     """The GP's mean on each plane, and then its uncertainty on each."""
-    cells = CELLS if len(blanks) == 1 else CELLS // 2
     planes = [_plane(found, cells, blank.slab and (blank.slab[1] + blank.slab[2]) / 2) for blank in blanks]
     (x, y), centres = planes[0][0], np.vstack([centres for _, centres in planes])
-    fields = np.array(predicted(found, centres))
-    if len(blanks) == 1 and found.regions:
-        fields[:, found.regions.label_at(centres) < 0] = np.nan
-    doubt = Shades(DOUBT, 0, float(np.nan_to_num(fields[1]).max()) or 1.0, "standard deviation")
+    means, sds = np.where(gone, np.nan, np.reshape(predicted(found, centres), (2, -1, cells, cells)))
+    doubt = Shades(DOUBT, 0, float(np.nan_to_num(sds).max()) or 1.0, "standard deviation")
+    ahead = found.x[:0] if found.next is None else found.next
     values, doubts = [], []
-    for i, (blank, mean, sd) in enumerate(zip(blanks, *fields.reshape(2, -1, cells, cells), strict=True)):
-        which = np.flatnonzero(_slab(found, found.x, len(blanks)) == i)
-        which = which[np.argsort(found.values[which])]
-        dots = Dots(*found.x[which, :2].T, "", found.values[which], VALUE, which, size=dot_size(found))
-        ahead = next_points(found, lambda at, i=i: at[_slab(found, at, len(blanks)) == i, :2].T)  # type: ignore[misc]
-        number, titles = "", ("Scientific value, on the GP's mean", "The GP's uncertainty")
+    for i, (blank, mean, sd) in enumerate(zip(blanks, means, sds, strict=True)):
+        dots = _valued(found, found.x, np.flatnonzero(_slice(found, found.x, len(blanks)) == i))
+        marks = [Image(x, y, mean, VALUE), dots, stars(*ahead[_slice(found, ahead, len(blanks)) == i, :2].T)]
+        number, titles = "", ("Value, on the GP's mean" + NEXT * bool(len(ahead)), "The GP's uncertainty")
         if blank.slab:
-            name, low, high = blank.slab
-            where = f"{name} {low:.4g} to {high:.4g} {found.axes[2].units}".strip()
-            number, titles = f"-{i + 1}", (f"Value, {where}", f"Uncertainty, {where}")
-        marks = [Image(x, y, mean, VALUE), dots, *ahead]
+            where = _stretch(found.axes[2], *blank.slab[1:])
+            number, titles = f"-{i + 1}", (f"GP mean, {where}", f"Uncertainty, {where}")
         values.append(replace(blank, key=f"value{number}", title=titles[0], marks=marks))
-        marks = [Image(x, y, sd, doubt), replace(dots, colour="#1d2733", shades=None, size=4)]
+        marks = [Image(x, y, sd, doubt), replace(dots, colour=BLACK, shades=None, size=4)]
         doubts.append(replace(blank, key=f"uncertainty{number}", title=titles[1], marks=marks))
     return values + doubts
 
 
-def _slab(found: Findings, positions: np.ndarray, slabs: int) -> np.ndarray:
-    axis = found.axes[min(2, len(found.axes) - 1)]
-    return np.clip((positions[:, :3][:, -1] - axis.low) / axis.span * slabs, 0, slabs - 1).astype(int)
+def _slice(found: Findings, positions: np.ndarray, slices: int) -> np.ndarray:
+    axis = found.axes[:3][-1]
+    return np.clip((positions[:, :3][:, -1] - axis.low) / axis.span * slices, 0, slices - 1).astype(int)
 
 
-def _regions(found: Findings, blank: Chart) -> Chart:
-    regions, marks = found.regions, list[Mark]()
-    assert regions is not None
-    if plane := len(found.axes) == 2:
-        (x, y), centres = _plane(found, REGION_CELLS)
-        labels = regions.label_at(centres).reshape(REGION_CELLS, -1)
-        shades = Shades(PALETTE, 0, len(PALETTE) - 1)
-        marks.append(Image(x, y, np.where(labels < 0, np.nan, labels % len(PALETTE)), shades, opacity=0.3))
-    for label in np.unique(regions.labels):
-        which = np.flatnonzero(regions.labels == label)
-        colour, symbol = PALETTE[label % len(PALETTE)], SYMBOLS[label % len(SYMBOLS)]
-        marks.append(Dots(*found.x[which, :2].T, "", colour, None, which, symbol, dot_size(found)))
-    seen = "" if plane else f", seen along {', '.join(axis.name for axis in found.axes[2:])}"
-    return replace(blank, key="regions", title=f"Regions of like patterns{seen}", marks=marks)
+def _stretch(axis: Axis, low: float, high: float) -> str:
+    if axis.choices:
+        held = [c for i, c in enumerate(axis.choices) if low <= i < high or i == high == axis.high]
+        return f"{axis.name} {', '.join(map(str, held))}"
+    return f"{axis.name} {low:.4g} to {high:.4g} {axis.units}".strip()
 
 
 def _patterns(found: Findings) -> Chart:

@@ -10,7 +10,7 @@ from matplotlib.colors import LinearSegmentedColormap, Normalize
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 
-from .chart import GREY, SYMBOLS, Band, Chart, Dots, Image, Line, Rule, Shades, grid, label_rows
+from .chart import GREY, SYMBOLS, Band, Chart, Dots, Image, Label, Line, Rule, Shades, grid, label_rows
 
 INK = "#1d2733"
 MARKERS = dict(zip(SYMBOLS, "osD^vP*X", strict=True))
@@ -22,7 +22,7 @@ def size(charts: Sequence[Chart]) -> tuple[float, float]:
     rows, columns = grid(charts)
     if len(charts) == 1:
         return (5.6, 4.6) if charts[0].shape else (7, 3.6)
-    return (11, 2.5 * rows + 0.6) if columns == 1 else (5.4 * columns, 4.2 * rows + 0.6)
+    return (11, 2.5 * rows + 0.6) if columns == 1 else (4.9 * columns, 3.9 * rows + 0.6)
 
 
 def draw(charts: Sequence[Chart], title: str = "", figure: Figure | None = None) -> Figure:
@@ -35,7 +35,7 @@ def draw(charts: Sequence[Chart], title: str = "", figure: Figure | None = None)
     for number, chart in enumerate(charts, 1):
         shared = panels[0] if stacked and panels else None
         panels.append(figure.add_subplot(rows, columns, number, sharex=shared))
-        _paint(panels[-1], chart)
+        _paint(panels[-1], chart, wide=stacked)
     for panel in panels if stacked else ():
         panel.label_outer()
     if title:
@@ -45,7 +45,7 @@ def draw(charts: Sequence[Chart], title: str = "", figure: Figure | None = None)
     return figure
 
 
-def _paint(panel: Axes, chart: Chart) -> None:
+def _paint(panel: Axes, chart: Chart, wide: bool) -> None:
     bars = {}
     for layer, mark in enumerate(chart.marks, 3):
         match mark:
@@ -60,6 +60,8 @@ def _paint(panel: Axes, chart: Chart) -> None:
             case Image():
                 shading = _shading(mark.shades)
                 panel.pcolorfast(mark.x, mark.y, mark.z, alpha=mark.opacity, **shading)
+            case Label():
+                panel.text(mark.x, mark.y, mark.text, ha="center", va="center", rotation=90 * mark.upright)
             case Rule():
                 panel.axvline(mark.x, color=mark.colour, lw=0.9, ls=(0, (4, 3)))
         if isinstance(mark, Dots | Image) and mark.shades and mark.shades.label:
@@ -67,19 +69,21 @@ def _paint(panel: Axes, chart: Chart) -> None:
     rows = _label_rules(panel, chart)
     for label, bar in bars.items():
         panel.figure.colorbar(
-            bar, panel.inset_axes((1.02, 0, 0.03 if chart.shape else 0.012, 1)), label=label
+            bar, panel.inset_axes((1.02, 0, 0.012 if wide and not chart.shape else 0.03, 1)), label=label
         )
     for side, scale in ((panel.xaxis, chart.x), (panel.yaxis, chart.y)):
         side.set_label_text(scale.label, color=INK)
+        side.set_visible(bool(scale.label))
         if scale.names:
             side.set_ticks(range(len(scale.names)), scale.names)
     panel.set(xlim=chart.x.limits, ylim=chart.y.limits, box_aspect=chart.shape)
-    title = textwrap.fill(chart.title, 48 if chart.shape else 100)
+    title = textwrap.fill(chart.title, 100 if wide and not chart.shape else 48)
     panel.set_title(title, loc="left", size=11, weight="bold", color=INK, pad=6 + 16 * rows)
     panel.spines[["top", "right"]].set_visible(False)
-    panel.spines[:].set_color(GREY)
+    panel.spines[:].set_color(GREY if chart.x.label else "none")
     if panel.get_legend_handles_labels()[0]:
-        legend = panel.legend(fontsize=8.5, loc="upper right", ncols=3, edgecolor="none", columnspacing=1)
+        where: dict[str, Any] = {"loc": "upper right", "ncols": 5} if wide else {"loc": "best"}
+        legend = panel.legend(fontsize=8.5, edgecolor="none", columnspacing=1, **where)
         legend.set(zorder=100, in_layout=False)
 
 

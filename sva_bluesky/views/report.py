@@ -8,15 +8,15 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import orjson
 
 from ..agent.findings import duration, place
 from ..agent.folder import replacing
 from ..agent.records import Measurement
 from .page import plotly_js, render
 from .paper import draw
+from .scene import Scene, Scenes, dumps
 from .screen import packed
-from .watch import Scene, Watch
+from .watch import Watch
 
 REPORT, FIGURES = "report.html", "figures"
 MOST_VALUES = 6_000_000  # of all patterns together, at under 3 bytes each
@@ -27,7 +27,7 @@ EMPTY = 2**16 - 1  # marks a bin without a value
 def write_report(folder: Path, out: Path) -> Path:
     """Writes report.html and figures/ in `out`."""
     with closing(Watch(folder)) as watch:
-        scene = watch.scene()
+        scene = Scenes(watch).latest()
         html = render("report.html", **_context(watch, scene))
     (out / FIGURES).mkdir(parents=True, exist_ok=True)
     with replacing(out / REPORT) as draft:
@@ -59,7 +59,7 @@ def _context(watch: Watch, scene: Scene) -> dict[str, Any]:
         "versions": journal.get("versions", {}),
         "release": version("sva-bluesky"),
         "runs": list(dict.fromkeys(m.run for m in measurements)),
-        "data": orjson.loads(orjson.dumps(data | _patterns(measurements))),
+        "data": json.loads(dumps(data | _patterns(measurements))),
         "plotly": plotly_js(),
         "duration": duration,
         "place": lambda position: place([a for a in about.axes if a.name in position], position),
@@ -68,7 +68,7 @@ def _context(watch: Watch, scene: Scene) -> dict[str, Any]:
 
 
 def _patterns(measurements: list[Measurement]) -> dict[str, Any]:
-    """In 16 bits. If there are too many values, each few bins give way to their highest, which keeps peaks."""
+    """In 16 bits. With too many values, each few bins give way to their highest, which keeps peaks."""
     named = [(m.row, key, p) for m in measurements for key, p in ({"": m.pattern} | m.others).items() if p]
     step = max(1, -(-sum(len(pattern.y) for *_, pattern in named) // MOST_VALUES))
     abscissae: dict[bytes, int] = {}  # most patterns share one

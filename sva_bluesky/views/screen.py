@@ -7,14 +7,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .chart import GREY, Band, Chart, Dots, Image, Line, Rule, Scale, Shades, label_rows
+from .chart import GREY, Band, Chart, Dots, Image, Label, Line, Rule, Scale, Shades, label_rows
 
 Json = dict[str, Any]
 
 
-def figure(chart: Chart) -> Json:
-    """A trace's `meta.which` names the measurement behind each of its points or columns."""
-    traces, barred = [], set()
+def figure(chart: Chart, aligned: bool) -> Json:
+    """A trace's `meta.which` names the measurement behind each of its points or columns.
+
+    Charts that are `aligned` above each other all leave room for a colour bar.
+    """
+    traces, barred = [], set[str]()
     for mark in chart.marks:
         match mark:
             case Dots():
@@ -29,6 +32,11 @@ def figure(chart: Chart) -> Json:
             case Image():
                 traces.append(_image(mark, barred))
     layout = {"xaxis": _side(chart.x), "yaxis": _side(chart.y), **_rules(chart)}
+    for label in (mark for mark in chart.marks if isinstance(mark, Label)):
+        where = {"x": label.x, "y": label.y, "textangle": -90 * label.upright}
+        layout["annotations"].append({"text": _text(label.text), "showarrow": False, **where})
+    layout["margin"] |= {} if chart.x.label else {"l": 0, "b": 0}
+    layout["margin"] |= {} if aligned or any(barred) else {"r": 14}
     if chart.shape and chart.x.limits and chart.y.limits:
         ratio = chart.shape * np.ptp(chart.x.limits) / np.ptp(chart.y.limits)
         layout["yaxis"] |= {"scaleanchor": "x", "scaleratio": float(ratio)}
@@ -51,6 +59,7 @@ def _side(scale: Scale) -> Json:
     side: Json = {"title": {"text": _text(scale.label)}, "type": "linear", "constrain": "domain"}
     if scale.names:
         side |= {"tickvals": list(range(len(scale.names))), "ticktext": list(map(_text, scale.names))}
+    side["visible"] = bool(scale.label)
     return side | ({"range": list(scale.limits)} if scale.limits else {})
 
 

@@ -6,12 +6,8 @@ from matplotlib.figure import Figure
 
 from ..agent.findings import Findings
 from ..science import Campaign
-from .figures import charts, headline
+from .figures import caption, charts
 from .paper import draw, size
-
-
-def caption(found: Findings) -> str:
-    return f"{found.title[:110]}\n{headline(found)}".strip()
 
 
 def draw_summary(found: Findings, path: Path) -> None:

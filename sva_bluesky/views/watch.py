@@ -1,29 +1,17 @@
-"""What the views know of a campaign. Each thing is worked out once per change, for all pages."""
+"""A campaign's state and log, read once per change for all pages."""
 
 import secrets
 import threading
-import time
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import orjson
-
-from ..agent.findings import Findings
 from ..agent.folder import JOURNAL, read_settings
 from ..agent.helm import Helm, Status
-from ..agent.loop import Agent
 from ..agent.panel import standing
 from ..agent.records import Decision
 from ..science import Axis
-from . import figures, screen
-from .chart import Chart, grid
 from .frame import Reader
-from .stored import stored_findings
-
-IDLE = ("paused", "review", "waiting", "waiting for beam", "halted", "ended")
-REST = 40  # while the loop is busy, the wait between two scenes as a multiple of the cost of one
 
 
 @dataclass(frozen=True)
@@ -60,37 +48,6 @@ class Log:
     orders: list[dict[str, Any]]
 
 
-@dataclass(frozen=True)
-class View:
-    stamp: str
-    rows: list[int]  # of the measurements that it shows
-    values: list[float]
-    headline: str
-    answer: list[str]
-    figures: list[dict[str, Any]]  # in Plotly's form
-    columns: int = 1  # to lay them out in
-
-
-@dataclass(frozen=True, eq=False)
-class Scene:
-    rows: list[int]
-    found: Findings | None
-    charts: list[Chart]
-
-    @cached_property
-    def view(self) -> View:
-        stamp, found = secrets.token_hex(4), self.found
-        if found is None:
-            return View(stamp, [], [], "Nothing has been measured yet", [], [])
-        words = figures.headline(found), found.lines()
-        drawn = list(map(screen.figure, self.charts)), grid(self.charts)[1]
-        return View(stamp, self.rows, found.values.tolist(), *words, *drawn)
-
-    @cached_property
-    def json(self) -> bytes:
-        return orjson.dumps(self.view)
-
-
 class Watch:
     """For any threads. Without a helm it reads the folder alone, and never writes there."""
 
@@ -98,13 +55,11 @@ class Watch:
         self.folder, self.helm, self.settings = folder, helm, read_settings(folder)
         self.journal = Reader(folder / JOURNAL, read_only=True)
         self.reading = threading.RLock()  # held by whoever uses the journal
-        self._drawing, self._sitting = threading.Lock(), secrets.token_hex(4)
+        self._sitting = secrets.token_hex(4)
         self._entries: dict[tuple[str, str, int], Entry] = {}
         self._logs: dict[int, Log] = {}  # by the number of decisions
         self._used: list[int] = []
         self._replaced: list[int] = []
-        self._scene: Scene | None = None
-        self._drawn_at = self._cost_s = 0.0
 
     def close(self) -> None:
         with self.reading:
@@ -156,41 +111,3 @@ class Watch:
         with self.reading:
             self.log(next(iter(self._logs), 100))
             return self._used
-
-    def scene(self, at_once: bool = False) -> Scene:
-        """The latest. It lags behind the log for as long as a new one would hold the loop up."""
-        if self._drawing.acquire(blocking=at_once or self._scene is None):
-            try:
-                if self._scene is None or ((at_once or self._rested()) and self._scene.rows != self.used()):
-                    self._scene = self._draw()
-            finally:
-                self._drawing.release()
-        assert self._scene
-        return self._scene
-
-    def _rested(self) -> bool:
-        status = self.status()
-        idle = status.state in IDLE or (status.until or 0) > time.time() + self._cost_s
-        return time.monotonic() - self._drawn_at > self._cost_s * (1 if idle else REST)
-
-    def _draw(self) -> Scene:
-        if self.helm:
-            rows, found, cost_s = self.helm.ask(self._find)
-        else:
-            with self.reading:
-                rows, found, cost_s = self._find(None)
-        began = time.thread_time()
-        scene = Scene(rows, found, figures.charts(found) if found else [])
-        self._cost_s, self._drawn_at = cost_s + time.thread_time() - began, time.monotonic()
-        return scene
-
-    def _find(self, agent: Agent | None) -> tuple[list[int], Findings | None, float]:
-        """On the agent's thread, so that the journal and the campaign agree."""
-        rows, began = self.used(), time.thread_time()
-        if not rows:
-            return rows, None, 0.0
-        if agent:
-            found = Findings.recorded(agent.campaign, self.journal)
-        else:
-            found = stored_findings(self.folder, self.settings, self.journal)
-        return rows, found, time.thread_time() - began

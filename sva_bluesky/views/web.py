@@ -8,7 +8,6 @@ import time
 from dataclasses import dataclass, replace
 from typing import Annotated, Any
 
-import orjson
 import uvicorn
 from fastapi import Depends, FastAPI, HTTPException, Query, Request, Response
 from fastapi.exceptions import RequestValidationError
@@ -22,9 +21,11 @@ from ..agent.records import Measurement
 from .frame import frame_png
 from .guard import Guard
 from .page import plotly_js, render
-from .watch import About, Log, View, Watch
+from .scene import Scenes, View, dumps
+from .watch import About, Log
 
 MOST_PATTERNS = 40  # in one request
+MOST_BYTES = 1_000_000  # in one request
 LINGER_S = 3.0  # at the end, for open pages to hear of it
 POLICY = (
     "default-src 'none'; script-src 'nonce-{}'; style-src 'unsafe-inline'; img-src 'self' data: blob:; "
@@ -47,17 +48,20 @@ class Curve:
 
 
 def _json(content: Any) -> Response:
-    """FastAPI's own encoder takes 30 times as long, all of it with the loop's interpreter locked."""
-    body = orjson.dumps(content, lambda array: array.tolist(), orjson.OPT_SERIALIZE_NUMPY)
-    return Response(body, media_type="application/json")
+    return Response(dumps(content), media_type="application/json")
 
 
-def make_app(watch: Watch, token: str) -> FastAPI:
-    about_it = (
-        "Follow and steer a campaign. Send the token as `Authorization: Bearer TOKEN` or `?token=TOKEN`."
+def make_app(scenes: Scenes, token: str) -> FastAPI:
+    watch = scenes.watch
+    app = FastAPI(
+        title="sva",
+        description="Follow and steer a campaign. The token goes in the header, or in `?token=`.",
+        dependencies=[Depends(HTTPBearer(auto_error=False))],  # describes what Guard enforces
+        max_body_size=MOST_BYTES,
+        docs_url=None,  # these two pages need the internet
+        redoc_url=None,
+        telemetry={"tracing": False, "metrics": False, "logs": False},  # addresses hold the token
     )
-    bearer = [Depends(HTTPBearer(auto_error=False))]  # describes what Guard enforces
-    app = FastAPI(title="sva", description=about_it, docs_url=None, redoc_url=None, dependencies=bearer)
     app.state.polled_at = -LINGER_S
 
     def measurement(row: int) -> Measurement:
@@ -104,7 +108,7 @@ def make_app(watch: Watch, token: str) -> FastAPI:
     @app.get("/api/view", response_model=View, responses={204: {"description": "It is still the known one."}})
     def view(known: str = "") -> Response:
         """The answer, the values and the figures. `known` is the stamp of a view that the caller has."""
-        scene = watch.scene()
+        scene = scenes.latest()
         if scene.view.stamp == known:
             return Response(status_code=204)
         return Response(scene.json, media_type="application/json")
@@ -138,9 +142,9 @@ def make_app(watch: Watch, token: str) -> FastAPI:
     return app
 
 
-def serve(listener: socket.socket, host: str, token: str, watch: Watch, over: threading.Event) -> None:
+def serve(listener: socket.socket, host: str, token: str, scenes: Scenes, over: threading.Event) -> None:
     """Until `over` is set."""
-    app = make_app(watch, token)
+    app = make_app(scenes, token)
     headers = [("X-Content-Type-Options", "nosniff"), ("Referrer-Policy", "no-referrer")]
     plain: dict[str, Any] = {"log_config": None, "access_log": False, "lifespan": "off", "ws": "none"}
     server = uvicorn.Server(
@@ -153,7 +157,7 @@ def serve(listener: socket.socket, host: str, token: str, watch: Watch, over: th
             await asyncio.sleep(0.1)
         # A page stops asking once it has drawn the end.
         deadline = time.monotonic() + LINGER_S
-        while watch.helm and time.monotonic() < min(deadline, app.state.polled_at + LINGER_S / 2):
+        while scenes.watch.helm and time.monotonic() < min(deadline, app.state.polled_at + LINGER_S / 2):
             await asyncio.sleep(0.1)
         server.should_exit = True
         await serving

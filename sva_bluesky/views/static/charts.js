@@ -13,14 +13,14 @@ function element(tag, properties = {}, ...children) {
 
 function themed(layout) {
   const side = { gridcolor: GRID, zeroline: false, linecolor: "#8793a0", ticks: "outside", ticklen: 3,
-                 exponentformat: "power", title: { standoff: 4 } };
-  const bar = { thickness: 9, outlinewidth: 0, xpad: 6, ypad: 0, title: { side: "right" }, tickfont: { size: 11 } };
+                 exponentformat: "power", title: { standoff: 4, font: { size: 12 } } };
+  const bar = { thickness: 9, outlinewidth: 0, xpad: 6, ypad: 0, title: { side: "right", font: { size: 12 } }, tickfont: { size: 11 } };
   const template = {
     data: { heatmap: [{ colorbar: bar }], scatter: [{ marker: { colorbar: bar }, unselected: { marker: { opacity: 1 } } }] },
     layout: {
       font: { family: "system-ui, sans-serif", size: 12, color: INK }, xaxis: side, yaxis: side,
       margin: { l: 58, r: 72, t: 8, b: 38 }, hovermode: "closest", showlegend: true,
-      legend: { orientation: "h", x: 1, xanchor: "right", y: 1, yanchor: "top", bgcolor: "#ffffffb0", font: { size: 11 } },
+      legend: { orientation: "h", x: 1, xanchor: "right", y: 1, yanchor: "top", bgcolor: "#ffffff00", font: { size: 11 } },
     },
   };
   return { ...structuredClone(layout), template };
@@ -53,6 +53,11 @@ class Panel {
     const dotted = figure.data.some((trace) => trace.meta && trace.type === "scatter");
     const dragmode = this.board.drag() === "zoom" ? "zoom" : TOUCH ? false : dotted ? "lasso" : "zoom";
     const layout = { ...themed(figure.layout), dragmode, uirevision: this.board.zooms };
+    if (this.card.clientWidth < 640) { // no room for the transitions' labels, or for a legend among the data
+      layout.annotations = layout.annotations.filter((note) => !note.yref);
+      layout.legend = { yref: "container", xref: "container", x: 0, xanchor: "left" };
+      layout.margin.t = 8;
+    }
     await Plotly.react(this.plot, figure.data, layout, CONFIG);
     if (!first) return;
     this.plot.on("plotly_afterplot", () => this.mark());

@@ -121,7 +121,7 @@ async function showFrame() {
   if (row !== viewer.rows.at(-1)) return;
   URL.revokeObjectURL($("frame").src);
   if (png) $("frame").src = $("frame-link").href = URL.createObjectURL(png);
-  $("frame-link").hidden = !png;
+  $("frame-link").hidden = !png || viewer.rows.length > 1;
 }
 
 async function catchUp() {
@@ -132,7 +132,7 @@ async function catchUp() {
     viewer.entries.clear();
     board.view.stamp = "";
     $("title").textContent = viewer.about.title;
-    $("steer").hidden = viewer.about.read_only;
+    $("steer").hidden = document.body.classList.toggle("read-only", viewer.about.read_only);
     buildControls(viewer.about.axes);
   }
   showStatus();

@@ -99,7 +99,7 @@ class Viewer {
         hoverlabel: { namelength: -1 },
       };
     });
-    const layout = { margin: { l: 48, r: 6 }, dragmode: TOUCH ? false : "zoom", uirevision: this.board.zooms, legend: { orientation: "v" } };
+    const layout = { margin: { l: 58, r: 14 }, dragmode: TOUCH ? false : "zoom", uirevision: this.board.zooms, legend: { orientation: "v", bgcolor: "#ffffffb0" } };
     if (detectors.length > 1) layout.grid = { rows: 1, columns: detectors.length, pattern: "independent" };
     detectors.forEach((detector, i) => {
       const own = this.about.abscissa_label || (curves[0].abscissa ? "abscissa" : "bin");
