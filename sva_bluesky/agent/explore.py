@@ -131,7 +131,8 @@ class Exploration(Generator[Msg, Any, str | None]):
     def _metadata(self, drives: Sequence[Drive]) -> dict[str, Any]:
         request, md = self._request, dict(self._request.conduct.md or {})
         settings, panel = self._sitting().agent.settings, self._sitting().agent.desk.panel
-        num, left = panel.num, (panel.num or 0) - panel.asked
+        num = panel.num and int(panel.num)
+        left = (num or 0) - panel.asked
         args = [item for d in drives for item in (repr(d.device), d.axis.low, d.axis.high)]
         return {
             "plan_name": "explore",

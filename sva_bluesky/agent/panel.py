@@ -30,6 +30,10 @@ class Panel:
             name: settings.campaign(**functions | own | shared) for name, own in options.items()
         }
         self.main: Campaign = self.campaigns[OWN]
+        self.main.title, self.main.abscissa_label = (
+            journal.get("title", ""),
+            journal.get("abscissa_label", ""),
+        )
         self.used = journal.measurements()
         self.ingest(self.used)
         last = self.used[-1].requested if self.used else None

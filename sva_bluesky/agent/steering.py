@@ -4,6 +4,8 @@ import time
 from collections import deque
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from ..adjudication import Proposal, Verdict
 from .orders import Exclude, Extend, Narrow, Order, Point, Resume, Review, SetMode, Suggest
 
@@ -109,7 +111,7 @@ class Steering:
 
     def _keep(self, name: str, given: Any, value: Any) -> None:
         """For `standing`, so that the order outlasts a restart."""
-        self._journal.set(**{f"ordered_{name}": (given, value)})
+        self._journal.set(**{f"ordered_{name}": (np.asarray(given).item(), value)})
 
 
 def _proposal(id: int, point: Point, author: str) -> Proposal:
