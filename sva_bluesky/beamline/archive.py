@@ -11,6 +11,7 @@ from . import stacks
 from .tidy import TidyRun
 
 STORE = stacks.FOLDER.parts[0]
+ANSWER_S = 20.0
 BATCH_BYTES = 50_000_000
 
 
@@ -55,7 +56,10 @@ def connect(server: Any) -> Any:
         if not hasattr(server, "create_container"):
             raise ValueError("tiled must be True, False, a Tiled server's address or a Tiled client")
         return server
+    import httpx2
+
     try:
+        httpx2.head(address(server), timeout=ANSWER_S)  # Tiled's client would try again for 45 s
         return _open(server)
     except Exception as error:  # its text may hold the address, and the address a key
         raise ConnectionError(f"cannot use Tiled at {address(server)}: {type(error).__name__}") from None

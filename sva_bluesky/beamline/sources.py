@@ -5,6 +5,7 @@ import pickle
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import zmq
@@ -27,6 +28,7 @@ class Source(ABC):
     objection = ""  # to the latest of them
     gaps = 0  # reconnections, before each of which messages may have been lost
     connected = True
+    missing: Sequence[str] = ()  # topics
 
     def poll(self, timeout_s: float = 0.0) -> list[Pair]:
         """What has arrived, waiting so long for the first message."""
@@ -130,24 +132,37 @@ class KafkaSource(Source):
         except kafka.KafkaException as error:
             raise ValueError(f"Kafka's configuration is refused: {error.args[0].str()}") from None
         self._next: dict[str, int] = {}
+        self._bookmark, self._sought_at = bookmark or {}, 0.0
+        self.missing: list[str] = list(topics)  # a topic may come into being with its first message
         try:
-            self._consumer.assign([part for topic in topics for part in self._places(topic, bookmark or {})])
+            self._seek(from_start=False)
         except kafka.KafkaException as error:
             self.close()
             where = f"{', '.join(topics)} from Kafka at {servers}"
             raise ConnectionError(f"cannot read {where}: {error.args[0].str()}") from None
+        for topic in self.missing:
+            log.warning("Kafka has no topic %s yet", topic)
 
-    def _places(self, topic: str, bookmark: Mapping[str, int]) -> Iterator[Any]:
-        about = self._consumer.list_topics(topic, timeout=ANSWER_S).topics[topic]
-        if about.error:
-            raise self._kafka.KafkaException(about.error)
-        for number in about.partitions:
-            place, key = self._kafka.TopicPartition(topic, number), f"{topic}/{number}"
-            end = self._consumer.get_watermark_offsets(place, timeout=ANSWER_S)[1]
-            place.offset = self._next[key] = min(bookmark.get(key, end), end)
-            yield place
+    def _seek(self, from_start: bool) -> None:
+        self._sought_at = time.monotonic()
+        for topic in list(self.missing):
+            about = self._consumer.list_topics(topic, timeout=ANSWER_S).topics[topic]
+            if about.error and about.error.code() != about.error.UNKNOWN_TOPIC_OR_PART:
+                raise self._kafka.KafkaException(about.error)
+            places = [self._kafka.TopicPartition(topic, number) for number in about.partitions]
+            for place in places:
+                first, end = self._consumer.get_watermark_offsets(place, timeout=ANSWER_S)
+                key = f"{topic}/{place.partition}"
+                usual = first if from_start or topic in self._bookmark else end
+                place.offset = self._next[key] = min(self._bookmark.get(key, usual), end)
+            if places:
+                self._consumer.incremental_assign(places)
+                self.missing.remove(topic)
 
     def _receive(self, timeout_s: float) -> Iterator[bytes]:
+        if self.missing and time.monotonic() - self._sought_at > 1:
+            with suppress(self._kafka.KafkaException):
+                self._seek(from_start=True)
         for count in range(BATCH):
             if (message := self._consumer.poll(0 if count else timeout_s)) is None:
                 return
@@ -162,7 +177,7 @@ class KafkaSource(Source):
         return name, doc
 
     def bookmark(self) -> dict[str, int]:
-        return dict(self._next)
+        return self._next | dict.fromkeys(self.missing, 0)
 
     def close(self) -> None:
         self._consumer.close()

@@ -13,12 +13,12 @@ def add_parser(subparsers: Any) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    from ..api import read_prior
     from ..service.campaign_file import CampaignFile
     from ..service.check import FAILED, check
-    from .run import prior_of
 
     file, failed = CampaignFile.read(args.file), []
-    prior_of(file)
+    read_prior(file.prior, [axis.name for axis in file.axes])
     for name, verdict, found in check(file):
         print(f"{name:12} {verdict:11} {found}", flush=True)
         failed += [f"{name}: {found}"] * (verdict == FAILED)

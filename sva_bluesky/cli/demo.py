@@ -13,17 +13,20 @@ from pathlib import Path
 from threading import Event
 from typing import Any
 
+from . import dots
 from .archivist import archivist
 from .interrupts import interrupts, run_until
 
-POINTS = 40
+POINTS, SPEEDUP = 40, 300.0
 
 
 def add_parser(subparsers: Any) -> None:
     about = "run the whole loop on a simulated beamline"
     parser = subparsers.add_parser("demo", help=about, description=about.capitalize())
     source = parser.add_mutually_exclusive_group()
-    source.add_argument("sample", nargs="?", help="batio3 (the default), four-phase or sine-wafer")
+    source.add_argument(
+        "sample", nargs="?", help="batio3 (the default), four-phase, sine-wafer or quantum-dots"
+    )
     source.add_argument("--replay", metavar="SERIES.npz", type=Path, help="measure a recorded series")
     add = parser.add_argument
     add("--out", metavar="DIR", type=Path, required=True, help="the campaign's folder; run again to carry on")
@@ -32,7 +35,7 @@ def add_parser(subparsers: Any) -> None:
     add("--precision", metavar="K", type=float, help="stop once every transition is known this well")
     add("--seed", metavar="S", type=int, default=0, help="of the strategy and of the noise")
     add("--strategy", default="default", help="default, no-gp, paper, grid, random, sobol or kmeans")
-    add("--acquisition", default="ucb", help="for the paper's strategy: ucb, ei or pi")
+    add("--acquisition", help="ei, ucb or pi, when optimising and for the paper's strategy")
     add("--distance", help="euclidean, cosine, wasserstein, diffraction, or a model from sva train")
     add(
         "--hysteresis",
@@ -42,8 +45,9 @@ def add_parser(subparsers: Any) -> None:
         help="give the sample this gap, and map both ways",
     )
     add("--approach", choices=("up", "down", "both"), help="reach each point from one side, or map both")
-    add("--speedup", type=float, default=300.0, help="beamline seconds in a real one (default 300)")
+    add("--speedup", type=float, help=f"beamline seconds in a real one (default {SPEEDUP:g})")
     add("--tiled", metavar="URL", help="a Tiled server to write to, instead of one in DIR")
+    add("--dashboard", metavar="HOST:PORT", default=True, help="where it listens (default: on loopback)")
     add("--via", choices=("queueserver",), help="run as a service, beside a local queueserver and Tiled")
     add("--second-agent", action="store_true", help="with --via: another agent suggests too, over Kafka")
     parser.set_defaults(run=run)
@@ -60,6 +64,9 @@ def _seconds(text: str) -> float:
 def run(args: argparse.Namespace) -> int:
     os.environ.setdefault("OMP_NUM_THREADS", "1")  # the IOCs need the other core
     os.environ["OPHYD_CONTROL_LAYER"] = "caproto"
+    if args.sample == dots.SAMPLE:
+        return dots.run(args)
+    args.speedup = SPEEDUP if args.speedup is None else args.speedup
     out, summary = args.out.expanduser().resolve(), list[str]()
     with interrupts() as interrupted:
         from sim_iocs import SAMPLES, launch
@@ -101,11 +108,15 @@ def _via_queueserver(
         from .demo_queue import run_service, tables_of
 
         beamline = connect(stack.simulator.port)
-        tables = tables_of(beamline, _approach(args)) | {"folder": out, "sample": _sample(args, beamline)}
+        tables = tables_of(beamline, _approach(args)) | {
+            "folder": out,
+            "sample": _sample(args, beamline),
+            "dashboard": args.dashboard,
+        }
         tables["campaign"] |= _choices(args) | {"distance": args.distance or beamline.distance}
         progress = _progress(args, beamline)
         return run_service(
-            stack, tables, interrupted, args.second_agent, progress=progress, report=summary.append
+            stack, tables, interrupted, args.second_agent, progress=progress, report=partial(_report, summary)
         )
 
 
@@ -148,6 +159,11 @@ def _check(args: argparse.Namespace, out: Path) -> None:
     check_usable(out)
 
 
+def _report(summary: list[str], text: str) -> None:
+    """The summary comes last, once all is stored."""
+    summary.append(text) if text.startswith("Stopped:") else print(text, flush=True)
+
+
 def _sample(args: argparse.Namespace, beamline: Any) -> str:
     sample = beamline.title
     if args.replay:  # two files of one name are two samples
@@ -184,8 +200,9 @@ def _plan(args: argparse.Namespace, beamline: Any, out: Path, summary: list[str]
         sample=_sample(args, beamline),
         abscissa_label=beamline.abscissa_label,
         tiled=args.tiled or False,
+        dashboard=args.dashboard,
         progress=_progress(args, beamline),
-        report=summary.append,
+        report=partial(_report, summary),
     )
 
 

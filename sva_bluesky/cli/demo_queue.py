@@ -61,7 +61,7 @@ def run_service(
             more, conduct["progress"] = opened.enter_context(_second_agent(tables, conduct["progress"]))
             tables = {**tables, **more}
         file = CampaignFile.of({**stack.tables(), **tables}, Path())
-        outcome = serve(file, stop, api._serve, api._draw, **conduct)
+        outcome = serve(file, stop, api.serve, api.draw, **conduct)
     stack.wait_stored()
     return outcome != "halted"
 

@@ -3,13 +3,11 @@
 import argparse
 import logging
 import sys
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from .interrupts import interrupts
-
-if TYPE_CHECKING:
-    from ..service.campaign_file import CampaignFile
 
 
 def add_parser(subparsers: Any) -> None:
@@ -20,16 +18,8 @@ def add_parser(subparsers: Any) -> None:
     parser.set_defaults(run=run)
 
 
-def prior_of(file: "CampaignFile") -> list[dict[str, Any]]:
-    if not file.prior:
-        return []
-    from ..analysis import read
-
-    return read(file.prior, axes=[section.name for section in file.axes])
-
-
 def run(args: argparse.Namespace) -> int:
-    """The log goes to stderr. The dashboard's address, which holds its token, and the summary go to stdout."""
+    """The log goes to stderr, and the summary and the dashboard's secret address to stdout."""
     with interrupts() as stop:
         from .. import api
         from ..service.campaign_file import CampaignFile
@@ -37,10 +27,7 @@ def run(args: argparse.Namespace) -> int:
         from ..service.serve import serve
 
         file = CampaignFile.read(args.file, **({"watch_only": True} if args.watch_only else {}))
+        prior = api.read_prior(file.prior, [axis.name for axis in file.axes])
         with logging_to(logging.StreamHandler(sys.stderr)):
-            outcome = serve(file, stop, api._serve, api._draw, prior=prior_of(file), report=_say)
+            outcome = serve(file, stop, api.serve, api.draw, prior=prior, report=partial(print, flush=True))
     return int(outcome == "halted")
-
-
-def _say(text: str) -> None:
-    print(text, flush=True)

@@ -26,9 +26,13 @@ class Adviser:
             if advice := agent.decide(self._timing.now(), self._timing.readbacks, None):
                 agent.desk.close(advice.id, "released", "advice only")
                 self._helm.show(
-                    "waiting", f"watching only. It would measure {where(advice)}: {advice.reason}"
+                    "waiting", f"watching only. It would measure {where(advice.position)}: {advice.reason}"
                 )
-                tell("advice", f"Measure {where(advice)} next: {advice.reason}", **advice.metadata()["sva"])
+                tell(
+                    "advice",
+                    f"Measure {where(advice.position)} next: {advice.reason}",
+                    **advice.metadata()["sva"],
+                )
             elif not agent.ending:
                 self._helm.show(*agent.waiting_for())
         return agent.ending is None

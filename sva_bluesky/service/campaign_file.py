@@ -21,6 +21,7 @@ MOST_BYTES = 10_000_000  # room for a long list of candidates
 ENDS = ("num", "budget_s", "precision", "candidates")
 
 
+# ruff: noqa: RUF012  (pydantic copies a default)
 class CampaignFile(s.Section):
     PASSED_ON = (
         *("abscissa_label", "adjudicator", "beam_timeout_s", "dashboard", "file_timeout_s"),

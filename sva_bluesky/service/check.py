@@ -61,6 +61,8 @@ def _listen(source: Source | None) -> str:
         heard, deadline = 0, time.monotonic() + LISTEN_S
         while time.monotonic() < deadline:
             heard += len(source.poll(0.1))
+    if source.missing:
+        raise Untested(f"Kafka has no topic {source.missing[0]} yet. Is it spelt right?")
     if source.garbage and not heard:
         raise ValueError(f"a message came, but {source.objection}")
     return f"connected; {heard} messages in {LISTEN_S:g} s"

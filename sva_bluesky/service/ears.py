@@ -14,7 +14,7 @@ from ..beamline.wire import Pair
 from . import adaptive
 from .campaign_file import CampaignFile
 from .librarian import Librarian
-from .logs import tell
+from .logs import tell, where
 from .timing import Timing
 
 Marks = Mapping[str, int] | None
@@ -105,7 +105,7 @@ class Ears:
             if m.refusal:
                 tell("refused", f"A measurement is not used: {m.refusal}", logging.WARNING, **facts)
             else:
-                tell("measured", f"Measurement {len(agent.campaign)} is in", **facts)
+                tell("measured", f"Measured {where(m.position)}", **facts)
 
     def _suggest(self, source: Source, doc: dict[str, Any]) -> None:
         assert self._file.suggestions

@@ -130,7 +130,8 @@ class Follower:
         trace.answered_at = None if librarian and librarian.trouble else trace.answered_at or now
         if trace.answered_at is None:
             return now - (trace.gone_at or now) > self._outage_s
-        return now - trace.answered_at > self._agent.conduct.file_timeout_s + GRACE_S
+        finished = trace.result["exit_status"] == "completed"  # else the manager died under it
+        return now - trace.answered_at > 3 * GRACE_S + finished * self._agent.conduct.file_timeout_s
 
     def _write_off(self, proposal: Proposal, trace: Trace) -> None:
         source, self.lost_track = self._ears.documents, True

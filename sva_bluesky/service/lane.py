@@ -20,6 +20,7 @@ class Lane:
         self.running: int | None = None
         self.others = 0  # items of other people's that are waiting
         self._version = None
+        self._user = None  # as the manager knows the agent; a person's copy of an item has theirs
 
     def look(self) -> None:
         self.status = self.queue.call("status")
@@ -34,14 +35,12 @@ class Lane:
 
     def _id(self, item: Item) -> int | None:
         meta = item.get("meta")
-        return meta["sva"]["id"] if isinstance(meta, dict) and meta.get(CAMPAIGN) == self.campaign else None
-
-    def holds(self, id: int) -> bool:
-        return id == self.running or id in dict(self.waiting)
+        own = isinstance(meta, dict) and meta.get(CAMPAIGN) == self.campaign
+        return item["meta"]["sva"]["id"] if own and self._user in (None, item["user"]) else None
 
     def add(self, plan: Mapping[str, Any], meta: Mapping[str, Any]) -> None:
         item = {"item_type": "plan", **plan, "meta": {**meta, CAMPAIGN: self.campaign}}
-        self.queue.call("queue_item_add", item=item)
+        self._user = self.queue.call("queue_item_add", item=item)["item"]["user"]
 
     def remove(self, item: Item) -> bool:
         """False if it has just begun, or the queue is locked."""

@@ -11,6 +11,7 @@ from ..agent.folder import JOURNAL
 from ..agent.helm import Helm
 from ..agent.journal import Journal
 from ..beamline import archive, past
+from ..beamline.reading import DARK_RUN
 from ..beamline.tidy import TidyRun
 from ..beamline.wire import Pair
 from .logs import tell
@@ -84,15 +85,20 @@ class Librarian:
                 continue
             stopped = bool(self._client[uid].metadata.get("stop"))
             if stopped or uid not in listed[-1:]:  # the latest may be under way
-                self._replay(uid)
+                self._replay(uid, journal)
                 self._fetched.update([uid] * stopped)
         if len(listed) > OVERLAP and not self._closed:
             since = self._client[listed[-OVERLAP]].metadata["start"]["time"]
             self._helm.ask(lambda agent: agent.journal.set(caught_up=since))
 
-    def _replay(self, uid: str) -> None:
+    def _replay(self, uid: str, journal: Journal) -> None:
         try:
-            pairs = list(past.replay(self._client, [uid]))
+            run = self._client[uid]
+            dark = run.metadata["start"].get(DARK_RUN)
+            known = not isinstance(dark, str) or any(
+                journal.documents(dark)
+            )  # a second hearing would cut it short
+            pairs = list(past.documents_of(run) if known else past.replay(self._client, [uid]))
         except Exception as error:
             self._client[uid]  # raises if it is the server that fails
             tell("tiled", f"Run {uid} cannot be fetched: {type(error).__name__}", logging.WARNING, run=uid)

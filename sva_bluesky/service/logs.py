@@ -2,12 +2,11 @@
 
 import json
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from typing import Any
 
-from ..adjudication import Proposal
 from ..beamline.devices import shown
 
 log = logging.getLogger("sva_bluesky.service")
@@ -18,8 +17,8 @@ def tell(event: str, message: str, level: int = logging.INFO, **facts: Any) -> N
     log.log(level, "%s", message, extra={"event": event, "facts": facts})
 
 
-def where(proposal: Proposal) -> str:
-    return ", ".join(f"{name} {shown(value)}" for name, value in proposal.position.items())
+def where(position: Mapping[str, Any]) -> str:
+    return ", ".join(f"{name} {shown(value)}" for name, value in position.items())
 
 
 class JsonLines(logging.Formatter):

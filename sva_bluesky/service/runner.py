@@ -11,6 +11,7 @@ from ..agent.loop import Agent
 from ..beamline.mover import JITTER
 from ..beamline.queue import QueueError, Refused
 from .campaign_file import CampaignFile
+from .display import Display
 from .ears import Ears
 from .follower import Follower, Halt
 from .lane import Lane
@@ -36,8 +37,8 @@ class Runner:
         self._reduction = file.reduction().plain()  # for those who analyse the runs later
         self._speedup = self._agent.conduct.speedup or survey.speedup or 1.0
         self._steered = self._agent.mode, self._agent.desk.panel.ranges
-        self._since: dict[Any, float] = {}  # when each thing that is now the case began
-        self._arrival: tuple[int | None, float] = None, 0.0
+        self._since: dict[str, tuple[Any, float]] = {}
+        self._display = Display(helm, lane, timing, self._speedup)
 
     def step(self) -> bool:
         """False once the campaign is over. It raises Halt."""
@@ -49,10 +50,12 @@ class Runner:
                 self._starter.act(self._lane.status, self._lane.others, self._rules.start, self._turn)
         except QueueError as error:
             trouble = str(error)
-        if self._lasted("trouble", trouble) > self._rules.outage_s:
+        if self._lasted("trouble", bool(trouble)) > self._rules.outage_s:
             raise Halt(f"{trouble}, and has been so for {self._rules.outage_s:g} s")
-        self._show(trouble)
-        return self._agent.ending is None
+        self._display.update(trouble, self._starter.was_on)
+        # The last plan has given its reading, but may still fail, and would then be left in the queue.
+        finishing = self._lane.running is not None and not self._agent.pending and not trouble
+        return self._agent.ending is None or finishing
 
     def leave(self) -> None:
         """Take back what has not begun. A plan that is running ends by itself, and is fetched next time."""
@@ -82,12 +85,11 @@ class Runner:
         self._lane.turn_autostart(on)
         tell("queue", "Turned the queue's autostart on")
 
-    def _lasted(self, what: Any, holds: Any) -> float:
-        """For how many seconds this has been the case."""
-        if not holds:
-            self._since.pop(what, None)
-            return 0.0
-        return time.monotonic() - self._since.setdefault(what, time.monotonic())
+    def _lasted(self, what: str, value: Any) -> float:
+        """For how many seconds something has had this value. A false one never lasts."""
+        if not value or self._since.get(what, (None,))[0] != value:
+            self._since[what] = value, time.monotonic()
+        return time.monotonic() - self._since[what][1] if value else 0.0
 
     def _must_withdraw(self) -> str | None:
         """Why the plan that waits in the queue should no longer run."""
@@ -101,17 +103,12 @@ class Runner:
 
     def _trouble(self) -> str | None:
         """What keeps it from queueing, and should mend."""
-        status, running = self._lane.status, self._lane.running
-        busy = status["manager_state"] == "executing_queue"
-        if (
-            self._lasted("plan", busy and running is not None and running == self._arrival[0])
-            > self._rules.plan_timeout_s
-        ):
-            raise Halt(f"its plan has run for over {self._rules.plan_timeout_s:g} s. Look at the queueserver")
-        idle = busy and status["worker_environment_state"] == "idle"
-        if self._lasted("stuck", idle and status["running_item_uid"] == self._since.get("item")) > STUCK_S:
+        status, limit_s = self._lane.status, self._rules.plan_timeout_s
+        item = status["manager_state"] == "executing_queue" and status["running_item_uid"]
+        if self._lasted("plan", self._lane.running is not None and item) > limit_s:
+            raise Halt(f"its plan has run for over {limit_s:g} s. Look at the queueserver")
+        if self._lasted("stuck", status["worker_environment_state"] == "idle" and item) > STUCK_S:
             return "the queueserver's manager is stuck, as after losing Redis: restart it"
-        self._since["item"] = status["running_item_uid"]
         if not status["worker_environment_exists"]:
             return "the queueserver's environment is closed"
         return None if self._ears.documents.connected else "the document proxy is out of reach"
@@ -170,43 +167,4 @@ class Runner:
             if not proposal.plan:
                 raise Halt(str(refusal)) from None
             return self._follower.fail(proposal.id, str(refusal))
-        tell("queued", f"Queued {where(proposal)}: {proposal.reason}", **proposal.metadata()["sva"])
-
-    def _show(self, trouble: str | None) -> None:
-        lane, until = self._lane, None
-        running, state = self._agent.pending.get(lane.running), lane.status.get("manager_state")
-        if self._arrival[0] != lane.running:
-            self._arrival = (
-                lane.running,
-                time.time() + (self._timing.travel_s(running) if running else 0) / self._speedup,
-            )
-            if running and (progress := self._agent.conduct.progress):
-                self._helm.ask(lambda agent: progress(agent.campaign, running))
-        if trouble:
-            shown = "waiting", trouble
-        elif state == "paused":
-            shown = "waiting", "the RunEngine is paused"
-        elif running:
-            until = self._arrival[1] if time.time() < self._arrival[1] else None
-            shown = "moving" if until else "measuring", where(running)
-        elif (
-            lane.waiting
-            and state == "idle"
-            and not lane.status["queue_autostart_enabled"]
-            and not self._starter.was_on
-        ):
-            shown = "waiting", "the queue is stopped: start it to go on"
-        elif lane.waiting:
-            shown = "waiting", "for its turn in the queue"
-        else:
-            shown = self._helm.ask(Agent.waiting_for)
-        status = self._helm.status()
-        if shown != (status.state, status.detail):
-            self._helm.show(*shown, until)
-            if (not shown[1].startswith("for ") and not running) or trouble:
-                tell(
-                    "state",
-                    f"{shown[0].capitalize()}: {shown[1]}",
-                    logging.WARNING if trouble else logging.INFO,
-                    state=shown[0],
-                )
+        tell("queued", f"Queued {where(proposal.position)}: {proposal.reason}", **proposal.metadata()["sva"])

@@ -8,6 +8,7 @@ import uuid
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, closing
+from importlib import import_module
 from typing import Any
 
 from ..agent.conduct import Conduct
@@ -28,6 +29,7 @@ from .runner import Runner
 from .survey import Survey
 from .timing import Timing
 
+FITTED = ("default", "paper")
 STEP_S = 0.1  # between two looks at the queue
 Attend = Callable[[Conduct, Helm], AbstractContextManager[Any]]
 
@@ -70,6 +72,11 @@ def serve(
         helm, timing = Helm(file.folder, agent, worker), Timing(agent, own, survey.position)
         helm.clock, helm.positions = timing.now, lambda: timing.readbacks
         opened.enter_context(attend(options, helm))
+        if any(
+            own.get("strategy", settings.options["strategy"]) in FITTED
+            for own in ({}, *file.companions.values())
+        ):
+            import_module("..science.gp", __package__)  # now, since later the beam would wait for torch
         ears = Ears(file, helm, timing, documents, agents, tiled)
         if ears.librarian:
             opened.callback(ears.librarian.close)
@@ -77,7 +84,7 @@ def serve(
         if queue and not file.watch_only:
             pilot = Runner(file, survey, helm, Lane(queue, campaign), ears, timing)
         tell("started", f"{file.sample}: {len(agent.campaign)} measurements so far", folder=file.folder)
-        outcome, why = "halted", "of a fault in the agent itself"
+        outcome, why = "halted", "the agent itself failed"
         try:
             _loop(ears, pilot, stop)
             why = agent.ending or "it was asked to stop"
@@ -88,7 +95,7 @@ def serve(
             helm.show("ended" if outcome == "ended" else "halted", why)
             pilot.leave()
             level = logging.ERROR if outcome == "halted" else logging.INFO
-            tell(outcome, f"It has {outcome}: {why}", level, skipped=documents.garbage)
+            tell(outcome, f"It has {outcome}: {why}", level, heard=ears.heard, skipped=documents.garbage)
         helm.ask(lambda agent: agent.keep_time(timing.now(), timing.dwell_s(0.5)))
         return outcome
 
@@ -96,12 +103,15 @@ def serve(
 def _loop(ears: Ears, pilot: Adviser | Runner, stop: threading.Event) -> None:
     librarian, due = ears.librarian, 0.0
     while not stop.is_set():
+        if librarian and not (librarian.rounds or librarian.trouble):  # earlier runs come first
+            stop.wait(STEP_S / 5)
+            continue
         ears.poll(STEP_S / 2)
-        caught_up = not librarian or librarian.rounds or librarian.trouble
-        if caught_up and time.monotonic() >= due:
+        if time.monotonic() >= due:
             if not pilot.step():
-                return
+                break
             due = time.monotonic() + STEP_S
+    ears.poll(0)
 
 
 def _remembered(file: CampaignFile, name: str) -> Any:

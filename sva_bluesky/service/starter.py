@@ -39,7 +39,7 @@ class Starter:
             self.due = "restore"
 
     def act(self, status: Mapping[str, Any], others: int, allowed: bool, turn: Callable[[bool], Any]) -> None:
-        """`others` is how many items of other people's are waiting, and `allowed` the campaign file's word."""
+        """`others` is how many items of other people's wait. `allowed` is the campaign file's word."""
         if status["queue_autostart_enabled"] or not status["worker_environment_exists"]:
             return
         harmless = not others or status["manager_state"] == "executing_queue"

@@ -139,7 +139,9 @@ class Stack:
         deadline = time.monotonic() + START_S
         while not ready():
             if self._processes[part].poll() is not None or time.monotonic() > deadline:
-                raise ConnectionError(f"the local {part} is not working. See the logs in {self.home}")
+                log = self.home / f"{part}.log"
+                said = log.read_text(errors="replace")[-1000:] if log.exists() else ""
+                raise ConnectionError(f"the local {part} is not working. {said}")
             time.sleep(0.05)
 
     def _await_closed(self, port: int) -> None:

@@ -1,0 +1,170 @@
+"""The service and the real manager: sharing the queue, failures and restarts."""
+
+import pytest
+
+from sva_bluesky.agent.orders import Narrow, Point, SetMode, Suggest
+from sva_bluesky.beamline import archive, past
+
+
+def by_hand(operator, sample, *kelvins):
+    args = [["spectrometer"], "cryostream", list(kelvins)]
+    item = {"item_type": "plan", "name": "list_scan", "args": args, "meta": {"sample_name": sample}}
+    return operator.call("queue_item_add", item=item)["item"]
+
+
+def drain(operator, wait_until):
+    operator.call("queue_start")
+    wait_until(lambda: (s := operator.call("status"))["manager_state"] == "idle" and not s["items_in_queue"])
+
+
+def ids_run(operator):
+    items = operator.call("history_get")["items"]
+    return [item["meta"]["sva"]["id"] for item in items if item["result"]["exit_status"] == "completed"]
+
+
+def test_it_learns_from_runs_taken_by_hand_before_and_meanwhile(stack, tables, operator, start, wait_until):
+    by_hand(operator, tables["sample"], 310, 320)
+    by_hand(operator, "another sample", 330)
+    drain(operator, wait_until)
+    stack.wait_stored()
+    service = start(tables | {"adjudicator": "paused", "md": {"proposal": 7}})
+    by_hand(operator, "another sample", 340)
+    by_hand(operator, tables["sample"], 350)
+    wait_until(
+        lambda: (
+            operator.call("status")["items_in_history"] == 4
+            or not operator.call("queue_autostart", enable=True)
+        )
+    )
+    wait_until(lambda: len(service.read("measurements")) == 3)
+    assert service.helm.steer(
+        Suggest(points=[Point(position={"temperature": 777}, priority=5)], author="Ada")
+    ).accepted
+    service.helm.steer(SetMode(mode="auto"))
+    assert service.finish() == "ended"
+
+    found = service.read("measurements")
+    assert [m.position["temperature"] for m in found[:4]] == pytest.approx([310, 320, 350, 777], abs=3)
+    assert len(found) == 7 and (service.folder / "measurements.csv").exists()
+    stack.wait_stored()
+    began = archive.connect(stack.tiled)[found[3].run].metadata["start"]
+    assert (began["sva"]["author"], began["proposal"], began["sample_name"]) == ("Ada", 7, tables["sample"])
+
+
+def test_one_plan_waits_and_it_is_taken_back_for_a_pause_a_new_range_and_a_stop(
+    tables, gated, operator, start, ahead, wait_until
+):
+    def waiting():
+        return [item for item in operator.call("queue_get")["items"] if item["user"] == "sva"]
+
+    service = start(tables)
+    assert len(ahead()["items"]) == 1
+    theirs = by_hand(operator, "another sample", 400)
+    service.helm.steer(SetMode(mode="paused"))
+    wait_until(lambda: not waiting())
+    service.helm.steer(SetMode(mode="auto"))
+    wait_until(waiting)
+    service.helm.steer(Narrow(ranges={"temperature": (880, 890)}))
+    wait_until(lambda: [880 <= item["kwargs"]["kelvin"] <= 890 for item in waiting()] == [True])
+    assert service.stop() == "stopped"
+    assert operator.call("queue_get")["items"] == [theirs]
+    assert not operator.call("status")["queue_autostart_enabled"]
+
+
+def test_it_starts_neither_other_peoples_plans_nor_a_queue_that_was_stopped(
+    tables, gated, operator, start, ahead, wait_until
+):
+    theirs = by_hand(operator, "another sample", 400)
+    service = start(tables)
+    wait_until(lambda: "stopped" in service.detail)
+    assert not operator.call("history_get")["items"]
+    operator.call("queue_item_remove", uid=theirs["item_uid"])
+    ahead()
+    operator.call("queue_stop")
+    gated.unlink()
+    wait_until(lambda: "stopped" in service.detail)
+    service.stop()
+
+    service = start(tables)
+    wait_until(lambda: "stopped" in service.detail)
+    assert len(ids_run(operator)) == 1
+    operator.call("queue_start")
+    assert service.finish() == "ended" and len(ids_run(operator)) == 4
+
+
+def test_a_failed_plan_is_tried_again_and_too_many_halt(tables, gated, operator, start):
+    gated.unlink()
+    gated.with_name("fail").write_text("\n\n")
+    operator.call("queue_autostart", enable=True)
+    tables["queue"]["start"], tables["campaign"]["num"] = False, 2
+    service = start(tables)
+    assert service.finish() == "ended" and len(set(ids_run(operator))) == 2
+    assert service.read("failures") == ["the furnace has tripped"] * 2
+
+    gated.with_name("fail").write_text("\n" * 9)
+    tables["campaign"]["num"] = 5
+    service = start(tables | {"max_failures": 2})
+    assert service.finish() == "halted" and "tripped" in service.summary[-1]
+    status = operator.call("status")
+    assert status["queue_autostart_enabled"] and not status["items_in_queue"]
+
+
+def test_an_aborted_plan_blames_no_point_and_leaves_the_queue_stopped(
+    tables, gated, operator, start, ahead, wait_until
+):
+    service = start(tables)
+    ahead()
+    operator.call("re_pause", option="immediate")
+    wait_until(lambda: "paused" in service.detail)
+    operator.call("re_abort")
+    gated.unlink()
+    wait_until(lambda: "stopped" in service.detail)
+    wait_until(
+        lambda: [item["meta"]["sva"]["id"] > 1 for item in operator.call("queue_get")["items"]] == [True]
+    )
+    assert not ids_run(operator)
+    operator.call("queue_start")
+    assert service.finish() == "ended" and not service.read("failures")
+
+
+def test_it_outlasts_a_restart_of_each_server(stack, tables, gated, operator, start, ahead, wait_until):
+    tables["campaign"]["num"] = 5
+    service = start(tables)
+    ahead()
+    stack.restart("redis")
+    stack.stop("proxy", "tiled")  # so both plans' documents are missed, and cannot be fetched at first
+    gated.unlink()
+    wait_until(lambda: len(ids_run(operator)) == 2)
+    gated.touch()
+    stack.start("proxy", "tiled")
+    wait_until(lambda: len(service.read("measurements")) == 2)
+    ahead()
+    stack.restart("manager")
+    gated.unlink()
+    assert service.finish() == "ended"
+    assert sorted(m.id for m in service.read("measurements")) == sorted(ids_run(operator))
+    assert len(ids_run(operator)) == 5
+    stack.wait_stored()
+    assert len(past.find(archive.connect(stack.tiled), {"sample_name": tables["sample"]})) == 5
+
+
+def test_an_outage_that_lasts_ends_in_a_halt_that_names_it(stack, tables, gated, operator, start, ahead):
+    tables["queue"]["outage_s"] = 0.5
+    service = start(tables)
+    ahead()
+    stack.stop("proxy")
+    try:
+        assert service.finish() == "halted" and "proxy" in service.summary[-1]
+    finally:
+        stack.start("proxy")
+    assert not operator.call("queue_get")["items"]
+
+
+def test_watching_gives_advice_and_queues_nothing(tables, operator, start, wait_until, caplog):
+    service = start(tables | {"watch_only": True})
+    wait_until(lambda: "would measure" in service.detail)
+    by_hand(operator, tables["sample"], 500)
+    drain(operator, wait_until)
+    wait_until(lambda: sum(getattr(record, "event", "") == "advice" for record in caplog.records) == 2)
+    assert service.stop() == "stopped" and len(service.read("measurements")) == 1
+    assert [item["user"] for item in operator.call("history_get")["items"]] == ["operator"]
