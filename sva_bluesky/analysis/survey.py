@@ -13,10 +13,13 @@ from ..patterns.readers.abscissae import align
 from ..patterns.readers.entry import Q_NM, RADIANS, TWO_THETA, Entry, Q, check_amount, listed
 from ..patterns.reducer import Pattern
 from ..science import Axis, Campaign
+from ..science.mesh import triangulate
+from ..science.record import MAX_POINTS
 from .options import Haul, Options
 
 KEPT = ("distance", "abscissa_range", "scale", "own_units", "constraints", "modes")  # of a recorded campaign
 UNLIKE = 10  # axes whose spans differ so many times are taken to be in unlike units
+MOST_OUTSIDE = 40  # suggestions that are passed over
 ORDER = "number"  # the axis of patterns that have no position
 
 
@@ -116,19 +119,22 @@ def as_measurements(entries: list[Entry], axes: tuple[Axis, ...]) -> list[Measur
 
 def next_points(campaign: Campaign, count: int) -> list[dict[str, Any]]:
     """Among the measured points, since nothing says that conditions beyond them are possible or safe."""
-    from ..science.mesh import triangulate
-
     x, found = campaign.x, list[dict[str, Any]]()
     if len(np.unique(x, axis=0)) < 2:
         return []
     low, span = x.min(0), np.where(np.ptp(x, axis=0) > 0, np.ptp(x, axis=0), 1)
     mesh = triangulate((x - low) / span) if x.shape[1] > 1 else None
-    for _ in range(count + 40):
-        if len(found) == count or not (points := campaign.suggest(1)):
+    for tried in range(count + MOST_OUTSIDE):
+        if len(found) == count:
+            break
+        # A campaign plans for the points it has left. Without an end, it would begin a long sweep.
+        campaign.extend(num=min(len(campaign) + tried + count - len(found), MAX_POINTS))
+        if not (points := campaign.suggest(1)):
             break
         at = np.array([axis.number(points[0][axis.name]) for axis in campaign.axes])
         if mesh is None or mesh.find_simplex((at - low) / span, tol=1e-6) >= 0:
             position = {axis.name: points[0][axis.name] for axis in campaign.axes}
             found.append({"position": position, "reason": str(points[0].reason)})
     campaign.release([{"_id": id} for id in range(campaign.next_id)])
+    campaign.extend(num=MAX_POINTS)
     return found

@@ -69,6 +69,8 @@ def test_a_pattern_however_it_was_saved(tmp_path, text):
     [
         (ROWS.replace("20.5", "****"), r"line 3: '\*\*\*\*' is not a number"),
         (ROWS.replace("10.5", "1O.5"), "line 2: '1O.5' is not a number"),
+        (ROWS.replace("1.0", "n/a"), "line 2: 'n/a' is not a number"),
+        (ROWS.replace("1.5", "#N/A"), "line 3: '#N/A' is not a number"),
         (ROWS + "2.5", "line 5: expected 2 numbers"),
         (ROWS + ROWS, "line 5: the first column must rise or fall throughout, but 1 follows 2"),
         ("<html>", "it has no line of two or more numbers"),

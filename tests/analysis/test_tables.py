@@ -34,6 +34,7 @@ def assert_clean(points):
         "# " + joined(" "),
         joined(";").replace(".", ","),
         joined("\t").encode("utf-16"),
+        joined("\t").replace("0.25", "0,25"),
         joined(",", end=",\r\n").encode("utf-8-sig"),
         joined(",").replace("note", "né").encode("cp1252"),
         "Exported today\nT,300\n\n" + joined(", ") + ",,,\n",

@@ -17,6 +17,8 @@ from .text import NUMBER, leading_number, number, open_text
 SUFFIXES = (".chi", ".xy", ".xye", ".gr", ".iq", ".sq", ".fq", ".dat", ".txt", ".spec")
 IMPLIED = {".gr": R, ".iq": Q, ".sq": Q, ".fq": Q}
 COMMENTS = ("#", "!", "'", "%", "/*", "*/", "//")
+SETTING = re.compile(r"[^\W\d]{4,}[:=]?$|.*[:=]")
+SPREADSHEET_ERROR = re.compile(r"^#(N/A|DIV/0!|VALUE!|NUM!|REF!)", re.M)
 MOST_BYTES = 200_000_000
 Lines = list[str]
 
@@ -27,6 +29,8 @@ def read_curves(path: Path, axes: Sequence[str] = (), column: str | None = None)
         raise ValueError(f"it is larger than {MOST_BYTES // 10**6} MB, the limit for 1D patterns")
     with open_text(path) as file:
         text = file.read()
+    if ("!" in text or "#N/A" in text) and (error := SPREADSHEET_ERROR.search(text)):  # it is no comment
+        raise ValueError(f"line {text.count(chr(10), 0, error.start()) + 1}: {error[0]!r} is not a number")
     lines = text.split("\n")
     scans = [i for i, line in enumerate(lines) if line.startswith("#S ")] if "#S " in text else []
     if len(scans) < 2:
@@ -95,14 +99,18 @@ def _cells(line: str) -> list[str]:
 
 def _first_row(lines: Lines, offset: int) -> int:
     """Numbers may stand in a header too, but not after SPEC's or PDFgetX's line of column names."""
-    named = next((i for i, line in enumerate(lines[:400]) if line.startswith("#L ")), None)
-    for i in range(named or 0, len(lines)):
-        cells = _cells(lines[i])
-        numbers = [cell for cell in cells if number(cell) is not None]
-        if len(cells) > 1 and len(numbers) == len(cells):
-            return i
-        if len(cells) > 1 and re.fullmatch(r"[-+]?\d*\.\d\S*", cells[0]):  # no header, but a damaged row
-            _row(cells, len(cells), offset + i)
+    named = next((i for i, line in enumerate(lines[:400]) if line.startswith("#L ")), 0)
+    above: list[str] = []
+    for i in range(named, len(lines)):
+        if len(cells := _cells(lines[i])) > 1:
+            if all(number(cell) is not None for cell in cells):
+                # Either of these is more likely a damaged row than the end of the header.
+                if len(above) == len(cells) and number(above[-1]) is not None and not SETTING.match(above[0]):
+                    _row(above, len(above), offset + i - 1)
+                return i
+            if re.match(r"[-+]?\d*\.\d", cells[0]):
+                _row(cells, len(cells), offset + i)
+        above = cells
     raise ValueError("it has no line of two or more numbers" if any(lines) else "it is empty")
 
 

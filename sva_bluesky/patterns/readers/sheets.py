@@ -8,7 +8,7 @@ from itertools import islice
 from pathlib import Path
 
 from .entry import UNITS, check_unzipped, find_name, listed
-from .text import NUMBER, number, open_text
+from .text import number, open_text
 
 SUFFIXES = (".csv", ".tsv", ".tab", ".xlsx", ".xlsm")
 TOP = 60  # rows in which the header is looked for
@@ -34,7 +34,7 @@ class Sheet:
         while self.header and not self.header[-1]:
             self.header.pop()
         self.top = [cells for line, cells in tops[self._part] if line > self.line]
-        self._decimal_comma = not self._is_book and self._has_decimal_commas()
+        self.mark = self._decimal_mark()
         if others := [repr(part) for part in tops if part != self._part]:
             self.notes.append(f"the sheet {self._part!r} was read, and not {listed(others)}")
 
@@ -51,7 +51,7 @@ class Sheet:
             yield line, cells[:width]
 
     def number(self, cell: str) -> float | None:
-        return number(cell, self._decimal_comma)
+        return number(cell, self.mark)
 
     def column(self, name: str) -> int:
         if (index := find_name(name, self.header)) is None:
@@ -97,15 +97,11 @@ class Sheet:
         last = lines[len(lines) // 2 :]
         return next((mark for mark in "\t;,| " if 2 * sum(mark in line for line in last) > len(last)), ",")
 
-    def _has_decimal_commas(self) -> bool:
-        cells = [cell.strip() for row in (self.header, *self.top[:10]) for cell in row]
-        commas = [cell for cell in cells if "," in cell and number(cell, decimal_comma=True) is not None]
-        if not commas or any(
-            "." in cell and re.fullmatch(NUMBER, cell) for cell in cells[len(self.header) :]
-        ):
-            return False
-        # 1,234 may be a thousand, unless semicolons show that the writer uses decimal commas.
-        return self._part == ";" or not all(re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", cell) for cell in commas)
+    def _decimal_mark(self) -> str:
+        """Semicolons between the cells show that the writer uses decimal commas, even in 1,234."""
+        commas = [cell for row in self.top[:10] for cell in row if "," in cell]
+        usual = "," if self._part == ";" else "."
+        return "," if not self._is_book and any(number(cell, usual) is not None for cell in commas) else "."
 
 
 def _names(row: Row, axes: Sequence[str]) -> bool:

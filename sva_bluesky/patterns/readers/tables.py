@@ -10,6 +10,7 @@ import numpy as np
 
 from .entry import Entry, check_amount, listed
 from .sheets import Sheet
+from .text import number
 
 BLANK = ("", "na", "n/a", "#n/a", "null", "none", "-")
 BIN = re.compile(r"([-+−]?[\d.,]+(?:[eE][-+]?\d+)?)\s*[(\[]?([^\W\d_]+(?:\^?-1|⁻¹)?|°)?[)\]]?")
@@ -20,19 +21,11 @@ def spectrum_columns(sheet: Sheet) -> tuple[dict[int, float], str]:
     """The columns named by a number, such as 450.0 or "450 nm", with those numbers, and their unit."""
     by_unit: dict[str, dict[int, float]] = {}
     for index, name in enumerate(sheet.header):
-        # Spreadsheets leave a header as text, so its decimal mark may not be that of the cells.
-        if (found := BIN.fullmatch(name)) and (
-            value := sheet.number(found[1]) or _plain(found[1])
-        ) is not None:
+        found = BIN.fullmatch(name)
+        if found and (value := number(found[1].replace(",", "."))) is not None:
             by_unit.setdefault(found[2] or "", {})[index] = value
     unit = max(by_unit, key=lambda unit: len(by_unit[unit]), default="")
     return by_unit.get(unit, {}), unit
-
-
-def _plain(text: str) -> float | None:
-    with suppress(ValueError):
-        return float(text.replace(",", ".") if not re.search(r",\d{3}$", text) or text[0] == "0" else text)
-    return None
 
 
 def read_spectra(sheet: Sheet, axes: Sequence[str], column: str | None = None) -> list[Entry]:
@@ -65,9 +58,10 @@ def read_spectra(sheet: Sheet, axes: Sequence[str], column: str | None = None) -
 
 def _spectrum(sheet: Sheet, line: int, cells: list[str], columns: list[int]) -> np.ndarray:
     texts = [cells[index] for index in columns]
-    if "_" not in "".join(texts) and sheet.number("0.5"):
+    whole = "".join(texts)
+    if "_" not in whole and (sheet.mark == "." or "." not in whole):
         with suppress(ValueError):
-            return np.array(texts, dtype=float)
+            return np.array(texts if sheet.mark == "." else [t.replace(",", ".") for t in texts], dtype=float)
     return np.array([_cell(sheet, line, cells, index, may_be_empty=True) for index in columns])
 
 
@@ -77,7 +71,9 @@ def _cell(sheet: Sheet, line: int, cells: list[str], index: int, may_be_empty: b
         return value
     if may_be_empty and text.strip().casefold() in BLANK:
         return math.nan
-    advice = ". Use one decimal mark, and none for thousands" if re.search(r"\d[.,\s]\d", text) else ""
+    advice = (
+        ". Use one decimal mark, and none for thousands" if re.search(r"\d[.,\s]\d{3}(?!\d)", text) else ""
+    )
     fault = f"{text!r:.40} is not a number" if text.strip() else "the cell is empty"
     raise ValueError(f"line {line}, column {sheet.header[index]!r}: {fault}{advice}")
 

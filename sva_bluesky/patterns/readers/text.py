@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TextIO
 
 NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
+THOUSANDS = re.compile(r"\s*[-+−]?[1-9]\d{0,2}[.,]\d{3}\s*")
 
 
 def open_text(path: Path) -> TextIO:
@@ -14,11 +15,12 @@ def open_text(path: Path) -> TextIO:
         return path.open(encoding=json.detect_encoding(file.read(4)), errors="replace")
 
 
-def number(cell: str, decimal_comma: bool = False) -> float | None:
-    if "_" in cell or (decimal_comma and "." in cell):  # Python would take 1_2 for 12
+def number(cell: str, mark: str = ".") -> float | None:
+    """With a decimal point or comma. 1,234 and 1.234 count only if theirs is the file's usual `mark`."""
+    if "_" in cell or (mark not in cell and THOUSANDS.fullmatch(cell)):  # Python would take 1_2 for 12
         return None
     try:
-        return float((cell.replace(",", ".") if decimal_comma else cell).replace("−", "-"))
+        return float(cell.replace(",", ".").replace("−", "-"))
     except ValueError:
         return None
 

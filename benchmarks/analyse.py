@@ -1,0 +1,99 @@
+"""`sva analyse` on 10,000 patterns of 3,000 bins, and its memory against the number of frames.
+
+python benchmarks/analyse.py [files] [map] [table] [frames]
+"""
+
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import h5py
+import numpy as np
+import psutil
+
+COUNT, BINS = 10_000, 3_000
+Q = np.linspace(1, 10, BINS)
+RNG = np.random.default_rng(0)
+PONI = """poni_version: 2
+Detector: Detector
+Detector_config: {"pixel1": 2e-4, "pixel2": 2e-4, "max_shape": [1024, 1024]}
+Distance: 0.2
+Poni1: 0.1024
+Poni2: 0.1024
+Rot1: 0
+Rot2: 0
+Rot3: 0
+Wavelength: 2e-11
+"""
+
+
+def patterns(along: np.ndarray) -> np.ndarray:
+    """Counts of two phases that meet at 0.4."""
+    a, b = (np.exp(-0.5 * ((Q - RNG.uniform(1, 10, (15, 1))) / 0.03) ** 2).sum(0) for _ in range(2))
+    share = 1 / (1 + np.exp((0.4 - along[:, None]) / 0.01))
+    return (1000 + 2000 * (share * a + (1 - share) * b) + RNG.normal(0, 20, (len(along), BINS))).astype(int)
+
+
+def timed(title: str, folder: Path, *arguments: object, target: str = "60 s, 2 GB") -> None:
+    """Memory is the peak of the sum over the command and its workers."""
+    command = [sys.executable, "-m", "sva_bluesky.cli.main", "analyse", *map(str, arguments)]
+    start, peak = time.monotonic(), 0
+    process = psutil.Popen([*command, "--out", folder / "out"], stdout=subprocess.PIPE, text=True)
+    while process.poll() is None:
+        with suppress(psutil.Error):
+            peak = max(peak, sum(p.memory_info().rss for p in [process, *process.children(recursive=True)]))
+            cpu = sum(process.cpu_times()[:4])
+        time.sleep(0.1)
+    answer = " ".join(process.communicate()[0].splitlines()[:2])
+    assert process.returncode == 0
+    print(
+        f"{title}: {time.monotonic() - start:.0f} s ({cpu:.0f} s of CPU), {peak / 1e9:.2f} GB. Target: {target}"
+    )
+    print(f"  {answer}", flush=True)
+
+
+def files(folder: Path) -> None:
+    """The slowest case: text to parse, and the diffraction distance."""
+    form = "# q_A^-1 I\n" + "".join(f"  {q:.6e}    %d.000e+00\n" for q in Q)
+    for i, y in enumerate(patterns(np.linspace(0, 1, COUNT))):
+        (folder / f"ramp_T{100 + i / 25:.2f}K.xy").write_text(form % tuple(y.tolist()))
+    timed(".xy files on one axis", folder, folder, "--names", "*_T{temperature}K")
+
+
+def wafer(folder: Path) -> None:
+    x = RNG.random((COUNT, 2))
+    np.savez(folder / "series.npz", x=x, axis=Q, y=patterns(x[:, 0]))
+    timed("series.npz on two axes", folder, folder / "series.npz")
+
+
+def table(folder: Path) -> None:
+    x = RNG.integers(0, 1000, (COUNT, 3))
+    header = ",".join(["a", "b", "c", *map(str, Q)])
+    np.savetxt(folder / "t.csv", np.c_[x, patterns(x[:, 0] / 1000)], "%d.5", ",", header=header, comments="")
+    timed("a table on three axes", folder, folder / "t.csv", "--axes", "a,b,c")
+
+
+def frames(folder: Path) -> None:
+    (folder / "geometry.poni").write_text(PONI)
+    radius = np.hypot(*(np.indices((1024, 1024)) - 511.5))
+    frame = RNG.poisson(100 + 80 * np.sin(radius / 5)).astype(np.uint16)
+    for count in (100, 1000):
+        with h5py.File(folder / "stack.h5", "w") as file:
+            file["T"], stack = (
+                np.arange(count),
+                file.create_dataset("data", (count, *frame.shape), frame.dtype),
+            )
+            for i in range(count):
+                stack[i] = frame + i % 7
+        options = "--axes", "T", "--poni", folder / "geometry.poni"
+        timed(f"{count} frames of 1024 x 1024", folder, folder / "stack.h5", *options, target="flat memory")
+
+
+if __name__ == "__main__":
+    cases = {"files": files, "map": wafer, "table": table, "frames": frames}
+    for name in sys.argv[1:] or ("files", "frames"):
+        with tempfile.TemporaryDirectory() as scratch:
+            cases[name](Path(scratch))
