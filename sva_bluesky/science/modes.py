@@ -43,7 +43,7 @@ class TwoModePlanner(Planner):
 
         if chosen := fidelity.choose(quick, slow):
             return request(*chosen)
-        if choice := self._choose(quick):
+        if choice := self._choose(fidelity.short_of_plans(quick)):
             return request(fidelity.QUICK, choice)
         choice = slow.farthest("the quick mode has measured every position")
         return choice and request(fidelity.SLOW, choice)

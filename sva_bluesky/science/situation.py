@@ -63,7 +63,7 @@ class Situation:
         """What a gain at each point is worth, given the time that it takes."""
         if not self.travel.timed:
             return np.ones(len(points))
-        least = 0.02 * max(self.travel.up_s.max(), self.travel.down_s.max())  # so that no move counts as free
+        least = 0.02 * self.travel.pass_s  # so that no move counts as free
         return (self.seconds(points) + least) ** -(1.5 if np.isfinite(self.seconds_left) else 0.5)
 
     @property

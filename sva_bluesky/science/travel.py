@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .space import Space, tidy
+from .coordinates import tidy
+from .space import Space
 
 SIGN = {"up": 1, "down": -1, None: 0}
 
@@ -31,7 +32,8 @@ class Travel:
         self.one_way = np.array([SIGN[a.one_way] for a in axes])
         self._box = space.to_unit(space.limits)  # a run-up keeps to the constraints too
         self._approach = [a.approach for a in axes]
-        self.timed = bool(self.up_s.any() or self.down_s.any())
+        self.pass_s = float(max(self.up_s.max(), self.down_s.max()))  # the longest trip
+        self.timed = self.pass_s > 0
 
     def longer(self, extra_s: float) -> "Travel":
         travel = copy(self)

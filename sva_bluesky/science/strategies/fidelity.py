@@ -24,6 +24,8 @@ LOOK = "a slow measurement, for what the quick one may not show"
 
 def choose(quick: Situation, slow: Situation) -> tuple[int, Choice] | None:
     """A mode and its point, or None to leave both to the default strategy with the quick mode."""
+    if choice := _riding_along(quick, slow):
+        return SLOW, choice
     if _surveying(quick, slow):
         return None
     if _looking(quick, slow):
@@ -35,7 +37,7 @@ def choose(quick: Situation, slow: Situation) -> tuple[int, Choice] | None:
     if slow.space.dim > 1:
         quick_s, slow_s = (len(now.covered) * now.each_s for now in (quick, slow))
         return _on_edges(quick, slow, slow_s / (quick_s + slow_s))
-    if quick.turn % 3 == 0:  # the map goes on, and may show another transition
+    if quick.turn % 3 == 0 and not quick.travel.timed:  # the map goes on
         return None
     best = max(jobs.on_axis(quick, slow), key=lambda job: job.rate, default=None)
     return best and (best.mode, best.choice)
@@ -55,18 +57,41 @@ def settled(quick: Situation, slow: Situation) -> bool:
     return precision.settled(replace(quick, precision=reached))
 
 
+def short_of_plans(quick: Situation) -> Situation:
+    """For the default strategy, which would else plan one slow pass with all the points that time allows."""
+    if quick.space.dim > 1:
+        return quick
+    return replace(quick, points_left=min(quick.points_left, max(SURVEY - len(quick.covered), 8)))
+
+
+def _far(slow: Situation) -> bool:
+    """Whether one more pass along the axis would take longer than a slow measurement at each stop."""
+    return slow.space.dim == 1 and slow.travel.pass_s > SWEEP * slow.each_s / 2
+
+
+def _riding_along(quick: Situation, slow: Situation) -> Choice | None:
+    if not (_far(slow) and len(slow.covered) < len(quick.covered) <= SWEEP):
+        return None
+    lacking, trip_s = SWEEP - len(slow.covered), slow.travel.pass_s * (1 - np.ptp(quick.covered))
+    share = 1 if len(slow.covered) else DEAREST
+    if lacking > share * min(slow.points_left, slow.affordable(trip_s)):
+        return None
+    return slow.first(slow.place.at[None], LOOK)
+
+
 def _surveying(quick: Situation, slow: Situation) -> bool:
     count, dim = len(quick.covered), quick.space.dim
     seconds = quick.seconds_left + count * quick.each_s + len(slow.covered) * slow.each_s
     enough = min(SURVEY * dim**2, MAPPING * seconds / quick.each_s, (quick.turn + quick.points_left) / 2)
-    return count < max(enough, SWEEP) and quick.farthest("") is not None
+    return count < max(0 if _far(slow) else enough, SWEEP) and quick.farthest("") is not None
 
 
 def _looking(quick: Situation, slow: Situation) -> bool:
     """Whether the slow mode has too few points to tell its noise from change, and can afford the rest."""
     lacking = fewest(slow.space.dim) - len(slow.covered)
-    share = DEAREST if quick.signal().z.shape[1] and not len(slow.covered) else 1
-    return 0 < lacking <= min(slow.points_left, share * slow.affordable())
+    share = DEAREST if quick.signal().z.shape[1] else 1
+    affordable = slow.affordable() if len(slow.covered) else share * slow.affordable(slow.travel.pass_s)
+    return 0 < lacking <= min(slow.points_left, affordable)
 
 
 def _on_edges(quick: Situation, slow: Situation, share: float) -> tuple[int, Choice] | None:
@@ -93,4 +118,4 @@ def _on_edges(quick: Situation, slow: Situation, share: float) -> tuple[int, Cho
     best = int(np.round(merit / (merit.max() or 1), 6).argmax())
     if not merit[best] or share > (1 - MAPPING if unseen[best] else MAPPING):
         return None
-    return SLOW, Choice(points[best], jobs.UNSEEN if unseen[best] else LOOK)
+    return SLOW, Choice(points[best], jobs.ODD[SLOW] if unseen[best] else LOOK)

@@ -11,17 +11,17 @@ from ..sightings import Sighting, sightings
 from ..signal import Signal
 from ..situation import Choice, Situation
 from ..transitions import FEWEST, along_axis
-from .bends import missed
 
 QUICK, SLOW = 0, 1
 CLEAREST = 100  # times the noise: a real step is too odd in shape for more to place it better
-CHANCE = 0.005  # that a transition hides between two slow measurements that look alike
-MASKED = 0.05  # that one hides beside a known one, where slow measurements differ in any case
+CHANCE = (0.001, 0.005)  # by mode: that a transition hides between two measurements that look alike
+MASKED = 0.05  # that one hides beside a known one, where measurements differ in any case
+SURE = 0.1  # of the spread of all patterns: a smaller change across a gap may well be no transition
 NEAR = 0.1  # of the length of a transition: a point this near its flank will do
 SHARPEN = "this mode places the transition here best for its time"
-BESIDE = "a slow measurement beside a transition that the quick one found"
-UNSEEN = "the slow measurements differ here, where the quick ones show no transition"
-HIDDEN = "a change that only the slow mode shows could hide in this gap"
+BESIDE = "beside a transition, where another could hide"
+ODD = ("the pattern changes unevenly across this gap", "only the slow measurements differ here")
+HIDDEN = ("a thin phase could hide in this gap", "a change that only the slow mode shows could hide here")
 
 
 class Job(NamedTuple):
@@ -40,8 +40,9 @@ def on_axis(quick: Situation, slow: Situation) -> Iterator[Job]:
     for sighting in found:
         for mode in sighting.clarity:
             yield from _sharpen(sighting, mode, (quick, slow)[mode])
-    if len(np.unique(slow.signal().x)) >= FEWEST:
-        yield from _search(slow, _flanks(found))
+    for mode, now in enumerate((quick, slow)):
+        if len(np.unique(now.signal().x)) >= FEWEST:
+            yield from _search(now, mode, _flanks(found))
 
 
 def first_look(quick: Situation, slow: Situation) -> Choice | None:
@@ -51,13 +52,13 @@ def first_look(quick: Situation, slow: Situation) -> Choice | None:
     points = slow.legal(np.r_[ends, flanks.ravel()].clip(*ends)[:, None])
     points = points[slow.room(points) > NEAR * np.ptp(flanks, axis=1).min(initial=0.1)]
     if len(points):
-        return Choice(points[slow.seconds(points).argmin()], BESIDE if len(flanks) else HIDDEN)
+        return Choice(points[slow.seconds(points).argmin()], BESIDE if len(flanks) else HIDDEN[SLOW])
     if len(slow.signal().x) < 3:
         return None
-    x, steps, _ = _calm_steps(slow.signal(), flanks)
-    middle, change = (x[:-1] + x[1:]) / 2, np.linalg.norm(steps, axis=1)
+    x, change, _ = _calm_steps(slow.signal(), flanks)
+    middle = (x[:-1] + x[1:]) / 2
     gains = slow.room(middle[:, None]) * ((change / (change.max(initial=0) or 1)) ** 6 + 1e-3)
-    return next((job.choice for job in _best(slow, SLOW, middle, gains, HIDDEN)), None)
+    return next((job.choice for job in _best(slow, SLOW, middle, gains, HIDDEN[SLOW])), None)
 
 
 def _calm_steps(signal: Signal, flanks: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -65,7 +66,7 @@ def _calm_steps(signal: Signal, flanks: np.ndarray) -> tuple[np.ndarray, np.ndar
     x, z = along_axis(signal)
     low, high = (flanks + NEAR * np.diff(flanks) * [1, -1]).T
     known = ((x[1:, None] > low) & (x[:-1, None] < high)).any(1)
-    return x, np.diff(z, axis=0) * ~known[:, None], known
+    return x, np.linalg.norm(np.diff(z, axis=0), axis=1) * ~known, known
 
 
 def _flanks(found: list[Sighting]) -> np.ndarray:
@@ -76,7 +77,10 @@ def _flanks(found: list[Sighting]) -> np.ndarray:
 
 def _best(now: Situation, mode: int, places: np.ndarray, gains: np.ndarray, reason: str) -> Iterator[Job]:
     points = now.space.snap(places[:, None])
-    rates = np.where(now.allowed(points), gains / now.seconds(points), 0)
+    seconds = now.seconds(points)
+    if now.travel.timed:  # a long trip may have to be made back, so the work here is better finished first
+        seconds = seconds + 10 * (seconds - now.travel.dwell_s) ** 2 / now.travel.pass_s
+    rates = np.where(now.allowed(points), gains / seconds, 0)
     if rates.max(initial=0) > 0:
         best = np.round(rates / rates.max(), 6).argmax()
         yield Job(float(rates[best]), mode, Choice(points[best], reason))
@@ -97,27 +101,20 @@ def _sharpen(sighting: Sighting, mode: int, now: Situation) -> Iterator[Job]:
     yield from _best(now, mode, middle, gain * use / use.max(initial=1e-30), SHARPEN)
 
 
-def _search(slow: Situation, flanks: np.ndarray) -> Iterator[Job]:
-    """Halve the gaps whose change is neither a known transition's nor a steady drift."""
-    signal = slow.signal()
-    x, steps, known = _calm_steps(signal, flanks)
-    length, change = np.diff(x), np.linalg.norm(steps, axis=1)
-    odd = change > least_change(signal)
-    if odd.any():
-        drift = np.quantile(
-            (change / length)[change > 0], 0.25, weights=length[change > 0], method="inverted_cdf"
-        )
-        error = missed(x, np.cumulative_sum(steps, axis=0, include_initial=True), signal.noise)[0]
-        odd &= (error > 0.02 * change**2 * length) | (change > 3 * drift * length)
+def _search(now: Situation, mode: int, flanks: np.ndarray) -> Iterator[Job]:
+    """Halve the gaps whose change is neither a known transition's nor a drift that the next gaps share."""
+    x, change, known = _calm_steps(now.signal(), flanks)
+    speed = np.pad(np.where(known, np.inf, change / np.diff(x)), 1, constant_values=np.inf)
+    drift = np.nan_to_num(np.minimum(speed[:-2], speed[2:]), posinf=0)
+    odd = (change > least_change(now.signal())) & (speed[1:-1] > 2 * drift)
     middle = (x[:-1] + x[1:]) / 2
-    room = slow.room(middle[:, None])
-    yield from _best(slow, SLOW, middle, odd * room * (room > (slow.precision or 0)), UNSEEN)
-    if not slow.precision:
-        yield from _best(slow, SLOW, middle, CHANCE * room * ~known, HIDDEN)
-        gap = np.searchsorted(x, flanks).clip(1, len(length)) - 1
-        masked = (
-            known[gap]
-            * np.abs(x[gap + np.arange(2)] - flanks)
-            * ~np.isin(gap, np.searchsorted(x, slow.pending) - 1)
-        )
-        yield from _best(slow, SLOW, flanks.ravel(), (MASKED * masked * (masked > 0.04)).ravel(), BESIDE)
+    room = now.room(middle[:, None])
+    likely = odd * np.minimum(change / SURE, 1) ** 2
+    yield from _best(now, mode, middle, likely * room * (room > (now.precision or 0)), ODD[mode])
+    if now.precision:
+        return
+    yield from _best(now, mode, middle, CHANCE[mode] * room * ~known, HIDDEN[mode])
+    gap = np.searchsorted(x, flanks).clip(1, len(middle)) - 1
+    masked = known[gap] * np.abs(x[gap + np.arange(2)] - flanks)
+    masked *= (masked > 0.04) & ~np.isin(gap, np.searchsorted(x, now.pending) - 1)
+    yield from _best(now, mode, flanks.ravel(), MASKED * masked.ravel(), BESIDE)
