@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..science import Axis, Campaign, Gap, Optimum, RegionMap, Transition
-from ..science.outcomes import VALUE
+from ..science.objectives import VALUE
 from ..science.transitions import FEWEST
 from .journal import Journal
 

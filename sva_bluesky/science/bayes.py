@@ -25,29 +25,31 @@ from .gp import guarded
 BETA = 2.0
 DRAWS = 64
 MARGIN = 0.02  # of the objective's range: the least improvement that PI counts
-LENGTH, LENGTH_DOUBT = 0.3, 0.7  # the prior's median per square root of the inputs, and its log's deviation
-STRAIGHT = 0.9  # a plane that explains this share of the variance may be all that there is
-EVIDENCE = 3.0  # the log likelihood by which curvature must then beat it
+STRAIGHT = 0.9  # a plane that explains this share of the variance is modelled
+EVIDENCE = 3.0  # the log likelihood by which curvature must then beat the plane alone
 FAINT = 1e-4  # of the variance
 
 
-def _fit(x: np.ndarray, y: np.ndarray, curved: bool) -> tuple[SingleTaskGP, float]:
-    """A plane, a Matérn 5/2 part and noise, fitted to standardised y; and the log of how well they fit."""
-    length, prior = LENGTH * np.sqrt(x.shape[1]), LogNormalPrior(-1.0, 2.0)
+def _fit(
+    x: np.ndarray, y: np.ndarray, plane: bool = False, curved: bool = True, level: float | None = None
+) -> tuple[SingleTaskGP, float]:
+    """A Matérn 5/2 GP with noise on standardised y, and the log of how well it fits.
+
+    Far from the data it returns to `level`, or to a fitted constant.
+    """
+    lengths = LogNormalPrior(np.log(0.3 * np.sqrt(x.shape[1])), 0.7)
     matern = MaternKernel(
-        2.5,
-        ard_num_dims=x.shape[1],
-        lengthscale_prior=LogNormalPrior(np.log(length), LENGTH_DOUBT),
-        lengthscale_constraint=Interval(0.02, 30),
+        2.5, ard_num_dims=x.shape[1], lengthscale_prior=lengths, lengthscale_constraint=Interval(0.02, 30)
     )
     curve = ScaleKernel(matern, outputscale_constraint=Interval(FAINT / 2, 1e3))
-    plane = LinearKernel(variance_constraint=Interval(FAINT, 1e3))
-    likelihood = GaussianLikelihood(noise_prior=prior, noise_constraint=Interval(1e-6, 2))
-    parts = {"likelihood": likelihood, "covar_module": curve + plane, "outcome_transform": None}
-    model = SingleTaskGP(torch.tensor(x), torch.tensor(y)[:, None], **parts)
-    matern.lengthscale = length * np.exp(-(LENGTH_DOUBT**2))  # the prior's mode
-    curve.outputscale, plane.variance, likelihood.noise = 1.0 if curved else FAINT, 1.0, 0.05
+    slope = LinearKernel(variance_constraint=Interval(FAINT, 1e3))
+    likelihood = GaussianLikelihood(noise_prior=LogNormalPrior(-1.0, 2.0), noise_constraint=Interval(1e-6, 2))
+    parts = {"likelihood": likelihood, "covar_module": curve + slope if plane else curve}
+    model = SingleTaskGP(torch.tensor(x), torch.tensor(y)[:, None], outcome_transform=None, **parts)
+    matern.lengthscale, curve.outputscale = lengths.mode, 1.0 if curved else FAINT
+    slope.variance, likelihood.noise, model.mean_module.constant = 1.0, 0.05, level or 0.0
     curve.requires_grad_(curved)
+    model.mean_module.requires_grad_(level is None)
     mll = ExactMarginalLogLikelihood(likelihood, model).train()
     closure = get_loss_closure_with_grads(mll, get_parameters(mll, requires_grad=True))
     loss = fit_gpytorch_mll_scipy(mll, closure=closure, options={"maxfun": 40, "ftol": 1e-4}).fval
@@ -55,18 +57,23 @@ def _fit(x: np.ndarray, y: np.ndarray, curved: bool) -> tuple[SingleTaskGP, floa
 
 
 class Model:
-    """A GP on one outcome."""
+    """A GP on one outcome.
 
-    def __init__(self, x: np.ndarray, y: np.ndarray) -> None:
+    Unless there is a trend, it expects the `worst` reading where it knows nothing. A fitted mean is lifted by
+    the points that crowd round an optimum, and every empty corner then looks promising.
+    """
+
+    def __init__(self, x: np.ndarray, y: np.ndarray, worst: float | None = None) -> None:
         self.centre, self.spread = float(y.mean()), float(y.std()) or abs(float(y.mean())) or 1.0
         y, terms = (y - self.centre) / self.spread, np.c_[x, np.ones(len(x))]
-        off_plane = np.var(y - terms @ np.linalg.lstsq(terms, y)[0])
+        slopes, _, rank, _ = np.linalg.lstsq(terms, y)
         with guarded(0):
-            self.gp, evidence = _fit(x, y, curved=True)
-            # Given the chance, the curved part follows noise, and the error bars come out too short.
-            if len(y) > terms.shape[1] + 2 and off_plane < 1 - STRAIGHT:
-                flat, enough = _fit(x, y, curved=False)
-                self.gp = flat if evidence < enough + EVIDENCE else self.gp
+            if len(y) > rank + 1 and np.sum((y - terms @ slopes) ** 2) < (1 - STRAIGHT) * (len(y) - rank):
+                # Given the chance, the curved part follows noise, and the error bars come out too short.
+                (bent, evidence), (flat, enough) = (_fit(x, y, True, curved) for curved in (True, False))
+                self.gp = bent if evidence > enough + EVIDENCE else flat
+            else:
+                self.gp = _fit(x, y, level=None if worst is None else (worst - self.centre) / self.spread)[0]
 
     def predict(self, points: np.ndarray) -> np.ndarray:
         """(2, k): the mean and standard deviation of the outcome itself, without the noise of a reading."""

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from . import bayes
-from .objectives import Objective, Target
+from .objectives import VALUE, Objective, Target
 from .space import Space, sobol, thinned
 
 MOST = 200  # measurements behind a model
@@ -19,7 +19,10 @@ NODES = ndtri((np.arange(33) + 0.5) / 33)[:, None]
 
 
 class Belief:
-    """`margins` holds, for each constraint on outcomes, by how much each measurement met it."""
+    """`margins` holds, for each constraint on outcomes, by how much each measurement met it.
+
+    If the campaign `maps`, the value is an objective, and other turns see to it.
+    """
 
     def __init__(
         self,
@@ -28,6 +31,7 @@ class Belief:
         measured: Mapping[str, np.ndarray],
         objectives: Sequence[Objective],
         margins: Sequence[np.ndarray],
+        maps: bool,
     ) -> None:
         self.space, self.x, self.measured, self.objectives = space, x, measured, objectives
         self._rows = np.arange(len(x))
@@ -36,12 +40,15 @@ class Belief:
                 np.argsort(-o.utility(measured[o.name]))[: MOST // 2 // len(objectives)] for o in objectives
             ]
             self._rows = np.unique(np.concatenate([*ranks, thinned(len(x), MOST // 2)]))
-        self._models = {name: self._fit(y) for name, y in measured.items()}
+        extremes = (o for o in objectives if not isinstance(o, Target))
+        worst = {o.name: min(measured[o.name], key=o.utility) for o in extremes}
+        self._models = {name: self._fit(y, worst.get(name)) for name, y in measured.items()}
         self._margins = [self._fit(np.nan_to_num(m, neginf=-_size(m), posinf=_size(m))) for m in margins]
         self.mean, self.sd = ({}, {})
         for name in measured:
             self.mean[name], self.sd[name] = self.predict(x, name)
         self.weights = np.array([o.weight or 1.0 for o in objectives])
+        self._sought = np.array([not (maps and o.name == VALUE) for o in objectives])
         self.is_pareto = len(objectives) > 1 and objectives[0].weight is None
 
     def _inputs(self, points: np.ndarray) -> np.ndarray:
@@ -56,8 +63,8 @@ class Belief:
             ]
         )
 
-    def _fit(self, y: np.ndarray) -> bayes.Model:
-        return bayes.Model(self._inputs(self.x[self._rows]), y[self._rows])
+    def _fit(self, y: np.ndarray, worst: float | None = None) -> bayes.Model:
+        return bayes.Model(self._inputs(self.x[self._rows]), y[self._rows], worst)
 
     def predict(self, points: np.ndarray, name: str) -> np.ndarray:
         return self._models[name].predict(self._inputs(points))
@@ -115,6 +122,7 @@ class Belief:
         if self.is_pareto:
             front = self.utilities[:, self.best] if len(self.best) else self.utilities
             shares = np.diff(np.sort(sobol(len(top) - 1, turn + 2, 0)[turn]), prepend=0, append=1)
+            shares = (shares + 1e-3) * self._sought
             top, scales = front.max(1), shares / np.maximum(np.ptp(front, axis=1), 0.2 * self._ranges)
             top = top + 0.05 * self._ranges
 
@@ -122,6 +130,7 @@ class Belief:
             parts = [
                 (o.utility(y) - float(level)) * float(scale)
                 for o, y, level, scale in zip(self.objectives, outcomes, top, scales, strict=True)
+                if scale
             ]
             worst = reduce(lambda a, b: (a + b - abs(a - b)) / 2, parts)  # a minimum, of arrays or tensors
             return worst + 0.05 * sum(parts) if self.is_pareto else sum(parts)

@@ -1,6 +1,7 @@
 """A campaign: `Asker`'s asking and telling, and the answers that follow from it."""
 
 import math
+from collections.abc import Callable
 from importlib import import_module
 from typing import Any
 
@@ -10,8 +11,8 @@ from numpy.typing import ArrayLike
 from .asker import Asker
 from .axes import check_choice
 from .dataset import dataset
+from .objectives import VALUE
 from .optimum import Optimum
-from .outcomes import VALUE
 from .planner import blas
 from .record import MAX_POINTS
 from .regions import RegionMap, find_regions
@@ -21,6 +22,14 @@ from .valuemap import value_map
 
 class Campaign(Asker):
     """Chooses where to measure. It follows bluesky-adaptive's `Optimizer` protocol; see docs/campaign.md."""
+
+    on_checkpoint: Callable[["Campaign"], object] | None = None
+
+    def checkpoint(self) -> None:
+        """For bluesky-adaptive's `checkpoint_interval`. A campaign writes no files, so the user says how."""
+        if self.on_checkpoint is None:
+            raise ValueError("first set campaign.on_checkpoint to a function that saves the campaign")
+        self.on_checkpoint(self)
 
     def should_stop(self) -> tuple[bool, str | None]:
         planner, axis = self._planner, self.axes[0]
@@ -95,14 +104,14 @@ class Campaign(Asker):
             return None
         belief, now = self._outcomes.belief(), self._planner.situation(None, [])
         name = getattr(self._planner.strategies[None], "acquisition", "ei")
-        return Optimum.of(belief, belief.acquisition(name, now.pending[:0], now.turn))
+        return Optimum.of(belief, self.x, belief.acquisition(name, now.pending[:0], now.turn))
 
     def get_best_points(self) -> list[tuple[Any, dict[str, Any], dict[str, float]]]:
         """Id, position and outcomes of the best measurement or the Pareto set; or of the highest value."""
         if not len(self):
             return []
         if self.objectives:
-            return Optimum.of(self._outcomes.belief(), None).points(self._ids)
+            return Optimum.of(self._outcomes.belief(), self.x, None).points(self._ids)
         values = self.values()
         best = int(values.argmax())
         key = best if self._ids[best] is None else self._ids[best]

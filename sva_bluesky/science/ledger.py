@@ -7,7 +7,7 @@ from numbers import Integral
 
 import numpy as np
 
-from .space import FINEST
+from .coordinates import FINEST
 from .travel import Place, Travel
 
 TRIES = 3

@@ -8,6 +8,7 @@ from .axes import check_choice, check_number
 from .features import FEATURES, Feature
 
 MAX_OBJECTIVES = 6
+VALUE = "value"  # names the Scientific Value Function
 
 
 @dataclass(frozen=True)

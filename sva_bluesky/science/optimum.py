@@ -43,7 +43,11 @@ class Optimum:
     cuts: list[Cut]
 
     @classmethod
-    def of(cls, belief: "Belief", acquisition: Callable[[np.ndarray], np.ndarray] | None) -> "Optimum":
+    def of(
+        cls, belief: "Belief", x: np.ndarray, acquisition: Callable[[np.ndarray], np.ndarray] | None
+    ) -> "Optimum":
+        places = belief.places[belief.best]
+        x = np.where(places == belief.x[belief.best], x[belief.best], belief.space.to_user(places))
         merits = belief.utilities if belief.is_pareto else [belief.merit] * len(belief.objectives)
         leaders = {
             o.name: _leaders(m, belief.feasible) for o, m in zip(belief.objectives, merits, strict=True)
@@ -52,7 +56,7 @@ class Optimum:
             belief.objectives,
             belief.is_pareto,
             belief.best,
-            [belief.space.named(row) for row in belief.space.to_user(belief.places[belief.best])],
+            [belief.space.named(row) for row in x],
             dict(belief.measured),
             belief.mean,
             belief.sd,

@@ -7,14 +7,12 @@ import numpy as np
 
 from . import features
 from .axes import RESERVED, check_number
-from .objectives import Objective
+from .objectives import VALUE, Maximise, Objective
 from .record import Record
 from .space import Space
 
 if TYPE_CHECKING:
     from .belief import Belief
-
-VALUE = "value"
 
 
 class Outcomes:
@@ -73,6 +71,13 @@ class Outcomes:
         columns = zip(self.names, self._table.T, strict=True)
         return {name: self._values() if np.isnan(column).any() else column.copy() for name, column in columns}
 
+    def mapping_share(self) -> float:
+        """The weight of the Scientific Value Function among the objectives; 0 if it is not one of them."""
+        aim = self._named.get(VALUE)
+        if not isinstance(aim, Maximise) or not np.isnan(self._table[:, self.names.index(VALUE)]).any():
+            return 0.0
+        return (aim.weight or 1) / sum(objective.weight or 1 for objective in self.objectives)
+
     def belief(self) -> "Belief":
         """The models. They depend on the data alone, so asking for them changes no suggestion."""
         from .belief import Belief
@@ -81,7 +86,7 @@ class Outcomes:
             space, x, measured = self.space, self.record.x, self.measured()
             values = dict(zip(space.names, (space.low + x * space.span).T, strict=True)) | measured
             margins = [rule.margin(values) for rule in self.constraints]
-            self._belief = Belief(space, x, measured, self.objectives, margins)
+            self._belief = Belief(space, x, measured, self.objectives, margins, bool(self.mapping_share()))
         return self._belief
 
 

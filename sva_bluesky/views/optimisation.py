@@ -41,7 +41,7 @@ def _readings(best: Optimum, x: np.ndarray, y: np.ndarray, name: str, shown: np.
     ]
 
 
-def _target(objective: Objective, x: np.ndarray) -> list[Mark]:
+def _target(objective: Objective, x: np.ndarray) -> list[Line]:
     if not isinstance(objective, Target):
         return []
     return [Line(x[[0, -1]], [objective.target] * 2, "target", RED, dashed=True)]

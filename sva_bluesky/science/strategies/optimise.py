@@ -7,10 +7,12 @@ import numpy as np
 from ..outcomes import Outcomes
 from ..situation import Choice, Situation
 from ..space import sobol
-from .one_way import advance
+from .default import Default
 
 FIRST = 2  # points per axis before the model is believed
 NAMES = {"ei": "expected improvement", "ucb": "upper confidence bound", "pi": "probability of improvement"}
+INSET = 0.08  # of the range: a first point on the rim would tell of half as much
+GOLDEN = (5**0.5 - 1) / 2
 TRIED = 256  # points in each round of the search
 STRIDES = (0.2, 0.1, 0.05, 0.02, 0.005)
 
@@ -18,13 +20,17 @@ STRIDES = (0.2, 0.1, 0.05, 0.02, 0.005)
 class Optimise:
     def __init__(self, outcomes: Outcomes, acquisition: str) -> None:
         self._outcomes, self.acquisition = outcomes, acquisition
+        self._mapper = Default(outcomes.space.dim, gp=True)
 
     def choose(self, now: Situation) -> Choice | None:
         space = now.space
-        if now.travel.one_way.any():
-            return advance(now)
+        # The value is highest where points already are, so the exploring strategy takes its share of turns.
+        if now.travel.one_way.any() or now.turn * GOLDEN % 1 < self._outcomes.mapping_share():
+            return self._mapper.choose(now)
         if len(now.measured) < 3 or len(now.covered) < FIRST * space.dim + 1:
-            return now.first(space.spread(sobol(space.dim, 4 * now.turn + 256, now.seed)), "a first look")
+            inset = np.where(space.step > INSET, -space.step / 2, INSET)  # few steps get an equal share each
+            design = inset + (1 - 2 * inset) * sobol(space.dim, 4 * now.turn + 256, now.seed)
+            return now.first(space.spread(design), "a first look")
         belief = self._outcomes.belief()
         promise = belief.acquisition(self.acquisition, now.pending, now.turn)
         leaders = belief.x[np.r_[belief.best, np.argsort(-belief.merit, kind="stable")[:4]]]
@@ -33,7 +39,7 @@ class Optimise:
 
 
 def _search(now: Situation, worth: Callable[[np.ndarray], np.ndarray], leaders: np.ndarray) -> np.ndarray:
-    """Allowed points, the best first. It needs no gradient, so choices, steps and masks are all alike to it."""
+    """Allowed points, the best first. It needs no gradient, so it takes choices, steps and masks alike."""
     space, rng = now.space, now.rng
 
     def around(centres: np.ndarray, stride: float) -> np.ndarray:

@@ -4,8 +4,9 @@ from itertools import product
 
 import numpy as np
 
+from ..coordinates import tidy
 from ..situation import Situation
-from ..space import thinned, tidy
+from ..space import thinned
 
 MOST_CUTS = 48  # of one gap
 MOST_PLANNED = 500
