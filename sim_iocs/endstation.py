@@ -87,23 +87,19 @@ class Endstation:
         for motor in self.motors.values():
             await motor.stop()
 
-    def _position(self) -> np.ndarray:
-        now = {name: motor.position() for name, motor in self.motors.items()}
-        now["temperature"] = self.cryostream.sample_temperature()
-        return np.array([[now[axis.name] for axis in self._sample.axes]])
-
     async def _expose(self, seconds: float) -> tuple[np.ndarray, float, float]:
         """Where the sample is half way through, the exposure's length, and the share of it that had beam."""
         seconds = float(np.clip(np.nan_to_num(seconds), *EXPOSURES_S))
         began, lit_before = self.beam.lit()
         await self._clock.sleep(seconds / 2)
-        position = self._position()
+        where = {name: motor.position() for name, motor in self.motors.items()}
+        where["temperature"] = self.cryostream.sample_temperature()
         await self._clock.sleep(began + seconds - self._clock.now())
         ended, lit = self.beam.lit()
         share = round((lit - lit_before) / (ended - began), 6)
         await self.beam.count(share * seconds)
-        audit("exposure", position=position[0].tolist(), seconds=seconds, beam=share)
-        return position, seconds, share
+        audit("exposure", **where, seconds=seconds, beam=share)
+        return np.array([[where[axis.name] for axis in self._sample.axes]]), seconds, share
 
     async def _spectrum(self, seconds: float) -> np.ndarray:
         """It reports a rate, so a longer exposure only lowers the noise."""

@@ -39,22 +39,21 @@ class Actions:
             raise OutOfTime
         self._statuses, self._due = [], time.monotonic() + min(timeout_s, left_s)
         try:
-            if not (yield from self._finish(commands)):
-                raise (
-                    OutOfTime if left_s < timeout_s else Overdue(f"it did not finish within {timeout_s:g} s")
-                )
+            if late := (yield from self._finish(commands)):
+                raise OutOfTime if left_s < timeout_s else Overdue(f"{late} took over {timeout_s:g} s")
         except Exception:
             self._abandoned.extend(self._statuses)
             raise
 
-    def _finish(self, commands: Sequence[Msg]) -> MsgGenerator[bool]:
-        """False if they are overdue."""
-        group = short_uid("sva")
+    def _finish(self, commands: Sequence[Msg]) -> MsgGenerator[str]:
+        """Returns the names of those that are overdue."""
+        group, names = short_uid("sva"), []
         connected = [command.obj for command in commands if getattr(command.obj, "connected", False)]
         for command in commands:
             self.require_unbroken()
             if (status := (yield command._replace(kwargs={"group": group}))) is not None:
                 self._statuses.append(status)
+                names.append(command.obj.name)
         while True:
             self.require_unbroken()
             glance_s = max(0.0, min(GLANCE_S, self._due - time.monotonic()))
@@ -63,12 +62,11 @@ class Actions:
             for status in self._statuses:
                 if status.done and not status.success:  # the RunEngine may not have heard of it yet
                     raise status.exception() or RuntimeError("it reported a failure")
-            if all(status.done for status in self._statuses):
-                return True
+            late = ", ".join(n for n, status in zip(names, self._statuses, strict=True) if not status.done)
+            if not late or time.monotonic() >= self._due:
+                return late
             if lost := [device.name for device in connected if not device.connected]:
                 raise ConnectionError(f"{lost[0]} is disconnected")
-            if time.monotonic() >= self._due:
-                return False
 
     def require_unbroken(self) -> None:
         if self.paused:

@@ -131,6 +131,10 @@ def number(device: Any, attribute: str) -> float | None:
     return float(value) if isinstance(value, Real) and 0 < float(value) < math.inf else None
 
 
+def largest(devices: Sequence[Any], attribute: str) -> float | None:
+    return max(filter(None, (number(device, attribute) for device in devices)), default=None)
+
+
 def _readback_key(device: Any, keys: Mapping[str, Any], named: str | None) -> str:
     signals = [getattr(device, name, None) for name in ("user_readback", "readback")]
     readback = named or next((signal.name for signal in signals if hasattr(signal, "name")), None)  # type: ignore[union-attr]

@@ -23,6 +23,7 @@ from .modes import Mode
 from .mover import Mover
 from .note import Note
 from .shutter import Dark, Shutter, exposure_of
+from .staging import stage, unstage
 from .waiting import awaited, pardoning
 
 log = logging.getLogger(__name__)
@@ -62,6 +63,7 @@ class Station:
         self._note = Note(clock, self._on_pause)
         self._expected_s = {name: dwell_s + mode.seconds for name, mode in self._modes.items()}
         self._last_s = dict(self._expected_s)  # how long each mode's latest exposure took
+        self._proven_s: dict[str | None, float] = {}
         self._dark_s = 0.0
         self._staged, self._spoilt, self._shut = True, False, False
 
@@ -75,13 +77,14 @@ class Station:
         roots = separate_devices(map(root_ancestor, [*self.detectors, *self._motors]))
 
         def staged() -> MsgGenerator[T]:
-            yield from self._stage(roots)
+            for root in roots:
+                yield from stage(root)
             return (yield from plan)
 
         def tidy() -> MsgGenerator[None]:
             yield from self.halt()
             for root in reversed(roots):
-                yield from _if_possible(f"unstaging {root.name}", bps.unstage_all(root))
+                yield from _if_possible(unstage(root))
 
         return (yield from pardoning(bpp.finalize_wrapper(staged(), tidy), self.abandoned))
 
@@ -118,7 +121,7 @@ class Station:
             with blaming(f"opening {shutter.device.name}"):
                 yield from self._actions.perform([Msg("set", shutter.device, shutter.open)])
         yield from self._expose(name, f"primary{suffix}", name or "", [*self._motors, self._note])
-        yield from _if_possible("closing the shutter", self._close_shutter())  # the next point insists
+        yield from _if_possible(self._close_shutter())  # the next point insists
 
     def _prepare(self, name: str | None) -> MsgGenerator[dict[str, str]]:
         """Make a mode's detectors ready. Returns the settings on which its darks depend."""
@@ -126,7 +129,9 @@ class Station:
         if self._spoilt:  # start new files, in which frames and events agree again
             yield from self.unstage()
         if not self._staged:
-            yield from self._stage(self._roots)
+            for root in self._roots:
+                yield from stage(root)
+            self._staged, self._spoilt = True, False
         with blaming(f"preparing {', '.join(d.name for d in mode.detectors)}"):
             if mode.set:
                 yield from self._actions.perform([Msg("set", *pair) for pair in mode.set.items()], None)
@@ -140,12 +145,14 @@ class Station:
             raise OutOfTime
         devices = separate_devices([*detectors, *others])
         self._tell("measuring", detail, self.clock.unix_time_in(self._last_s[name] or None))
+        # After a failure, the last exposure is no guide: its length may have been changed.
+        expected_s = self._expected_s[name] or self._proven_s.pop(name, None)
         self._spoilt = True
         with blaming(f"the exposure of {', '.join(d.name for d in detectors)}"):
             triggers = [Msg("trigger", device) for device in devices if isinstance(device, Triggerable)]
             with self.clock.hardware():
-                yield from self._actions.perform(triggers, self._expected_s[name] or None)
-            self._last_s[name] = self.clock.now() - began
+                yield from self._actions.perform(triggers, expected_s)
+            self._last_s[name] = self._proven_s[name] = self.clock.now() - began
             yield from bps.create(stream)
             try:
                 for device in devices:
@@ -175,30 +182,18 @@ class Station:
         if self._actions.abandon():
             self._spoilt = True  # an IOC that restarted has lost its staging
             yield from self._mover.stop()
-        yield from _if_possible("closing the shutter", self._close_shutter())
-
-    def _stage(self, roots: Sequence[Any]) -> MsgGenerator[None]:
-        for root in roots:
-            try:
-                with blaming(f"staging {root.name}"):
-                    yield from bps.stage_all(root)
-            except Fault:  # ophyd refuses a device whose last unstaging broke off
-                with blaming(f"staging {root.name}"):
-                    yield from bps.unstage_all(root)
-                    yield from bps.stage_all(root)
-        self._staged, self._spoilt = True, False
+        yield from _if_possible(self._close_shutter())
 
     def unstage(self) -> MsgGenerator[None]:
         """Close the detectors' files. They are staged again for the next exposure."""
         self._staged = False
-        with blaming("unstaging the detectors"):
-            yield from bps.unstage_all(*reversed(self._roots))
+        for root in reversed(self._roots):
+            yield from unstage(root)
 
 
-def _if_possible(what: str, plan: MsgGenerator[Any]) -> MsgGenerator[None]:
+def _if_possible(plan: MsgGenerator[Any]) -> MsgGenerator[None]:
     """Tidying up must neither hide the fault that led to it, nor keep the rest from being tidied."""
     try:
-        with blaming(what):
-            yield from plan
+        yield from plan
     except Fault as fault:
         log.warning("%s", fault)

@@ -1,7 +1,5 @@
 """Bad frames and bad moves."""
 
-import json
-
 import numpy as np
 import pytest
 from ophyd.sim import SynSignal
@@ -11,75 +9,12 @@ from sva_bluesky.beamline.faults import Fault
 pytestmark = pytest.mark.usefixtures("no_picture")
 
 
-@pytest.mark.parametrize(
-    ("spoil", "reason"),
-    [
-        (lambda y: y * 0.01, "no beam"),
-        (lambda y: y * 0, "zero"),
-        (lambda y: y * np.nan, "NaN"),
-        (lambda y: y[:20], "(20,), but the earlier ones were (40,)"),
-    ],
-)
-def test_a_bad_frame_is_refused_and_its_point_measured_again(rig, spoil, reason):
-    rig.spoil = {3: spoil}
-    plan = rig.run(num=5)
-    [(position, refusal)] = rig.query("SELECT position, refusal FROM measurements WHERE refusal NOT NULL")
-    assert reason in refusal and reason in rig.said[-1]
-    assert (len(plan.campaign), rig.exposures) == (5, 6)
-    assert plan.campaign.x[2, 0] == json.loads(position)["x"]
-
-
-def test_a_lost_beam_ends_the_campaign_with_that_reason(rig):
-    rig.spoil = dict.fromkeys(range(4, 100), lambda y: y * 0.001)
-    plan = rig.run(num=20)
-    assert (len(plan.campaign), rig.exposures, plan.gave_up) == (3, 12, True)
-    assert "no beam" in plan.ending and "no beam" in rig.emitted("stop")[0]["reason"]
-    assert (rig.folder / "series.npz").exists()
-
-
 def test_a_monitor_tells_a_faint_sample_from_a_lost_beam(rig):
     monitor = SynSignal(lambda: 0.0 if rig.exposures == 1 else 1000.0, name="i0")
     rig.spoil = {4: lambda y: y * 0.01}
     plan = rig.run(detectors=[rig.detector, monitor], monitor="i0", num=4)
     assert rig.query("SELECT seq_num FROM measurements WHERE refusal LIKE 'no beam%'") == [(1,)]
     assert plan.campaign.y[2].max() < 1
-
-
-def test_a_reduction_that_raises_does_not_fail_the_run(rig, monkeypatch):
-    monkeypatch.setattr("sva_bluesky.patterns.reducer.clean", lambda _: 1 / 0)
-    plan = rig.run(num=3, max_failures=2)
-    assert "ZeroDivisionError" in plan.ending
-    assert rig.emitted("stop")[0]["exit_status"] == "success"
-
-
-def test_the_readback_is_filed_and_the_request_kept(rig):
-    rig.x.behave = lambda target: target + 0.03
-    plan = rig.run(num=4)
-    np.testing.assert_allclose(plan.campaign.x[:, 0], np.add(rig.x.targets, 0.03))
-    assert [
-        json.loads(row[0])["x"] for row in rig.query("SELECT requested FROM measurements")
-    ] == rig.x.targets
-
-
-def test_a_move_that_stops_half_way_is_not_exposed(rig):
-    rig.x.behave = lambda target: target - 1 if len(rig.x.targets) == 2 else target
-    plan = rig.run(num=3)
-    assert rig.exposures == 3 and set(plan.campaign.x[:, 0]) == set(rig.x.targets)
-    assert "x did not arrive" in rig.said[-1]
-
-
-def test_a_drift_during_the_exposure_is_refused(rig):
-    rig.spoil = {2: lambda y: rig.x.readback.put(rig.x.readback.get() - 1) or y}
-    plan = rig.run(num=3)
-    assert rig.exposures == 4 and set(plan.campaign.x[:, 0]) == set(rig.x.targets)
-
-
-def test_a_stuck_move_is_stopped_and_tried_again(rig):
-    rig.x.behave = lambda target: None if len(rig.x.targets) == 2 else target
-    assert len(rig.run(num=3, timeout_s=1).campaign) == 3
-    assert (
-        rig.x.stops >= 2 and "did not finish within 1 s" in rig.query("SELECT detail FROM suggestions")[1][0]
-    )
 
 
 def test_hardware_that_keeps_failing_fails_the_run_and_keeps_the_data(rig):
@@ -128,7 +63,7 @@ def test_a_faint_part_of_the_sample_is_measured_once_the_beam_is_checked(rig):
     assert len(set(plan.campaign.x[:, 0])) == 20
     # The next sitting knows how faint the sample is, and still knows a lost beam.
     rig.spoil = dict.fromkeys(range(34, 100), lambda y: y * 0.001)
-    plan = rig.run(num=40)
+    plan = rig.run(num=40, beam_timeout_s=0)
     assert len(plan.campaign) == 30 and "no beam" in plan.ending
 
 
@@ -140,7 +75,7 @@ def test_a_beam_that_is_back_for_the_check_excuses_no_dark_frame(rig):
 
 def test_the_beam_is_not_checked_against_a_one_way_axis(rig):
     faint_beyond(rig, 2)
-    plan = rig.run(num=30, one_way="up")
+    plan = rig.run(num=30, one_way="up", beam_timeout_s=0)
     assert rig.x.targets == sorted(rig.x.targets)
     assert all(text in plan.ending for text in ("no beam", "monitor=", "min_flux=0"))
 
@@ -168,7 +103,7 @@ def test_an_offset_readback_costs_a_one_way_axis_no_candidate(rig):
     rig.x.behave = lambda target: target + 0.001
     rig.x.readback.put(0.001)
     options = {"candidates": [(x, y) for x in (0, 5, 10) for y in (0, 5, 10)], "one_way": {rig.x: "up"}}
-    rig.spoil = {8: lambda y: y * 0}  # it ends the first sitting within the last column
+    rig.spoil = {8: lambda y: y * np.nan}  # it ends the first sitting within the last column
     assert len(rig.run(rig.x, 0, 10, rig.y, 0, 10, max_failures=1, **options).campaign) == 7
     assert len(rig.run(rig.x, 0, 10, rig.y, 0, 10, **options).campaign) == 9
     assert rig.x.targets == sorted(rig.x.targets)

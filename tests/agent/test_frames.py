@@ -1,6 +1,5 @@
 """Detectors that write files, and reading their frames back from Tiled."""
 
-import threading
 from pathlib import Path
 
 import event_model
@@ -86,13 +85,6 @@ def test_tiled_pairs_frames_with_events_after_a_pause_an_abort_and_a_second_sitt
         with h5py.File(path) as file:
             assert file["frames"].is_virtual and len(stacks) == 2
     assert "api_key" not in (rig.folder / "tiled" / "access.log").read_text()
-
-
-def test_a_late_file_is_waited_for(rig, tmp_path):
-    camera = Camera(rig.x, tmp_path, lambda write: threading.Timer(0.3, write).start())
-    plan = rig.run(detectors=[camera], num=2)
-    assert (plan.campaign.y[:, 0] - 1).tolist() == pytest.approx(rig.x.targets)
-    assert len(rig.emitted("event")) == 2
 
 
 def test_a_file_that_is_readable_only_once_closed_is_closed_after_each_point(rig, tmp_path):

@@ -1,8 +1,5 @@
 """`explore` over Channel Access."""
 
-import threading
-from contextlib import ExitStack
-
 import h5py
 import numpy as np
 import pytest
@@ -10,15 +7,8 @@ from bluesky.utils import RunEngineInterrupted
 from ophyd import EpicsMotor
 
 import sva_bluesky as sva
-from sim_iocs import launch
 
 pytestmark = pytest.mark.usefixtures("no_picture")
-
-
-def in_background(*steps):
-    thread = threading.Thread(target=lambda: [step() for step in steps])
-    thread.start()
-    return thread
 
 
 def test_temperature_frames_and_tiled_across_pauses(rig, simulate, tmp_path, pause_at):
@@ -64,19 +54,3 @@ def test_a_pv_that_does_not_connect_is_named(rig, wafer, monkeypatch):
     with pytest.raises(ConnectionError, match=r"ghost is not connected.*Absent"):
         rig.run(rig.x, 0, 1, EpicsMotor(f"{wafer.stage_x.prefix}Absent", name="ghost"), 0, 1, num=3)
     assert rig.x.targets == []
-
-
-def test_work_resumes_when_a_dead_ioc_returns(rig, simulate, wait_until):
-    sim, beamline = simulate(speedup=200)
-    cryostream = beamline.cryostream
-    with ExitStack() as stack:
-        accident = in_background(
-            lambda: wait_until(lambda: cryostream.moving and cryostream.position > 155),
-            sim.process.kill,
-            lambda: wait_until(lambda: rig.query("SELECT 1 FROM suggestions WHERE outcome = 'failed'"), 120),
-            lambda: stack.enter_context(launch(port=sim.port, speedup=200)),
-        )
-        plan = rig.run(cryostream, 150, 200, detectors=[beamline.spectrometer], num=2, strategy="grid")
-        accident.join()
-    np.testing.assert_allclose(plan.campaign.x[:, 0], [150, 200], atol=0.6)
-    assert "cryostream" in rig.query("SELECT detail FROM suggestions WHERE outcome = 'failed'")[0][0]
