@@ -12,10 +12,11 @@ import numpy as np
 
 from .agent.findings import Findings
 from .agent.settings import Settings
+from .analysis.advice import candidates, next_points
 from .analysis.inputs import Inputs
 from .analysis.options import Haul, Options
 from .analysis.output import Analysis, check_out, write
-from .analysis.survey import as_measurements, next_points, prepare, settings_for
+from .analysis.survey import ORDER, as_measurements, prepare, settings_for
 from .science import Axis
 from .science.axes import check_number
 
@@ -50,6 +51,8 @@ def analyse(
     """
     given = {"distance": distance, "scale": scale, "abscissa_range": abscissa_range, "own_units": own_units}
     chosen, parsed = {k: value for k, value in given.items() if value is not None}, Options.parse(**options)
+    if isinstance(distance, str | PathLike) and Path(distance).is_file():  # a model, to be found again
+        chosen["distance"] = str(Path(distance).absolute())
     Settings((Axis("x", 0, 1),), chosen).campaign()  # a mistake shows before any file is read
     if not (isinstance(suggest, int) and 0 <= suggest <= MOST_NEXT):
         raise ValueError(f"suggest must be a whole number from 0 to {MOST_NEXT}, not {suggest!r}")
@@ -57,6 +60,8 @@ def analyse(
         check_number("idle_s", idle_s, above=0)
     if folder := None if out is None else Path(out).expanduser():
         check_out(folder)
+        if any(isinstance(i, str | PathLike) and Path(i).resolve() == folder.resolve() for i in inputs):
+            raise ValueError(f"{out} is an input. Give the answers a folder of their own")
 
     def answer(haul: Haul) -> Analysis:
         return _answer(haul, parsed, chosen, suggest, folder)
@@ -76,12 +81,15 @@ def _follow(
 ) -> None:
     last = time.monotonic()
     while time.monotonic() - last < idle_s:
+        began = time.monotonic()
         if sources.poll(filling=True):
             try:
                 report(f"{time.strftime('%H:%M:%S')}\n{answer(sources.haul(filling=True))}\n")
             except ValueError as error:  # the next file may mend it; if not, the last answer will raise it
                 report(f"No answer yet: {error}")
             last = time.monotonic()
+        else:  # looking through a large folder must not take a whole core
+            time.sleep(min(4 * (time.monotonic() - began), 10))
         time.sleep(POLL_S)
 
 
@@ -89,9 +97,11 @@ def _answer(haul: Haul, options: Options, chosen: dict[str, Any], suggest: int, 
     good, names = prepare(haul, options)
     settings, label = settings_for(haul, good, names, chosen), good[0].quantity
     settings = replace(settings, source={"sample": haul.title})
-    measurements, campaign = as_measurements(haul.entries, settings.axes), settings.campaign()
-    campaign.ingest([m.as_point() for m in measurements if m.pattern])
-    points = next_points(campaign, suggest)
+    measurements = as_measurements(haul.entries, settings.axes)
+    used = [measurement for measurement in measurements if not measurement.refusal]
+    campaign = settings.campaign(candidates=candidates(settings.axes, used))
+    campaign.ingest([measurement.as_point() for measurement in used])
+    points = next_points(campaign, 0 if names == [ORDER] else suggest)
     where = np.array([[axis.number(p["position"][axis.name]) for axis in settings.axes] for p in points])
     found = replace(Findings.of(campaign), title=haul.title, next=where if points else None)
     found = replace(found, abscissa_label=label or found.abscissa_label, notes=haul.notes)

@@ -1,8 +1,10 @@
 """Many small jobs on Dask: in local processes, which open no port, or on a cluster."""
 
+import signal
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
+from copy import deepcopy
 from typing import Any
 
 FEW = 64  # jobs, which take less time than starting workers
@@ -26,7 +28,7 @@ class Bulk(ExitStack):
 
         shared = dask.delayed(function, traverse=False)
         batches = [jobs[start : start + BATCH] for start in range(0, len(jobs), BATCH)]
-        tasks = [dask.delayed(_batch)(shared, dask.delayed(batch, traverse=False)) for batch in batches]
+        tasks = [dask.delayed(_apart)(shared, dask.delayed(batch, traverse=False)) for batch in batches]
         self._advance(0, len(jobs))
         results = self._on_cluster(tasks) if self._address else self._here(tasks)
         return [result for batch in results for result in batch]
@@ -77,7 +79,10 @@ def _batch(function: Callable[[Any], Any], jobs: Sequence[Any]) -> list[Any]:
     return [function(job) for job in jobs]
 
 
-def _enlist() -> None:
-    import signal
+def _apart(function: Callable[[Any], Any], jobs: Sequence[Any]) -> list[Any]:
+    """With a copy, since a cluster's threads would share what the function remembers."""
+    return _batch(deepcopy(function), jobs)
 
+
+def _enlist() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent ends them

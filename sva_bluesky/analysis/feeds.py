@@ -8,6 +8,8 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
 
+from httpx2 import HTTPError, HTTPStatusError
+
 from ..agent.folder import SETTINGS, Folder
 from ..beamline import archive, past
 from ..beamline.sources import KafkaSource, Source, ZmqSource
@@ -55,6 +57,10 @@ def _client(given: Any, stack: ExitStack) -> Any:
         if name not in list(catalogs):
             raise ValueError(f"databroker has no catalog {name!r}, only {', '.join(catalogs) or 'none'}")
         return catalogs[name]
+    if not any(hasattr(type(given), sign) for sign in ("startswith", "search", "v2")):
+        raise ValueError(
+            f"an input is a path, an address, or a Tiled or databroker object, not {given!r:.60}"
+        )
     return given
 
 
@@ -69,12 +75,24 @@ class Catalog:
     def __call__(self, filling: bool) -> Iterator[Pair]:
         if filling and time.monotonic() < self._due:
             return
-        uids = self._uids or past.find(self._client, self._query)
-        for name, doc in past.replay(self._client, [uid for uid in uids if uid not in self._stopped]):
-            if name == "stop":
-                self._stopped.add(doc["run_start"])
-            yield name, doc
+        try:
+            for name, doc in self._documents():
+                if name == "stop":
+                    self._stopped.add(doc["run_start"])
+                yield name, doc
+        except HTTPError as error:  # its text may hold a key
+            status = f" {error.response.status_code}" if isinstance(error, HTTPStatusError) else ""
+            where = archive.address(self._client)
+            raise ConnectionError(
+                f"reading Tiled at {where} failed: {type(error).__name__}{status}"
+            ) from None
         self._due = time.monotonic() + ASK_EVERY_S
+
+    def _documents(self) -> Iterator[Pair]:
+        if "start" in self._client.metadata:  # one run
+            return past.documents_of(self._client)
+        uids = self._uids or past.find(self._client, self._query)
+        return past.replay(self._client, [uid for uid in uids if uid not in self._stopped])
 
 
 def _in_file(path: Path) -> Iterator[Pair]:

@@ -9,13 +9,15 @@ import numpy as np
 
 from ..agent.intake import Reduction
 from ..patterns.readers import hdf5
-from ..patterns.readers.entry import Entry, check_amount
+from ..patterns.readers.entry import Entry, check_amount, listed
 from .bulk import Bulk
 from .jobs import Job, Reader, cause
 from .listing import FRAMES, Listing
 from .options import Haul, Options
 from .placing import place
 
+MOST_BYTES = 10**10
+FOR_ANY_FILE = {"pattern", "monitor"}  # of the options of a reduction
 Stamp = tuple[int, int]
 
 
@@ -36,14 +38,18 @@ class Files:
     def poll(self, filling: bool = False) -> bool:
         """While `filling`, a new pattern must first keep still."""
         listing, before = Listing(self._inputs, self._options), self._listing
-        stamps = {path: (stat.st_size, stat.st_mtime_ns) for path in listing.files() if (stat := path.stat())}
+        stamps = {path: stamp for path in listing.files() if (stamp := _stamp(path))}
+        if sum(stamps[p][0] for p in stamps if listing.kinds.get(p) not in FRAMES) > MOST_BYTES:
+            raise ValueError(
+                f"the files hold more than {MOST_BYTES / 1e9:g} GB, the limit for all but frames"
+            )
         new = [path for path, stamp in stamps.items() if self._read_at.get(path) != stamp]
         if filling:
             single = {path for path, kind in listing.kinds.items() if kind in ("curve", "columns", "image")}
             new = [p for p in new if p not in single or p in self._read_at or self._seen.get(p) == stamps[p]]
         self._seen, self._listing = stamps, listing
-        self._read_at |= {path: stamps[path] for path in new}
         self._read({path: listing.kinds[path] for path in new if path in listing.kinds})
+        self._read_at |= {path: stamps[path] for path in new}
         return bool(new) or bool(before and before.kinds.keys() - listing.kinds.keys())
 
     def haul(self, filling: bool = False) -> Haul:
@@ -67,6 +73,11 @@ class Files:
         )
         haul = place(found, labels, listing, self._options)
         haul.entries += [Entry(label, refusal=fault) for label, fault in faults.items()]
+        if (idle := self._options.reduction.keys() - FOR_ANY_FILE) and not set(FRAMES) & {
+            *listing.kinds.values()
+        }:
+            haul.notes.append(f"No input holds frames, so these had no effect: {', '.join(sorted(idle))}.")
+        haul.notes += [] if labels else [f"No file to read: {listed(self._inputs)}."]
         haul.title = next(iter(labels.values())) if len(labels) == 1 else root.name
         return haul
 
@@ -106,3 +117,11 @@ class Files:
             if entry.flux is not None and entry.flux < self._reduction.min_flux * usual:
                 share = entry.flux / usual
                 entry.refusal = f"no beam: {share:.1%} of the usual counts (--min-flux 0 keeps such frames)"
+
+
+def _stamp(path: Path) -> Stamp | None:
+    try:
+        status = path.stat()
+    except FileNotFoundError:  # a writer has just renamed it
+        return None
+    return status.st_size, status.st_mtime_ns

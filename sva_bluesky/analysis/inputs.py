@@ -47,6 +47,7 @@ class Inputs(ExitStack):
 
     def __enter__(self) -> "Inputs":
         with ExitStack() as stack:
+            stack.callback(self._sources.clear)  # and with them, what they remember
             self._open(stack)
             self.enter_context(stack.pop_all())
         return self

@@ -1,6 +1,6 @@
 """Reading one file, or one frame of a stack. This is what Dask's workers run."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -23,15 +23,24 @@ class Reader:
     axes: tuple[str, ...]
     pattern: str | None  # a column, variable or dataset
     reducer: Reducer
+    _latest: list[np.ndarray] = field(default_factory=list)
 
     def __call__(self, job: Job) -> list[Entry] | str:
         """The entries, or why the file cannot be read."""
         try:
-            return self._read(job)
+            return [self._sharing(entry) for entry in self._read(job)]
         except SetupError as error:
             raise SetupError(f"{job.path.name}: {error}") from None
         except Exception as error:  # each library fails in its own way on a damaged file
             return cause(error)
+
+    def _sharing(self, entry: Entry) -> Entry:
+        """One copy of an abscissa serves the files that follow, which halves the memory."""
+        if entry.abscissa is not None:
+            if not (self._latest and np.array_equal(self._latest[0], entry.abscissa)):
+                self._latest[:] = [entry.abscissa]
+            entry.abscissa = self._latest[0]
+        return entry
 
     def _read(self, job: Job) -> list[Entry]:
         path, kind = job.path, job.kind

@@ -55,6 +55,14 @@ class Listing:
                     self.kinds |= self._folder(path)
                 elif path not in self._helpers:
                     self.kinds[path] = self._kind(path) or ("curve" if _is_text(path) else "image")
+        if list(self.kinds.values()) == ["positions"]:  # its files lie beside it
+            [table] = self.kinds
+            if not any(re.search(r"\.[A-Za-z]\w+$", cell) for row in sheets.Sheet(table).top for cell in row):
+                raise ValueError(
+                    f"{table.name} names no files, and has no spectrum: two or more columns named by numbers"
+                )
+            self._helpers.add(table)
+            self.kinds |= self._folder(table.parent, tables=False)
         tables = [path for path, kind in self.kinds.items() if kind == "positions"]
         if len(tables) + bool(options.positions) > 1:
             raise ValueError(f"give one table of positions, with --positions. There are {listed(tables)}")
@@ -74,7 +82,7 @@ class Listing:
         if paths:
             self.notes.append(f"Left out, since {why}: {listed(path.name for path in paths)}.")
 
-    def _folder(self, folder: Path) -> dict[Path, str]:
+    def _folder(self, folder: Path, tables: bool = True) -> dict[Path, str]:
         names = self._options.names
         within = folder.glob("/".join("*" * (names.depth if names else 1)))
         members = sorted((p for p in within if p.name[0] not in ".~" and p not in self._helpers), key=natural)
@@ -84,7 +92,7 @@ class Listing:
             kinds.values()
         )
         group: tuple[str, ...] = next((group for group in groups if present & set(group)), ())
-        if group and not names and not self._options.positions:
+        if tables and group and not names and not self._options.positions:
             group += ("positions",)
         chosen = {path: kind for path, kind in kinds.items() if kind and kind in group}
         rest = [path for path in members if path not in chosen and not (path / SETTINGS).exists()]
@@ -94,7 +102,7 @@ class Listing:
         for path in twins:
             del chosen[path]
         for path in inner:
-            chosen |= self._folder(path)
+            chosen |= self._folder(path, tables)
         return chosen
 
     def _kind(self, path: Path) -> str | None:

@@ -13,10 +13,10 @@ from ..agent.journal import Journal
 from ..agent.records import Measurement
 from ..agent.settings import Settings
 from ..science import Campaign
+from .survey import by_reason
 
 MARK = "analysis"  # in the settings' source
 REFUSED = "refused.csv"
-SHOWN = 5
 Draw = Callable[[Findings, Path], None]
 
 
@@ -36,9 +36,7 @@ class Analysis:
             at = {axis.name: axis.value(x) for axis, x in zip(found.axes, found.x[best], strict=True)}
             lines.append(f"The highest value is at {place(found.axes, at)} ({self.sources[best]}).")
         if self.refused:
-            lines.append(f"{count(len(self.refused), 'measurement')} could not be used:")
-            lines += [f"  {source}: {why}" for source, why in self.refused[:SHOWN]]
-            lines += [f"  and {len(self.refused) - SHOWN} more, in {REFUSED}"] * (len(self.refused) > SHOWN)
+            lines += [f"{len(self.refused)} could not be used ({REFUSED}):", *by_reason(self.refused)]
         lines += ["Measure next:"] * bool(self.next)
         return "\n".join(lines + [f"  {place(found.axes, p['position'])}: {p['reason']}" for p in self.next])
 

@@ -64,7 +64,7 @@ class Runs:
         try:
             if name == "start" and not is_dark_run(doc):
                 asked = (self._options.query or {}).items()
-                if not doc["uid"].startswith(self._uids or "") or any(doc.get(k) != v for k, v in asked):
+                if not doc["uid"].startswith(self._uids or "") or any(_lookup(doc, k) != v for k, v in asked):
                     return
                 self._starts[doc["uid"]] = doc
             self._listener(name, doc)
@@ -76,13 +76,13 @@ class Runs:
         self._waiting += [
             (now + PATIENCE_S, reading) for reading in self._listener.take() if self._wants(reading)
         ]
-        waiting, self._waiting = self._waiting, []
         if not (intake := self._intake):
             return
+        waiting = self._waiting
         jobs = [(reading.alone(), not patient or due < now) for due, reading in waiting]
-        for (due, reading), found in zip(
-            waiting, self._bulk.map(partial(_extract, intake), jobs), strict=True
-        ):
+        results = self._bulk.map(partial(_extract, intake), jobs)
+        self._waiting = []
+        for (due, reading), found in zip(waiting, results, strict=True):
             if found is None:
                 self._waiting.append((due, reading))
             elif found.id is not None and found.id < 0:  # the agent's check of the beam
@@ -153,10 +153,10 @@ class Runs:
         if self._damaged:
             haul.notes.append(f"Damaged documents were skipped: {listed(self._damaged, 3)}.")
         starts = [start for uid, start in self._starts.items() if uid in used]
-        samples = list(dict.fromkeys(str(s.get("sample_name") or s.get("sample") or "") for s in starts))
+        samples = {str(name): 0 for s in starts if (name := s.get("sample_name") or s.get("sample"))}
         if len(samples) > 1:
             haul.notes.append(f"The runs are of several samples: {listed(samples)}. --query picks one.")
-        return replace(haul, title=listed(filter(None, samples), 2))
+        return replace(haul, title=listed(samples, 2))
 
 
 def _extract(intake: Intake, job: tuple[Reading, bool]) -> Measurement | None:
@@ -166,6 +166,12 @@ def _extract(intake: Intake, job: tuple[Reading, bool]) -> Measurement | None:
     except SetupError as error:
         run, _, seq_num = job[0].key
         return Measurement(run, seq_num, "", job[0].event["time"], None, {}, {}, None, str(error))
+
+
+def _lookup(start: Any, key: str) -> Any:
+    for part in key.split("."):
+        start = start.get(part) if isinstance(start, Mapping) else None
+    return start
 
 
 def _bytes(value: Any) -> int:

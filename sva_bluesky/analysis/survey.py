@@ -1,6 +1,6 @@
 """From entries to a campaign that holds them, and to where it would measure next."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import replace
 from typing import Any
 
@@ -12,14 +12,11 @@ from ..agent.settings import Settings
 from ..patterns.readers.abscissae import align
 from ..patterns.readers.entry import Q_NM, RADIANS, TWO_THETA, Entry, Q, check_amount, listed
 from ..patterns.reducer import Pattern
-from ..science import Axis, Campaign
-from ..science.mesh import triangulate
-from ..science.record import MAX_POINTS
+from ..science import Axis
 from .options import Haul, Options
 
 KEPT = ("distance", "abscissa_range", "scale", "own_units", "constraints", "modes")  # of a recorded campaign
 UNLIKE = 10  # axes whose spans differ so many times are taken to be in unlike units
-MOST_OUTSIDE = 40  # suggestions that are passed over
 ORDER = "number"  # the axis of patterns that have no position
 
 
@@ -28,7 +25,7 @@ def prepare(haul: Haul, options: Options, in_q: bool = False) -> tuple[list[Entr
     for entry in haul.entries:
         entry.refusal = entry.refusal or _objection(entry)
     if not (good := [entry for entry in haul.entries if not entry.refusal]):
-        reasons = [f"{entry.label}: {entry.refusal}." for entry in haul.entries[:5]]
+        reasons = by_reason([(entry.label, str(entry.refusal)) for entry in haul.entries])
         raise ValueError("\n".join(["there is no pattern to analyse.", *reasons, *haul.notes]))
     check_amount(len(good), len(good[0].y))
     names = list(options.axes or dict.fromkeys(name for entry in good for name in entry.position))
@@ -50,6 +47,14 @@ def prepare(haul: Haul, options: Options, in_q: bool = False) -> tuple[list[Entr
     if gappy := [entry.label for entry in good if entry.flux is None and not np.isfinite(entry.y).all()]:
         haul.notes.append(f"Empty or infinite values, which count as no change: {listed(gappy, 3)}.")
     return good, names
+
+
+def by_reason(refused: list[tuple[str, str]]) -> list[str]:
+    """A line for each of the first few reasons."""
+    sources = defaultdict[str, dict[str, None]](dict)
+    for source, reason in refused:
+        sources[reason][source] = None
+    return [f"  {listed(names, 3)}: {reason}" for reason, names in list(sources.items())[:8]]
 
 
 def _objection(entry: Entry) -> str | None:
@@ -83,6 +88,8 @@ def settings_for(haul: Haul, good: list[Entry], names: list[str], chosen: dict[s
                 "The distance is diffraction, which ignores brightness and a stretch of the whole pattern. "
                 "--distance euclidean counts them."
             )
+        elif len(axes) == 1 and not good[0].quantity and "distance" not in chosen and len(good[0].y) > 100:
+            haul.notes.append("For diffraction patterns, --distance diffraction shows subtler transitions.")
     return Settings(tuple(axes), usual | chosen)
 
 
@@ -114,27 +121,4 @@ def as_measurements(entries: list[Entry], axes: tuple[Axis, ...]) -> list[Measur
             entry.label, seq_num, "", entry.time, None, position, {}, None, entry.refusal, pattern
         )
         found.append(replace(known, **entry.recorded))
-    return found
-
-
-def next_points(campaign: Campaign, count: int) -> list[dict[str, Any]]:
-    """Among the measured points, since nothing says that conditions beyond them are possible or safe."""
-    x, found = campaign.x, list[dict[str, Any]]()
-    if len(np.unique(x, axis=0)) < 2:
-        return []
-    low, span = x.min(0), np.where(np.ptp(x, axis=0) > 0, np.ptp(x, axis=0), 1)
-    mesh = triangulate((x - low) / span) if x.shape[1] > 1 else None
-    for tried in range(count + MOST_OUTSIDE):
-        if len(found) == count:
-            break
-        # A campaign plans for the points it has left. Without an end, it would begin a long sweep.
-        campaign.extend(num=min(len(campaign) + tried + count - len(found), MAX_POINTS))
-        if not (points := campaign.suggest(1)):
-            break
-        at = np.array([axis.number(points[0][axis.name]) for axis in campaign.axes])
-        if mesh is None or mesh.find_simplex((at - low) / span, tol=1e-6) >= 0:
-            position = {axis.name: points[0][axis.name] for axis in campaign.axes}
-            found.append({"position": position, "reason": str(points[0].reason)})
-    campaign.release([{"_id": id} for id in range(campaign.next_id)])
-    campaign.extend(num=MAX_POINTS)
     return found

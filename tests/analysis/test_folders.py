@@ -147,3 +147,16 @@ def test_the_manuals_example(tmp_path, sample, monkeypatch):
     monkeypatch.chdir(tmp_path)
     exec(re.findall(r"```python\n(.*?)```", page, re.S)[0], names := {})
     assert len(names["campaign"]) == 20 and os.path.exists("ramp-out/summary.png")
+
+
+def test_suggested_fractions_still_sum_to_one(tmp_path):
+    x = np.random.default_rng(0).dirichlet(np.ones(3), 60)
+    np.savez(tmp_path / "s.npz", x=x, axis=[0, 1], y=np.c_[x[:, 0] > 0.4, x[:, 0] > 0])
+    points = sva.analyse(tmp_path / "s.npz", suggest=4).next
+    assert [sum(point["position"].values()) for point in points] == pytest.approx([1] * 4)
+
+
+def test_a_table_of_positions_stands_for_its_files(tmp_path, sample):
+    sample.write(tmp_path / "raw/a.xy", 200)
+    (tmp_path / "log.csv").write_text("file,T\nraw/a.xy,200\n")
+    assert [point["T"] for point in sva.read(tmp_path / "log.csv")] == [200]

@@ -13,7 +13,7 @@ import sva_bluesky as sva
 from sva_bluesky.beamline import archive, wire
 
 
-def documents(sample, temperatures, stop=True, **md):
+def documents(sample, temperatures, /, stop=True, **md):
     run = compose_run(metadata={"motors": ["T"], **md})
     keys = {
         "T": {"source": "", "dtype": "number", "shape": [], "units": "K"},

@@ -1,13 +1,18 @@
 """Frames in the files that fabio reads."""
 
+import gzip
+import re
 from collections.abc import Iterator, Sequence
 from functools import cache
 from pathlib import Path
 
 import numpy as np
 
+from ..limits import check_size
 from .entry import find_name
 from .text import leading_number
+
+SETTING = re.compile(r"^[#\s]*([^:=\n]+?)\s*[:=](.*)", re.M)
 
 
 @cache
@@ -20,21 +25,37 @@ def suffixes() -> set[str]:
 
 def frames_in(path: Path, axes: Sequence[str] = ()) -> Iterator[tuple[np.ndarray, dict[str, float]]]:
     """One at a time, each with the positions that its header gives."""
-    if path.suffix.lower() == ".npy":
-        stack = np.load(path, mmap_mode="r")
-        if stack.ndim < 2:
-            raise ValueError(f"it holds no frame, but an array of shape {stack.shape}")
-        yield from ((np.array(stack[index]), {}) for index in np.ndindex(stack.shape[:-2]))
-        return
-    import fabio
+    for images, header in _parts(path):
+        if images.ndim < 2 or images.shape[-1] < 5:  # as a photograph's colours are
+            raise ValueError(f"it holds no frame, but an array of shape {images.shape}")
+        for index in np.ndindex(images.shape[:-2]):
+            yield np.array(images[index]), _position(header, axes)
 
-    with fabio.open(str(path)) as image:
-        for frame in image.frames():
-            if frame.data is None or image.incomplete_file:
-                raise ValueError("it is cut short, or in no format that fabio knows")
-            if frame.data.ndim != 2:
-                raise ValueError(f"it holds no frame, but an image of shape {frame.data.shape}")
-            yield frame.data, _position(frame.header, axes)
+
+def _parts(path: Path) -> Iterator[tuple[np.ndarray, dict[str, object]]]:
+    import fabio
+    import tifffile
+
+    name = path.name.lower()
+    if name.endswith(".npy"):
+        yield np.load(path, mmap_mode="r"), {}
+    elif name.removesuffix(".gz").endswith((".tif", ".tiff")):  # by the same reader as live frames
+        with (
+            (gzip.open if name.endswith(".gz") else open)(path, "rb") as file,
+            tifffile.TiffFile(file) as tiff,
+        ):
+            for series in tiff.series:
+                if sum(page.size for page in series if page) < series.size:
+                    raise ValueError("it is cut short, or its frames have no pages of their own")
+                for page in series:
+                    check_size(page.shape)
+                    yield page.asarray(), dict(SETTING.findall(page.keyframe.description))
+    else:
+        with fabio.open(str(path)) as image:
+            for frame in image.frames():
+                if frame.data is None or image.incomplete_file:
+                    raise ValueError("it is cut short, or in no format that fabio knows")
+                yield frame.data, frame.header
 
 
 def _position(header: dict[str, object], axes: Sequence[str]) -> dict[str, float]:
