@@ -13,7 +13,7 @@ from bluesky.utils import MsgGenerator
 
 from ..adjudication import Verdict
 from ..beamline.clock import BeamClock
-from ..beamline.devices import Drive, number
+from ..beamline.devices import Drive, largest
 from ..beamline.readbacks import Readbacks
 from ..beamline.station import Station
 from ..beamline.waiting import awaited, result_of
@@ -84,7 +84,7 @@ class Exploration(Generator[Msg, Any, str | None]):
     def _run(self) -> MsgGenerator[str | None]:
         request = self._request
         drives = yield from check_devices(request)
-        exposure_s = None if request.modes else _largest(request.detectors, "exposure_s")
+        exposure_s = None if request.modes else largest(request.detectors, "exposure_s")
         dwell_s = request.campaign["dwell_s"] or exposure_s or 0.0
         self._opening = self._worker.submit(self._open, drives, dwell_s)
         closing, ended = None, False
@@ -117,7 +117,7 @@ class Exploration(Generator[Msg, Any, str | None]):
     def _measure(self, drives: Sequence[Drive], dwell_s: float) -> MsgGenerator[str]:
         request, agent = self._request, self._sitting().agent
         devices = [*request.detectors, *(drive.device for drive in drives)]
-        speedup = request.conduct.speedup or _largest(devices, "speedup") or 1.0
+        speedup = request.conduct.speedup or largest(devices, "speedup") or 1.0
         clock = BeamClock(speedup, already_s=agent.campaign.spent_s)
         self._helm = helm = Helm(self.folder, agent, self._worker)
         helm.clock, helm.positions = clock.now, (yield from awaited(partial(_watch, drives)))
@@ -168,7 +168,3 @@ async def _watch(drives: Sequence[Drive]) -> Readbacks:
     readbacks = Readbacks(drives, asyncio.get_running_loop())
     await readbacks.read()
     return readbacks
-
-
-def _largest(devices: Sequence[Any], attribute: str) -> float | None:
-    return max(filter(None, map(partial(number, attribute=attribute), devices)), default=None)

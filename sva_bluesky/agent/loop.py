@@ -141,17 +141,19 @@ class Agent:
         return True
 
     def _measure(self, reading: Reading, last_try: bool) -> Measurement | None:
-        """A run taken by someone else answers no suggestion, and nothing in it can end the campaign."""
-        if self._own(reading.run.start):
-            return self._intake.measure(reading, last_try)
+        """Someone else's run answers no suggestion. Neither it nor their plan can end the campaign."""
+        own = self._own(reading.run.start)
+        proposal = self.pending.get(reading.run.start.get("sva", {}).get("id")) if own else None
         try:
             found = self._intake.measure(reading, last_try)
         except SetupError as error:
-            (run, _, seq_num), event = reading.key, reading.event
-            return Measurement(run, seq_num, event["uid"], event["time"], None, {}, {}, None, str(error))
-        return found and replace(
-            found, id=None, refusal=found.refusal or self.settings.astray(found.position)
-        )
+            if own and not (proposal and proposal.plan):
+                raise
+            (run, _, seq_num), event, id = reading.key, reading.event, proposal and proposal.id
+            return Measurement(run, seq_num, event["uid"], event["time"], id, {}, {}, None, str(error))
+        if own or found is None:
+            return found
+        return replace(found, id=None, refusal=found.refusal or self.settings.astray(found.position))
 
     def _ingest(self, measurement: Measurement) -> str | None:
         """Returns the reason if the campaigns refuse it."""

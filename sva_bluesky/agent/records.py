@@ -38,6 +38,8 @@ class Measurement:
     def as_point(self) -> dict[str, Any]:
         """What `Campaign.ingest` takes."""
         point = {**self.position, **self.outcomes, "_id": self.id, "_branch": self.branch}
+        if self.id is not None and self.requested.keys() == self.position.keys():
+            point["_requested"] = self.requested
         if self.mode:
             point["_mode"] = self.mode
         if self.others:
