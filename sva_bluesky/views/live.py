@@ -34,6 +34,10 @@ class LiveView(QtAwareCallback):
         self._cell: Any = None  # in a notebook
         self._cost_s = 0.0
 
+    def __call__(self, name: str, doc: Any, *, escape: bool = False) -> Any:
+        """Only drawing goes to Qt's thread. A stop must be handled while the agent is still there."""
+        return super().__call__(name, doc, escape=escape or name != "show")
+
     def start(self, doc: Any) -> None:
         about = doc.get("sva")
         if self._following is None and isinstance(about, dict) and "folder" in about:
@@ -55,7 +59,7 @@ class LiveView(QtAwareCallback):
                 while not last:
                     last = over.wait(max(POLL_S, REST * self._cost_s))
                     if (scene := scenes.latest(at_once=last)) is not shown and scene.charts:
-                        self("show", {"scene": (shown := scene)})  # under Qt, this passes to the main thread
+                        self("show", {"scene": (shown := scene)})
         except Exception:  # a picture must not end the run
             log.exception("The live view failed")
 

@@ -34,6 +34,7 @@ class View:
     values: list[float] = field(default_factory=list)
     figures: list[dict[str, Any]] = field(default_factory=list)  # in Plotly's form
     columns: int = 1  # to lay them out in
+    best: int | None = None  # the row of the optimum, or of the highest value
     stamp: str = field(default_factory=lambda: secrets.token_hex(4))
 
 
@@ -47,7 +48,10 @@ class Scene:
             columns = grid(self.charts)[1]
             drawn = [screen.figure(chart, aligned=columns == 1) for chart in self.charts]
             answer = replace(found, beam_s=0).lines()  # the headline gives the time
-            self.view = View(rows, figures.headline(found), answer, found.values.tolist(), drawn, columns)
+            best = rows[[*(found.optimum.rows if found.optimum else ()), found.values.argmax()][0]]
+            self.view = View(
+                rows, figures.headline(found), answer, found.values.tolist(), drawn, columns, best
+            )
         self.json = dumps(self.view)
 
 

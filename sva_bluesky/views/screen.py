@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .chart import GREY, Band, Chart, Dots, Image, Label, Line, Rule, Scale, Shades, label_rows
+from .chart import GREY, SYMBOLS, Band, Chart, Dots, Image, Label, Line, Rule, Scale, Shades, label_rows
 
 Json = dict[str, Any]
+GLYPHS = dict(zip(SYMBOLS, "●■◆▲▼✚★✕", strict=True))
 
 
 def figure(chart: Chart, aligned: bool) -> Json:
@@ -24,11 +25,11 @@ def figure(chart: Chart, aligned: bool) -> Json:
                 traces.append(_dots(mark, barred))
             case Line():
                 line = {"color": mark.colour, "width": mark.width, "dash": "dash" if mark.dashed else "solid"}
-                traces.append(_scatter(mark.x, mark.y, mark.name) | {"line": line})
+                traces.append(_scatter(mark.x, mark.y) | {"line": line})
             case Band():
                 x, y = np.r_[mark.x, np.flip(mark.x)], np.r_[mark.low, np.flip(mark.high)]
                 fill = {"mode": "none", "fill": "toself", "fillcolor": mark.colour, "opacity": 0.2}
-                traces.append(_scatter(x, y, mark.name) | fill)
+                traces.append(_scatter(x, y) | fill)
             case Image():
                 traces.append(_image(mark, barred))
     layout = {"xaxis": _side(chart.x), "yaxis": _side(chart.y), **_rules(chart)}
@@ -41,7 +42,17 @@ def figure(chart: Chart, aligned: bool) -> Json:
         ratio = chart.shape * np.ptp(chart.x.limits) / np.ptp(chart.y.limits)
         layout["yaxis"] |= {"scaleanchor": "x", "scaleratio": float(ratio)}
     about = {"key": chart.key, "title": chart.title, "axes": [chart.x.axis, chart.y.axis], "slab": chart.slab}
-    return about | {"data": traces, "layout": layout}
+    legend = [_entry(mark) for mark in chart.marks if isinstance(mark, Dots | Line | Band) and mark.name]
+    return about | {"legend": legend, "data": traces, "layout": layout}
+
+
+def _entry(mark: Dots | Line | Band) -> Json:
+    """For a legend beside the title, since Plotly's own would cover the data."""
+    colour = mark.colour if isinstance(mark.colour, str) else GREY
+    if isinstance(mark, Band):
+        return {"name": mark.name, "glyph": "█", "colour": f"{colour}40"}
+    glyph = GLYPHS[mark.symbol] if isinstance(mark, Dots) else "╍" if mark.dashed else "━"
+    return {"name": mark.name, "glyph": glyph, "colour": colour}
 
 
 def packed(values: ArrayLike, dtype: str = "f8") -> Json:
@@ -52,7 +63,7 @@ def packed(values: ArrayLike, dtype: str = "f8") -> Json:
 
 
 def _text(text: str) -> str:
-    return html.escape(text, quote=False)  # Plotly reads some HTML in its labels
+    return html.escape(text, quote=False).replace("%", "&#37;")  # Plotly reads HTML and %{} in its labels
 
 
 def _side(scale: Scale) -> Json:
@@ -63,9 +74,8 @@ def _side(scale: Scale) -> Json:
     return side | ({"range": list(scale.limits)} if scale.limits else {})
 
 
-def _scatter(x: ArrayLike, y: ArrayLike, name: str) -> Json:
-    named = {"name": _text(name), "showlegend": bool(name)}
-    return {"type": "scatter", "mode": "lines", "x": packed(x), "y": packed(y), "hoverinfo": "skip", **named}
+def _scatter(x: ArrayLike, y: ArrayLike) -> Json:
+    return {"type": "scatter", "mode": "lines", "x": packed(x), "y": packed(y), "hoverinfo": "skip"}
 
 
 def _linked(mark: Dots | Image) -> Json:
@@ -95,7 +105,7 @@ def _dots(dots: Dots, barred: set[str]) -> Json:
             "cmin": shades.low,
             "cmax": shades.high,
         }
-    trace = _scatter(dots.x, dots.y, dots.name) | {"mode": "markers", "marker": marker, "hoverinfo": "x+y"}
+    trace = _scatter(dots.x, dots.y) | {"mode": "markers", "marker": marker, "hoverinfo": "x+y"}
     for side, error in (("error_x", dots.x_error), ("error_y", dots.y_error)):
         if error is not None:
             lengths = packed(np.broadcast_to(error, np.shape(dots.x)))

@@ -19,8 +19,7 @@ function themed(layout) {
     data: { heatmap: [{ colorbar: bar }], scatter: [{ marker: { colorbar: bar }, unselected: { marker: { opacity: 1 } } }] },
     layout: {
       font: { family: "system-ui, sans-serif", size: 12, color: INK }, xaxis: side, yaxis: side,
-      margin: { l: 58, r: 72, t: 8, b: 38 }, hovermode: "closest", showlegend: true,
-      legend: { orientation: "h", x: 1, xanchor: "right", y: 1, yanchor: "top", bgcolor: "#ffffff00", font: { size: 11 } },
+      margin: { l: 58, r: 72, t: 8, b: 38 }, hovermode: "closest", showlegend: false,
     },
   };
   return { ...structuredClone(layout), template };
@@ -35,7 +34,7 @@ class Panel {
     this.board = board;
     this.plot = element("div");
     this.layer = element("div", { className: "marks" });
-    this.caption = element("figcaption");
+    this.caption = element("figcaption", { className: "row" });
     const stage = element("div", { className: "stage" }, this.plot, this.layer);
     this.card = element("figure", { className: "card" }, this.caption, stage);
     whenResized(this.plot);
@@ -48,16 +47,13 @@ class Panel {
   async draw(figure) {
     const first = !this.figure;
     this.figure = figure;
-    this.caption.textContent = figure.title;
+    const entry = ({ name, glyph, colour }) => element("small", {}, element("span", { style: `color:${colour}` }, glyph), ` ${name}`);
+    this.caption.replaceChildren(element("b", {}, figure.title), ...figure.legend.map(entry));
     this.card.id = `chart-${figure.key}`;
     const dotted = figure.data.some((trace) => trace.meta && trace.type === "scatter");
     const dragmode = this.board.drag() === "zoom" ? "zoom" : TOUCH ? false : dotted ? "lasso" : "zoom";
     const layout = { ...themed(figure.layout), dragmode, uirevision: this.board.zooms };
-    if (this.card.clientWidth < 640) { // no room for the transitions' labels, or for a legend among the data
-      layout.annotations = layout.annotations.filter((note) => !note.yref);
-      layout.legend = { yref: "container", xref: "container", x: 0, xanchor: "left" };
-      layout.margin.t = 8;
-    }
+    if (this.card.clientWidth < 640) layout.annotations = layout.annotations.filter((note) => !note.yref); // no room
     await Plotly.react(this.plot, figure.data, layout, CONFIG);
     if (!first) return;
     this.plot.on("plotly_afterplot", () => this.mark());

@@ -1,8 +1,9 @@
 // The patterns of the chosen points. Until one is chosen, it follows the latest.
 const MOST_PATTERNS = 40;
 const COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#1d2733"];
+const NOTHING = { text: "No pattern was kept for this point", showarrow: false };
 const short = (value) => (typeof value === "number" ? String(+value.toPrecision(5)) : String(value ?? "unknown"));
-const escaped = (text) => element("p", {}, text).innerHTML; // Plotly reads some HTML in its labels
+const escaped = (text) => element("p", {}, text).innerHTML.replaceAll("%", "&#37;"); // Plotly reads HTML and % in its labels
 
 class Viewer {
   about = { axes: [] };
@@ -32,11 +33,10 @@ class Viewer {
     return given.map(({ name, units }) => `${named || !units ? name : ""} ${short(position[name])} ${units}`.trim()).join(", ");
   }
 
-  // A campaign that is over opens on its most valuable point.
+  // A campaign that is over opens on its best point.
   begin() {
-    const { rows, values } = this.board.view;
     this.following = false;
-    if (rows.length) this.set([rows[values.indexOf(Math.max(...values))]]);
+    if (this.board.view.best) this.set([this.board.view.best]);
   }
 
   follow() {
@@ -99,13 +99,15 @@ class Viewer {
         hoverlabel: { namelength: -1 },
       };
     });
-    const layout = { margin: { l: 58, r: 14 }, dragmode: TOUCH ? false : "zoom", uirevision: this.board.zooms, legend: { orientation: "v", bgcolor: "#ffffffb0" } };
+    const layout = { margin: { l: 58, r: 14 }, dragmode: TOUCH ? false : "zoom", uirevision: this.board.zooms, 
+                     showlegend: true, legend: { x: 1, xanchor: "right", bgcolor: "#ffffffb0", font: { size: 11 } } };
     if (detectors.length > 1) layout.grid = { rows: 1, columns: detectors.length, pattern: "independent" };
     detectors.forEach((detector, i) => {
       const own = this.about.abscissa_label || (curves[0].abscissa ? "abscissa" : "bin");
       layout[`xaxis${i ? i + 1 : ""}`] = { title: { text: escaped(detector || own) } };
     });
     layout.yaxis = { title: { text: "signal" } };
+    if (!traces.length) Object.assign(layout, { xaxis: { visible: false }, yaxis: { visible: false }, annotations: [NOTHING] });
     await Plotly.react($("patterns"), traces, themed(layout), { ...CONFIG, doubleClick: "autosize" });
   }
 }
