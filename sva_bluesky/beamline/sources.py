@@ -107,7 +107,8 @@ class ZmqSource(Source):
 def _no_pickle(body: bytes) -> Any:
     raise ValueError(
         "it is a pickle, which can run any code, so it was not read. Have the Publisher send msgpack or, "
-        "if you trust all who can reach the proxy, set pickle = true under [documents] in the campaign file"
+        "if you trust all who can reach the proxy, set pickle = true under [documents] in the campaign file "
+        "(for sva analyse, --trust-pickle)"
     )
 
 

@@ -5,11 +5,17 @@ from typing import Any
 
 import msgpack
 import numpy as np
-from event_model import DocumentNames, schemas
 
 MOST_BYTES = 256_000_000  # of one message
 Pair = tuple[str, dict[str, Any]]
-REQUIRED = {name.value: schemas[name].get("required", ()) for name in DocumentNames}
+NUMBER, LIST = (int, float), (list, np.ndarray)
+REQUIRED: dict[str, dict[str, Any]] = {
+    "start": {"uid": str, "time": NUMBER},
+    "descriptor": {"uid": str, "run_start": str, "data_keys": dict, "name": (str, type(None))},
+    "event": {"uid": str, "descriptor": str, "seq_num": int, "time": NUMBER, "data": dict},
+    "event_page": {"uid": LIST, "descriptor": str, "seq_num": LIST, "time": LIST, "data": dict},
+    "stop": {"run_start": str, "time": NUMBER, "num_events": (dict, type(None))},
+}
 
 
 def pack(message: Any) -> bytes:
@@ -45,6 +51,8 @@ def checked(name: Any, doc: Any) -> Pair:
     """The pair, if it has the outline of a document. A full validation would take a millisecond."""
     if not isinstance(name, str) or not isinstance(doc, dict):
         raise ValueError("it is not a name and a document")
-    if missing := [key for key in REQUIRED.get(name, ()) if key not in doc]:
-        raise ValueError(f"its {name} document has no {missing[0]}")
+    for key, kind in REQUIRED.get(name, {}).items():
+        value = doc.get(key)
+        if not isinstance(value, kind) or (isinstance(value, int | float) and not abs(value) < 2**63):
+            raise ValueError(f"its {name} document has no proper {key}")
     return name, doc

@@ -13,7 +13,7 @@ from bluesky.utils import MsgGenerator
 from ..adjudication import Proposal
 from ..science import Axis
 from .clock import BeamClock
-from .devices import Drive, inspect_detectors, inspect_motor, number
+from .devices import Drive, inspect_detectors, inspect_motor, largest
 from .faults import Fault, blaming
 from .modes import Mode
 from .shutter import Shutter
@@ -146,7 +146,3 @@ async def _look(detectors: list[Any], motors: list[Any], axes: list[Any]) -> dic
 def _outline(keys: Mapping[str, Any]) -> dict[str, Any]:
     kept = ("dtype", "shape", "external", "object_name")  # the rest need not be JSON
     return {key: {name: about[name] for name in kept if name in about} for key, about in keys.items()}
-
-
-def largest(devices: Sequence[Any], attribute: str) -> float | None:
-    return max((value for device in devices if (value := number(device, attribute))), default=None)

@@ -108,7 +108,7 @@ def _via_queueserver(
         from .demo_queue import run_service, tables_of
 
         beamline = connect(stack.simulator.port)
-        tables = tables_of(beamline, _approach(args)) | {
+        tables: dict[str, Any] = tables_of(beamline, _approach(args)) | {
             "folder": out,
             "sample": _sample(args, beamline),
             "dashboard": args.dashboard,
@@ -214,6 +214,7 @@ class Progress:
         self._first: tuple[float, float] | None = None  # the wall clock and the beam clock
 
     def __call__(self, campaign: Any, proposal: Any) -> None:
+        from ..adjudication import OWN
         from ..agent.findings import duration
 
         if self._first is None:
@@ -229,8 +230,9 @@ class Progress:
         where = ", ".join(
             f"{a.name} {proposal.position[a.name]:6.4g} {a.units}".strip() for a in campaign.axes
         )
+        why = proposal.reason if proposal.author == OWN else f"{proposal.author}: {proposal.reason}"
         number = f"{len(campaign) + 1:3}" + (f"/{self._num}" if self._num else "")
         print(
-            f"{number}  {where}  beam {duration(campaign.spent_s):>10}  {left:17}  {proposal.reason}",
+            f"{number}  {where}  beam {duration(campaign.spent_s):>10}  {left:17}  {why}",
             flush=True,
         )

@@ -36,7 +36,8 @@ def _point(suggestion: Mapping[str, Any], key: str, forms: Mapping[str, PlanForm
     plan, position = PlanCall(name=suggestion["plan_name"], args=args, kwargs=kwargs), {}
     with suppress(KeyError, ValueError):  # the adjudicator drops it, and records why
         position = forms[plan.name].read(plan.args, plan.kwargs)
-    return Point(position=position, plan=plan, key=key, reason=f"suggestion {suggestion['suggestion_uid']}")
+    reason = f"suggestion {suggestion['suggestion_uid']}"
+    return Point.model_validate({"position": position, "plan": plan, "key": key, "reason": reason})
 
 
 def _plain(value: Any, room: list[int]) -> Any:

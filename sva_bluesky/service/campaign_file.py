@@ -153,8 +153,8 @@ class CampaignFile(s.Section):
     def conduct(self, **more: Any) -> Conduct:
         """Without a Tiled server, the runs go to a store in the folder."""
         checks = {form.name: form.objection for form in self.allowed_plans}
-        own = {"md": self.md, "sample": self.sample, "tiled": not self.tiled, "allowed_plans": checks}
-        return Conduct(**own, **self.model_extra or {}, **more)
+        more |= self.model_extra or {}
+        return Conduct(md=self.md, sample=self.sample, tiled=not self.tiled, allowed_plans=checks, **more)
 
 
 def _complaint(error: Mapping[str, Any]) -> str:

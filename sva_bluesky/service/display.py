@@ -11,8 +11,8 @@ from .timing import Timing
 
 
 class Display:
-    def __init__(self, helm: Helm, lane: Lane, timing: Timing, speedup: float) -> None:
-        self._helm, self._lane, self._timing, self._speedup = helm, lane, timing, speedup
+    def __init__(self, helm: Helm, lane: Lane, timing: Timing) -> None:
+        self._helm, self._lane, self._timing = helm, lane, timing
         self._running: int | None = None
         self._where, self._arrival = "", 0.0
         self._shown: tuple[str, str] | None = None
@@ -33,7 +33,7 @@ class Display:
     def _begin(self, agent: Agent) -> None:
         if self._running is not None and (proposal := agent.pending.get(self._running)):
             self._where = where(proposal.position)
-            self._arrival = time.time() + self._timing.travel_s(proposal) / self._speedup
+            self._arrival = time.time() + self._timing.travel_s(proposal) / self._timing.speedup
             if agent.conduct.progress:
                 agent.conduct.progress(agent.campaign, proposal)
 

@@ -27,7 +27,7 @@ def listen(file: CampaignFile, bookmark: Marks = None) -> Source:
 
 
 def listen_to_agents(file: CampaignFile, bookmark: Marks = None) -> Source | None:
-    return file.suggestions and _kafka(file, file.suggestions.topics, bookmark)
+    return _kafka(file, file.suggestions.topics, bookmark) if file.suggestions else None
 
 
 def _kafka(file: CampaignFile, topics: Sequence[str], bookmark: Marks) -> Source:
@@ -56,19 +56,22 @@ class Ears:
             lambda agent: max((m.row for m in agent.journal.measurements(every=True)), default=0)
         )
         self._late_since: float | None = None
+        self._error: Exception | None = None
         self._marks: dict[str, Any] = {}
         self._open = False  # whether the latest run is under way
         self._keep_marks()
         self._gaps, self._stores = documents.gaps, bool(file.tiled and file.tiled.store)
         self.librarian = (
-            None if tiled is None else Librarian(tiled, file.wanted(), self._stores, helm, self.hear)
+            None if tiled is None else Librarian(tiled, file.wanted(), self._stores, helm, self._fetched)
         )
 
     def poll(self, timeout_s: float) -> None:
         """Take in what has come."""
         pairs = self.documents.poll(timeout_s)
         self.heard += len(pairs)
-        self.hear(pairs)
+        self._helm.ask(lambda agent: self._take(agent, pairs))
+        if self._error:
+            raise self._error
         if self._agents:
             for name, doc in self._agents.poll():
                 if name == adaptive.NAME:
@@ -80,9 +83,12 @@ class Ears:
         self._open = ends[-1] == "start" if ends else self._open
         self._keep_marks()
 
-    def hear(self, pairs: list[Pair]) -> None:
-        """From any thread."""
-        self._helm.ask(lambda agent: self._take(agent, pairs))
+    def _fetched(self, pairs: list[Pair]) -> None:
+        """On the librarian's thread, which would take the agent's errors for Tiled's."""
+        try:
+            self._helm.ask(lambda agent: self._take(agent, pairs))
+        except Exception as error:
+            self._error = error
 
     def _take(self, agent: Agent, pairs: list[Pair]) -> None:
         for name, doc in pairs:
@@ -101,7 +107,8 @@ class Ears:
         elif since is None and any(name == "stop" for name, _ in pairs):
             self._late_since = now
         for m in agent.journal.measurements(self._row, every=True):
-            self._row, facts = m.row, {"id": m.id, "run": m.run, "position": m.position}
+            self._row = m.row
+            facts: dict[str, Any] = {"id": m.id, "run": m.run, "position": m.position}
             if m.refusal:
                 tell("refused", f"A measurement is not used: {m.refusal}", logging.WARNING, **facts)
             else:

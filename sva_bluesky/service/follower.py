@@ -28,7 +28,6 @@ class Trace:
     gone_at: float | None = None
     result: dict[str, Any] = field(default_factory=dict)  # from the history
     sought_at: float = 0.0  # in Tiled
-    answered_at: float | None = None  # since when Tiled has been saying that it has no more
 
 
 class Follower:
@@ -44,15 +43,19 @@ class Follower:
     @property
     def settled(self) -> bool:
         """Whether the next decision would know all that it soon could."""
-        unexplained = any(trace.gone_at and not trace.result for trace in self._traces.values())
+        unexplained = any(
+            (trace.gone_at or not trace.seen) and not trace.result for trace in self._traces.values()
+        )
         return not unexplained and time.monotonic() >= self._retry_at
 
     def send(self, proposal: Proposal) -> None:
-        self._traces[proposal.id] = Trace(sent=True)
+        self._traces[proposal.id] = trace = Trace(sent=True)
         self._add(proposal)
+        trace.seen = True
 
     def follow(self, withdraw: str | None) -> None:
         """After a look at the queue. `withdraw` is a reason to take back the plans that wait."""
+        self._ears.poll(0)  # the documents of whatever that look found ended
         for id, item in self._lane.waiting:
             if result := item.get("result"):  # the manager puts a plan that broke off back in front
                 self._broke_off(id, result)
@@ -80,9 +83,8 @@ class Follower:
         tell("failed", f"Point {id} failed: {reason}", logging.WARNING, id=id)
         self._agent.patience.now_s = self._helm.clock()
         self._helm.ask(lambda agent: agent.fail(id, reason, reason.endswith(UNREACHABLE)))
-        self._retry_at = time.monotonic() + RETRY_S[min(self._agent.patience.tries, len(RETRY_S)) - 1] * bool(
-            self._agent.patience.tries
-        )
+        if tries := self._agent.patience.tries:
+            self._retry_at = time.monotonic() + RETRY_S[min(tries, len(RETRY_S)) - 1]
 
     def _release(self, id: int, reason: str) -> None:
         tell("released", f"Point {id} is taken back: {reason}", id=id)
@@ -90,8 +92,7 @@ class Follower:
 
     def _broke_off(self, id: int, result: dict[str, Any]) -> None:
         self.lost_track = True
-        self._ears.poll(0)  # it may have taken its reading first
-        if id not in self._agent.pending:
+        if id not in self._agent.pending:  # it took its reading first
             return
         if result["exit_status"] == "failed":
             self.fail(id, result["msg"].removeprefix("Plan failed: ")[:1000])
@@ -118,20 +119,23 @@ class Follower:
         elif trace.seen:
             self.fail(proposal.id, "its plan was removed from the queue")
         else:
-            trace.gone_at = time.monotonic()
-            self._add(proposal)
+            self.send(proposal)
 
     def _sought_enough(self, trace: Trace) -> bool:
         """Its documents or files may be late. An outage of Tiled is waited out."""
+        assert trace.gone_at
         now, librarian = time.monotonic(), self._ears.librarian
-        if librarian and now - trace.sought_at > GRACE_S:
+        finished = trace.result["exit_status"] == "completed"  # or else the manager died under it
+        patience_s = 3 * GRACE_S + finished * self._agent.conduct.file_timeout_s
+        if not librarian:
+            return now - trace.gone_at > patience_s
+        if now - trace.sought_at > GRACE_S:
             trace.sought_at = now
             librarian.wake(trace.result["run_uids"])
-        trace.answered_at = None if librarian and librarian.trouble else trace.answered_at or now
-        if trace.answered_at is None:
-            return now - (trace.gone_at or now) > self._outage_s
-        finished = trace.result["exit_status"] == "completed"  # else the manager died under it
-        return now - trace.answered_at > 3 * GRACE_S + finished * self._agent.conduct.file_timeout_s
+        return (
+            librarian.searched_s(trace.gone_at) > patience_s
+            or now - trace.gone_at > patience_s + self._outage_s
+        )
 
     def _write_off(self, proposal: Proposal, trace: Trace) -> None:
         source, self.lost_track = self._ears.documents, True

@@ -1,7 +1,9 @@
-"""The service's dealings with a Tiled server, on a thread of their own, since its client retries for long."""
+"""The service's dealings with a Tiled server, on a thread of their own, so that none holds up the queue."""
 
 import logging
+import math
 import threading
+import time
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import closing
 from functools import partial
@@ -31,8 +33,12 @@ class Librarian:
         helm: Helm,
         hear: Callable[[list[Pair]], None],
     ) -> None:
-        self.rounds = 0  # that have ended well
-        self.trouble: str | None = None  # with the latest
+        from tiled.client import utils
+
+        utils.TILED_RETRY_ATTEMPTS = 2  # its ten would hide an outage, and its end, for 45 s
+        self.failing = False
+        # On the monotonic clock: since when Tiled has worked, and the start of the latest good round.
+        self._well_since, self._looked_at = 0.0, -math.inf
         self._client, self._query, self._store, self._helm, self._hear = client, query, store, helm, hear
         self._place = archive.address(client)
         self._asked: set[str] = set()
@@ -40,6 +46,14 @@ class Librarian:
         self._woken, self._closed = threading.Event(), False
         self._thread = threading.Thread(target=self._run, name="sva-tiled", daemon=True)
         self._thread.start()
+
+    @property
+    def has_tried(self) -> bool:
+        return self.failing or self._looked_at > -math.inf
+
+    def searched_s(self, since: float) -> float:
+        """For how long after this time, without a break, Tiled has been answering."""
+        return 0.0 if self.failing else self._looked_at - max(since, self._well_since)
 
     def wake(self, uids: Iterable[str] = ()) -> None:
         """Look now, and for these runs too, whose plan has ended."""
@@ -50,7 +64,7 @@ class Librarian:
         """After a last round, if there may be runs to store."""
         self._closed = True
         self._woken.set()
-        self._thread.join(patience_s if self._store and not self.trouble else 0)
+        self._thread.join(patience_s if self._store and not self.failing else 0)
 
     def _run(self) -> None:
         with closing(Journal(self._helm.folder / JOURNAL, read_only=True)) as journal:
@@ -60,22 +74,24 @@ class Librarian:
                 self._round(journal, fetch=not last)
                 if last:
                     return
-                self._woken.wait(RETRY_S if self.trouble else EVERY_S)
+                self._woken.wait(RETRY_S if self.failing else EVERY_S)
 
     def _round(self, journal: Journal, fetch: bool) -> None:
+        began = time.monotonic()
         try:
             if fetch:
                 self._fetch(journal)
             if self._store:
                 self._write(journal)
         except Exception as error:  # only its kind is shown, since its text may hold a key
-            if not self.trouble and not self._closed:
+            if not self.failing and not self._closed:
                 tell("tiled", f"Tiled at {self._place} fails: {type(error).__name__}", logging.WARNING)
-            self.trouble = f"Tiled fails: {type(error).__name__}"
+            self.failing = True
         else:
-            if self.trouble:
+            if self.failing:
                 tell("tiled", "Tiled works again")
-            self.trouble, self.rounds = None, self.rounds + 1
+                self._well_since = time.monotonic()
+            self.failing, self._looked_at = False, began
 
     def _fetch(self, journal: Journal) -> None:
         listed = past.find(self._client, self._query, journal.get("caught_up"))

@@ -35,10 +35,9 @@ class Runner:
         self._starter = Starter(**self._kept)
         self._follower = Follower(helm, lane, ears, self._rules.outage_s, self._send)
         self._reduction = file.reduction().plain()  # for those who analyse the runs later
-        self._speedup = self._agent.conduct.speedup or survey.speedup or 1.0
         self._steered = self._agent.mode, self._agent.desk.panel.ranges
         self._since: dict[str, tuple[Any, float]] = {}
-        self._display = Display(helm, lane, timing, self._speedup)
+        self._display = Display(helm, lane, timing)
 
     def step(self) -> bool:
         """False once the campaign is over. It raises Halt."""
@@ -64,7 +63,7 @@ class Runner:
             self._follower.withdraw(self._agent.ending or "the agent was stopped")
             self._starter.leave(self._lane.turn_autostart)
             self._keep()
-        except QueueError as error:
+        except OSError as error:  # the manager's, or the journal's
             tell("queue", f"The queue could not be tidied: {error}", logging.ERROR)
 
     def _look(self) -> None:
@@ -150,7 +149,7 @@ class Runner:
             "after": earlier[-1].position if earlier else self._agent.last_asked,
             "dwell_s": self._agent.settings.options["dwell_s"],
             "timeout_s": self._agent.conduct.timeout_s,
-            "speedup": self._speedup,
+            "speedup": self._timing.speedup,
         }
         meta = {
             **self._file.md,
@@ -167,4 +166,6 @@ class Runner:
             if not proposal.plan:
                 raise Halt(str(refusal)) from None
             return self._follower.fail(proposal.id, str(refusal))
-        tell("queued", f"Queued {where(proposal.position)}: {proposal.reason}", **proposal.metadata()["sva"])
+        tell(
+            "queued", f"Queued {where(proposal.position)} for {proposal.author}", **proposal.metadata()["sva"]
+        )

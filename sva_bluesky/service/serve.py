@@ -5,9 +5,9 @@ import sqlite3
 import threading
 import time
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, ExitStack, closing
+from contextlib import AbstractContextManager, ExitStack, closing, suppress
 from importlib import import_module
 from typing import Any
 
@@ -35,7 +35,7 @@ Attend = Callable[[Conduct, Helm], AbstractContextManager[Any]]
 
 
 def connect(file: CampaignFile) -> Queue | None:
-    return file.queue and Queue(file.queue.address, file.queue.user, file.queue.group)
+    return Queue(file.queue.address, file.queue.user, file.queue.group) if file.queue else None
 
 
 def serve(
@@ -53,10 +53,10 @@ def serve(
         worker = opened.enter_context(ThreadPoolExecutor(1, "sva-agent"))
         campaign = _remembered(file, "campaign") or str(uuid.uuid4())
 
-        def own(start: dict[str, Any]) -> bool:
+        def own(start: Mapping[str, Any]) -> bool:
             return start.get(CAMPAIGN) == campaign
 
-        def wanted(start: dict[str, Any]) -> bool:
+        def wanted(start: Mapping[str, Any]) -> bool:
             return own(start) or all(start.get(key) == value for key, value in file.wanted().items())
 
         marks = _remembered(file, "bookmarks") or {}
@@ -69,7 +69,7 @@ def serve(
         opened.callback(lambda: worker.submit(sitting.close, draw).result())
         agent = sitting.agent
         agent.journal.set(campaign=campaign)
-        helm, timing = Helm(file.folder, agent, worker), Timing(agent, own, survey.position)
+        helm, timing = Helm(file.folder, agent, worker), Timing(agent, own, survey)
         helm.clock, helm.positions = timing.now, lambda: timing.readbacks
         opened.enter_context(attend(options, helm))
         if any(
@@ -96,14 +96,15 @@ def serve(
             pilot.leave()
             level = logging.ERROR if outcome == "halted" else logging.INFO
             tell(outcome, f"It has {outcome}: {why}", level, heard=ears.heard, skipped=documents.garbage)
-        helm.ask(lambda agent: agent.keep_time(timing.now(), timing.dwell_s(0.5)))
+        with suppress(OSError):  # a full disk has been reported
+            helm.ask(lambda agent: agent.keep_time(timing.now(), timing.dwell_s(0.5)))
         return outcome
 
 
 def _loop(ears: Ears, pilot: Adviser | Runner, stop: threading.Event) -> None:
     librarian, due = ears.librarian, 0.0
     while not stop.is_set():
-        if librarian and not (librarian.rounds or librarian.trouble):  # earlier runs come first
+        if librarian and not librarian.has_tried:  # earlier runs come first
             stop.wait(STEP_S / 5)
             continue
         ears.poll(STEP_S / 2)

@@ -23,7 +23,8 @@ class Starter:
         if status["queue_stop_pending"]:
             self.stopped_by_person()
         elif on:
-            self.was_on, self.due = True, "restore" if self.due == "restore" else None
+            turning_off = self.due == "restore" and not status["running_item_uid"]  # a moment after a failure
+            self.was_on, self.due = True, "restore" if turning_off else None
         elif self.was_on:
             restarted = before and before["plans_existing_uid"] != status["plans_existing_uid"]
             self.was_on, self.due = False, self.due or ("start" if restarted else None)

@@ -14,6 +14,7 @@ from ..agent.loop import Agent
 from ..beamline.clock import BeamClock
 from ..beamline.note import BEAM_S
 from ..beamline.worker import BEGAN_S
+from .survey import Survey
 
 TURNOVER_S = 0.5  # between two plans: the manager polls its worker at this period
 
@@ -21,8 +22,10 @@ TURNOVER_S = 0.5  # between two plans: the manager polls its worker at this peri
 class Timing:
     """Beam time is the wall clock while the agent runs, and its own plans' time while it did not."""
 
-    def __init__(self, agent: Agent, own: Wanted, position: Mapping[str, Any]) -> None:
-        self.readbacks = dict(position)
+    def __init__(self, agent: Agent, own: Wanted, survey: Survey) -> None:
+        self.readbacks = dict(survey.position)
+        self.speedup = agent.conduct.speedup or survey.speedup or 1.0  # of a simulator
+        self._exposure_s = survey.exposure_s or 0.0
         self._agent, self._own = agent, own
         self._clock, self._began, self._extra_s = (
             BeamClock(already_s=agent.campaign.spent_s),
@@ -56,14 +59,16 @@ class Timing:
             proposal = self._agent.pending.get(doc["sva"]["id"]) if self._own(doc) else None
             fresh = proposal and proposal.id not in self._counted
             self._run = (doc, proposal, self.travel_s(proposal)) if proposal and fresh else None
-            self._gained_s = 0.0
+            # A simulator's hardware is faster than life. Only sva_measure can say by how much exactly.
+            modelled_s = self._run[2] + self._exposure_s if self._run else 0.0
+            self._gained_s = modelled_s * (1 - 1 / self.speedup)
         elif name == "event":
             data = doc["data"]
             read = {a.name: data[a.name] for a in self._agent.settings.axes if a.name in data}
             self.readbacks = self.readbacks | {
                 n: v for n, v in read.items() if isinstance(v, str) or np.isfinite(v)
             }
-            if self._run and BEAM_S in data:  # unlike the wall clock, this knows of a simulator's speed
+            if self._run and BEAM_S in data:
                 self._gained_s = data[BEAM_S] - self._run[0][BEGAN_S] - (doc["time"] - self._run[0]["time"])
         elif name == "stop" and self._run and doc["run_start"] == self._run[0]["uid"]:
             (start, proposal, travel_s), self._run = self._run, None

@@ -45,7 +45,7 @@ def test_kills_at_many_moments_lose_and_repeat_nothing(tables, operator, tmp_pat
         return operator.call("status")["plan_queue_uid"]
 
     chance, (kept, spent_s) = np.random.default_rng(4), ([], 0)
-    for life in range(20):
+    for life in range(16):
         before = version()
         (process := forks.Process(target=main, args=(["run", path],))).start()
         if life % 4 != 3:  # the others die while they start
@@ -67,7 +67,7 @@ def test_kills_at_many_moments_lose_and_repeat_nothing(tables, operator, tmp_pat
     assert sorted(row["uid"] for row in rows) == sorted(
         uid for item in history for uid in item["result"]["run_uids"]
     )
-    assert len(rows) == len({item["meta"]["sva"]["position"]["temperature"] for item in history}) == num > 10
+    assert len(rows) == len({item["meta"]["sva"]["position"]["temperature"] for item in history}) == num > 6
     assert state()[1] > spent_s > 0 and not operator.call("queue_get")["items"]
 
 

@@ -168,3 +168,73 @@ def test_watching_gives_advice_and_queues_nothing(tables, operator, start, wait_
     wait_until(lambda: sum(getattr(record, "event", "") == "advice" for record in caplog.records) == 2)
     assert service.stop() == "stopped" and len(service.read("measurements")) == 1
     assert [item["user"] for item in operator.call("history_get")["items"]] == ["operator"]
+
+
+def test_a_lock_a_removal_and_an_ignored_failure_each_pass(tables, gated, operator, start, ahead, wait_until):
+    operator.call("lock", lock_key="k", queue=True, user="operator")
+    tables["campaign"]["num"] = 2
+    try:
+        service = start(tables)
+        wait_until(lambda: "locked" in service.detail)
+    finally:
+        operator.call("unlock", lock_key="k")
+    operator.call("queue_item_remove", uid=ahead()["items"][0]["item_uid"])
+    wait_until(lambda: service.read("failures"))
+    operator.call("queue_mode_set", mode={"ignore_failures": True})
+    try:
+        gated.with_name("fail").write_text("\n")
+        gated.unlink()
+        assert service.finish() == "ended" and len(ids_run(operator)) == 2
+    finally:
+        operator.call("queue_mode_set", mode="default")
+    assert service.read("failures") == ["the furnace has tripped", "its plan was removed from the queue"]
+
+
+def test_modes_darks_and_a_one_way_axis_reach_its_plan(stack, tables, operator, start, wait_until):
+    exposure = "spectrometer.acquire_time"
+    modes = {name: {"seconds": s, "set": {exposure: s}} for name, s in (("quick", 10), ("slow", 30))}
+    service = start(
+        tables
+        | {
+            "modes": modes,
+            "shutter": {"device": "shutter", "dark_every_s": 1e9},
+            "campaign": {"num": 3},
+            "adjudicator": "paused",
+        }
+    )
+    service.helm.steer(Suggest(points=[Point(position={"temperature": 600}, mode="slow", priority=1)]))
+    service.helm.steer(SetMode(mode="auto"))
+    assert service.finish() == "ended" and not service.read("failures")
+    found = service.read("measurements")
+    assert [m.mode for m in found] == ["slow", "quick", "quick"]
+    stack.wait_stored()
+    runs = [archive.connect(stack.tiled)[m.run] for m in found]
+    assert ["dark" in run for run in runs] == [True, True, False]
+    assert runs[2].metadata["start"]["sc_dk_field_uid"] == found[1].run
+
+    operator.call(
+        "queue_item_add", item={"item_type": "plan", "name": "list_scan", "args": [[], "shutter", ["Open"]]}
+    )
+    by_hand(operator, "another sample", 700)
+    drain(operator, wait_until)
+    tables["axes"][0]["one_way"] = "up"
+    service = start(tables | {"sample": "melts", "folder": tables["folder"] + "2", "campaign": {"num": 3}})
+    assert service.finish() == "ended" and not service.read("failures")
+    kelvins = [m.requested["temperature"] for m in service.read("measurements")]
+    assert len(kelvins) == 3 and kelvins == sorted(kelvins) and kelvins[0] > 699
+
+
+def test_redis_is_lost_just_as_a_plan_ends(
+    stack, tables, gated, operator, start, ahead, wait_until, monkeypatch
+):
+    monkeypatch.setattr("sva_bluesky.service.runner.STUCK_S", 1)
+    tables["campaign"]["num"] = 2
+    service = start(tables)
+    ahead()
+    stack.stop("redis")
+    gated.unlink()
+    wait_until(lambda: "refused queue_get" in service.detail)
+    stack.start("redis")
+    wait_until(lambda: "restart it" in service.detail)
+    stack.restart("manager")
+    assert service.finish() == "ended" and [m.id for m in service.read("measurements")] == [0, 1]

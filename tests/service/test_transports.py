@@ -82,7 +82,7 @@ def test_an_old_agent_suggests_within_the_same_limits(stack, tables, kafka, oper
     service.helm.steer(SetMode(mode="auto"))
     assert service.finish() == "ended"
 
-    decisions = service.read("decisions")
+    decisions = sorted(service.read("decisions"), key=lambda decision: decision.proposal.id)
     theirs = [d for d in decisions if d.proposal.author == "aardvark"]
     assert [d.outcome for d in theirs] == ["measured"] * 2 + ["dropped"] * 3
     assert all(word in d.verdict for word, d in zip(("outside", "'x'", "allowed"), theirs[2:], strict=True))
