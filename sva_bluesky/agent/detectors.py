@@ -17,6 +17,8 @@ from ..patterns.geometry import Geometry
 from ..patterns.reducer import Pattern, Reducer
 from .reduction import Reduction
 
+AS_DARK = "the frame is no brighter than its dark"
+
 
 class Detectors:
     """The options for images go to a reading's first image. Its other patterns get their darks only."""
@@ -102,10 +104,8 @@ class Detectors:
     def _normalised(self, pattern: Pattern, reading: Reading, key: str, monitor: float | None) -> Pattern:
         """With "auto" the dose is only noted, since scaling it takes the earlier frames."""
         how, flux = self._reduction.normalise, pattern.flux
-        if monitor and pattern.dark and flux == 0:
-            raise UselessFrame(
-                f"the frame is no brighter than its dark, though {self._reduction.monitor} sees beam"
-            )
+        if flux == 0 and len(pattern.shape) > 1 and self._reduction.min_flux:
+            raise UselessFrame(AS_DARK)
         dose = None if how == "none" else monitor
         if how == "exposure" or (how == "auto" and not self._reduction.monitor):
             dose = self._exposure(reading, key, len(pattern.shape) > 1)

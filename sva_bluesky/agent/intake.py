@@ -13,8 +13,9 @@ from ..beamline.documents import Reading, is_dark_run
 from ..beamline.keys import ID, NOTE
 from ..patterns.beam import BeamWatch
 from ..patterns.errors import SetupError, UselessFrame
+from ..patterns.frames import ALL_ZERO
 from ..patterns.reducer import Pattern
-from .detectors import Detectors
+from .detectors import AS_DARK, Detectors
 from .records import Measurement
 from .reduction import Reduction
 
@@ -129,14 +130,15 @@ class Intake:
 
     def vet(self, found: Measurement) -> Measurement:
         """Hold it against the frames that were remembered, and put it on their scale."""
+        earlier, monitor, others = self._earlier.get(found.mode), self._reduction.monitor, found.others
+        if found.refusal in (ALL_ZERO, AS_DARK) and self._reduction.min_flux:
+            there = monitor or self._beam(found.mode).proved  # and then the point is to blame
+            return found if there else replace(found, refusal=f"no beam: {found.refusal}{NO_MONITOR}")
         if not (pattern := found.pattern):
             return found
-        earlier, monitor, others = self._earlier.get(found.mode), self._reduction.monitor, found.others
         try:
             if earlier:
                 _check_alike(pattern, earlier)
-            elif self._reduction.min_flux and pattern.dark and pattern.flux == 0:
-                raise UselessFrame("no beam: the frame is no brighter than its dark")
             if earlier and earlier.dose and pattern.dose and (scale := earlier.dose / pattern.dose) != 1:
                 flux = pattern.flux if monitor else pattern.flux and pattern.flux * scale
                 pattern = replace(pattern, y=pattern.y * scale, flux=flux, dose=earlier.dose)

@@ -143,28 +143,22 @@ class Reduction:
     def check(self, offered: Mapping[str, Any], *args: Any, **options: Any) -> None:
         """Refuse what the detectors' descriptions already show to be wrong. It takes what `choose` does."""
         reducer, keys = self.reducer(), self.choose(offered, *args, **options)
-        shapes = [frame_shape(offered[key]) for key in keys]
-        for shape in filter(None, shapes):
+        shapes = {key: shape for key in keys if (shape := frame_shape(offered[key]))}
+        for shape in shapes.values():
             check_size(shape)
-        if not shapes or None in shapes:
-            return
-        shape = max(filter(None, shapes), key=len)
-        try:
-            _check_shape(reducer, shape)
-        except SetupError as error:
-            try:  # some descriptors give x before y, and some a stack of spectra
-                _check_shape(
-                    reducer, shape[::-1] if reducer.geometry or _is_for_images(reducer) else shape[-1:]
-                )
-            except SetupError:
-                raise error from None
+        if keys and len(shapes) == len(keys):
+            key = max(shapes, key=lambda key: len(shapes[key]))
+            _check_described(reducer, shapes[key], str(offered[key].get("external")).startswith("FILESTORE"))
 
 
-def _is_for_images(reducer: Reducer) -> bool:
-    return any(array is not None and array.ndim > 1 for array in (reducer.mask, reducer.flat, reducer.dark))
-
-
-def _check_shape(reducer: Reducer, shape: tuple[int, ...]) -> None:
+def _check_described(reducer: Reducer, shape: tuple[int, ...], may_shrink: bool) -> None:
+    """ophyd describes a camera's whole sensor, of which a plugin may crop or bin what goes to the file."""
+    given = next((a.shape for a in (reducer.mask, reducer.flat, reducer.dark) if a is not None), None)
+    if given and len(given) == len(shape):
+        spare = np.subtract(sorted(shape), sorted(given))  # some descriptors give x before y
+        shape = given if (spare >= 0).all() and (may_shrink or not spare.any()) else shape
+    elif given == shape[-1:]:  # several spectra to an event
+        shape = given
     reducer.check(shape)
-    if reducer.geometry:
+    if reducer.geometry and (given or not may_shrink):
         reducer.geometry.integrator(shape)

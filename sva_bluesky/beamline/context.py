@@ -47,8 +47,10 @@ def lookup(reading: Reading, key: str, path_map: Mapping[str, str]) -> Any:
     value: Any = reading.run.start
     for part in key.split("."):
         value = value.get(part) if isinstance(value, Mapping) else None
+    if not isinstance(value, str | int | float | np.number):
+        return None
     with suppress(ValueError):
-        return float(value) if isinstance(value, str) else value
+        return float(value)
     return value
 
 
@@ -70,7 +72,7 @@ def exposure(reading: Reading, key: str) -> float | None:
 
 
 def _is_time(value: Any) -> bool:
-    return isinstance(value, int | float | np.number) and not isinstance(value, bool) and value > 0
+    return isinstance(value, int | float | np.number) and not isinstance(value, bool) and float(value) > 0
 
 
 def dark(reading: Reading, key: str, named_exposure: str | None, expected: bool) -> Reading | None:

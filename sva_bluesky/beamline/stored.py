@@ -72,7 +72,8 @@ class Column:
     """An array with a row, or several, for each event."""
 
     def __init__(self, array: Any, about: Mapping[str, Any], seq_nums: list[int], ended_well: bool) -> None:
-        self._array, self._block = array, (0, [])
+        self._array = array
+        self._block: tuple[int, Any] = 0, []  # the last rows read, and the index of the first
         distinct, length = sorted(set(seq_nums)), array.shape[0]
         per = array.metadata.get("frame_per_point") or (about["shape"] or [1])[0] or 1
         joined = len(array.shape) <= len(about["shape"]) and length in (

@@ -15,6 +15,7 @@ class BeamWatch:
         self._least, self._advice = least, advice
         self._floor = math.inf  # half the counts of the faintest frame that was excused
         self._refused = self._excused = math.inf
+        self.proved = False  # to be there, since the last good frame
         self._recent: deque[float] = deque(maxlen=15)
 
     def check(self, flux: float | None) -> None:
@@ -25,11 +26,11 @@ class BeamWatch:
 
     def excuse(self) -> None:
         """The beam is there, so the next frame may be as faint as the last that was refused."""
-        self._excused = self._refused
+        self._excused, self.proved = self._refused, True
 
     def remember(self, flux: float | None) -> bool:
         """True if the frame was a faint one, which lowers the bar."""
-        self._excused = math.inf
+        self._excused, self.proved = math.inf, False
         if flux is None:
             return False
         if faint := self._is_faint(flux):

@@ -1,5 +1,6 @@
 """Frames that lie in files."""
 
+import gzip
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -70,8 +71,8 @@ def _decode(path: Path) -> np.ndarray:
     import tifffile
 
     suffix = path.suffix.lower()
-    if suffix in (".tif", ".tiff"):
-        with tifffile.TiffFile(path) as tiff:
+    if path.name.lower().removesuffix(".gz").endswith((".tif", ".tiff")):
+        with (gzip.open if suffix == ".gz" else open)(path, "rb") as raw, tifffile.TiffFile(raw) as tiff:
             check_size(tiff.series[0].shape)
             return tiff.asarray()
     if suffix == ".npy":

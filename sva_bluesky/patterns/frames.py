@@ -11,6 +11,7 @@ from .files import Frames
 from .limits import check_size
 
 FULL_SCALE = [2.0**bits - 1 for bits in (12, 14, 15, 16, 20, 24, 31, 32)] + [2.0**31, 2.0**32]  # as float32
+ALL_ZERO = "every value is zero"
 MARKERS = 3  # a detector has no more negative codes than this; noise has more
 
 
@@ -56,7 +57,7 @@ def _marked(raw: np.ndarray, saturation: float | None) -> np.ndarray:
 
 def _limit(raw: np.ndarray, low: float, top: float, saturation: float | None) -> float:
     """The least value that is no count."""
-    full = raw.dtype.kind in "iu" and top == np.iinfo(raw.dtype).max
+    full: bool | np.bool = raw.dtype.kind in "iu" and top == np.iinfo(raw.dtype).max
     # Channel Access, JSON and file writers widen types. What gives the old limit away is a tie at the top.
     if not full and top in FULL_SCALE:
         full = low == top or (raw.ndim > 1 and (top > 2**30 or np.count_nonzero(raw == top) > 1))
@@ -84,7 +85,7 @@ def is_blank(values: np.ndarray) -> bool:
 def require_signal(values: np.ndarray) -> None:
     if is_blank(values):
         void = np.isnan(values).all()
-        raise UselessFrame("every value is NaN or marks a bad pixel" if void else "every value is zero")
+        raise UselessFrame("every value is NaN or marks a bad pixel" if void else ALL_ZERO)
 
 
 def coarsened(image: np.ndarray, valid: np.ndarray, most: int) -> np.ndarray:

@@ -88,7 +88,7 @@ class Reducer:
             q = None if abscissa is None else np.array(abscissa, float)
             return Pattern(frame, q, flux, frame.shape, dark=subtracted)
         np.copyto(frame, 0, where=~valid)
-        flux = _flux(frame, np.count_nonzero(valid), subtracted)
+        flux = _flux(frame, int(np.count_nonzero(valid)), subtracted)
         if self.geometry is None:
             y, q = coarsened(frame, valid, self.bins or IMAGE_BINS), None
         else:

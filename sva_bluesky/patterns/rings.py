@@ -2,8 +2,10 @@
 
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
+from scipy.ndimage import convolve1d
 from scipy.sparse import csc_array
 
 from .geometry import Geometry
@@ -12,7 +14,16 @@ MOST_BINS = 4000  # unless more are asked for
 BLOCKS = 4  # to a side of the chequerboard that splits a frame into two halves
 RING_BINS = 31  # what is wider counts as background
 AGREEMENT = 0.5  # the correlation between the two halves that shows rings
-PLAINLY = 1.5  # times as sharp
+FAINTEST = 0.005  # of the mean counts: weaker detail is no ring
+SHARPER = 1.5  # times, for narrow rings to fit plainly better
+NARROW = 0.05  # the least share of fine detail in a pattern of narrow rings
+ROUNDER = 5  # times less variance along the rings, for broad ones to fit plainly better
+
+
+class Fit(NamedTuple):
+    sharpness: float  # the covariance of the two halves' fine detail
+    agreement: float  # their correlation
+    explained: float  # how much of the pixels' variance depends on Q alone
 
 
 @dataclass(frozen=True)
@@ -57,32 +68,34 @@ class Rings:
         return (self._shares @ np.ravel(image).astype(np.float32, copy=False)).astype(float)
 
     def fits_flipped(self, image: np.ndarray, valid: np.ndarray) -> bool | None:
-        """Whether the rings are plainly sharper with the frame upside down. None if it shows no rings."""
+        """Whether the rings fit plainly better with the frame upside down. None if it shows no rings."""
         sample = image[valid][:: valid.size // 100_000 + 1]
         image = np.clip(image, *np.quantile(sample, [0.001, 0.999])) * valid  # hot pixels have no say
-        own, own_agreement = self._sharpness(image, valid)
-        flipped, agreement = self._sharpness(image[::-1], valid[::-1])
-        if max(agreement, own_agreement) < AGREEMENT:
+        own, flipped = self._fit(image, valid), self._fit(image[::-1], valid[::-1])
+        if max(own.agreement, flipped.agreement) < AGREEMENT:
             return None
-        return agreement >= AGREEMENT and flipped > PLAINLY * own
+        if flipped.agreement < AGREEMENT or flipped.explained <= own.explained:
+            return False
+        variance = image[valid].var()
+        sharper = flipped.sharpness > max(SHARPER * own.sharpness, NARROW * flipped.explained)
+        return bool(sharper or variance - own.explained > ROUNDER * (variance - flipped.explained))
 
-    def _sharpness(self, image: np.ndarray, valid: np.ndarray) -> tuple[float, float]:
-        """The covariance and correlation of two halves' fine detail. Rings are in both; noise is not."""
+    def _fit(self, image: np.ndarray, valid: np.ndarray) -> Fit:
+        """Rings are in both colours of a chequerboard. Noise and single spots are not."""
         rows, columns = (np.arange(n) * BLOCKS // n % 2 == 0 for n in image.shape)
-        details, weights = [], []
-        for half in (black := rows[:, None] ^ columns, ~black):
-            signal, norm = self._sums(image * half), self._sums(self._weights * (valid & half))
-            near = (np.convolve(sums, np.ones(RING_BINS))[RING_BINS // 2 :] for sums in (signal, norm))
-            details.append(np.nan_to_num(_ratio(signal, norm) - _ratio(*near)[: len(norm)]))
-            weights.append(norm)
-        (a, b), weight = details, np.minimum(*weights)
-        if np.count_nonzero(weight) < RING_BINS:
-            return 0.0, 0.0
-        covariance = np.average(a * b, weights=weight)
-        spread = np.sqrt(np.average(a * a, weights=weight) * np.average(b * b, weights=weight))
-        # Rings are at least a few percent of the level. The solid angle alone leaves less.
-        return covariance, covariance / max(spread, (0.02 * np.abs(image).mean()) ** 2, 1e-300)
+        halves = [rows[:, None] == columns, rows[:, None] != columns]
+        signal = np.array([self._sums(image * half) for half in halves])
+        pixels = np.array([self._sums(valid & half) for half in halves])
+        if np.count_nonzero(weight := pixels.min(0)) < RING_BINS:
+            return Fit(0, 0, 0)
+        level = signal.sum() / pixels.sum()
+        means = np.nan_to_num(_ratio(signal.sum(0), pixels.sum(0)))
+        explained = np.average((means - level) ** 2, weights=pixels.sum(0))
+        background = _ratio(*(convolve1d(sums, np.ones(RING_BINS)) for sums in (signal, pixels)))
+        detail = np.nan_to_num(_ratio(signal, pixels) - background)
+        (a, both), (_, b) = (detail * weight) @ detail.T / weight.sum()
+        return Fit(both, both / max(np.sqrt(a * b), (FAINTEST * level) ** 2, 1e-300), explained)
 
 
 def _ratio(signal: np.ndarray, norm: np.ndarray) -> np.ndarray:
-    return np.divide(signal, norm, out=np.full(len(norm), np.nan), where=norm > 0)
+    return np.divide(signal, norm, out=np.full(norm.shape, np.nan), where=norm > 0)

@@ -31,7 +31,7 @@ def client(folder):
 
 @pytest.fixture
 def store(client, folder):
-    """store(kind, [(seq_num, x), ...]) -> uid. Every pixel of a point holds x; `spare` frames have no event."""
+    """store(kind, [(seq_num, x), ...]) -> uid. A point's pixels hold x; `spare` frames have no event."""
 
     def write(kind, points, per=1, stop=True, spare=0, **md):
         writer, run = TiledWriter(client, batch_size=200 if stop else 1), event_model.compose_run(metadata=md)
