@@ -9,14 +9,14 @@ from pathlib import Path
 
 import numpy as np
 from scipy.interpolate import make_interp_spline
+from scipy.stats import gmean
 
 import sva_bluesky as sva
 from sim_iocs.batio3 import barium_titanate
 from sva_bluesky.learning import training
 
 CIFS = sorted((Path(__file__).parents[1] / "examples" / "batio3").glob("*.cif"))
-NEAR_K = 15  # a reported transition this near a true one has found it
-COUNTS = (20, 30)
+COUNTS = (16, 20, 25, 30)
 
 
 def simulated():
@@ -25,21 +25,19 @@ def simulated():
     return {"x": x, "axis": sample.abscissa, "y": y, "fractions": sample.truth(x)}
 
 
-def explore(series, distance, num, strategy="default"):
+def explore(series, distance, num):
     x = series["x"][:, 0]
-    campaign = sva.Campaign(
-        [sva.Axis("T", x[0], x[-1])], distance=distance, candidates=x[:, None], num=num, strategy=strategy
-    )
+    campaign = sva.Campaign([sva.Axis("T", x[0], x[-1])], distance=distance, candidates=x[:, None], num=num)
     while points := campaign.suggest(1):
         y = series["y"][np.abs(x - points[0]["T"]).argmin()]
         campaign.ingest([{**points[0], "pattern": y, "abscissa": series["axis"]}])
     return campaign
 
 
-def error(series, campaign):
+def error(series, measured):
     """The paper's: the phase fractions, interpolated between the measured points."""
     x, fractions = series["x"][:, 0], series["fractions"]
-    rows = np.unique(np.abs(x - campaign.x).argmin(1))
+    rows = np.unique(np.abs(x - measured).argmin(1))
     return np.mean((make_interp_spline(x[rows], fractions[rows], k=1)(x) - fractions) ** 2)
 
 
@@ -65,20 +63,14 @@ def trained(series, seeds):
 
 def main(path=None, seeds=1):
     series = dict(np.load(path)) if path else simulated()
-    truth = crossings(series)
-    grids = [error(series, explore(series, "euclidean", num, "grid")) for num in COUNTS]
-    print(
-        f"True transitions: {truth.round()}. Errors of the fractions are a grid's times this, at {COUNTS} points."
-    )
+    truth, x = crossings(series), series["x"]
+    grids = [error(series, x[np.linspace(0, len(x) - 1, num).round().astype(int)]) for num in COUNTS]
+    print(f"True transitions: {truth.round()}. First, the fractions' error over a grid's at {COUNTS} points.")
     for name, distance in [("euclidean",) * 2, ("diffraction",) * 2, *trained(series, int(seeds))]:
-        runs = {num: explore(series, distance, num) for num in (*COUNTS, len(series["x"]))}
-        line = f"{name:22}" + "".join(
-            f"{error(series, runs[n]) / g:6.2f}" for n, g in zip(COUNTS, grids, strict=True)
-        )
-        for num in list(runs)[1:]:
-            found = np.array([t.position for t in runs[num].transitions()])
-            hits = np.sum(np.abs(found[:, None] - truth).min(0, initial=np.inf) < NEAR_K)
-            line += f"   from {num}: {hits} of {len(truth)} {found.round()!s:22}"
+        runs = {num: explore(series, distance, num) for num in (*COUNTS, len(x))}
+        line = f"{name:20}{gmean([error(series, runs[num].x) for num in COUNTS]) / gmean(grids):6.2f}"
+        for num in (COUNTS[-1], len(x)):
+            line += f"   from {num}: {np.round([t.position for t in runs[num].transitions()])!s:22}"
         print(line, flush=True)
 
 

@@ -65,10 +65,8 @@ def run(args: argparse.Namespace) -> None:
     from ..learning import training
 
     given = {"steps": args.steps, "members": args.networks, "width": args.width, "q_range": args.q}
-    options = {name: value for name, value in given.items() if value is not None} | {
-        "seed": args.seed,
-        "say": print,
-    }
+    options: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
+    options |= {"seed": args.seed, "say": print}
     if cifs:
         model = training.from_phases(cifs, args.like and _patterns(args.like), **options)
     else:

@@ -8,7 +8,7 @@ SUFFIX = ".safetensors"
 
 
 def load_distance(distance: Any) -> Any:
-    """The embedding in a file from `sva train`, also for each detector of a mapping. Anything else as it is."""
+    """The embedding in a file from `sva train`, also within a mapping. Anything else as it is."""
     if isinstance(distance, Mapping):
         return {key: load_distance(value) for key, value in distance.items()}
     if isinstance(distance, os.PathLike) or (isinstance(distance, str) and distance.lower().endswith(SUFFIX)):

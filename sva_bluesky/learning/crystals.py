@@ -69,7 +69,7 @@ def _structure(gemmi: Any, path: Path) -> Any:
     if not structure.cell.is_crystal() or not structure.cell.volume > 0:
         raise ValueError("it lacks a cell: three _cell_length and three _cell_angle numbers")
     if structure.spacegroup is None:
-        raise ValueError("it names no space group that is known, and lists no operations of one")
+        raise ValueError("it gives no known space group, by its Hermann-Mauguin name or its operations")
     if not structure.cell.is_compatible_with_spacegroup(structure.spacegroup, 1e-2):
         raise ValueError(f"its cell does not have the symmetry of {structure.spacegroup.xhm()}")
     if unknown := [site.label for site in structure.sites if not site.element.atomic_number]:

@@ -58,8 +58,8 @@ class Model(Embedding):
         (y, q), grid = self._ascending(y, q), self._grid
         if np.mean((grid >= q[0]) & (grid <= q[-1])) < COVERED:
             raise ValueError(
-                f"the model reads the abscissa from {grid[0]:.4g} to {grid[-1]:.4g}, but this pattern's runs from "
-                f"{q[0]:.4g} to {q[-1]:.4g}. Train one for patterns like it"
+                f"the model reads the abscissa from {grid[0]:.4g} to {grid[-1]:.4g}, but this pattern's "
+                f"runs from {q[0]:.4g} to {q[-1]:.4g}. Train one for patterns like it"
             )
         y = resampled(y / (np.abs(y).max() or 1), q, grid)
         with torch.no_grad():
@@ -72,8 +72,8 @@ class Model(Embedding):
         factors, match = matches(*self._ascending(y, q), self._ideal, self._grid)
         if match.max() > max(0.7, 2 * match[np.abs(factors - 1) < 0.015].max()):
             raise ValueError(
-                f"this pattern's peaks lie at {factors[match.argmax()]:.3f} times the Q that the model expects. "
-                "Check the wavelength and the unit, or train with --like and patterns like this one"
+                f"this pattern's peaks lie at {factors[match.argmax()]:.3f} times the Q that the model "
+                "expects. Check the wavelength and the unit, or train with --like and such patterns"
             )
 
     def save(self, path: Path) -> None:

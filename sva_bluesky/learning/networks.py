@@ -44,7 +44,7 @@ def _classifier(bins: int, phases: int) -> nn.Sequential:
 class Autoencoder(nn.Module):
     """A variational autoencoder. The encoding is its latent mean, in units of the usual latent deviation.
 
-    Training gives every latent the same spread, so without those units a faint one would count as a strong one.
+    Training gives every latent the same spread, so in other units a faint one would count as a strong one.
     """
 
     def __init__(self, bins: int) -> None:

@@ -38,7 +38,7 @@ class Powder:
         (stretch, bend), sticks = rng.uniform(-STRETCH, STRETCH, 2), np.zeros(FINE * len(self.q))
         lorentz, thermal = rng.uniform(1, 3), rng.uniform(0, 0.02)
         texture = rng.uniform(0, 0.2) * rng.standard_normal(len(self.q) // 16 + 2)
-        for i in np.flatnonzero(shares):
+        for i in np.flatnonzero(shares).tolist():
             phase = self.phases[i]
             q = phase.strained(STRAIN * rng.standard_normal((3, 3)))
             q *= 1 + stretch + bend * (q / self.q[-1]) ** 2  # a wrong detector distance bends the scale

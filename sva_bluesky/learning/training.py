@@ -43,11 +43,11 @@ def from_phases(
         y, q = _usable(*like)
         factor = _factor(cifs, y, q, say)
         low, high = max(q[0] / factor, 0.5), min(q[-1] / factor, LAST_Q)
-        width = width or float(np.quantile([peak_width(row, q) for row in y], 0.25)) / factor
-    powder = _powder(cifs, *(q_range or (low, high)), width or USUAL_WIDTH)
-    say(
-        f"Simulating Q from {powder.q[0]:.3g} to {powder.q[-1]:.3g} 1/Å, with peaks {powder.width:.2g} 1/Å wide."
-    )
+        if width is None:
+            width = float(np.quantile([peak_width(row, q) for row in y], 0.25)) / factor
+    low, high = q_range or (low, high)
+    powder = _powder(cifs, low, high, USUAL_WIDTH if width is None else width)
+    say(f"Simulating Q from {low:.3g} to {high:.3g} 1/Å, with peaks {powder.width:.2g} 1/Å wide.")
     rng = np.random.default_rng(seed)
     patterns, shares = _tensors(*powder.draw(min(max(steps * BATCH // REUSED, BATCH), 20_000), rng))
     with torch.random.fork_rng():
@@ -64,7 +64,7 @@ def from_phases(
     with torch.no_grad():
         right = network.shares(patterns).argmax(1) == truth
     scores = [f"{name} {right[pure & (truth == i)].float().mean():.0%}" for i, name in enumerate(names)]
-    say(f"Recognised among new simulated patterns: {', '.join(scores)}.")
+    say(f"Recognised in new simulations: {', '.join(scores)}.")
     return model
 
 
@@ -76,9 +76,13 @@ def _powder(cifs: Sequence[Path], low: float, high: float, width: float) -> Powd
         )
     q = np.linspace(low, high, min(int(PER_PEAK * (high - low) / width), MOST_BINS))
     powder = Powder([read_phase(path, high * (1 + 2 * STRETCH)) for path in cifs], q, width)
+    seen: dict[bytes, Path] = {}
     for path, pattern in zip(cifs, powder.ideal(), strict=True):
         if not pattern.any():
             raise ValueError(f"{path}: it has no reflection between Q = {low:.3g} and {high:.3g} 1/Å")
+        if (key := pattern.tobytes()) in seen:
+            raise ValueError(f"{path} gives the same pattern as {seen[key]}")
+        seen[key] = path
     return powder
 
 

@@ -109,14 +109,6 @@ class Asker:
     def needs_pattern(self) -> bool:
         return not self.objectives or len(self.outcome_names) < len(self._outcomes.names)
 
-    @property
-    def next_id(self) -> int:
-        return self._ledger.next_id
-
-    @next_id.setter
-    def next_id(self, key: int) -> None:
-        self._ledger.note(key - 1)
-
     def suggest(self, num_points: int | None = None) -> list[Suggestion]:
         """Up to so many new, distinct points, in the order to measure them. None are left once it is over."""
         check_count("the number of points", 1 if num_points is None else num_points, 0, MAX_POINTS)
@@ -184,13 +176,19 @@ class Asker:
             *(self._locate(point, pending) for point in points), strict=True
         )
         x, outcomes = self._space.to_unit(np.array(positions)), [self._outcomes.read(p) for p in points]
+        asked = [
+            self._space.to_unit(self._space.numbers(p["_requested"])) if "_requested" in p else None
+            for p in points
+        ]
         # Without a pattern, the first outcome stands in for one.
         patterns = [point.get("pattern", own[:1]) for point, own in zip(points, outcomes, strict=True)]
         with blas().limit(limits=1):
             self._record.add(x, patterns, [point.get("abscissa") for point in points], modes)
         self._outcomes.add(outcomes)
-        for key, at, given, mode in zip(keys, x, branches, modes, strict=True):
+        for key, at, request, given, mode in zip(keys, x, asked, branches, modes, strict=True):
             branch = self._branch(given, at, self._ledger.place.at)
+            if request is not None and key is not None and key not in self._ledger.pending:  # from a journal
+                self._ledger.issue(Request(tuple(request.tolist()), branch, mode), key)
             self._ledger.answer(key, at, branch, mode)
             self._planner.branches.append(branch)
         self._positions += positions

@@ -50,7 +50,7 @@ class Channel:
         return new
 
     def _usable_bins(self) -> tuple[np.ndarray, np.ndarray]:
-        """Those in range; and of these, by ascending abscissa, the ones that most of the first patterns fill."""
+        """Those in range; and by ascending abscissa, those of them that most of the first patterns fill."""
         q = np.arange(len(self.patterns[0])) if self.abscissa is None else self.abscissa
         low, high = (-np.inf, np.inf) if self._range is None else self._range
         in_range = np.flatnonzero((q >= low) & (q <= high))

@@ -12,11 +12,14 @@ Metric = Callable[[np.ndarray, np.ndarray], float]
 Distance = str | Callable[..., Any]  # a name, a Metric, or an embedding of one pattern
 DISTANCES = ("euclidean", "cosine", "wasserstein", "diffraction")
 MAX_STRETCH = 0.03  # between neighbouring patterns
+MANY = 500  # patterns; past that many, a stretch is fitted only until its steps are lost in the noise
 
 
 def checked(distance: Distance) -> Distance:
     if not callable(distance):
-        check_choice("distance, unless it is a function or a model from load_distance,", distance, DISTANCES)
+        check_choice(
+            "distance, unless it is a function or sva.load_distance(FILE.safetensors),", distance, DISTANCES
+        )
     return as_embedding(distance)
 
 
@@ -24,14 +27,16 @@ def unit(y: np.ndarray) -> np.ndarray:
     return y / (np.linalg.norm(y) or 1)
 
 
-def features(name: str, y: np.ndarray, q: np.ndarray | None, like: np.ndarray | None) -> np.ndarray:
+def features(
+    name: str, y: np.ndarray, q: np.ndarray | None, like: np.ndarray | None, slack: float
+) -> np.ndarray:
     """One pattern's features. `q` ascends; `like` is what the features of its neighbours look like."""
     if name == "euclidean":
         return y
     if name == "wasserstein":
         return _quantiles(y, q)
     if name == "diffraction" and like is not None and len(y) >= 8:
-        return unit(_unstretched(unit(y), q, like))
+        return unit(_unstretched(unit(y), q, like, slack))
     return unit(y)
 
 
@@ -45,7 +50,7 @@ def _quantiles(y: np.ndarray, q: np.ndarray | None) -> np.ndarray:
     return np.interp((np.arange(len(y)) + 0.5) / len(y) * mass[-1], mass, edges) / np.sqrt(len(y))
 
 
-def _unstretched(y: np.ndarray, q: np.ndarray | None, like: np.ndarray) -> np.ndarray:
+def _unstretched(y: np.ndarray, q: np.ndarray | None, like: np.ndarray, slack: float) -> np.ndarray:
     """Stretch `y` along q until it best matches `like`. With no q, the origin is fitted too."""
     from scipy.interpolate import CubicSpline  # a slow import
 
@@ -62,21 +67,26 @@ def _unstretched(y: np.ndarray, q: np.ndarray | None, like: np.ndarray) -> np.nd
         now = moved(by)
         slopes = moved(by, 1)[:, None] * moves
         # Pulling towards the match in proportion to its quality leaves an unrelated pattern where it is.
-        step = np.linalg.lstsq(np.column_stack([slopes, now]), like, rcond=None)[0][:-1]
+        terms = np.vstack([slopes.T, now])
+        fit = np.linalg.lstsq(terms @ terms.T, terms @ like, rcond=None)[0]
+        step = fit[:-1]
         by[0], by[1:] = np.clip(by[0] + step[0], -2 * MAX_STRETCH, 2 * MAX_STRETCH), by[1:] + step[1:]
-        if np.linalg.norm(slopes @ step) < 1e-6:
+        if np.linalg.norm(slopes @ step) < 1e-6 + slack * np.linalg.norm(like - fit @ terms):
             break
     return moved(by)
 
 
 def _rough_stretch(y: np.ndarray, q: np.ndarray, like: np.ndarray) -> float:
     """A stretch is a shift of log q, which one cross-correlation finds."""
+    from scipy.fft import next_fast_len
+
     if q[-1] <= 0:
         return 0.0
     logs, step = np.linspace(np.log(max(q[0], q[-1] / 20)), np.log(q[-1]), 2 * len(q), retstep=True)
     a, b = (np.interp(np.exp(logs), q, v - np.median(v)) * np.exp(logs / 2) for v in (y, like))
-    match = np.fft.irfft(np.fft.rfft(a, 2 * len(a)) * np.fft.rfft(b, 2 * len(a)).conj())
     reach = min(int(MAX_STRETCH / step), len(q))
+    size = next_fast_len(len(a) + reach + 1, real=True)
+    match = np.fft.irfft(np.fft.rfft(a, size) * np.fft.rfft(b, size).conj(), size)
     lags = np.arange(-reach, reach + 1)
     lag = lags[match[lags].argmax()]
     # Peaks of an unrelated phase line up by chance; only a good match is believed.
@@ -93,7 +103,7 @@ def feature_rows(
             apart = np.linalg.norm(x[:count] - x[count], axis=1)
             near = np.argsort(apart, kind="stable")[: 2 + 2 * x.shape[1]]
             like = unit(np.average([done[i] for i in near], axis=0, weights=1 / (apart[near] + 1e-9)))
-        done.append(features(name, pattern, q, like))
+        done.append(features(name, pattern, q, like, slack=0.05 * (count > MANY)))
 
 
 def call(metric: Metric, a: np.ndarray, b: np.ndarray) -> float:

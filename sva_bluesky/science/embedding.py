@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 
 class Embedding:
-    """`encode(y, q)` gives a pattern's coordinates. `check(y, q)` may refuse the first pattern of a series."""
+    """`encode(y, q)` gives a pattern's coordinates. `check(y, q)` may refuse the first of a series."""
 
     def __init__(
         self,
@@ -21,9 +21,9 @@ class Embedding:
         self._encode, self._check = encode, check
 
     def __call__(self, y: np.ndarray, q: np.ndarray | None = None) -> np.ndarray:
-        code = self._encode(y.copy(), q)
+        code: Any = self._encode(y.copy(), q)
         try:
-            code = np.array(code.detach().cpu() if hasattr(code, "detach") else code, dtype=float).ravel()
+            code = np.array(code.tolist() if hasattr(code, "detach") else code, dtype=float).ravel()
         except (TypeError, ValueError, RuntimeError) as error:
             raise ValueError(f"the embedding must give one array of numbers ({error})") from error
         if not len(code) or not np.isfinite(code).all():
@@ -74,6 +74,6 @@ def _forward(module: Any, y: np.ndarray, q: np.ndarray | None) -> Any:
 
 
 def bridged(y: np.ndarray, known: np.ndarray, wanted: np.ndarray) -> np.ndarray:
-    """Values at the `known` bins, drawn straight across to all `wanted` ones: a model takes a whole pattern."""
+    """Values at the `known` bins, drawn straight across to the `wanted` ones. A model takes no gaps."""
     order = np.argsort(known)
     return np.interp(wanted, known[order], y[order])

@@ -6,8 +6,9 @@ from .axes import check_number
 from .ledger import Request
 from .planner import Planner
 from .sightings import sightings
-from .situation import Choice, Situation
+from .situation import Choice
 from .strategies import fidelity
+from .strategies.jobs import QUICK, SLOW
 from .transitions import Transition
 
 
@@ -44,6 +45,6 @@ class TwoModePlanner(Planner):
         if chosen := fidelity.choose(quick, slow):
             return request(*chosen)
         if choice := self._choose(fidelity.short_of_plans(quick)):
-            return request(fidelity.QUICK, choice)
+            return request(QUICK, choice)
         choice = slow.farthest("the quick mode has measured every position")
-        return choice and request(fidelity.SLOW, choice)
+        return choice and request(SLOW, choice)

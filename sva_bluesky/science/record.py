@@ -6,11 +6,9 @@ from functools import reduce
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 from scipy.spatial.distance import cdist
 
 from .axes import check_number
-from .channel import MAX_BINS as MAX_BINS
 from .channel import Channel
 from .components import Components
 from .distances import Distance, checked
@@ -66,15 +64,14 @@ class Record:
         self.x, self.modes, self._channels = x, [*self.modes, *modes], channels
 
     def _channel(self, source: Source, sources: list[Source]) -> Channel:
-        (mode, key), keys = source, list(dict.fromkeys(key for _, key in sources))
-        # With modes, a detector may be yet to come.
-        if mode is None and (unknown := {*self._distances, *self._ranges} - {None, *keys}):
-            raise ValueError(
-                f"distance or abscissa_range names {unknown.pop()!r}, but {_described(keys)} came"
-            )
-        own = key if key != keys[0] else None
-        distance = self._distances.get(key, self._distances.get(own, "euclidean"))
-        return Channel(distance, self._ranges.get(key, self._ranges.get(own)))
+        if source[0] is None or len({mode for mode, _ in sources}) > 1:  # no more detectors are to come
+            known = {name for each in sources for name in _names(each, sources)}
+            if unknown := {*self._distances, *self._ranges} - known:
+                offer = sorted(filter(None, known))
+                raise ValueError(f"distance or abscissa_range names {unknown.pop()!r}, not one of {offer}")
+        names = _names(source, sources)
+        distance = next((self._distances[name] for name in names if name in self._distances), "euclidean")
+        return Channel(distance, next((self._ranges[name] for name in names if name in self._ranges), None))
 
     @property
     def abscissa(self) -> np.ndarray | None:
@@ -85,10 +82,10 @@ class Record:
         """The first detector's. They are NaN for a mode that lacks it, or gives it other bins."""
         if not self._channels:
             return []
-        (_, first), main = next(iter(self._channels.items()))
+        main = next(iter(self._channels.values()))
         patterns = [np.full(len(main.patterns[0]), np.nan)] * len(self)
-        for (_, key), channel in self._channels.items():
-            if key == first and channel.lines_up_with(main):
+        for source, channel in self._channels.items():
+            if None in _names(source, list(self._channels)) and channel.lines_up_with(main):
                 for row, y in zip(channel.rows, channel.patterns, strict=True):
                     patterns[row] = y
         return patterns
@@ -107,8 +104,8 @@ class Record:
         """The first detector's."""
         return next(iter(self._channels.values())).components()
 
-    def value(self, scale: str = "neighbour", spans: ArrayLike = 1) -> np.ndarray:
-        """With several channels, g is the distance between the joined signals, and a stray has the top value."""
+    def value(self, scale: str = "neighbour", spans: np.ndarray | float = 1) -> np.ndarray:
+        """With several channels, g is between the joined signals, and a stray frame has the top value."""
         if not len(self):
             return np.zeros(0)
         if len(self._channels) == 1:
@@ -127,6 +124,14 @@ def _by_key(value: Any) -> Mapping[str | None, Any]:
     return value if isinstance(value, Mapping) else {None: value}
 
 
+def _names(source: Source, sources: list[Source]) -> list[str | None]:
+    """What an option may call it: its key; its mode, if it leads that; None, if it is the first detector."""
+    (mode, key), first = source, sources[0][1]
+    leads = source == next(other for other in sources if other[0] == mode)
+    is_first = key == first or (leads and None in (key, first))
+    return [key or "pattern", *[mode] * (leads and mode is not None), *[None] * is_first]
+
+
 def _described(keys: Sequence[str | None]) -> str:
     return "one unnamed pattern" if list(keys) == [None] else f"the detectors {list(keys)}"
 
@@ -137,8 +142,8 @@ def _by_detector(pattern: Any, abscissa: Any, known: list[str | None]) -> dict[s
         raise ValueError(f"a measurement holds 1 to {MAX_DETECTORS} patterns, not {len(patterns)}")
     if known and set(known) != set(patterns):
         raise ValueError(
-            f"this measurement has {_described(list(patterns))}, but the earlier ones have {_described(known)}. "
-            "Measurements that differ so need modes of their own"
+            f"this measurement has {_described(list(patterns))}, but the earlier ones have "
+            f"{_described(known)}. Measurements that differ so need modes of their own"
         )
     abscissae = abscissa if isinstance(abscissa, Mapping) else {(known or list(patterns))[0]: abscissa}
     if unknown := set(abscissae) - set(patterns):

@@ -14,11 +14,11 @@ from ..transitions import on_unit_axis
 from . import jobs
 from .checks import CHECK, checks
 from .default import SWEEP
-from .jobs import QUICK, SLOW
+from .jobs import SLOW
 
 SURVEY = 30  # quick points before the first slow one, times the square of the number of axes
-MAPPING = 0.25  # of the time at points: what the quick mode keeps for mapping the whole range
-DEAREST = 0.6  # of the time left: the most that a first look with the slow mode may take
+SHARE = 0.25  # of the time at points: the most for the survey, and the least for either mode on several axes
+DEAREST = 0.6  # of the time left: the most that the slow mode may add to the first sweep
 LOOK = "a slow measurement, for what the quick one may not show"
 
 
@@ -28,7 +28,7 @@ def choose(quick: Situation, slow: Situation) -> tuple[int, Choice] | None:
         return SLOW, choice
     if _surveying(quick, slow):
         return None
-    if _looking(quick, slow):
+    if _looking(slow):
         choice = (jobs.first_look(quick, slow) if slow.space.dim == 1 else None) or slow.farthest(LOOK)
     else:
         choice = slow.first(checks(slow), CHECK)
@@ -46,12 +46,7 @@ def choose(quick: Situation, slow: Situation) -> tuple[int, Choice] | None:
 def settled(quick: Situation, slow: Situation) -> bool:
     """Whether neither mode can bring the precision nearer."""
     assert quick.precision
-    if (
-        _surveying(quick, slow)
-        or _looking(quick, slow)
-        or len(slow.pending)
-        or any(jobs.on_axis(quick, slow))
-    ):
+    if _surveying(quick, slow) or _looking(slow) or len(slow.pending) or any(jobs.on_axis(quick, slow)):
         return False
     reached = max([quick.precision, *(t.uncertainty for t in on_unit_axis(quick.signal()))])
     return precision.settled(replace(quick, precision=reached))
@@ -82,20 +77,20 @@ def _riding_along(quick: Situation, slow: Situation) -> Choice | None:
 def _surveying(quick: Situation, slow: Situation) -> bool:
     count, dim = len(quick.covered), quick.space.dim
     seconds = quick.seconds_left + count * quick.each_s + len(slow.covered) * slow.each_s
-    enough = min(SURVEY * dim**2, MAPPING * seconds / quick.each_s, (quick.turn + quick.points_left) / 2)
+    enough = min(SURVEY * dim**2, SHARE * seconds / quick.each_s, (quick.turn + quick.points_left) / 2)
     return count < max(0 if _far(slow) else enough, SWEEP) and quick.farthest("") is not None
 
 
-def _looking(quick: Situation, slow: Situation) -> bool:
+def _looking(slow: Situation) -> bool:
     """Whether the slow mode has too few points to tell its noise from change, and can afford the rest."""
     lacking = fewest(slow.space.dim) - len(slow.covered)
-    share = DEAREST if quick.signal().z.shape[1] else 1
-    affordable = slow.affordable() if len(slow.covered) else share * slow.affordable(slow.travel.pass_s)
-    return 0 < lacking <= min(slow.points_left, affordable)
+    return (
+        0 < lacking <= min(slow.points_left, slow.affordable(0 if len(slow.covered) else slow.travel.pass_s))
+    )
 
 
 def _on_edges(quick: Situation, slow: Situation, share: float) -> tuple[int, Choice] | None:
-    """On several axes: midway between slow measurements that differ, above all where the quick ones do not."""
+    """On several axes: between slow measurements that differ, above all where the quick ones do not."""
     seen, dim = slow.signal(), slow.space.dim
     if len(seen.x) < fewest(dim) or not len(quick.signal().x):
         return None
@@ -116,6 +111,6 @@ def _on_edges(quick: Situation, slow: Situation, share: float) -> tuple[int, Cho
         * slow.allowed(points)
     )
     best = int(np.round(merit / (merit.max() or 1), 6).argmax())
-    if not merit[best] or share > (1 - MAPPING if unseen[best] else MAPPING):
+    if not merit[best] or share > (1 - SHARE if unseen[best] else SHARE):
         return None
     return SLOW, Choice(points[best], jobs.ODD[SLOW] if unseen[best] else LOOK)

@@ -46,7 +46,7 @@ def on_axis(quick: Situation, slow: Situation) -> Iterator[Job]:
 
 
 def first_look(quick: Situation, slow: Situation) -> Choice | None:
-    """The ends of each calm stretch, which differ if something hides in it; then the gap that differs most."""
+    """The ends of each calm stretch, which differ if it hides something; then the gap that differs most."""
     flanks = _flanks(sightings([quick.signal()]))
     ends = [slow.space.cloud.min(), slow.space.cloud.max()]
     points = slow.legal(np.r_[ends, flanks.ravel()].clip(*ends)[:, None])
