@@ -43,8 +43,8 @@ class Findings:
         maps = _maps(optimum := campaign.optimum())
         line, y = maps and len(campaign.axes) == 1, campaign.y
         return cls(
-            title,
-            abscissa_label or ("bin" if campaign.abscissa is None else "abscissa"),
+            title or campaign.title,
+            abscissa_label or campaign.abscissa_label or ("bin" if campaign.abscissa is None else "abscissa"),
             tuple(campaign.axes),
             campaign.x,
             y,
@@ -122,7 +122,7 @@ class Findings:
         for gap in self.gaps:
             width = plus_minus(gap.gap, gap.uncertainty, axis.units)
             lines.append(f"  hysteresis near {(gap.up + gap.down) / 2:.4g}: {width}")
-        if unseen := self.unseen():
+        if np.ptp(self.x) and (unseen := self.unseen()):
             stretches = " or ".join(f"from {low:.4g} to {high:.4g}" for low, high in unseen)
             lines.append(f"Nothing was measured {stretches} {axis.units}".strip() + ".")
         return lines

@@ -15,10 +15,11 @@ from botorch.optim.utils import get_parameters
 from botorch.sampling import SobolQMCNormalSampler
 from botorch.utils.multi_objective import is_non_dominated
 from gpytorch.constraints import Interval
-from gpytorch.kernels import LinearKernel, MaternKernel, ScaleKernel
+from gpytorch.kernels import ConstantKernel, LinearKernel, MaternKernel, ScaleKernel
 from gpytorch.likelihoods import GaussianLikelihood
 from gpytorch.mlls import ExactMarginalLogLikelihood
 from gpytorch.priors import LogNormalPrior
+from scipy.special import stdtrit
 
 from .gp import guarded
 
@@ -44,12 +45,15 @@ def _fit(
     curve = ScaleKernel(matern, outputscale_constraint=Interval(FAINT / 2, 1e3))
     slope = LinearKernel(variance_constraint=Interval(FAINT, 1e3))
     likelihood = GaussianLikelihood(noise_prior=LogNormalPrior(-1.0, 2.0), noise_constraint=Interval(1e-6, 2))
-    parts = {"likelihood": likelihood, "covar_module": curve + slope if plane else curve}
+    kernel = curve + slope if plane else curve
+    if level is None:  # as a part of the kernel, the constant's own uncertainty reaches the error bars
+        kernel += ConstantKernel().requires_grad_(False)
+    parts = {"likelihood": likelihood, "covar_module": kernel}
     model = SingleTaskGP(torch.tensor(x), torch.tensor(y)[:, None], outcome_transform=None, **parts)
     matern.lengthscale, curve.outputscale = lengths.mode, 1.0 if curved else FAINT
     slope.variance, likelihood.noise, model.mean_module.constant = 1.0, 0.05, level or 0.0
     curve.requires_grad_(curved)
-    model.mean_module.requires_grad_(level is None)
+    model.mean_module.requires_grad_(False)
     mll = ExactMarginalLogLikelihood(likelihood, model).train()
     closure = get_loss_closure_with_grads(mll, get_parameters(mll, requires_grad=True))
     loss = fit_gpytorch_mll_scipy(mll, closure=closure, options={"maxfun": 40, "ftol": 1e-4}).fval
@@ -67,6 +71,9 @@ class Model:
         self.centre, self.spread = float(y.mean()), float(y.std()) or abs(float(y.mean())) or 1.0
         y, terms = (y - self.centre) / self.spread, np.c_[x, np.ones(len(x))]
         slopes, _, rank, _ = np.linalg.lstsq(terms, y)
+        # The noise is itself estimated, so error bars are widened to Student's.
+        self._widening = stdtrit(max(len(y) - rank, 2), 0.975) / 1.96
+        self._floor = float(len(y) < 3)  # so few readings say nothing of the noise
         with guarded(0):
             if len(y) > rank + 1 and np.sum((y - terms @ slopes) ** 2) < (1 - STRAIGHT) * (len(y) - rank):
                 # Given the chance, the curved part follows noise, and the error bars come out too short.
@@ -80,7 +87,8 @@ class Model:
         with guarded(0):
             parts = [self.gp.posterior(part) for part in torch.tensor(points).split(512)]
             mean, variance = (torch.cat([getattr(p, m)[:, 0] for p in parts]) for m in ("mean", "variance"))
-        return np.array([self.centre + self.spread * mean.numpy(), self.spread * variance.sqrt().numpy()])
+        sd = np.maximum(self._widening * variance.sqrt().numpy(), self._floor)
+        return np.array([self.centre + self.spread * mean.numpy(), self.spread * sd])
 
 
 def acquisition(

@@ -44,24 +44,19 @@ class Belief:
         worst = {o.name: min(measured[o.name], key=o.utility) for o in extremes}
         self._models = {name: self._fit(y, worst.get(name)) for name, y in measured.items()}
         self._margins = [self._fit(np.nan_to_num(m, neginf=-_size(m), posinf=_size(m))) for m in margins]
-        self.mean, self.sd = ({}, {})
-        for name in measured:
-            self.mean[name], self.sd[name] = self.predict(x, name)
+        bands = {name: self.predict(x, name) for name in measured}
+        self.mean, self.sd = ({name: band[part] for name, band in bands.items()} for part in (0, 1))
         self.weights = np.array([o.weight or 1.0 for o in objectives])
         self._sought = np.array([not (maps and o.name == VALUE) for o in objectives])
         self.is_pareto = len(objectives) > 1 and objectives[0].weight is None
 
     def _inputs(self, points: np.ndarray) -> np.ndarray:
         """Centred, with a column for each choice, so that no two choices are nearer than any others."""
-        return np.hstack(
-            [
-                0.7
-                * np.eye(len(axis.choices))[np.round(column * axis.span).astype(int).clip(0, int(axis.span))]
-                if axis.choices
-                else column[:, None] - 0.5
-                for axis, column in zip(self.space.axes, points.T, strict=True)
-            ]
-        )
+        columns = []
+        for axis, along in zip(self.space.axes, points.T[..., None], strict=True):
+            chosen = np.round(along * axis.span) == np.arange(len(axis.choices or ()))
+            columns.append(chosen / np.sqrt(2) if axis.choices else along - 0.5)
+        return np.hstack(columns)
 
     def _fit(self, y: np.ndarray, worst: float | None = None) -> bayes.Model:
         return bayes.Model(self._inputs(self.x[self._rows]), y[self._rows], worst)

@@ -23,6 +23,7 @@ from .valuemap import value_map
 class Campaign(Asker):
     """Chooses where to measure. It follows bluesky-adaptive's `Optimizer` protocol; see docs/campaign.md."""
 
+    title = abscissa_label = ""  # for pictures
     on_checkpoint: Callable[["Campaign"], object] | None = None
 
     def checkpoint(self) -> None:

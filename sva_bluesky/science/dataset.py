@@ -20,7 +20,8 @@ def dataset(campaign: "Campaign") -> Any:
         if any(labels):
             coordinates[name] = column(labels)
     if campaign.abscissa is not None:
-        coordinates["abscissa"] = campaign.abscissa
+        coordinates["abscissa"] = ("abscissa", campaign.abscissa, {"long_name": campaign.abscissa_label})
     variables = {name: column(v) for name, v in ({"value": campaign.values()} | campaign.outcomes()).items()}
     pattern = xarray.Variable(("measurement", "abscissa"), campaign.y)
-    return xarray.Dataset({"pattern": pattern, **variables}, coordinates, {"beam_time_s": campaign.spent_s})
+    about = {"title": campaign.title, "beam_time_s": campaign.spent_s}
+    return xarray.Dataset({"pattern": pattern, **variables}, coordinates, about)

@@ -1,5 +1,6 @@
 """What to optimise, as plain data: `asdict` of an objective is accepted in its place."""
 
+import inspect
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
@@ -31,7 +32,12 @@ class Objective:
     def __post_init__(self) -> None:
         if not isinstance(self.name, str) or self.name[:1] in ("", "_"):
             raise ValueError(f"an objective needs the name of an outcome, not {self.name!r}")
-        if self.feature is not None and not callable(self.feature):
+        if callable(self.feature):
+            try:
+                inspect.signature(self.feature).bind("abscissa", "pattern")
+            except TypeError:
+                raise ValueError(f"{self.name}: feature must take two arrays, (abscissa, pattern)") from None
+        elif self.feature is not None:
             check_choice(f"{self.name}: feature, unless it is a function,", self.feature, FEATURES)
         if self.weight is not None:
             check_number(f"{self.name}: weight", self.weight, above=0)

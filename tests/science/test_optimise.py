@@ -1,5 +1,6 @@
 import json
 import re
+import tomllib
 from dataclasses import asdict
 from pathlib import Path
 
@@ -168,3 +169,16 @@ def test_a_bad_outcome_leaves_the_campaign_as_it_was(lab, bad):
 def test_bad_objectives_are_refused(lab, objectives, cause):
     with pytest.raises(ValueError, match=cause):
         lab.unit(objectives=objectives)
+
+
+def test_a_feature_that_cannot_be_called_is_refused_before_anything_is_measured():
+    with pytest.raises(ValueError, match="two arrays"):
+        Maximise("top", feature=lambda pattern: pattern.max())
+
+
+def test_the_examples_in_the_manual_run():
+    page, names = (Path(__file__).parents[2] / "docs" / "optimise.md").read_text(encoding="utf-8"), {}
+    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], names)
+    assert np.mean([names["synthesise"](**names["recipe"]) for _ in range(999)]) == pytest.approx(520, abs=2)
+    table = tomllib.loads(re.search(r"```toml\n(.*?)```", page, re.DOTALL)[1])["campaign"]
+    assert Campaign(names["campaign"].axes, **table).outcome_names == ("yield",)
