@@ -51,6 +51,7 @@ class Database:
 
     def __init__(self, path: Path, read_only: bool = False) -> None:
         self._path, self._depth = path, 0
+        self.broken = False  # a write has failed, so what is in memory is ahead of the file
         # Even a reader must be able to roll back what a killed writer left.
         address = f"{path.absolute().as_uri()}?mode={'rw' if read_only else 'rwc'}"
         try:
@@ -93,7 +94,9 @@ class Database:
         except BaseException as error:
             self._db.rollback()
             if isinstance(error, sqlite3.OperationalError):
-                raise OSError(f"{self._path} cannot be written: {error}") from None
+                self.broken = True
+                advice = "Mend that, and the same command carries on"
+                raise OSError(f"{self._path} cannot be written: {error}. {advice}") from None
             raise
         finally:
             self._depth -= 1

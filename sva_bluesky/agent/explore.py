@@ -159,7 +159,8 @@ class Exploration(Generator[Msg, Any, str | None]):
             if self._helm:
                 self._helm.show("ended" if ended else "halted", why or "interrupted")
             try:
-                self._tidy(why or "the run ended early")
+                if not self._sitting().folder.journal.broken:
+                    self._tidy(why or "the run ended early")
             finally:
                 self.findings = self._sitting().close(self._draw)
 

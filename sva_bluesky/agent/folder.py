@@ -1,7 +1,9 @@
 """A campaign's folder. docs/folder.md gives its format."""
 
+import hashlib
 import os
 import secrets
+import shutil
 import time
 from collections import Counter
 from collections.abc import Iterator
@@ -85,6 +87,7 @@ class Folder:
             raise
 
     def _adopt(self, settings: Settings) -> None:
+        given, settings = settings, settings.with_models(self.model_path)
         if (self.path / SETTINGS).exists() and (conflicts := settings.conflicts(read_settings(self.path))):
             with closing(Journal(self.path / JOURNAL)) as journal:
                 count = len(journal.runs_used())
@@ -93,8 +96,18 @@ class Folder:
                     f"{self.path} holds {count} points of a campaign with other settings: "
                     f"{'; '.join(conflicts)}. Use the same settings to carry on, or another folder"
                 )
+        given.with_models(self._keep_model)
         with replacing(self.path / SETTINGS) as draft:
             draft.write_text(settings.to_json(), encoding="utf-8")
+
+    def model_path(self, model: Path) -> Path:
+        """Where the folder keeps its copy. The name is the content's, so a retrained model is another."""
+        return self.path / f"model-{hashlib.sha256(model.read_bytes()).hexdigest()[:12]}.safetensors"
+
+    def _keep_model(self, model: Path) -> Path:
+        with replacing(kept := self.model_path(model)) as draft:
+            shutil.copyfile(model, draft)
+        return kept
 
     def close(self) -> None:
         self.journal.close()

@@ -2,15 +2,15 @@
 
 import inspect
 import json
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, fields, is_dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass, field, fields, is_dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ..adjudication import OWN
-from ..learning import load_distance
+from ..learning import SUFFIX, load_distance
 from ..science import Axis, Campaign
 from .database import FORMAT
 
@@ -60,6 +60,17 @@ class Settings:
             self.axes, **options | {"distance": load_distance(options.get("distance", "euclidean"))}
         )
 
+    def with_models(self, place: Callable[[Path], Path]) -> "Settings":
+        """The same, with each trained model's path changed."""
+
+        def moved(value: Any) -> Any:
+            if isinstance(value, Mapping):
+                return {key: moved(each) for key, each in value.items()}
+            is_model = isinstance(value, Path) or (isinstance(value, str) and value.lower().endswith(SUFFIX))
+            return place(Path(value).expanduser()) if is_model else value
+
+        return replace(self, options=moved(self.options), companions=moved(self.companions))
+
     def needs(self) -> tuple[list[str], bool]:
         """The scalar readings that its campaigns learn from, and whether any of them needs a pattern."""
         campaigns = [self.campaign(**own) for own in ({}, *self.companions.values())]
@@ -77,7 +88,7 @@ class Settings:
     def to_json(self) -> str:
         def plain(value: Any) -> Any:
             if isinstance(value, Path):
-                return str(value)
+                return value.name  # a model, which the folder holds
             if is_dataclass(value) and not callable(value):
                 return {each.name: getattr(value, each.name) for each in fields(value)}
             if callable(value):
@@ -103,7 +114,8 @@ class Settings:
             stored = json.loads(path.read_bytes())
             if stored["format"] <= FORMAT:
                 axes = tuple(Axis(**axis) for axis in stored["axes"])
-                return cls(axes, stored["campaign"], stored["source"], stored.get("companions", {}))
+                found = cls(axes, stored["campaign"], stored["source"], stored.get("companions", {}))
+                return found.with_models(lambda model: path.with_name(model.name))
         except (ValueError, KeyError, TypeError) as error:
             raise ValueError(f"{path} is not a campaign's settings: {error!r}") from None
         raise ValueError(f"{path} has format {stored['format']}, but this release reads {FORMAT}. Upgrade it")

@@ -42,6 +42,7 @@ class Sitting:
         settings = replace(settings, source=settings.source | intake.describe())
         self.folder = Folder(folder, settings)
         try:
+            settings = settings.with_models(self.folder.model_path)
             journal, versions = self.folder.journal, {name: version(name) for name in PACKAGES}
             title = settings.source.get("sample") or ""
             journal.set(title=title, versions=versions, path_map=intake.path_map, ending=None)
@@ -65,6 +66,8 @@ class Sitting:
         """Keep everything, however the sitting ended, and say what was found."""
         agent = self.agent
         try:
+            if agent.journal.broken:
+                return None
             agent.learn(last_try=True)
             agent.journal.set(ending=agent.ending)
             found = self._export(draw) if len(agent.campaign) else None

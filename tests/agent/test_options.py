@@ -6,6 +6,7 @@ from ophyd import Signal
 from ophyd.sim import SynSignal
 
 import sva_bluesky as sva
+from sva_bluesky.cli.main import main
 
 pytestmark = pytest.mark.usefixtures("no_picture")
 
@@ -43,6 +44,20 @@ def test_bad_earlier_data_is_refused_whole_before_anything_moves(rig, change, me
     with pytest.raises(ValueError, match=message):
         rig.run(num=2, prior=[*points, points[0] | change])
     assert not rig.x.targets and len(rig.run(num=2).campaign) == 2
+
+
+def test_the_folder_keeps_its_trained_distance_and_refuses_a_retrained_one(rig, tmp_path):
+    series, model = (
+        rig.run(num=12, folder=tmp_path / "first").folder / "series.npz",
+        tmp_path / "m.safetensors",
+    )
+    assert main(["train", str(series), "--steps", "5", "--out", str(model)]) == 0
+    values = rig.run(num=4, distance=model).campaign.values()
+    model.unlink()
+    np.testing.assert_allclose(sva.load(rig.folder.rename(tmp_path / "moved")).values(), values, atol=1e-5)
+    assert main(["train", str(series), "--steps", "6", "--out", str(model)]) == 0
+    with pytest.raises(ValueError, match="distance was"):
+        rig.run(num=5, distance=str(model), folder=tmp_path / "moved")
 
 
 def test_a_quick_and_a_slow_measurement_share_a_run_and_a_journal(rig):
