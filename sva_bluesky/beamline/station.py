@@ -60,7 +60,7 @@ class Station:
         self._closing = Actions(clock, timeout_s, self.abandoned)  # heeds neither a pause nor the deadline
         self._mover = Mover(drives, self._actions, self._tell)
         self.position, self.left_at = self._mover.position, self._mover.left_at
-        self._note = Note(clock, self._on_pause)
+        self._note = Note(clock, self._break_off)
         self._expected_s = {name: dwell_s + mode.seconds for name, mode in self._modes.items()}
         self._last_s = dict(self._expected_s)  # how long each mode's latest exposure took
         self._proven_s: dict[str | None, float] = {}
@@ -86,7 +86,11 @@ class Station:
             for root in reversed(roots):
                 yield from _if_possible(unstage(root))
 
-        return (yield from pardoning(bpp.finalize_wrapper(staged(), tidy), self.abandoned))
+        try:
+            return (yield from pardoning(bpp.finalize_wrapper(staged(), tidy), self.abandoned))
+        except GeneratorExit:  # RE.halt()
+            self._break_off()
+            raise
 
     def measure(self, proposal: Proposal, deadline_s: float = math.inf) -> MsgGenerator[None]:
         """Move, and take one event, by `deadline_s` on the beam clock. It raises Fault or OutOfTime.
@@ -113,6 +117,8 @@ class Station:
         exposure = yield from self._prepare(name)
         if shutter:
             if shutter.needs_dark(name, self.clock.now(), exposure, proposal.position):
+                self._shut = False  # someone may have opened it since
+                yield from self._close_shutter()
                 yield from self._expose(name, f"dark{suffix}", "a dark", [])
                 shutter.darks[name] = Dark(self.clock.now(), exposure, shutter.run)
                 self._dark_s = self._last_s[name]
@@ -170,8 +176,8 @@ class Station:
                 yield from self._closing.perform([Msg("set", shutter.device, shutter.closed)])
             self._shut = True
 
-    def _on_pause(self) -> None:
-        """A paused plan can send no message, and a halt would follow with none."""
+    def _break_off(self) -> None:
+        """A plan that is paused or halted can send no message."""
         self._actions.paused = True
         if self._shutter and not self._shut:
             with suppress(Exception):  # it may be busy; the plan closes it again on resuming

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from bluesky.utils import RunEngineInterrupted
 from bluesky_tiled_plugins import TiledWriter
+from ophyd import Signal
 from ophyd.sim import NullStatus, SynSignal, SynSignalWithRegistry
 from ophyd_async.core import StaticPathProvider, UUIDFilenameProvider, init_devices
 from ophyd_async.sim import PatternGenerator, SimBlobDetector, SimStage
@@ -125,6 +126,19 @@ def test_ophyd_async_devices_survive_a_pause_during_an_exposure(rig, tmp_path, p
     with sva.open_tiled(rig.folder) as client:
         frames, sums = frames_and_positions(client, "blob", "blob-sum")
     assert frames.sum((1, 2, 3)).tolist() == sums.tolist() and len(sums) == 3
+
+
+def test_an_ophyd_async_detector_gives_darks_and_frames_from_one_file(rig, tmp_path):
+    generator, shutter = PatternGenerator(), Signal(name="shutter", value=0)
+    with init_devices():
+        stage = SimStage(generator)
+        blob = SimBlobDetector(StaticPathProvider(UUIDFilenameProvider(), Path(tmp_path)), generator)
+    options = {"shutter": (shutter, 1, 0), "dark_every_s": 0, "min_flux": 0, "dark": False, "tiled": True}
+    plan = rig.run(stage.x, 0, 0.2, detectors=[blob], num=3, **options)
+    with sva.open_tiled(rig.folder) as client:
+        frames, sums = frames_and_positions(client, "blob", "blob-sum")
+        assert len(client.values().last()["dark"]["blob"].read()) == 3
+    assert frames.sum((1, 2, 3)).tolist() == sums.tolist() and len(sums) == len(plan.campaign) == 3
 
 
 def test_a_named_server_gets_the_frames_and_its_key_is_kept_nowhere(rig, tmp_path, caplog):

@@ -1,6 +1,7 @@
 """The plan for one point, on the simulated IOCs: darks, modes, labels and deadlines."""
 
 import json
+import threading
 import time
 from types import SimpleNamespace
 
@@ -75,7 +76,8 @@ def test_a_dark_comes_first_and_again_when_it_is_old_or_may_be_wrong(RE, strip, 
         shutter.darks[None].taken_s -= 2e6
         yield Msg("null")
 
-    steps = at(1), at(2), bps.mv(detector.acquire_time, 20), at(3), at(4), age(), at(5), at(5), at(6)
+    by_hand = bps.mv(detector.acquire_time, 20, strip.shutter, "Open")
+    steps = at(1), at(2), by_hand, at(3), at(4), age(), at(5), at(5), at(6)
     streams = "".join(event.stream[0] for event in run(RE, station, *steps))
     assert streams == "dpp" + "dpp" + "dp" + "dpp"
     log = [json.loads(line) for line in (tmp_path / "log").read_text().splitlines()]
@@ -188,6 +190,16 @@ def test_a_pause_during_an_exposure_closes_the_shutter(RE, stuck, wait_until):
 
     with pytest.raises(RunEngineInterrupted):
         run(RE, station, at(1), wrap=lambda plan: bpp.plan_mutator(plan, pause_when_lit))
+    wait_until(lambda: shutter.get() == 0)
+
+
+def test_a_halt_during_an_exposure_closes_the_shutter(RE, stuck, wait_until):
+    station, shutter = stuck
+    lit = threading.Event()
+    RE.msg_hook = lambda msg: msg.command == "trigger" and shutter.get() and lit.set()
+    threading.Thread(target=lambda: lit.wait(60) and RE.halt()).start()
+    with pytest.raises(RunEngineInterrupted):
+        run(RE, station, at(1))
     wait_until(lambda: shutter.get() == 0)
 
 

@@ -64,20 +64,21 @@ def test_16_after_a_kill_in_mid_ramp_the_gas_flows_and_the_same_call_carries_on(
     assert sum(entry["beam"] for entry in night.logged("exposure")) == 3
 
 
-@pytest.mark.parametrize("moment", ["before a move", "during an exposure"])
-def test_a_full_disk_halts_cleanly_and_the_campaign_resumes(rig, moment):
+@pytest.mark.parametrize("room", [None, 0, 100_000], ids=["for nothing", "for no event", "for no pattern"])
+def test_a_full_disk_halts_cleanly_and_the_campaign_resumes(rig, room):
     usual, shutter = resource.getrlimit(resource.RLIMIT_FSIZE), Signal(name="shutter", value=0)
 
-    def fill(reply=None):
-        resource.setrlimit(resource.RLIMIT_FSIZE, (0, usual[1]))  # no file of this process can take a byte
-        return reply
+    def fill(spectrum):
+        """No file of this process can grow beyond that."""
+        most = 0 if room is None else (rig.folder / "journal.sqlite").stat().st_size + room
+        resource.setrlimit(resource.RLIMIT_FSIZE, (most, usual[1]))
+        return spectrum
 
     options = {"num": 6, "shutter": (shutter, 1, 0), "dark": False}
-    rig.spoil = {5: fill} if moment == "during an exposure" else {}
-    progress = lambda campaign, _: moment == "before a move" and len(campaign) == 3 and fill()  # noqa: E731
+    rig.spectrum, rig.spoil = lambda x: np.linspace(1, 2 + x, 10_000), {5: fill}
     try:
         with pytest.raises(OSError, match=r"journal\.sqlite cannot be written"):
-            rig.run(progress=progress, **options)
+            rig.run(**options)
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, usual)
     assert (shutter.get(), rig.exposures, rig.emitted("stop")[0]["exit_status"]) == (0, 5, "fail")

@@ -56,7 +56,9 @@ def test_02_an_hour_without_beam_is_waited_out_and_no_dark_frame_is_kept(night, 
     plan = night.run(night.beamline.cryostream, 150, 180, num=4, **options)
     np.testing.assert_allclose(np.sort(plan.campaign.x[:, 0]), [150, 160, 170, 180], atol=0.6)
     assert night.ask("failures") and all(reason.startswith("no beam") for reason in night.ask("failures"))
-    assert any(line.startswith("Waiting for beam") for line in rig.said) and plan.campaign.spent_s > 3600
+    assert any(line.startswith("Waiting for beam") for line in rig.said)
+    [dump], lit = night.logged("fault"), [e["time"] for e in night.logged("exposure") if e["beam"]]
+    assert lit[-1] - dump["time"] > 3600 / 2000
     assert misfit(plan.campaign) < 0.3
 
 

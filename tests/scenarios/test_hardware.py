@@ -18,7 +18,8 @@ def exposed_at(night):
 @pytest.mark.parametrize(
     ("sample", "device"), [("batio3", "cryostream"), ("four-phase", "x"), ("batio3", "camera")]
 )
-def test_21_work_resumes_when_an_ioc_returns(night, wait_until, sample, device):
+def test_21_work_resumes_when_an_ioc_returns(night, wait_until, monkeypatch, sample, device):
+    monkeypatch.setattr("sva_bluesky.beamline.actions.GLANCE_S", 0.05)
     night = night(sample, speedup=50)
     beamline, [axis] = night.beamline, night.beamline.axes
     ends = [axis.low, axis.low + {"cryostream": 5, "x": 100, "camera": 1}[device]]
@@ -26,7 +27,7 @@ def test_21_work_resumes_when_an_ioc_returns(night, wait_until, sample, device):
     slow = {"x": (beamline.stage_x.velocity, 1), "camera": (beamline.camera.cam.acquire_time, 90)}
     if device in slow:
         slow[device][0].put(slow[device][1])
-    accident = threading.Thread(target=lambda: (wait_until(busy), night.cause("restart", 6)))
+    accident = threading.Thread(target=lambda: (wait_until(busy), night.cause("restart", 2)))
     progress = lambda campaign, _: len(campaign) == 1 and not accident.ident and accident.start()  # noqa: E731
     plan = night.run(beamline.motors[0], *ends, num=2, progress=progress)
     np.testing.assert_allclose(plan.campaign.x[:, 0], ends, atol=0.6)
@@ -100,8 +101,8 @@ def test_26_the_gas_flows_after_a_pause_and_whatever_follows(night, rig, pause_a
     cryostream = night.beamline.cryostream
     plan = night.plan(cryostream, 150, 200, num=2, shutter=night.beamline.shutter)
     with pytest.raises(RunEngineInterrupted):
-        rig.RE(pause_at(plan, "set", 5))
-    wait_until(night.is_safe)
+        rig.RE(pause_at(plan, "set", 6))  # four are the shutter's
+    wait_until(lambda: night.logged("move")[-1]["target"] == 200 and night.is_safe())
     assert cryostream.position < 199 and night.beamline.shutter.get() == "Closed"
     getattr(rig.RE, then)()
     wait_until(night.is_safe)
