@@ -60,7 +60,7 @@ def _waterfall(found: Findings, scale: Scale) -> Chart:
         marks = [*_rules(found), *_dots(found, found.y[:, 0])]
         return Chart("waterfall", "The reading", scale, Scale("reading"), marks)
     [axis], branch, x = found.axes, found.branches[0], found.x[:, 0]
-    which = np.flatnonzero(np.equal(found.branches, branch) & np.isfinite(found.y).any(1))  # type: ignore[call-overload]
+    which = np.flatnonzero([own == branch for own in found.branches] & np.isfinite(found.y).any(1))
     cells = (x[which] - axis.low) / axis.span * COLUMNS
     which = which[np.unique(cells.round() if len(which) > COLUMNS else cells, return_index=True)[1]]
     rising = np.argsort(found.abscissa)

@@ -34,7 +34,7 @@ class LiveView(QtAwareCallback):
         self._cell: Any = None  # in a notebook
         self._cost_s = 0.0
 
-    def __call__(self, name: str, doc: Any, *, escape: bool = False) -> Any:
+    def __call__(self, name: str, doc: Any, *, escape: bool = False) -> Any:  # type: ignore[override]
         """Only drawing goes to Qt's thread. A stop must be handled while the agent is still there."""
         return super().__call__(name, doc, escape=escape or name != "show")
 

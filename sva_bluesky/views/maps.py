@@ -8,7 +8,7 @@ import numpy as np
 from ..agent.findings import Findings
 from ..science import Axis
 from ..science.space import thinned
-from .chart import BLACK, PALETTE, SYMBOLS, Chart, Dots, Image, Line, Scale, Shades
+from .chart import BLACK, PALETTE, SYMBOLS, Chart, Dots, Image, Line, Mark, Scale, Shades
 from .common import VALUE, dot_size, predicted, stars
 from .cube import Cube
 
@@ -42,7 +42,7 @@ def _solid(found: Findings) -> list[Chart]:
     cube, (across, up, third) = Cube(found.axes), found.axes[:3]
     seen, slices = cube.project(found.x), min(SLICES, len(third.choices or range(SLICES)))
     marks = [_valued(found, seen, np.arange(len(seen)))]
-    marks += [] if found.next is None else [stars(*cube.project(found.next).T[:2])]
+    marks += [] if found.next is None else [stars(*cube.project(found.next).T)]
     cuts = pairwise(np.linspace(third.low, third.high, slices + 1).tolist())
     blanks = [Chart("", "", Scale.of(across), Scale.of(up), (), slab=(third.name, *cut)) for cut in cuts]
     return [
@@ -56,7 +56,7 @@ def _solid(found: Findings) -> list[Chart]:
 def _valued(found: Findings, at: np.ndarray, which: np.ndarray) -> Dots:
     """The most valuable lie on top."""
     which = which[np.argsort(found.values[which])]
-    return Dots(*at[which, :2].T, "", found.values[which], VALUE, which, size=dot_size(found))
+    return Dots(at[which, 0], at[which, 1], "", found.values[which], VALUE, which, size=dot_size(found))
 
 
 def _members(found: Findings, at: np.ndarray) -> list[Dots]:
@@ -65,7 +65,7 @@ def _members(found: Findings, at: np.ndarray) -> list[Dots]:
     for label in np.unique(found.regions.labels):
         which = np.flatnonzero(found.regions.labels == label)
         colour, symbol = PALETTE[label % len(PALETTE)], SYMBOLS[label % len(SYMBOLS)]
-        marks.append(Dots(*at[which, :2].T, "", colour, None, which, symbol, dot_size(found)))
+        marks.append(Dots(at[which, 0], at[which, 1], "", colour, None, which, symbol, dot_size(found)))
     return marks
 
 
@@ -89,7 +89,11 @@ def _maps(found: Findings, blanks: list[Chart], cells: int, gone: np.ndarray | b
     values, doubts = [], []
     for i, (blank, mean, sd) in enumerate(zip(blanks, means, sds, strict=True)):
         dots = _valued(found, found.x, np.flatnonzero(_slice(found, found.x, len(blanks)) == i))
-        marks = [Image(x, y, mean, VALUE), dots, stars(*ahead[_slice(found, ahead, len(blanks)) == i, :2].T)]
+        marks: list[Mark] = [
+            Image(x, y, mean, VALUE),
+            dots,
+            stars(*ahead[_slice(found, ahead, len(blanks)) == i, :2].T),
+        ]
         number, titles = "", ("Value, on the GP's mean" + NEXT * bool(len(ahead)), "The GP's uncertainty")
         if blank.slab:
             where = _stretch(found.axes[2], *blank.slab[1:])

@@ -93,7 +93,7 @@ def _dots(panel: Axes, dots: Dots, layer: int) -> None:
     edge = 0.5 if dots.size > 4 else 0
     panel.scatter(dots.x, dots.y, label=dots.name, edgecolors="white", lw=edge, zorder=layer, **style)
     if dots.x_error is not None or dots.y_error is not None:
-        ink = GREY if dots.shades else dots.colour
+        ink = dots.colour if isinstance(dots.colour, str) else GREY
         panel.errorbar(dots.x, dots.y, dots.y_error, dots.x_error, fmt="none", ecolor=ink, lw=1, capsize=2)
 
 

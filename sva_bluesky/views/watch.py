@@ -9,9 +9,10 @@ from typing import Any
 from ..agent.folder import JOURNAL, read_settings
 from ..agent.helm import Helm, Status
 from ..agent.panel import standing
-from ..agent.records import Decision
+from ..agent.records import Decision, Measurement
 from ..science import Axis
-from .frame import Reader
+from .frame import frame_png
+from .reader import Entry, Reader
 
 
 @dataclass(frozen=True)
@@ -21,20 +22,6 @@ class About:
     axes: tuple[Axis, ...]
     abscissa_label: str
     read_only: bool
-
-
-@dataclass(frozen=True)
-class Entry:
-    """A measurement without its pattern."""
-
-    row: int
-    run: str
-    seq_num: int
-    time: float
-    position: dict[str, Any]
-    outcomes: dict[str, float]
-    mode: str | None
-    refusal: str | None
 
 
 @dataclass(frozen=True)
@@ -60,6 +47,7 @@ class Watch:
         self._logs: dict[int, Log] = {}  # by the number of decisions
         self._used: list[int] = []
         self._replaced: list[int] = []
+        self._framing, self._frame = threading.Lock(), (0, b"")
 
     def close(self) -> None:
         with self.reading:
@@ -84,9 +72,9 @@ class Watch:
             journal, options = self.journal, self.settings.options
             budget_s, num = (standing(journal, name, options.get(name)) for name in ("budget_s", "num"))
             ending, spent_s = journal.get("ending"), journal.get("beam_s", 0.0)
-            state = ("ended", ending) if ending else ("halted", "it was interrupted")
-            points = len(journal.runs_used())
-            return Status(*state, None, "", {}, spent_s, budget_s, points, num, journal.get("ranges", {}))
+            state, why = ("ended", ending) if ending else ("halted", "it was interrupted")
+            points, ranges = len(self.used()), journal.get("ranges", {})
+            return Status(state, why, None, "", {}, spent_s, budget_s, points, num, ranges)
 
     def log(self, last: int = 100) -> Log:
         with self.reading:
@@ -94,12 +82,10 @@ class Watch:
             if (known := self._logs.get(last)) and known.version == version:
                 return known
             newest = next(reversed(self._entries.values())).row if self._entries else 0
-            for m in journal.measurements(newest, every=True):
-                if earlier := self._entries.pop(key := (m.run, m.stream, m.seq_num), None):
+            for entry in journal.entries(newest):
+                if earlier := self._entries.pop(key := (entry.run, entry.stream, entry.seq_num), None):
                     self._replaced.append(earlier.row)
-                self._entries[key] = Entry(
-                    m.row, m.run, m.seq_num, m.time, m.position, m.outcomes, m.mode, m.refusal
-                )
+                self._entries[key] = entry
             entries, excluded = list(self._entries.values()), journal.excluded()
             self._used = [entry.row for entry in entries if not entry.refusal and entry.row not in excluded]
             words = journal.decisions(only_open=True), journal.decisions(last), journal.orders(last)
@@ -111,3 +97,12 @@ class Watch:
         with self.reading:
             self.log(next(iter(self._logs), 100))
             return self._used
+
+    def frame(self, m: Measurement) -> bytes:
+        """A PNG, or nothing if the event has no image. Pages that follow the latest point share one."""
+        with self._framing:
+            if self._frame[0] != m.row:
+                with self.reading:
+                    reading, path_map = self.journal.reading_of(m), self.journal.get("path_map") or {}
+                self._frame = m.row, frame_png(reading, path_map) if reading else b""
+            return self._frame[1]

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from typing import Annotated, Any
 
 import uvicorn
-from fastapi import Depends, FastAPI, HTTPException, Query, Request, Response
+from fastapi import BackgroundTasks, Depends, FastAPI, HTTPException, Query, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import HTMLResponse, JSONResponse
 from fastapi.security import HTTPBearer
@@ -18,7 +18,6 @@ from ..adjudication import Verdict
 from ..agent.helm import Status
 from ..agent.orders import Order, Whole
 from ..agent.records import Measurement
-from .frame import frame_png
 from .guard import Guard
 from .page import plotly_js, render
 from .scene import Scenes, View, dumps
@@ -76,7 +75,8 @@ def make_app(scenes: Scenes, token: str) -> FastAPI:
         return JSONResponse({"detail": "; ".join(causes).lstrip(": ")[:1000]}, 422)
 
     @app.get("/", include_in_schema=False)
-    def page() -> Response:
+    def page(meanwhile: BackgroundTasks) -> Response:
+        meanwhile.add_task(scenes.latest)  # while the browser loads Plotly
         nonce = secrets.token_hex(16)
         headers = {"Content-Security-Policy": POLICY.format(nonce), "Cache-Control": "no-store"}
         return HTMLResponse(render("dashboard.html", token=token, nonce=nonce), headers=headers)
@@ -124,10 +124,8 @@ def make_app(scenes: Scenes, token: str) -> FastAPI:
     @app.get("/api/frame", response_class=Response, responses={200: {"content": {"image/png": {}}}})
     def frame(row: Whole) -> Response:
         """The raw frame, on a logarithmic scale. The status is 204 if that detector gave no image."""
-        with watch.reading:
-            reading = watch.journal.reading_of(measurement(row))
         try:
-            png = frame_png(reading, watch.journal.get("path_map") or {})
+            png = watch.frame(measurement(row))
         except (OSError, ValueError) as error:
             raise HTTPException(404, f"the frame cannot be read: {error}") from None
         return Response(png, media_type="image/png") if png else Response(status_code=204)

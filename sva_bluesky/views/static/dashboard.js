@@ -7,6 +7,7 @@ const STATES = {
 const OUTCOMES = { pending: "queued", waiting: "waiting", approved: "approved" };
 const viewer = new Viewer((rows) => api(`patterns?${rows.map((row) => `row=${row}`).join("&")}`));
 const board = new Board(viewer);
+let framed = { row: null, due: 0 };
 let now = null, log = null, heard = null, drawing = false, pressed = false, finished = false;
 
 async function api(path, options = {}, patience_s = 60) {
@@ -115,13 +116,18 @@ async function readView() {
   }
 }
 
+// Frames are large, so while it follows a quick campaign it skips some.
 async function showFrame() {
-  const row = viewer.rows.at(-1);
-  const png = await api(`frame?row=${row}`).catch((error) => { $("chosen").append(` (${error.message})`); });
-  if (row !== viewer.rows.at(-1)) return;
+  const row = viewer.rows.length === 1 ? viewer.rows[0] : null, began = Date.now();
+  if (row === framed.row || (viewer.following && began < framed.due)) return;
+  framed = { row, due: Infinity };
+  const png = row && await api(`frame?row=${row}`).catch((error) => $("chosen").append(` (${error.message})`));
+  if (row !== framed.row) return;
+  framed.due = Date.now() + 20 * (Date.now() - began);
   URL.revokeObjectURL($("frame").src);
   if (png) $("frame").src = $("frame-link").href = URL.createObjectURL(png);
-  $("frame-link").hidden = !png || viewer.rows.length > 1;
+  $("frame-link").dataset.caption = `raw frame ${row}`;
+  $("frame-link").hidden = !png;
 }
 
 async function catchUp() {
@@ -139,7 +145,7 @@ async function catchUp() {
   if (now.version !== log?.version) await readLog();
   finished = isOver() && !drawing && !isBehind();
   if (isBehind() && !drawing) readView().catch(console.error);
-  [showControls, showReviews, showMarks].forEach((show) => show());
+  [showControls, showReviews, showMarks, showFrame].forEach((show) => show());
 }
 
 function showLoss(error) {
