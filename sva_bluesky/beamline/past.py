@@ -41,12 +41,14 @@ def replay(runs: Any, uids: Iterable[str]) -> Iterator[Pair]:
 
 
 def _named(runs: Any, uid: str) -> Any:
+    from tiled.queries import Like
+
     try:
         return runs[uid]
-    except KeyError:
-        like = [key for key in runs if key.startswith(uid)]
+    except KeyError:  # a facility's catalogue has tried the prefix itself; a plain container has not
+        like = [] if hasattr(runs, "scan_id") else runs.search(Like("start.uid", f"{uid}%")).keys()[:2]
     if len(like) != 1:
-        raise ValueError(f"{len(like) or 'no'} runs have a uid that begins with {uid!r}")
+        raise ValueError(f"{'several' if like else 'no'} runs have a uid that begins with {uid!r}")
     return runs[like[0]]
 
 

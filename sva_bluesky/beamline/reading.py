@@ -51,7 +51,8 @@ class Reading:
         return self.stream.partition("_")[0] == "dark" and not self.stream.endswith("_monitor")
 
     def is_external(self, key: str) -> bool:
-        return bool(self.data_keys[key].get("external")) and not self.event.get("filled", {}).get(key)
+        filled = self.event.get("filled", {}).get(key) or not isinstance(self.event["data"].get(key, ""), str)
+        return bool(self.data_keys[key].get("external")) and not filled
 
     def frames(self, key: str, path_map: PathMap | None = None) -> Frames:
         """OSError means that the documents have not said yet."""

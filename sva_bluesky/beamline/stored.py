@@ -63,8 +63,15 @@ def _one(number: int) -> dict[str, int]:
 
 
 def _rows(tables: list[Any]) -> list[dict[str, Any]]:
-    """A wide table is stored as several."""
-    pieces = [table.read().to_dict("records") for table in tables]
+    """A wide table is stored as several. `read()` would go through Dask, which turns arrays into text."""
+    pieces = [
+        [
+            row
+            for n in range(table.structure().npartitions)
+            for row in table.read_partition(n).to_dict("records")
+        ]
+        for table in tables
+    ]
     return [{key: value for part in row for key, value in part.items()} for row in zip(*pieces, strict=False)]
 
 

@@ -5,7 +5,11 @@ import h5py
 import numpy as np
 import pytest
 import tifffile
+from bluesky.plans import count
+from bluesky.preprocessors import baseline_wrapper
 from bluesky_tiled_plugins import TiledWriter
+from ophyd import Signal
+from ophyd.sim import SynSignal
 from tiled.client import from_uri
 from tiled.server import SimpleTiledServer
 
@@ -102,3 +106,9 @@ def test_a_query_through_databroker_brings_its_dark_run(client, store):
     assert past.find(past.catalog(Broker(client)), {"sample_name": "foil"}) == uids
     assert past.find(client, since=client[uids[1]].metadata["start"]["time"]) == uids[1:]
     assert measured(Broker(client), *uids) == [(20, 17), (10, 7)]
+
+
+def test_a_short_spectrum_and_a_baseline_position_from_a_real_plan(client, RE):
+    spectrum, x = SynSignal(lambda: np.arange(8.0), name="spectrum"), Signal(name="x", value=4.0)
+    [uid] = RE(baseline_wrapper(count([spectrum], 2), [x]), TiledWriter(client))
+    assert measured(client, uid) == [(4, 3.5)] * 2
