@@ -203,6 +203,36 @@ def test_a_halt_during_an_exposure_closes_the_shutter(RE, stuck, wait_until):
     wait_until(lambda: shutter.get() == 0)
 
 
+@pytest.mark.parametrize("then", ["resume", "abort"])
+def test_wherever_a_pause_falls_darks_are_dark_and_each_point_is_lit_once(RE, wait_until, then):
+    shutter, x, events, messages = Signal(name="fs", value=1), SynAxis(name="x"), [], []
+    detector = SynSignal(lambda: shutter.get() * (10 + x.position), name="det")
+    RE.subscribe(lambda _, event: events.append(event["data"]["det"]), "event")
+
+    def measure(pause_before):
+        def count(msg):
+            messages.append(msg)
+            return bpp.pchain(bps.pause(), bpp.single_gen(msg)) if len(
+                messages
+            ) == pause_before else None, None
+
+        events.clear(), messages.clear(), shutter.put(1)
+        station = station_of(RE, [detector], {x: Axis("x", 0, 9)}, shutter=Shutter.of((shutter, 1, 0)))
+        run(RE, station, at(1), at(2), wrap=lambda plan: bpp.plan_mutator(plan, count))
+
+    measure(0)
+    for moment in range(2, len(messages)):
+        try:
+            measure(moment)
+        except RunEngineInterrupted:
+            getattr(RE, then)()
+        else:
+            assert len(messages) < moment  # this time it had to wait less often
+        lit = [value for value in events if value]
+        assert lit == [11, 12][: 2 if then == "resume" else len(lit)] and not any(events[:1]), moment
+        wait_until(lambda: shutter.get() == 0)
+
+
 def test_two_signals_of_one_device_under_one_name_are_refused(RE):
     class Pair(Device):
         gas, sample = Component(Signal), Component(Signal)
