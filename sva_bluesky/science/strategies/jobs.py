@@ -7,14 +7,14 @@ import numpy as np
 
 from ..bursts import WEAKEST
 from ..precision import FUTILE
-from ..sightings import Sighting, sightings
+from ..sightings import Sighting, on_slope, sightings
 from ..signal import Signal
 from ..situation import Choice, Situation
 from ..transitions import FEWEST, along_axis
 
 QUICK, SLOW = 0, 1
-CLEAREST = 100  # times the noise: a real step is too odd in shape for more to place it better
-CHANCE = (0.001, 0.005)  # by mode: that a transition hides between two measurements that look alike
+CLEAREST = 300  # times the noise: a real step is too odd in shape for more to place it better
+CHANCE = (0.0005, 0.002)  # by mode: that a transition hides between two measurements that look alike
 MASKED = 0.05  # that one hides beside a known one, where measurements differ in any case
 SURE = 0.1  # of the spread of all patterns: a smaller change across a gap may well be no transition
 NEAR = 0.1  # of the length of a transition: a point this near its flank will do
@@ -38,7 +38,9 @@ def least_change(signal: Signal) -> float:
 def on_axis(quick: Situation, slow: Situation) -> Iterator[Job]:
     found = sightings([quick.signal(), slow.signal()])
     for sighting in found:
-        for mode in sighting.clarity:
+        # Any mode that sees a step can halve its gap. On its slope, what counts is information per second.
+        worth = {m: min(c, CLEAREST) ** 2 / (quick, slow)[m].each_s for m, c in sighting.clarity.items()}
+        for mode in [max(worth, key=worth.__getitem__)] if on_slope(sighting.merged) else worth:
             yield from _sharpen(sighting, mode, (quick, slow)[mode])
     for mode, now in enumerate((quick, slow)):
         if len(np.unique(now.signal().x)) >= FEWEST:
@@ -55,10 +57,12 @@ def first_look(quick: Situation, slow: Situation) -> Choice | None:
         return Choice(points[slow.seconds(points).argmin()], BESIDE if len(flanks) else HIDDEN[SLOW])
     if len(slow.signal().x) < 3:
         return None
-    x, change, _ = _calm_steps(slow.signal(), flanks)
+    x, change, known = _calm_steps(slow.signal(), flanks)
     middle = (x[:-1] + x[1:]) / 2
-    gains = slow.room(middle[:, None]) * ((change / (change.max(initial=0) or 1)) ** 6 + 1e-3)
-    return next((job.choice for job in _best(slow, SLOW, middle, gains, HIDDEN[SLOW])), None)
+    # These few points cannot tell their own noise, but the calmest gap has no more than that.
+    odd = change > max(1.4 * change[~known].min(initial=np.inf), least_change(slow.signal()))
+    jobs = _best(slow, SLOW, middle, odd * slow.room(middle[:, None]) * change**6, ODD[SLOW])
+    return next((job.choice for job in jobs), None) or slow.first(flanks.mean(1, keepdims=True), SHARPEN)
 
 
 def _calm_steps(signal: Signal, flanks: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
