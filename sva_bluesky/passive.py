@@ -79,15 +79,17 @@ def analyse(
 def _follow(
     sources: Inputs, answer: Callable[[Haul], Analysis], idle_s: float, report: Callable[[str], None]
 ) -> None:
-    last = time.monotonic()
+    last, said = time.monotonic(), ""
     while time.monotonic() - last < idle_s:
         began = time.monotonic()
         if sources.poll(filling=True):
             try:
-                report(f"{time.strftime('%H:%M:%S')}\n{answer(sources.haul(filling=True))}\n")
+                words = str(answer(sources.haul(filling=True)))
             except ValueError as error:  # the next file may mend it; if not, the last answer will raise it
-                report(f"No answer yet: {error}")
-            last = time.monotonic()
+                words = f"No answer yet: {error}"
+            if words != said:
+                report(f"{time.strftime('%H:%M:%S')} {words}\n")
+            last, said = time.monotonic(), words
         else:  # looking through a large folder must not take a whole core
             time.sleep(min(4 * (time.monotonic() - began), 10))
         time.sleep(POLL_S)

@@ -19,21 +19,24 @@ class Bulk(ExitStack):
         super().__init__()
         self._address, self._progress = scheduler, progress
         self._pool: Any = None
-        self._bar: Any = None
 
     def map(self, function: Callable[[Any], Any], jobs: Sequence[Any]) -> list[Any]:
-        if not self._address and len(jobs) <= FEW:
-            return _batch(function, jobs)
-        import dask
+        from tqdm import tqdm
 
-        shared = dask.delayed(function, traverse=False)
-        batches = [jobs[start : start + BATCH] for start in range(0, len(jobs), BATCH)]
-        tasks = [dask.delayed(_apart)(shared, dask.delayed(batch, traverse=False)) for batch in batches]
-        self._advance(0, len(jobs))
-        results = self._on_cluster(tasks) if self._address else self._here(tasks)
+        few = not jobs or (len(jobs) <= FEW and not self._address)
+        pace = {"delay": 2 if few else 0, "mininterval": 0.2 if sys.stderr.isatty() else 10}  # spares a log
+        with tqdm(jobs, "Reading", unit="", disable=not self._progress, **pace) as bar:
+            if few:
+                return [function(job) for job in bar]
+            import dask
+
+            shared, size = dask.delayed(function, traverse=False), min(BATCH, len(jobs) // BATCH + 1)
+            batches = [dask.delayed(jobs[i : i + size], traverse=False) for i in range(0, len(jobs), size)]
+            tasks = [dask.delayed(_batch)(shared, batch) for batch in batches]
+            results = (self._on_cluster if self._address else self._here)(tasks, bar.update)
         return [result for batch in results for result in batch]
 
-    def _here(self, tasks: list[Any]) -> list[list[Any]]:
+    def _here(self, tasks: list[Any], advance: Callable[[int], Any]) -> list[list[Any]]:
         import dask
         from dask.callbacks import Callback
         from dask.system import CPU_COUNT
@@ -41,16 +44,15 @@ class Bulk(ExitStack):
 
         if self._pool is None:
             # Unlike multiprocessing's, loky's workers do not run the user's script again, and end when idle.
-            workers = min(CPU_COUNT, MOST_WORKERS)
             self._pool = ProcessPoolExecutor(
-                workers, timeout=10, initializer=_enlist, env={"OMP_NUM_THREADS": "1"}
+                min(CPU_COUNT, MOST_WORKERS), timeout=10, initializer=_enlist, env={"OMP_NUM_THREADS": "1"}
             )
             self.callback(self._pool.shutdown, kill_workers=True)
         keys = {task.key for task in tasks}
-        with Callback(posttask=lambda key, result, *_: self._advance(len(result) if key in keys else 0)):
+        with Callback(posttask=lambda key, result, *_: advance(len(result) if key in keys else 0)):
             return dask.compute(tasks, scheduler=self._pool, chunksize=1)[0]
 
-    def _on_cluster(self, tasks: list[Any]) -> list[list[Any]]:
+    def _on_cluster(self, tasks: list[Any], advance: Callable[[int], Any]) -> list[list[Any]]:
         from distributed import Client, as_completed
 
         self._pool = self._pool or self.enter_context(Client(self._address, timeout=10, set_as_default=False))
@@ -59,29 +61,13 @@ class Bulk(ExitStack):
         futures, results = self._pool.compute(tasks), {}
         for future in as_completed(futures, loop=self._pool.loop):
             results[future.key] = future.result()
-            self._advance(len(results[future.key]))
+            advance(len(results[future.key]))
         return [results[future.key] for future in futures]
-
-    def _advance(self, done: int, more: int = 0) -> None:
-        if not self._progress:
-            return
-        if self._bar is None:
-            from tqdm import tqdm
-
-            pace = 0.2 if sys.stderr.isatty() else 10  # a log needs few lines
-            self._bar = self.enter_context(tqdm(desc="Reading", total=more, unit="", mininterval=pace))
-        else:
-            self._bar.total += more
-        self._bar.update(done)
 
 
 def _batch(function: Callable[[Any], Any], jobs: Sequence[Any]) -> list[Any]:
-    return [function(job) for job in jobs]
-
-
-def _apart(function: Callable[[Any], Any], jobs: Sequence[Any]) -> list[Any]:
-    """With a copy, since a cluster's threads would share what the function remembers."""
-    return _batch(deepcopy(function), jobs)
+    own = deepcopy(function)  # a cluster's threads would share what it remembers
+    return [own(job) for job in jobs]
 
 
 def _enlist() -> None:

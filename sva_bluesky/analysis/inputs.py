@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from ..agent.folder import SETTINGS
+from ..patterns.readers.abscissae import gives_q, to_q
 from ..patterns.readers.entry import listed
 from .bulk import Bulk
 from .files import Files
@@ -110,7 +111,9 @@ def read(*inputs: Any, **options: Any) -> list[dict[str, Any]]:
     with Inputs(inputs, parsed) as sources:
         sources.poll()
         haul = sources.haul()
-    good, names = prepare(haul, parsed, in_q=True)
+    good, names = prepare(haul, parsed)
+    if all(map(gives_q, good)):
+        to_q(good)
     for line in (*haul.notes, *(f"{e.label} is left out: {e.refusal}" for e in haul.entries if e.refusal)):
         log.warning("%s", line)
     return [

@@ -43,14 +43,7 @@ class Listing:
         helpers = [options.positions, *map(options.reduction.get, ("poni", "pixel_mask", "dark", "flat"))]
         self._helpers = {Path(path).absolute() for path in helpers if isinstance(path, str | os.PathLike)}
         for given in inputs:
-            found = (
-                [given]
-                if given.exists()
-                else sorted(map(Path, glob.glob(str(given), recursive=True)), key=natural)
-            )
-            if not found and not re.search(r"[*?]", str(given)):
-                raise FileNotFoundError(f"{given}: there is no such file or folder")
-            for path in map(Path.absolute, found):
+            for path in _meant(given):
                 if path.is_dir():
                     self.kinds |= self._folder(path)
                 elif path not in self._helpers:
@@ -88,17 +81,17 @@ class Listing:
         members = sorted((p for p in within if p.name[0] not in ".~" and p not in self._helpers), key=natural)
         kinds = {path: self._kind(path) if path.is_file() else None for path in members}
         groups = (FRAMES, *PREFERENCE) if "poni" in self._options.reduction else PREFERENCE
-        present = {kind for path, kind in kinds.items() if not names or names.position(path)} or set(
-            kinds.values()
-        )
+        fitting = {path: kind for path, kind in kinds.items() if not names or names.position(path)}
+        present = set((fitting or kinds).values())
         group: tuple[str, ...] = next((group for group in groups if present & set(group)), ())
         if tables and group and not names and not self._options.positions:
             group += ("positions",)
         chosen = {path: kind for path, kind in kinds.items() if kind and kind in group}
         rest = [path for path in members if path not in chosen and not (path / SETTINGS).exists()]
         inner = [] if chosen else [path for path in rest if path.is_dir() and not path.is_symlink()]
+        twins = _twins({path: kind for path, kind in chosen.items() if path in fitting})
         self.leave_out([path for path in rest if path not in inner], "they are of another kind")
-        self.leave_out(twins := _twins(chosen), "each is also there in another form")
+        self.leave_out(twins, "each is also there in another form")
         for path in twins:
             del chosen[path]
         for path in inner:
@@ -112,6 +105,15 @@ class Listing:
         return KINDS.get(suffix) or ("image" if suffix in images.suffixes() else None)
 
 
+def _meant(given: Path) -> list[Path]:
+    """A glob may match nothing yet."""
+    if given.exists():
+        return [given.absolute()]
+    if not re.search(r"[*?]", str(given)):
+        raise FileNotFoundError(f"{given}: there is no such file or folder")
+    return sorted((Path(name).absolute() for name in glob.glob(str(given), recursive=True)), key=natural)
+
+
 def _kind_of_sheet(path: Path, options: Options) -> str | None:
     """A table of spectra or of positions; None for one pattern in columns."""
     is_sheet = path.suffix.lower() in sheets.SUFFIXES
@@ -120,18 +122,15 @@ def _kind_of_sheet(path: Path, options: Options) -> str | None:
     except Exception:  # reading it will say why
         return "table" if is_sheet else None
     bins = len(spectrum_columns(sheet)[0])
-    if sheet.names_axes and (bins > 1 or ("pattern" in options.reduction and is_sheet)):
+    if sheet.names_axes and (bins > 1 or (is_sheet and options.reduction.get("pattern") in sheet.header)):
         return "table"
     if not is_sheet:
         return None
-    if 1 < bins < len(sheet.header) or bins > 4 or (path.suffix.lower().startswith(".xls") and bins):
+    is_book = path.suffix.lower().startswith(".xls")
+    if 1 < bins < len(sheet.header) or bins > 4 or (is_book and bins):
         return "table"
     texts = any(cell.strip() and sheet.number(cell) is None for row in sheet.top[-1:] for cell in row)
-    return (
-        "positions"
-        if (sheet.names_axes and not bins) or texts or path.suffix.lower().startswith(".xls")
-        else None
-    )
+    return "positions" if (sheet.names_axes and not bins) or texts or is_book else None
 
 
 def _twins(chosen: dict[Path, str]) -> list[Path]:

@@ -25,7 +25,9 @@ def place(found: Found, labels: dict[Path, str], listing: Listing, options: Opti
             raise ValueError(f"{listing.positions.name}: {cause(error)}") from None
     remarks = defaultdict[str, list[str]](list)
     for path, entries in found.items():
-        if rows is not None and path not in rows:
+        if not entries:
+            remarks["it holds no frames"].append(labels[path])
+        if not entries or (rows is not None and path not in rows):
             continue
         for remark in {remark for entry in entries for remark in entry.notes}:
             remarks[remark].append(labels[path])
@@ -68,22 +70,18 @@ def _averaged(label: str, frames: list[Entry]) -> list[Entry]:
 def _rows_by_file(
     table: Path, found: Found, labels: dict[Path, str], options: Options, notes: list[str]
 ) -> Found:
-    """By the column that names the files or, if no column holds text, by their order."""
+    """By the column that names the files or, if no column holds names, by their order."""
     axes = [axis for axis in options.sought if not options.names or axis not in options.names.axes]
     sheet = Sheet(table, axes)
     rows, paths = read_positions(sheet, axes), _paths_by_name(labels)
-    columns = zip(*(cells for cells, _ in rows), strict=True)
+    columns = list(zip(*(cells for cells, _ in rows), strict=True))
     named = max(([_path(cell, paths) for cell in column] for column in columns), key=_filled, default=[])
     if not _filled(named):
         counts = [len(entries) for entries in found.values()]
-        if any("." in cell and sheet.number(cell) is None for cell in rows[0][0]) or len(rows) not in (
-            len(counts),
-            sum(counts),
-        ):
-            raise ValueError(
-                f"it names none of the files ({listed(labels.values(), 3)}), "
-                f"and has {len(rows)} rows for {sum(counts)} patterns"
-            )
+        labelled = any(_are_names(column, sheet) for column in columns)
+        if labelled or len(rows) not in (len(counts), sum(counts)):
+            rest = "" if labelled else f", and has {len(rows)} rows for {sum(counts)} patterns"
+            raise ValueError(f"it names none of the files ({listed(labels.values(), 3)}){rest}")
         named = [path for path in found for _ in range(1 if len(rows) == len(counts) else len(found[path]))]
         notes.append(f"{table.name} names no file, so its rows were taken in the order of the files' names.")
     by_file: Found = defaultdict(list)
@@ -99,6 +97,11 @@ def _rows_by_file(
     if strays := [labels[path] for path in found if path not in by_file]:
         notes.append(f"Left out, since {table.name} gives them no position: {listed(strays)}.")
     return by_file
+
+
+def _are_names(cells: tuple[str, ...], sheet: Sheet) -> bool:
+    """Texts that all differ, and are no times of day."""
+    return len({c for c in cells if c and sheet.number(c) is None and ":" not in c[2:]}) == len(cells)
 
 
 def _filled(paths: list[Path | None]) -> int:

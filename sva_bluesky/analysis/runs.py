@@ -4,7 +4,6 @@ import time
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -98,36 +97,18 @@ class Runs:
         start = reading.run.start
         if start["uid"] not in self._starts or start.get("is_calibration"):
             return False
-        if self._intake is None and reading.stream.startswith(self._stream) and (names := self._axes(start)):
+        names = self._options.axes or _axes_of(start)
+        if self._intake is None and names and reading.stream.startswith(self._stream):
             self._begin(reading, names)
-        known = self._found.get(reading.key)
-        return bool(
-            self._intake
-            and self._intake.wants(reading)
-            and not (known and known.time == reading.event["time"])
-        )
+        if (known := self._found.get(reading.key)) and known.time == reading.event["time"]:
+            return False
+        return self._intake is not None and self._intake.wants(reading)
 
-    def _axes(self, start: Mapping[str, Any]) -> list[str]:
-        ours = start.get("sva") or {}
-        scanned = [
-            keys[0] for keys, _ in (start.get("hints") or {}).get("dimensions", ()) if keys[0] != "time"
-        ]
-        ours = [axis["name"] for axis in ours.get("axes", ())] or ours.get("position")
-        return list(self._options.axes or ours or scanned or start.get("motors") or ())
-
-    def _begin(self, reading: Reading, names: list[str]) -> None:
+    def _begin(self, reading: Reading, names: Sequence[str]) -> None:
         ours = dict(reading.run.start.get("sva") or {})
-        reduction = dict(ours.get("reduction", {}))
-        for name in reduction.keys() & set(FILES):
-            if self._home and Path(str(reduction[name])).is_relative_to(
-                ours.get("folder", "")
-            ):  # it may have moved
-                reduction[name] = self._home / Path(reduction[name]).relative_to(ours["folder"])
-        reduction |= self._options.reduction
+        reduction = _reduction_of(ours, self._home) | self._options.reduction
         if lost := [name for name, value in reduction.items() if isinstance(value, str) and value == "array"]:
-            raise ValueError(
-                f"the campaign's {lost[0]} was an array, which its runs do not hold: give it again"
-            )
+            raise ValueError(f"the campaign's {lost[0]} was an array, which no run holds: give it again")
         self._intake = Intake(Reduction(**reduction), names)
         self._units = {name: reading.data_keys.get(name, {}).get("units") or "" for name in names}
         if "axes" in ours:
@@ -135,28 +116,40 @@ class Runs:
 
     def haul(self, filling: bool = False) -> Haul:
         quantity = Q if self._intake and self._intake.integrates else ""
-        haul = Haul(
-            [as_entry(found, quantity, self._units) for found in self._found.values()], [], self._recorded
-        )
-        used = {key[0] for key in self._found}
-        if idle := [uid[:8] for uid, start in self._starts.items() if uid not in used]:
-            lack = (
-                f"no events in the stream {self._stream} (--stream)"
-                if self._intake or self._options.axes
-                else "no scanned axis (--axes)"
-            )
-            haul.notes.append(
-                f"Left out, since they have {lack} or are of a calibrant: the runs {listed(idle)}."
-            )
-        if not self._starts:
-            haul.notes.append("No run was found.")
+        entries = [as_entry(found, quantity, self._units) for found in self._found.values()]
+        used, notes = {key[0] for key in self._found}, [] if self._starts else ["No run was found."]
+        if idle := [uid[:8] for uid in self._starts if uid not in used]:
+            has_axes = self._intake or self._options.axes
+            lack = f"{self._stream} events of a sample (--stream)" if has_axes else "scanned axis (--axes)"
+            notes.append(f"Left out, since they have no {lack}: the runs {listed(idle)}.")
         if self._damaged:
-            haul.notes.append(f"Damaged documents were skipped: {listed(self._damaged, 3)}.")
-        starts = [start for uid, start in self._starts.items() if uid in used]
-        samples = {str(name): 0 for s in starts if (name := s.get("sample_name") or s.get("sample"))}
+            notes.append(f"Damaged documents were skipped: {listed(self._damaged, 3)}.")
+        samples = dict.fromkeys(filter(None, (_sample(self._starts[uid]) for uid in sorted(used))))
         if len(samples) > 1:
-            haul.notes.append(f"The runs are of several samples: {listed(samples)}. --query picks one.")
-        return replace(haul, title=listed(samples, 2))
+            notes.append(f"The runs are of several samples: {listed(sorted(samples))}. --query picks one.")
+        return Haul(entries, notes, self._recorded, listed(samples, 2))
+
+
+def _axes_of(start: Mapping[str, Any]) -> list[str]:
+    """A campaign's, or those that any other plan scanned."""
+    ours, hints = start.get("sva") or {}, start.get("hints") or {}
+    named = [axis["name"] for axis in ours.get("axes", ())] or ours.get("position")
+    scanned = [keys[0] for keys, _ in hints.get("dimensions", ()) if keys[0] != "time"]
+    return list(named or scanned or start.get("motors") or ())
+
+
+def _reduction_of(ours: dict[str, Any], home: Path | None) -> dict[str, Any]:
+    """A campaign's own. Files in its folder have moved with that, to `home`."""
+    reduction = dict(ours.get("reduction", {}))
+    for name in reduction.keys() & set(FILES):
+        if home and "folder" in ours and (path := Path(str(reduction[name]))).is_relative_to(ours["folder"]):
+            reduction[name] = home / path.relative_to(ours["folder"])
+    return reduction
+
+
+def _sample(start: Mapping[str, Any]) -> str:
+    campaign = Path(_lookup(start, "sva.folder") or "").name
+    return str(start.get("sample_name") or _lookup(start, "sample.name") or start.get("sample") or campaign)
 
 
 def _extract(intake: Intake, job: tuple[Reading, bool]) -> Measurement | None:
@@ -175,10 +168,4 @@ def _lookup(start: Any, key: str) -> Any:
 
 
 def _bytes(value: Any) -> int:
-    return (
-        value.nbytes
-        if isinstance(value, np.ndarray)
-        else 32 * np.size(value)
-        if isinstance(value, list)
-        else 8
-    )
+    return 32 * np.size(value) if isinstance(value, list) else getattr(value, "nbytes", 8)

@@ -20,7 +20,7 @@ UNLIKE = 10  # axes whose spans differ so many times are taken to be in unlike u
 ORDER = "number"  # the axis of patterns that have no position
 
 
-def prepare(haul: Haul, options: Options, in_q: bool = False) -> tuple[list[Entry], list[str]]:
+def prepare(haul: Haul, options: Options) -> tuple[list[Entry], list[str]]:
     """Refuse what is useless, and put the rest on one abscissa. Returns those, and the names of the axes."""
     for entry in haul.entries:
         entry.refusal = entry.refusal or _objection(entry)
@@ -42,8 +42,8 @@ def prepare(haul: Haul, options: Options, in_q: bool = False) -> tuple[list[Entr
             raise ValueError(f"an axis cannot be named {name!r}, which is a column of the exports")
         if lacking := [entry.label for entry in good if name not in entry.position]:
             raise ValueError(f"no {name} is given for {listed(lacking, 3)}. Give --names or --positions")
-    if not any(entry.recorded.get("mode") for entry in good):  # each mode has its own
-        haul.notes += align(good, in_q)
+    if not haul.recorded:  # a campaign has its own way, and the values should be the live ones
+        haul.notes += align(good)
     if gappy := [entry.label for entry in good if entry.flux is None and not np.isfinite(entry.y).all()]:
         haul.notes.append(f"Empty or infinite values, which count as no change: {listed(gappy, 3)}.")
     return good, names
@@ -94,6 +94,8 @@ def settings_for(haul: Haul, good: list[Entry], names: list[str], chosen: dict[s
 
 
 def _axes(good: list[Entry], names: list[str], notes: list[str]) -> list[Axis]:
+    if texts := [name for name in names if any(isinstance(e.position[name], str) for e in good)]:
+        raise ValueError(f"{texts[0]} holds text, but an axis needs numbers")
     ranges = {name: (min(v := [e.position[name] for e in good]), max(v)) for name in names}
     varied = [name for name, (low, high) in ranges.items() if low < high] or names
     notes += [f"{n} is {ranges[n][0]:g} throughout, so it is no axis." for n in names if n not in varied]

@@ -80,7 +80,7 @@ def test_positions_and_a_monitor_from_a_table(tmp_path, sample, caplog, table, e
 
 def test_a_table_that_fits_no_file_is_refused(tmp_path, sample):
     sample.ramp(tmp_path, [200, 210])
-    (tmp_path / "log.csv").write_text("file,T\na.xy,1\nb.xy,2\n")
+    (tmp_path / "log.csv").write_text("file,T\nsecond,1\nfirst,2\n")
     with pytest.raises(ValueError, match=r"log.csv: it names none of the files"):
         sva.read(tmp_path / "*.xy", positions=tmp_path / "log.csv")
 
@@ -160,3 +160,10 @@ def test_a_table_of_positions_stands_for_its_files(tmp_path, sample):
     sample.write(tmp_path / "raw/a.xy", 200)
     (tmp_path / "log.csv").write_text("file,T\nraw/a.xy,200\n")
     assert [point["T"] for point in sva.read(tmp_path / "log.csv")] == [200]
+
+
+def test_a_pattern_saved_in_two_forms_counts_once(tmp_path, sample):
+    for name in ("s_T1K.xy", "s_T1K.chi", "s_T2K.xy"):
+        sample.write(tmp_path / name, 200)
+    assert [point["_label"] for point in sva.read(tmp_path, names=NAMES)] == ["s_T1K.xy", "s_T2K.xy"]
+    assert [point["_label"] for point in sva.read(tmp_path, names="*T{T}K.chi")] == ["s_T1K.chi"]

@@ -17,8 +17,8 @@ TO_Q: dict[str, Callable[[np.ndarray, float], np.ndarray]] = {
 }
 
 
-def align(entries: Sequence[Entry], in_q: bool = False) -> list[str]:
-    """Change the entries in place, unless they agree. `in_q` asks for Q where it is known. Returns notes."""
+def align(entries: Sequence[Entry]) -> list[str]:
+    """Change the entries in place, unless they agree. Returns notes."""
     notes, known = [], {entry.quantity: entry for entry in entries if entry.quantity}
     angles = {f"{e.wavelength:.4g}" for e in entries if e.wavelength and e.quantity in (TWO_THETA, RADIANS)}
     if len(known) > 1 or len(angles) > 1:
@@ -26,8 +26,7 @@ def align(entries: Sequence[Entry], in_q: bool = False) -> list[str]:
             kinds = listed(f"{entry.label} is against {name}" for name, entry in known.items())
             raise ValueError(f"these cannot be compared: {kinds}")
         notes.append(f"The abscissae differ in kind or wavelength, so all were turned into {Q}.")
-    if notes or (in_q and all(map(_gives_q, entries))):
-        _to_q(entries)
+        to_q(entries)
     elif known and (silent := [entry for entry in entries if not entry.quantity]):
         [quantity] = known
         notes.append(f"Taken to be against {quantity}, like the rest: {listed(e.label for e in silent)}.")
@@ -36,13 +35,13 @@ def align(entries: Sequence[Entry], in_q: bool = False) -> list[str]:
     return notes + _regrid(entries)
 
 
-def _gives_q(entry: Entry) -> bool:
+def gives_q(entry: Entry) -> bool:
     return entry.quantity in TO_Q and bool(entry.wavelength or entry.quantity not in (TWO_THETA, RADIANS))
 
 
-def _to_q(entries: Sequence[Entry]) -> None:
+def to_q(entries: Sequence[Entry]) -> None:
     for entry in entries:
-        if not _gives_q(entry) or entry.abscissa is None:
+        if not gives_q(entry) or entry.abscissa is None:
             lack = "no wavelength: give --wavelength" if entry.quantity else "no name for its first column"
             raise ValueError(f"{entry.label} must be put against Q, to match the others, but has {lack}")
         entry.abscissa, entry.quantity = TO_Q[entry.quantity](entry.abscissa, entry.wavelength or 0), Q

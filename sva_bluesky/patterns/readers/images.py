@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -40,14 +41,13 @@ def _parts(path: Path) -> Iterator[tuple[np.ndarray, dict[str, object]]]:
     if name.endswith(".npy"):
         yield np.load(path, mmap_mode="r"), {}
     elif name.removesuffix(".gz").endswith((".tif", ".tiff")):  # by the same reader as live frames
-        with (
-            (gzip.open if name.endswith(".gz") else open)(path, "rb") as file,
-            tifffile.TiffFile(file) as tiff,
-        ):
+        opener: Any = gzip.open if name.endswith(".gz") else open
+        with opener(path, "rb") as file, tifffile.TiffFile(file) as tiff:
             for series in tiff.series:
-                if sum(page.size for page in series if page) < series.size:
+                pages: list[Any] = [page for page in series if page is not None]
+                if sum(page.size for page in pages) < series.size:
                     raise ValueError("it is cut short, or its frames have no pages of their own")
-                for page in series:
+                for page in pages:
                     check_size(page.shape)
                     yield page.asarray(), dict(SETTING.findall(page.keyframe.description))
     else:
