@@ -120,6 +120,8 @@ def launch(
     options.mount()  # so that a mistake is raised here, to the caller
     if frames is not None:
         os.makedirs(frames, exist_ok=True)
+    if log is not None:
+        Path(log).touch()
     environment = {name: value for name, value in os.environ.items() if not name.startswith("EPICS_")}
     # The child ends when its stdin closes, however this process goes. Its own session keeps Ctrl-C from it.
     with subprocess.Popen(

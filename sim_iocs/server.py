@@ -8,7 +8,7 @@ import signal
 import socket
 import sys
 import tempfile
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from pathlib import Path
 
 from caproto.asyncio.server import Context
@@ -41,15 +41,13 @@ async def serve(station: Endstation, port: int) -> None:
 
     server = asyncio.create_task(context.run(startup_hook=run_devices))
     loop = asyncio.get_running_loop()
-
-    def end() -> None:
-        loop.remove_reader(sys.stdin)
-        server.cancel()
-
-    loop.add_reader(sys.stdin, end)
-    loop.add_signal_handler(signal.SIGTERM, end)
-    with suppress(asyncio.CancelledError):
-        await server
+    ended = asyncio.Event()
+    loop.add_reader(sys.stdin, ended.set)
+    loop.add_signal_handler(signal.SIGTERM, ended.set)
+    server.add_done_callback(lambda _: ended.set())
+    await ended.wait()
+    if server.done():
+        server.result()
 
 
 def main() -> None:
@@ -71,7 +69,9 @@ def main() -> None:
         station = Endstation(options, Path(frames))
         stack.callback(station.writer.close)
         os.chdir(frames)
-        asyncio.run(serve(station, options.port))
+        loop = asyncio.new_event_loop()
+        loop.run_until_complete(serve(station, options.port))
+    os._exit(0)  # some of caproto's tasks can miss being cancelled, and would be waited for
 
 
 if __name__ == "__main__":

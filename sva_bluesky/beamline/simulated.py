@@ -132,7 +132,9 @@ def connect(port: int, timeout: float = 60.0) -> SimulatedBeamline:
     shutter = FastShutter(f"{prefix}Beam:Shutter", name="shutter", string=True, put_complete=True)
     monitor = EpicsSignalRO(f"{prefix}Beam:I0", name="i0")
     ring_current = EpicsSignalRO(f"{prefix}Beam:Current", name="ring_current")
-    for device in (cryostream, x, y, spectrometer, shutter, monitor, ring_current):
+    robot = Robot(f"{prefix}Robot:", name="robot", speedup=speedup)
+    # A PV that is half connected when its IOC ends holds up ophyd's one thread for connecting, for 10 s.
+    for device in (cryostream, x, y, spectrometer, shutter, monitor, ring_current, robot):
         device.wait_for_connection(timeout=NETWORK_S)
     motors = {"temperature": cryostream, "x": x, "y": y}
 
@@ -156,7 +158,7 @@ def connect(port: int, timeout: float = 60.0) -> SimulatedBeamline:
         monitor=monitor,
         ring_current=ring_current,
         faults=Faults(f"{prefix}Fault:", name="faults"),
-        robot=Robot(f"{prefix}Robot:", name="robot", speedup=speedup),
+        robot=robot,
         motors=tuple(motors[name] for name, *_ in info["axes"]),
         axes=tuple(axis(*span) for span in info["axes"]),
         inside=partial(within, np.array(info["outline"])) if info["outline"] else None,

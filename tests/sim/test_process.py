@@ -5,9 +5,12 @@ import socket
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
+import numpy as np
 import psutil
 import pytest
+from ophyd import Signal
 
 from sim_iocs import launch
 from sva_bluesky.beamline.simulated import connect
@@ -63,11 +66,29 @@ def test_sva_sim_says_how_to_connect_and_leaves_nothing_behind(ending, wait_unti
         ({"sample": "sine-wafer", "hysteresis": 2}, "against temperature"),
         ({"port": 70000}, "port must be"),
         ({"replay": "absent.npz"}, "absent.npz"),
+        ({"log": "absent/iocs.log"}, "absent/iocs.log"),
     ],
 )
 def test_a_mistake_is_named_before_anything_starts(options, message):
     with pytest.raises((ValueError, OSError), match=message), launch(**options):
         pytest.fail("it started")
+
+
+def test_the_examples_in_the_manual_run(rig, no_picture, tmp_path, monkeypatch):
+    def examples(page):
+        text = (Path(__file__).parents[2] / "docs" / page).read_text(encoding="utf-8")
+        return re.findall(r"```python\n(.*?)```", text, re.DOTALL)
+
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    exec("".join(examples("simulator.md")[:2]), names)
+    assert names["reached"] == 5 and list(tmp_path.glob("frames/*.h5"))
+    rig.x.limits, shutter = (80, 500), Signal(name="shutter", value=0)
+    rig.spectrum = lambda x: np.full(9, 25.0 + shutter.get())
+    sva = SimpleNamespace(explore=lambda detectors, *axis, **options: rig.plan(*axis, **options))
+    devices = {"pilatus": rig.detector, "cryostream": rig.x, "fast_shutter": shutter}
+    exec(examples("safety.md")[0], {"RE": rig.RE, "sva": sva, **devices})
+    assert (np.load(rig.folder / "series.npz")["y"] == 40).all() and shutter.get() == -20
 
 
 def test_a_port_in_use_and_a_port_with_no_simulator_are_named():
