@@ -12,7 +12,7 @@ import shutil
 import tempfile
 import threading
 import time
-from contextlib import suppress
+from contextlib import redirect_stdout, suppress
 
 import numpy as np
 from bluesky import RunEngine
@@ -89,9 +89,14 @@ def measure(browser, names, folder):
     for page in pages:
         page.close()
     alone.append(pace())
-    engine.abort()
+    agent = sva.connect(folder)
+    agent.pause()
+    while agent.status()["state"] != "paused":
+        time.sleep(0.1)
+    with redirect_stdout(None):
+        engine.abort()
     thread.join()
-    print(f"{len(names)} axes, exposures of {EXPOSURE_S:g} s")
+    print(f"Axes {', '.join(names)}; exposures of {EXPOSURE_S:g} s")
     print(
         f"  the first page is usable after {first_s:.2f} s, a later one after {later_s:.2f} s (target: 2 s)"
     )

@@ -7,17 +7,22 @@ from .chart import BLUE, GREY, RED, Band, Chart, Dots, Image, Line, Mark, Rule, 
 from .common import VALUE, dot_size, edges, predicted, stars
 
 COLUMNS, BINS = 240, 400  # of the waterfall, which is about as many as it has pixels
+TRAIL = 200  # the last moves, which are drawn
 BRANCHES = {None: (BLUE, "circle"), "up": (RED, "triangle-up"), "down": (BLUE, "triangle-down")}
 BLUE_WHITE_RED = ("#053061", "#4393c3", "#f7f7f7", "#d6604d", "#67001f")
 
 
 def charts(found: Findings) -> list[Chart]:
     scale, order = Scale.of(found.axes[0]), np.arange(1, len(found.x) + 1)
-    route = [*_rules(found), Line(found.x[:, 0], order, colour=GREY, width=0.8), *_dots(found, order)]
+    route = [
+        *_rules(found),
+        Line(found.x[-TRAIL:, 0], order[-TRAIL:], colour=GREY, width=0.8),
+        *_dots(found, order),
+    ]
     return [
         _value(found, scale),
         _waterfall(found, scale),
-        Chart("route", "Where it measured, in order", scale, Scale("point number"), route),
+        Chart("route", "Where it measured", scale, Scale("order"), route),
     ]
 
 

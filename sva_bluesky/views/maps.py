@@ -14,6 +14,7 @@ from .cube import Cube
 
 SLICE_CELLS, REGION_CELLS = 30, 110  # along a side
 SLICES = 3
+CROWDED = 500  # more points would hide the map of the uncertainty
 MOST_REGIONS = 9  # whose patterns are drawn
 REGIONS, NEXT = "Regions of like patterns", " (★ measure next)"
 DOUBT = ("#f6f1f8", "#b99acb", "#4b1a6b")
@@ -99,7 +100,8 @@ def _maps(found: Findings, blanks: list[Chart], cells: int, gone: np.ndarray | b
             where = _stretch(found.axes[2], *blank.slab[1:])
             number, titles = f"-{i + 1}", (f"GP mean, {where}", f"Uncertainty, {where}")
         values.append(replace(blank, key=f"value{number}", title=titles[0], marks=marks))
-        marks = [Image(x, y, sd, doubt), replace(dots, colour=BLACK, shades=None, size=4)]
+        marks = [Image(x, y, sd, doubt)]
+        marks += [replace(dots, colour=BLACK, shades=None, size=4)] * (len(found.x) <= CROWDED)
         doubts.append(replace(blank, key=f"uncertainty{number}", title=titles[1], marks=marks))
     return values + doubts
 

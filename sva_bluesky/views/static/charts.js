@@ -3,6 +3,7 @@ const $ = (id) => document.getElementById(id);
 const INK = "#1d2733", GRID = "#e8ebef", REACH = 14, MOST_MARKS = 400;
 const CONFIG = { displayModeBar: false, showTips: false, doubleClick: false };
 const TOUCH = matchMedia("(pointer: coarse)").matches;
+const plotlyLoaded = window.Plotly ?? new Promise((done) => ($("library").onload = done));
 
 // Strings become text nodes, so names are never read as HTML.
 function element(tag, properties = {}, ...children) {
@@ -26,7 +27,10 @@ function themed(layout) {
 }
 
 function whenResized(plot) {
-  new ResizeObserver(() => plot.data && plot.offsetParent && Plotly.Plots.resize(plot)).observe(plot.parentNode);
+  new ResizeObserver(() => {
+    const drawn = plot._fullLayout;
+    if (drawn && Math.hypot(drawn.width - plot.clientWidth, drawn.height - plot.clientHeight) > 2) Plotly.Plots.resize(plot);
+  }).observe(plot.parentNode);
 }
 
 class Panel {
@@ -44,12 +48,15 @@ class Panel {
     }, { once: true });
   }
 
-  async draw(figure) {
-    const first = !this.figure;
-    this.figure = figure;
+  label(figure) {
     const entry = ({ name, glyph, colour }) => element("small", {}, element("span", { style: `color:${colour}` }, glyph), ` ${name}`);
     this.caption.replaceChildren(element("b", {}, figure.title), ...figure.legend.map(entry));
     this.card.id = `chart-${figure.key}`;
+  }
+
+  async draw(figure) {
+    const first = !this.figure;
+    this.figure = figure;
     const dotted = figure.data.some((trace) => trace.meta && trace.type === "scatter");
     const dragmode = this.board.drag() === "zoom" ? "zoom" : TOUCH ? false : dotted ? "lasso" : "zoom";
     const layout = { ...themed(figure.layout), dragmode, uirevision: this.board.zooms };
@@ -104,7 +111,10 @@ class Panel {
       const [bottom, top] = ranges[up]?.map(y.l2p) ?? [y._length + 2, -2];
       marks.unshift(element("div", { className: "range", style: px({ left, top, width: right - left, height: bottom - top }) }));
     }
-    this.layer.style = px({ left: x._offset, top: y._offset, width: x._length, height: y._length });
+    const box = px({ left: x._offset, top: y._offset, width: x._length, height: y._length });
+    const now = box + marks.map((mark) => mark.outerHTML);
+    if (now === this.marked) return;
+    [this.marked, this.layer.style] = [now, box];
     this.layer.replaceChildren(...marks);
   }
 
@@ -140,6 +150,7 @@ class Board {
   drag() { return document.querySelector("[name=drag]:checked").value; }
 
   async show(view) {
+    await plotlyLoaded;
     const figures = (this.view = view).figures;
     while (this.panels.length > figures.length) {
       const gone = this.panels.pop();
@@ -152,6 +163,7 @@ class Board {
     }
     $("charts").className = view.columns === 1 && figures.length > 2 ? "stacked" : "";
     $("charts").style.setProperty("--columns", view.columns);
+    figures.forEach((figure, i) => this.panels[i].label(figure)); // first, so that each is drawn at its final size
     await Promise.all(figures.map((figure, i) => this.panels[i].draw(figure)));
     this.mark();
   }

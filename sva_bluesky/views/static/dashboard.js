@@ -7,7 +7,7 @@ const STATES = {
 const OUTCOMES = { pending: "queued", waiting: "waiting", approved: "approved" };
 const viewer = new Viewer((rows) => api(`patterns?${rows.map((row) => `row=${row}`).join("&")}`));
 const board = new Board(viewer);
-let framed = { row: null, due: 0 };
+let framed = { row: null, due: 0 }, restsUntil = 0;
 let now = null, log = null, heard = null, drawing = false, pressed = false, finished = false;
 
 async function api(path, options = {}, patience_s = 60) {
@@ -107,7 +107,10 @@ async function readView() {
     if (!view || pressed) return;
     const lines = view.answer.length ? view.answer : [view.headline];
     $("answer").replaceChildren(...lines.flatMap((line) => [line.startsWith(" ") ? element("b", {}, line) : line, " "]));
+    await plotlyLoaded;
+    const began = Date.now();
     await board.show(view);
+    restsUntil = Date.now() + Math.min(20 * (Date.now() - began), 10_000);
     if (viewer.about.read_only && viewer.following) viewer.begin();
     viewer.describe();
     showMarks();
@@ -144,7 +147,9 @@ async function catchUp() {
   showStatus();
   if (now.version !== log?.version) await readLog();
   finished = isOver() && !drawing && !isBehind();
-  if (isBehind() && !drawing) readView().catch(console.error);
+  // The browser may share its machine with the agent.
+  const sparing = !STATES[now.state]?.[1] && board.view.stamp && (document.hidden || Date.now() < restsUntil);
+  if (isBehind() && !drawing && !sparing) readView().catch(console.error);
   [showControls, showReviews, showMarks, showFrame].forEach((show) => show());
 }
 

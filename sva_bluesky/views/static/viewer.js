@@ -85,6 +85,7 @@ class Viewer {
     const sorted = this.rows.toSorted((a, b) => first(a) - first(b) || a - b);
     const rows = Array.from({ length: count }, (_, i) => sorted[Math.round((i * (sorted.length - 1)) / (count - 1 || 1))]);
     const curves = await this.curves(rows).catch((error) => { $("chosen").append(` (no pattern: ${error.message})`); return []; });
+    await plotlyLoaded;
     if (turn !== this.turn) return;
     const detectors = [...new Set(curves.map((curve) => curve.detector))];
     const tallest = (y) => y.reduce((most, value) => (Math.abs(value) > most ? Math.abs(value) : most), 0);
