@@ -118,8 +118,8 @@ class Belief:
             front = self.utilities[:, self.best] if len(self.best) else self.utilities
             shares = np.diff(np.sort(sobol(len(top) - 1, turn + 2, 0)[turn]), prepend=0, append=1)
             shares = (shares + 1e-3) * self._sought
-            top, scales = front.max(1), shares / np.maximum(np.ptp(front, axis=1), 0.2 * self._ranges)
-            top = top + 0.05 * self._ranges
+            extent = np.maximum(np.ptp(front, axis=1), 0.2 * self._ranges)
+            top, scales = front.max(1) + 0.5 * extent, shares / extent  # aiming beyond it stretches the front
 
         def score(outcomes: Sequence[Any]) -> Any:
             parts = [

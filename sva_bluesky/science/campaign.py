@@ -162,9 +162,10 @@ class Campaign(Asker):
             x = np.unique(self.x[self._planner.rows(transition.branch), 0])
             after = int(np.clip(np.searchsorted(x, transition.position), 1, len(x) - 1))
             steps.append(x[after] - x[after - 1])
-        count, travel = round(self.axes[0].span / np.median(steps)) + 1, self._ledger.travel
-        travel = travel.longer(max(self._ledger.mode_s.values()))
+        share = float(np.ptp(self._space.limits)) / self.axes[0].span  # that the constraints leave
+        count, travel = round(share * self.axes[0].span / np.median(steps)) + 1, self._ledger.travel
+        travel = travel.longer(min(self._ledger.mode_s.values()))
         ramps = [travel.down_s[0] if b == "down" else travel.up_s[0] for b in self._planner.strategies]
         return count * len(ramps), float(
-            sum(ramp + count * (travel.dwell_s + travel.settle_s[0]) for ramp in ramps)
+            sum(share * ramp + count * (travel.dwell_s + travel.settle_s[0]) for ramp in ramps)
         )

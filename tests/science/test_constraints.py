@@ -41,6 +41,12 @@ def test_a_region_that_chance_would_never_hit_is_found(options):
     assert len(x) == 12 and (x.sum(1) <= 1 + 1e-12).all() and x.max() > 0.3
 
 
+def test_the_equal_sweep_covers_only_what_is_feasible(lab):
+    half, whole = lab.unit(constraints=["x <= 0.5"]), Campaign([Axis("x", 0, 0.5)])
+    lab.run(half, lab.steps(0.2, width=0.01), 13), lab.run(whole, lab.steps(0.4, width=0.02), 13)
+    assert half.equal_sweep()[0] == whole.equal_sweep()[0] == 13
+
+
 def test_a_run_up_keeps_to_the_constraints():
     campaign = Campaign([Axis("T", 150, 445, approach="down")], constraints=["T <= 250"])
     stops = [stop["T"] for point in campaign.suggest(8) for stop in (*point.via, point)]

@@ -35,6 +35,14 @@ def test_each_acquisition_climbs_a_noisy_hill(lab, acquisition, batch):
     assert len(np.unique(campaign.x.round(3), axis=0)) == 16
 
 
+def test_a_settled_search_looks_elsewhere(lab):
+    def slope_and_bump(point):
+        return {"f": point["x"] + 1.2 * np.exp(-(((point["x"] - 0.4) / 0.06) ** 2))}
+
+    [(_, best, _)] = optimise(lab.unit(objectives=[Maximise("f")], seed=1), slope_and_bump, 18)
+    assert best["x"] == pytest.approx(0.4, abs=0.03)
+
+
 def test_a_lucky_reading_is_not_the_best_point(lab):
     x, campaign = np.linspace(0, 1, 60), lab.unit(objectives=[Minimise("cost")])
     cost = np.random.default_rng(0).normal(4 * (x - 0.7) ** 2, 0.15)

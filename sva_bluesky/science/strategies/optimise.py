@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from ..objectives import Target
 from ..outcomes import Outcomes
 from ..situation import Choice, Situation
 from ..space import sobol
@@ -13,6 +14,7 @@ FIRST = 2  # points per axis before the model is believed
 NAMES = {"ei": "expected improvement", "ucb": "upper confidence bound", "pi": "probability of improvement"}
 INSET = 0.08  # of the range: a first point on the rim would tell of half as much
 GOLDEN = (5**0.5 - 1) / 2
+NEAR, CROWD = 0.02, 3  # so many points, within this share of the range, have settled a place
 TRIED = 256  # points in each round of the search
 STRIDES = (0.2, 0.1, 0.05, 0.02, 0.005)
 
@@ -35,6 +37,10 @@ class Optimise:
         promise = belief.acquisition(self.acquisition, now.pending, now.turn)
         leaders = belief.x[np.r_[belief.best, np.argsort(-belief.merit, kind="stable")[:4]]]
         points = _search(now, lambda at: promise(at) + np.log(now.appeal(at)), leaders)
+        # A target that is met is met, but a maximum may be only a local one.
+        crowd = np.sum(np.abs(now.covered[:, None] - points).max(2) < NEAR)
+        if crowd >= CROWD and now.turn % 2 and not all(isinstance(o, Target) for o in belief.objectives):
+            return now.farthest("the best place is well measured, and a better one could hide here")
         return now.first(points, f"the {NAMES[self.acquisition]} is highest here")
 
 
