@@ -70,6 +70,9 @@ def _structure(gemmi: Any, path: Path) -> Any:
         raise ValueError("it lacks a cell: three _cell_length and three _cell_angle numbers")
     if structure.spacegroup is None:
         raise ValueError("it gives no known space group, by its Hermann-Mauguin name or its operations")
+    stated = structure.symops or structure.spacegroup_hall or ":" in structure.spacegroup_hm
+    if structure.spacegroup.ext in ("1", "2") and not stated:
+        raise ValueError(f"{structure.spacegroup.hm} has two origins: add :1 or :2, or list its operations")
     if not structure.cell.is_compatible_with_spacegroup(structure.spacegroup, 1e-2):
         raise ValueError(f"its cell does not have the symmetry of {structure.spacegroup.xhm()}")
     if unknown := [site.label for site in structure.sites if not site.element.atomic_number]:

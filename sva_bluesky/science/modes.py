@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from .axes import check_number
 from .ledger import Request
-from .planner import Planner
+from .planner import Planner, blas
 from .sightings import sightings
 from .situation import Choice
 from .strategies import fidelity
@@ -42,7 +42,9 @@ class TwoModePlanner(Planner):
         def request(mode: int, choice: Choice) -> tuple[Request, str]:
             return Request(tuple(choice.point.tolist()), branch, names[mode]), choice.reason
 
-        if chosen := fidelity.choose(quick, slow):
+        with blas().limit(limits=1):
+            chosen = fidelity.choose(quick, slow)
+        if chosen:
             return request(*chosen)
         if choice := self._choose(fidelity.short_of_plans(quick)):
             return request(QUICK, choice)

@@ -67,12 +67,13 @@ def test_a_file_as_others_write_it_gives_the_same_pattern(tmp_path, text, how):
         (CUBIC.replace("4.006", "4,006"), "cell"),
         (CUBIC.replace("_cell_length_c 4.006", "_cell_length_c 5"), "symmetry"),
         (CUBIC.replace("P m -3 m", "Q"), "space group"),
+        (CUBIC.replace("P m -3 m", "F d -3 m"), "two origins"),
         (CUBIC.replace("Ti Ti", "Qq Qq"), "'Qq'"),
         (CUBIC.replace("Ti 0.5", "Ti 0,5"), "not a number"),
         (CUBIC.replace("Ti 0.5", "Ti ?"), "not a number"),
         (CUBIC.replace("4.006", "400.6"), "reflections"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_a_bad_file_is_named_with_the_cause(tmp_path, text, message):
     with pytest.raises(ValueError, match=f"phase.cif: .*{message}"):

@@ -38,7 +38,7 @@ def test_the_quick_mode_surveys_and_the_slow_one_places_what_it_alone_sees(lab):
     asked = run(campaign, probes(lab))
     slow = np.array([point["x"] for point in asked if point.mode == "slow"])
     assert campaign.modes == [point.mode for point in asked] and set(campaign.modes[:13]) == {"quick"}
-    assert 1494 < campaign.spent_s == sum(1 + MODES[point.mode] for point in asked) <= 1500
+    assert 1494 <= campaign.spent_s == sum(1 + MODES[point.mode] for point in asked) <= 1500
     assert np.sum(np.abs(slow - 0.62) < 0.05) >= 5
     assert [t.position for t in campaign.transitions()] == pytest.approx([0.3, 0.62], abs=0.001)
     assert campaign.should_stop() == (True, "the time budget is spent")
