@@ -24,6 +24,7 @@ __all__ = ["Intake", "Reduction"]
 log = logging.getLogger(__name__)
 Miss = Callable[[Any, Any], str | None]  # given a readback and its target, what is wrong
 NO_MONITOR = " (if the sample itself is that faint, give monitor= or min_flux=0)"
+ELSEWHERE = " (if its folder has another name on this machine, give path_map)"
 
 
 class Intake:
@@ -83,7 +84,8 @@ class Intake:
         except UselessFrame as error:
             return replace(found, refusal=str(error))
         except OSError as error:
-            return replace(found, refusal=f"the frame cannot be read: {error}") if last_try else None
+            hint = ELSEWHERE if isinstance(error, FileNotFoundError) else ""
+            return replace(found, refusal=f"the frame cannot be read: {error}{hint}") if last_try else None
         except Exception as error:  # one odd frame must not end the night
             log.exception("Reducing event %s of run %s failed", seq_num, run)
             return replace(found, refusal=f"the reduction failed: {error!r}")

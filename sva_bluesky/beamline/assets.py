@@ -14,6 +14,7 @@ from ..patterns.limits import check_size
 Document = Mapping[str, Any]
 PathMap = Mapping[str, str]  # from a folder as the writer names it to the same folder here
 AREA_DETECTOR_DATASET = "/entry/data/data"
+MOST_ROWS = 100_000  # of one stream datum
 
 
 class Place(NamedTuple):
@@ -22,32 +23,28 @@ class Place(NamedTuple):
 
 
 class Assets:
-    """Joins datums and stream datums to events, whichever comes first."""
+    """Joins datums and stream datums to events, whichever comes first.
 
-    def __init__(self) -> None:
-        self._datums: dict[str, Place] = {}
-        # By descriptor and data key: the seq_nums, and the place of the first.
-        self._spans: dict[tuple[str, str], list[tuple[range, Place]]] = defaultdict(list)
+    A datum does not name its run. `recent` has the latest of every run, for a detector that serves several.
+    """
 
-    def add_datum(self, doc: Document, resource: Document) -> None:
-        self._datums[doc["datum_id"]] = Place(resource, doc["datum_kwargs"])
+    def __init__(self, recent: Mapping[str, Place] | None = None) -> None:
+        self.datums: dict[str, Place] = {}
+        self._recent = {} if recent is None else recent
+        self._rows: dict[tuple[str, str], dict[int, Place]] = defaultdict(dict)  # by descriptor and data key
 
     def add_stream_datum(self, doc: Document, resource: Document) -> None:
-        seq_nums = range(doc["seq_nums"]["start"], doc["seq_nums"]["stop"])
-        place = Place(resource, doc["indices"]["start"])
-        self._spans[doc["descriptor"], resource["data_key"]].append((seq_nums, place))
+        seq_nums = range(doc["seq_nums"]["start"], doc["seq_nums"]["stop"])[:MOST_ROWS]
+        for index, seq_num in enumerate(seq_nums, doc["indices"]["start"]):
+            self._rows[doc["descriptor"], resource["data_key"]][seq_num] = Place(resource, index)
 
-    def seq_nums(self, descriptor: Document, key: str) -> list[range]:
-        return [seq_nums for seq_nums, _ in self._spans.get((descriptor["uid"], key), ())]
+    def seq_nums(self, descriptor: Document, key: str) -> list[int]:
+        return sorted(self._rows.get((descriptor["uid"], key), ()))
 
     def place(self, event: Document, key: str) -> Place | None:
         if key in event["data"]:
-            return self._datums.get(event["data"][key])
-        # After a rewind, the latest counts.
-        for seq_nums, first in reversed(self._spans.get((event["descriptor"], key), ())):
-            if event["seq_num"] in seq_nums:
-                return Place(first.resource, first.within + event["seq_num"] - seq_nums.start)
-        return None
+            return self.datums.get(event["data"][key]) or self._recent.get(event["data"][key])
+        return self._rows.get((event["descriptor"], key), {}).get(event["seq_num"])
 
 
 def frames_at(place: Place, shape: list[int], path_map: PathMap) -> Frames:

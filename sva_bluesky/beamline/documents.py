@@ -2,12 +2,11 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from itertools import chain, islice
 from typing import Any
 
 from event_model import DocumentRouter, unpack_datum_page, unpack_event_page
 
-from .assets import Document
+from .assets import Assets, Document, Place
 from .reading import DARK_RUN, Reading, Run, is_dark_run
 
 __all__ = ["Listener", "Reading", "is_dark_run"]
@@ -16,7 +15,7 @@ Recall = Callable[[str], Iterable[tuple[str, Any]]]  # the documents of a run, g
 MOST_OPEN = 100  # runs; beyond that, the oldest has lost its stop document
 MOST_DARKS = 8  # runs whose darks are kept for later ones
 MOST_RESOURCES = 256  # that outlive their run, as when a detector stays staged
-MOST_FLOWN = 100_000  # points in a stream that has no events
+MOST_DATUMS = 1000  # that any run can use
 
 
 class Listener(DocumentRouter):
@@ -31,6 +30,7 @@ class Listener(DocumentRouter):
         self._runs: dict[str, Run] = {}
         self._descriptors: dict[str, Document] = {}
         self._resources: dict[str, Document] = {}
+        self._datums: dict[str, Place] = {}
         self._dark_runs: dict[str, Run] = {}
         self._readings: dict[tuple[str, str, int], Reading] = {}
 
@@ -40,7 +40,7 @@ class Listener(DocumentRouter):
         return list(readings.values())
 
     def start(self, doc: Any) -> None:
-        self._runs[doc["uid"]] = Run(doc)
+        self._runs[doc["uid"]] = Run(doc, Assets(self._datums))
         if len(self._runs) > MOST_OPEN:
             self._forget(next(iter(self._runs)))
         if isinstance(uid := doc.get(DARK_RUN), str):
@@ -64,14 +64,13 @@ class Listener(DocumentRouter):
         """A flying detector gives stream datums and no events. Each of its frames is a reading."""
         keys = descriptor["data_keys"]
         if keys and descriptor.get("name", "primary") not in run.latest:
-            spans = run.assets.seq_nums(descriptor, next(iter(keys)))
-            for seq_num in islice(chain.from_iterable(spans), MOST_FLOWN):
+            for seq_num in run.assets.seq_nums(descriptor, next(iter(keys))):
                 self.event(bare_event(descriptor, seq_num))
 
     def _forget(self, uid: str) -> None:
         self._runs.pop(uid).stopped = True
         self._descriptors = {k: d for k, d in self._descriptors.items() if d["run_start"] != uid}
-        idle = [k for k, resource in self._resources.items() if resource.get("run_start") not in self._runs]
+        idle = [k for k, resource in self._resources.items() if resource["run_start"] not in self._runs]
         for key in idle[:-MOST_RESOURCES]:
             del self._resources[key]
 
@@ -107,14 +106,18 @@ class Listener(DocumentRouter):
             self.event(event)
 
     def resource(self, doc: Any) -> None:
-        self._resources[doc["uid"]] = doc
+        # Old resources do not name their run.
+        self._resources[doc["uid"]] = {"run_start": next(reversed(self._runs), ""), **doc}
 
     stream_resource = resource
 
     def datum(self, doc: Any) -> Any:
         if resource := self._resources.get(doc["resource"]):
-            for run in self._runs.values():  # a datum does not name its run
-                run.assets.add_datum(doc, resource)
+            self._datums[doc["datum_id"]] = place = Place(resource, doc["datum_kwargs"])
+            if run := self._runs.get(resource["run_start"]):
+                run.assets.datums[doc["datum_id"]] = place
+            if len(self._datums) > MOST_DATUMS:
+                del self._datums[next(iter(self._datums))]
 
     def datum_page(self, doc: Any) -> Any:
         for datum in unpack_datum_page(doc):

@@ -110,7 +110,9 @@ class Column:
                 shape = file[dataset].shape
         except (OSError, KeyError, TypeError):
             return None
-        if math.prod(shape) != math.prod(self._array.shape) or shape[0] % count:
+        # Tiled believes an old descriptor's (x, y, 0), and then knows only the number of frames.
+        size, frames = math.prod(self._array.shape), count * self._array.metadata.get("frame_per_point", 1)
+        if shape[0] % count or (math.prod(shape) != size if size else shape[0] != frames):
             return None
         parameters = {"dataset": dataset, "multiplier": shape[0] // count}
         return {"mimetype": source.mimetype, "uri": uri, "parameters": parameters}

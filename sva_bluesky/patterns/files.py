@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import h5py
 import hdf5plugin  # noqa: F401  # the compression filters of Eiger and areaDetector files
@@ -72,7 +73,8 @@ def _decode(path: Path) -> np.ndarray:
 
     suffix = path.suffix.lower()
     if path.name.lower().removesuffix(".gz").endswith((".tif", ".tiff")):
-        with (gzip.open if suffix == ".gz" else open)(path, "rb") as raw, tifffile.TiffFile(raw) as tiff:
+        opener: Any = gzip.open if suffix == ".gz" else open
+        with opener(path, "rb") as raw, tifffile.TiffFile(raw) as tiff:
             check_size(tiff.series[0].shape)
             return tiff.asarray()
     if suffix == ".npy":

@@ -61,10 +61,9 @@ class Geometry:
         if missing := [name for name, value in given.items() if value is None and name[:3] != "rot"]:
             raise SetupError(f"{origin} lacks {', '.join(missing)}")
         for name, value in given.items():
-            signed = name.startswith(("rot", "poni"))
-            if not (abs(value or 0) < 1e3 and (signed or value > 0)) or given["wavelength"] > 1e-6:
-                name = "wavelength" if given["wavelength"] > 1e-6 else name
-                raise SetupError(f"{origin}: {name} cannot be {given[name]}; it is in metres or radians")
+            most = 1e-6 if name == "wavelength" else 1e3
+            if not (-most if name.startswith(("rot", "poni")) else 0) < (value or 0) < most:
+                raise SetupError(f"{origin}: {name} cannot be {value}; it is in metres or radians")
         whole = poni.as_dict() | {name: given[name] or 0.0 for name in PLACE}
         return cls(json.dumps(whole, sort_keys=True), origin)
 

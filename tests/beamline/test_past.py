@@ -37,9 +37,9 @@ def client(folder):
 def store(client, folder):
     """store(kind, [(seq_num, x), ...]) -> uid. A point's pixels hold x; `spare` frames have no event."""
 
-    def write(kind, points, per=1, stop=True, spare=0, **md):
+    def write(kind, points, per=1, stop=True, spare=0, shape=None, **md):
         writer, run = TiledWriter(client, batch_size=200 if stop else 1), event_model.compose_run(metadata=md)
-        uid, shape = run.start_doc["uid"], [per, 5, 6]
+        uid, shape = run.start_doc["uid"], shape or [per, 5, 6]
         frames = np.repeat([x for _, x in points] + [99] * spare, per)[:, None, None] * np.ones((5, 6))
         image = {"dtype": "array", "shape": shape, "source": "", "dtype_numpy": "<f8"}
         outside = {} if kind == "inline" else {"external": "FILESTORE:"}
@@ -85,6 +85,14 @@ def measured(client, *uids):
 def test_each_event_gets_its_own_frame_after_a_rewind(client, store, kind, per):
     uid = store(kind, [(1, 10), (2, 15), (2, 20), (3, 30)], per)
     assert measured(client, uid) == [(10, 10), (20, 20), (30, 30)]
+
+
+@pytest.mark.parametrize("per", [1, 2])
+def test_an_old_descriptor_with_a_wrong_shape(client, store, per):
+    assert measured(client, store("AD_HDF5", [(1, 10), (2, 20)], per, shape=[6, 5, 0])) == [
+        (10, 10),
+        (20, 20),
+    ]
 
 
 def test_a_run_without_a_stop_document(client, store):
