@@ -12,13 +12,14 @@ from bluesky.callbacks.mpl_plotting import QtAwareCallback
 from matplotlib.figure import Figure
 
 from ..agent.helm import Helm
-from .paper import draw, size
+from .paper import draw
 from .scene import Scene, Scenes
+from .summary import new_figure
 from .watch import Watch
 
 log = logging.getLogger(__name__)
 POLL_S = 0.5
-REST = 10  # the wait after a drawing, as a multiple of its cost
+REST = 20  # the wait after a drawing, as a multiple of its cost
 
 
 class LiveView(QtAwareCallback):
@@ -66,7 +67,7 @@ class LiveView(QtAwareCallback):
     def show(self, doc: dict[str, Scene]) -> None:
         scene, began, inline = doc["scene"], time.thread_time(), "inline" in plt.get_backend()
         if self._own and (self.figure is None or not (inline or plt.fignum_exists(self.figure.number))):
-            self.figure = (Figure if inline else plt.figure)(figsize=size(scene.charts))
+            self.figure = new_figure(scene.charts)
         figure = draw(scene.charts, scene.title, self.figure)
         if not inline:
             figure.canvas.draw_idle()

@@ -1,11 +1,13 @@
 """summary.png: where a campaign measured, what it saw, and what it found."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from matplotlib.figure import Figure
 
 from ..agent.findings import Findings
 from ..science import Campaign
+from .chart import Chart
 from .figures import caption, charts
 from .paper import draw, size
 
@@ -22,10 +24,13 @@ def plot(
         raise ValueError("there is nothing to plot before the first measurement")
     found = Findings.of(campaign, title, abscissa_label)
     shown = charts(found)
-    if figure is None:
-        import matplotlib.pyplot as plt
+    return draw(shown, caption(found), figure or new_figure(shown))
 
-        figure = plt.figure(figsize=size(shown))
-        if "inline" in plt.get_backend():  # the cell would show it twice
-            plt.close(figure)
-    return draw(shown, caption(found), figure)
+
+def new_figure(shown: Sequence[Chart]) -> Figure:
+    import matplotlib.pyplot as plt
+
+    figure = plt.figure(figsize=size(shown))
+    if "inline" in plt.get_backend():  # or the notebook's cell would show it twice
+        plt.close(figure)
+    return figure

@@ -72,9 +72,11 @@ class Watch:
             journal, options = self.journal, self.settings.options
             budget_s, num = (standing(journal, name, options.get(name)) for name in ("budget_s", "num"))
             ending, spent_s = journal.get("ending"), journal.get("beam_s", 0.0)
-            state, why = ("ended", ending) if ending else ("halted", "it was interrupted")
+            state = "ended" if ending and not journal.get("halted") else "halted"
             points, ranges = len(self.used()), journal.get("ranges", {})
-            return Status(state, why, None, "", {}, spent_s, budget_s, points, num, ranges)
+            return Status(
+                state, ending or "interrupted", None, "", {}, spent_s, budget_s, points, num, ranges
+            )
 
     def log(self, last: int = 100) -> Log:
         with self.reading:

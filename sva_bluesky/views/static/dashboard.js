@@ -79,7 +79,7 @@ function showLog() {
     time, p.author, [viewer.where(p.position), p.mode, p.plan?.name].filter(Boolean).join(", "),
     accepted ? OUTCOMES[outcome] ?? outcome : "refused", !accepted || outcome === "failed" ? "bad" : outcome in OUTCOMES ? "open" : "",
     [p.reason, verdict, detail]));
-  const orders = log.orders.map(({ time, author, body, accepted, verdict }) =>
+  const orders = log.orders.filter(({ body, accepted }) => !accepted || body.kind !== "suggest").map(({ time, author, body, accepted, verdict }) =>
     item(time, author, `ordered: ${body.kind}`, accepted ? "done" : "refused", accepted ? "" : "bad", [verdict]));
   $("log").replaceChildren(...[...decisions, ...orders].sort((a, b) => b.time - a.time).map(({ node }) => node));
 }
@@ -142,7 +142,7 @@ async function catchUp() {
     board.view.stamp = "";
     $("title").textContent = viewer.about.title;
     $("steer").hidden = document.body.classList.toggle("read-only", viewer.about.read_only);
-    buildControls(viewer.about.axes);
+    buildPlace(viewer.about.axes);
   }
   showStatus();
   if (now.version !== log?.version) await readLog();

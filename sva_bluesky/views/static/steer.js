@@ -8,8 +8,9 @@ async function order(body) {
   return verdict.accepted;
 }
 
-function buildControls(axes) {
-  const number = (label, value = "") => element("input", { type: "number", step: "any", required: true, ariaLabel: label, value });
+const number = (label, value = "") => element("input", { type: "number", step: "any", required: true, ariaLabel: label, value });
+
+function buildPlace(axes) {
   const fields = axes.map(({ name, choices }) => choices
     ? element("select", {}, ...choices.map((choice) => element("option", {}, String(choice)))) : number(name));
   $("place").replaceChildren(...axes.map(({ name, units }, i) => element("label", {}, `${name} `, fields[i], ` ${units}`)));
@@ -25,7 +26,9 @@ function buildControls(axes) {
       [name, choices ? choices[fields[i].selectedIndex] : fields[i].valueAsNumber]));
     return { kind: "suggest", points: [{ position, reason: "asked for on the dashboard", priority: 1, repeat: $("repeat").checked }] };
   });
+}
 
+function buildRanges(axes) {
   const ends = axes.filter((axis) => !axis.choices).map((axis) => {
     const [low, high] = now.ranges[axis.name] ?? [axis.low, axis.high];
     return { axis, low: number(`${axis.name} from`, low), high: number(`${axis.name} to`, high) };
@@ -35,10 +38,6 @@ function buildControls(axes) {
     const narrowed = ends.filter(({ axis, low, high }) => low.valueAsNumber !== axis.low || high.valueAsNumber !== axis.high);
     return { kind: "narrow", ranges: Object.fromEntries(narrowed.map(({ axis, low, high }) => [axis.name, [low.valueAsNumber, high.valueAsNumber]])) };
   });
-  $("widen").onclick = () => {
-    for (const { axis, low, high } of ends) [low.value, high.value] = [axis.low, axis.high];
-    $("narrow").requestSubmit();
-  };
 }
 
 function submitting(form, build) {
@@ -49,7 +48,9 @@ function submitting(form, build) {
 }
 
 function showControls() {
-  const paused = now.mode === "paused";
+  const paused = now.mode === "paused", ranges = JSON.stringify([viewer.about.axes, now.ranges]);
+  if (ranges !== $("ranges").dataset.shown) buildRanges(viewer.about.axes); // someone else may have narrowed them
+  $("ranges").dataset.shown = ranges;
   $("pause").textContent = paused ? "Resume" : "Pause";
   $("pause").onclick = () => order(paused ? { kind: "resume" } : { kind: "mode", mode: "paused" });
   $("modes").disabled = paused; // choosing one would end the pause
@@ -81,6 +82,7 @@ function showReviews() {
 }
 
 for (const radio of document.getElementsByName("mode")) radio.onclick = () => order({ kind: "mode", mode: radio.value });
+$("widen").onclick = () => order({ kind: "narrow", ranges: {} });
 submitting("extend", () => ({
   kind: "extend",
   num: $("more-points").value ? now.num + $("more-points").valueAsNumber : null,
