@@ -36,17 +36,24 @@ class Optimise:
         belief = self._outcomes.belief()
         promise = belief.acquisition(self.acquisition, now.pending, now.turn)
         leaders = belief.x[np.r_[belief.best, np.argsort(-belief.merit, kind="stable")[:4]]]
-        points = _search(now, lambda at: promise(at) + np.log(now.appeal(at)), leaders)
+        points = _search(now, promise, leaders)
         # A target that is met is met, but a maximum may be only a local one.
         crowd = np.sum(np.abs(now.covered[:, None] - points).max(2) < NEAR)
         if crowd >= CROWD and now.turn % 2 and not all(isinstance(o, Target) for o in belief.objectives):
-            return now.farthest("the best place is well measured, and a better one could hide here")
+            points = _search(now, lambda at: np.log(now.room(at) * belief.chance(at) + 1e-300), leaders)
+            return now.first(points, "the best place is well measured, and a better one could hide here")
         return now.first(points, f"the {NAMES[self.acquisition]} is highest here")
 
 
-def _search(now: Situation, worth: Callable[[np.ndarray], np.ndarray], leaders: np.ndarray) -> np.ndarray:
-    """Allowed points, the best first. It needs no gradient, so it takes choices, steps and masks alike."""
+def _search(now: Situation, promise: Callable[[np.ndarray], np.ndarray], leaders: np.ndarray) -> np.ndarray:
+    """The allowed point of most promise for its time, or none.
+
+    The search needs no gradient, so it takes choices, steps, masks and candidates alike.
+    """
     space, rng = now.space, now.rng
+
+    def worth(points: np.ndarray) -> np.ndarray:
+        return promise(points) + np.log(now.appeal(points))
 
     def around(centres: np.ndarray, stride: float) -> np.ndarray:
         moves = rng.standard_normal((TRIED, space.dim)) * np.maximum(stride, 0.7 * space.step)
