@@ -187,3 +187,16 @@ def test_a_folder_that_was_moved_can_be_read_and_carried_on(rig, tmp_path):
         spectra, _ = frames_and_positions(client, "spectrum")
     np.testing.assert_allclose(frames[:, 0, 0, 0], 1 + x, rtol=1e-6)
     np.testing.assert_allclose(spectra, [rig.spectrum(at) for at in rig.x.targets])
+
+
+def test_a_path_map_serves_the_agent_and_tiled(rig, tmp_path):
+    (here := tmp_path / "here").mkdir()
+    camera = Camera(rig.x, here)
+    camera.collect_asset_docs = lambda: (
+        (name, doc | {"resource_path": "/ioc/1.h5"} if name == "resource" else doc)
+        for name, doc in Camera.collect_asset_docs(camera)
+    )
+    plan = rig.run(detectors=[camera], num=2, path_map={"/ioc": here}, tiled=True)
+    with sva.open_tiled(rig.folder) as client:
+        frames, x = frames_and_positions(client)
+    np.testing.assert_allclose([frames[:, 0, 0, 0], plan.campaign.y[:, 0]], [1 + x] * 2, rtol=1e-6)
