@@ -16,6 +16,7 @@ from .panel import Panel, standing
 from .records import Measurement
 from .settings import Settings
 
+OUT_OF_TIME = "the time budget is spent"
 MOST_DROPS = 60  # in a row, before a campaign is taken to have nothing new to say
 
 
@@ -99,7 +100,7 @@ class Desk:
                 self.shun(fresh)
         if not self.pending and not (is_open and (asking or self.turns.waiting)):
             why = self.panel.main.should_stop()[1] or "no new position is left to measure"
-            self.ending = why if left_s > 0 else "the time budget is spent"
+            self.ending = why if left_s > 0 else OUT_OF_TIME
             for proposal in list(self.turns.waiting.values()):
                 self.drop(proposal, f"the campaign ended: {self.ending}")
         return None

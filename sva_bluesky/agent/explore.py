@@ -87,22 +87,20 @@ class Exploration(Generator[Msg, Any, str | None]):
         exposure_s = None if request.modes else largest(request.detectors, "exposure_s")
         dwell_s = request.campaign["dwell_s"] or exposure_s or 0.0
         self._opening = self._worker.submit(self._open, drives, dwell_s)
-        closing, ended = None, False
+        closing = None
         try:
             try:
                 agent = (yield from result_of(self._opening)).agent
                 yield from result_of(self._worker.submit(self._tidy, "its process ended"))
                 if (yield from result_of(self._worker.submit(agent.was_over))):
                     return None
-                uid = yield from self._measure(drives, dwell_s)
-                ended = not agent.gave_up
-                return uid
+                return (yield from self._measure(drives, dwell_s))
             except GeneratorExit:  # a halt, after which no message may be sent
-                closing = self._worker.submit(self._close, ended)
+                closing = self._worker.submit(self._close)
                 raise
             finally:
                 if closing is None:
-                    yield from result_of(self._worker.submit(self._close, ended))
+                    yield from result_of(self._worker.submit(self._close))
         finally:
             self._serving.close()
             self._worker.shutdown()
@@ -152,12 +150,14 @@ class Exploration(Generator[Msg, Any, str | None]):
         sitting.agent.release(reason)
         sitting.folder.end_open_runs()
 
-    def _close(self, ended: bool) -> None:
+    def _close(self) -> None:
         assert self._opening
         if self._opening.exception() is None:
             why = self._sitting().agent.ending
             if self._helm:
-                self._helm.show("ended" if ended else "halted", why or "interrupted")
+                self._helm.show(
+                    "ended" if self._sitting().agent.completed else "halted", why or "interrupted"
+                )
             try:
                 if not self._sitting().folder.journal.broken:
                     self._tidy(why or "the run ended early")

@@ -96,7 +96,7 @@ class Folder:
                     f"{self.path} holds {count} points of a campaign with other settings: "
                     f"{'; '.join(conflicts)}. Use the same settings to carry on, or another folder"
                 )
-        given.with_models(self._keep_model)
+        given.with_models(self.keep_model)
         with replacing(self.path / SETTINGS) as draft:
             draft.write_text(settings.to_json(), encoding="utf-8")
 
@@ -104,7 +104,7 @@ class Folder:
         """Where the folder keeps its copy. The name is the content's, so a retrained model is another."""
         return self.path / f"model-{hashlib.sha256(model.read_bytes()).hexdigest()[:12]}.safetensors"
 
-    def _keep_model(self, model: Path) -> Path:
+    def keep_model(self, model: Path) -> Path:
         with replacing(kept := self.model_path(model)) as draft:
             shutil.copyfile(model, draft)
         return kept
@@ -134,7 +134,8 @@ class Folder:
         self.end_open_runs()
         images = None if server is not None else self.path / stacks.FOLDER
         waiting = self.journal.runs_not_in(place := archive.address(server))
-        runs = [TidyRun(uid, partial(self.journal.documents, uid), images) for uid in waiting]
+        paths = self.journal.get("path_map")
+        runs = [TidyRun(uid, partial(self.journal.documents, uid), images, paths) for uid in waiting]
         with archive.client_of(self.path, server) as client:
             for run in runs:
                 archive.store(client, run)

@@ -6,11 +6,12 @@ from dataclasses import replace
 from typing import Any
 
 from ..adjudication import Proposal, Verdict
+from ..beamline.context import Asked
 from ..beamline.documents import Reading
 from ..patterns.errors import SetupError
 from ..science import Campaign
 from .conduct import Conduct
-from .desk import Desk
+from .desk import OUT_OF_TIME, Desk
 from .doubt import CHECK, Doubt
 from .hearing import Hearing, Wanted
 from .intake import Intake
@@ -74,6 +75,11 @@ class Agent:
     def gave_up(self) -> bool:
         return self.patience.exhausted is not None
 
+    @property
+    def completed(self) -> bool:
+        """Whether it has ended as planned, and not by a fault or an interruption."""
+        return self.ending is not None and self.ending in (self.desk.ending, OUT_OF_TIME)
+
     def rebuild(self) -> None:
         with self.journal.transaction():
             for measurement in self.desk.rebuild():
@@ -99,7 +105,7 @@ class Agent:
         """Whether earlier sittings have left nothing to do."""
         campaigns = self.desk.panel.campaigns.values()
         if len(self.campaign) and not self.desk.turns.waiting and all(c.should_stop()[0] for c in campaigns):
-            self.ending = self.campaign.should_stop()[1]
+            self.ending = self.desk.ending = self.campaign.should_stop()[1]
         return self.ending is not None
 
     def hear(self, name: str, doc: dict[str, Any]) -> None:
@@ -141,13 +147,13 @@ class Agent:
         return True
 
     def _measure(self, reading: Reading, last_try: bool) -> Measurement | None:
-        """Someone else's run answers no suggestion. Neither it nor their plan can end the campaign."""
+        """Someone else's run answers no suggestion. Only our own first frames can prove the options wrong."""
         own = self._own(reading.run.start)
-        proposal = self.pending.get(reading.run.start.get("sva", {}).get("id")) if own else None
+        proposal = self.pending.get(Asked.of(reading).id) if own else None
         try:
             found = self._intake.measure(reading, last_try)
         except SetupError as error:
-            if own and not (proposal and proposal.plan):
+            if own and not (proposal and proposal.plan) and not self._has_live:
                 raise
             (run, _, seq_num), event, id = reading.key, reading.event, proposal and proposal.id
             return Measurement(run, seq_num, event["uid"], event["time"], id, {}, {}, None, str(error))
@@ -230,8 +236,9 @@ class Agent:
     def fail(self, id: int | None, reason: str, unreachable: bool = False) -> None:
         """This point gave no pattern. It is tried again, and too many failures in a row end the campaign."""
         proposal = None if id is None else self.pending.get(id)
+        theirs = bool(proposal and proposal.plan)  # another agent's bad plan must not end or stall the night
         # Just after the beam was seen elsewhere, it is the point that is dark.
-        outage = unreachable or (reason.startswith(NO_BEAM) and not self._beam_was_checked)
+        outage = not theirs and (unreachable or (reason.startswith(NO_BEAM) and not self._beam_was_checked))
         self._beam_was_checked = False
         with self.journal.transaction():
             if proposal and (outage or proposal.id < 0):
@@ -240,7 +247,7 @@ class Agent:
                     self.desk.again(proposal, priority=max(proposal.priority, 1))
             elif proposal:
                 self.desk.fail(proposal.id, reason)
-        if outage or not (proposal and proposal.plan):  # another agent's bad plan must not end the night
+        if not theirs:
             self.patience.note(reason, outage)
         self.ending = self.patience.exhausted
 

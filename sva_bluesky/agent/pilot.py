@@ -15,6 +15,7 @@ from ..adjudication import Proposal
 from ..beamline.faults import Fault, OutOfTime
 from ..beamline.station import Station
 from ..beamline.waiting import result_of
+from .desk import OUT_OF_TIME
 from .helm import Helm
 from .loop import Agent
 
@@ -91,7 +92,7 @@ class Pilot:
                     continue
             else:
                 continue
-            agent.ending = "the time budget is spent"
+            agent.ending = OUT_OF_TIME
             return station.clock.now()
 
     def _measure(self, proposal: Proposal) -> MsgGenerator[None]:

@@ -69,7 +69,7 @@ class Sitting:
             if agent.journal.broken:
                 return None
             agent.learn(last_try=True)
-            agent.journal.set(ending=agent.ending)
+            agent.journal.set(ending=agent.ending, halted=not agent.completed)
             found = self._export(draw) if len(agent.campaign) else None
             lines = [f"Stopped: {agent.ending or 'interrupted'}."]
             if (failures := agent.journal.failures()) and not agent.gave_up:

@@ -51,11 +51,11 @@ def test_the_folder_keeps_its_trained_distance_and_refuses_a_retrained_one(rig, 
         rig.run(num=12, folder=tmp_path / "first").folder / "series.npz",
         tmp_path / "m.safetensors",
     )
-    assert main(["train", str(series), "--steps", "5", "--out", str(model)]) == 0
+    assert main(["train", str(series), "--steps", "10", "--out", str(model)]) == 0
     values = rig.run(num=4, distance=model).campaign.values()
     model.unlink()
     np.testing.assert_allclose(sva.load(rig.folder.rename(tmp_path / "moved")).values(), values, atol=1e-5)
-    assert main(["train", str(series), "--steps", "6", "--out", str(model)]) == 0
+    assert main(["train", str(series), "--steps", "11", "--out", str(model)]) == 0
     with pytest.raises(ValueError, match="distance was"):
         rig.run(num=5, distance=str(model), folder=tmp_path / "moved")
 
