@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -98,7 +99,8 @@ class Agent:
     def recover(self) -> None:
         """Take in what a dead process had heard but not yet learned."""
         self._hearing.recover()
-        self.learn()
+        with suppress(SetupError):  # the options may have been mended since that run
+            self.learn()
         self.patience.reset()
 
     def was_over(self) -> bool:
