@@ -79,7 +79,7 @@ def table(folder: Path) -> None:
 def frames(folder: Path) -> None:
     (folder / "geometry.poni").write_text(PONI)
     radius = np.hypot(*(np.indices((1024, 1024)) - 511.5))
-    frame = RNG.poisson(100 + 80 * np.sin(radius / 5)).astype(np.uint16)
+    frame, other = (RNG.poisson(100 + 80 * np.sin(radius / k)).astype(np.uint16) for k in (5, 7))
     for count in (100, 1000):
         with h5py.File(folder / "stack.h5", "w") as file:
             file["T"], stack = (
@@ -87,7 +87,7 @@ def frames(folder: Path) -> None:
                 file.create_dataset("data", (count, *frame.shape), frame.dtype),
             )
             for i in range(count):
-                stack[i] = frame + i % 7
+                stack[i] = frame if i < 0.4 * count else other
         options = "--axes", "T", "--poni", folder / "geometry.poni"
         timed(f"{count} frames of 1024 x 1024", folder, folder / "stack.h5", *options, target="flat memory")
 
