@@ -49,9 +49,8 @@ def timed(title: str, folder: Path, *arguments: object, target: str = "60 s, 2 G
         time.sleep(0.1)
     answer = " ".join(process.communicate()[0].splitlines()[:2])
     assert process.returncode == 0
-    print(
-        f"{title}: {time.monotonic() - start:.0f} s ({cpu:.0f} s of CPU), {peak / 1e9:.2f} GB. Target: {target}"
-    )
+    wall = time.monotonic() - start
+    print(f"{title}: {wall:.0f} s ({cpu:.0f} s of CPU), {peak / 1e9:.2f} GB. Target: {target}")
     print(f"  {answer}", flush=True)
 
 
