@@ -35,7 +35,7 @@ class Reduction:
     min_flux: float = 0.1
     flat: Image | None = None
     dark: Image | bool = True
-    flip: bool = False
+    flip: bool | None = None
     saturation: float | None = None
     polarization: float | None = None
     normalise: str = "auto"
@@ -103,15 +103,14 @@ class Reduction:
             dark = clean(load_image("dark", self.dark))
         geometry = None if self.poni is None else Geometry.from_poni(self.poni)
         mask = None if self.pixel_mask is None else load_mask(self.pixel_mask)
-        return Reducer(
-            geometry, mask, self.bins, flat, dark, bool(self.flip), self.saturation, self.polarization
-        )
+        return Reducer(geometry, mask, self.bins, flat, dark, self.flip, self.saturation, self.polarization)
 
     def describe(self, reducer: Reducer) -> dict[str, Any]:
         """What must stay the same for patterns to be comparable."""
         usual = {field.name: field.default for field in fields(self)}
         given = {name: getattr(self, name) for name in DESCRIBED_IF_GIVEN}
         arrays = {"flat": reducer.flat, "dark": reducer.dark}
+        given["flip"] = self.flip or None
         return {
             **vars(self.keys),
             "geometry": reducer.geometry and reducer.geometry.describe(),

@@ -58,7 +58,8 @@ def write(
 ) -> None:
     check_out(out)
     found, settings = analysis.findings, replace(settings, source={MARK: True, **settings.source})
-    with closing(Folder(out, None if (out / SETTINGS).exists() else settings)):
+    with closing(Folder(out, None if (out / SETTINGS).exists() else settings)) as folder:
+        settings = settings.with_models(folder.keep_model)
         if _form(read_settings(out)) != _form(settings):
             for name in TABLES:
                 (out / name).unlink(missing_ok=True)

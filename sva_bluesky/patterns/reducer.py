@@ -17,6 +17,7 @@ from .rings import Rings, table
 IMAGE_BINS = 4096
 FLIP_CHECKS = 20  # frames without rings, before it stops looking
 SIGMAS = 5  # by which a frame's mean must exceed its dark's
+DIOPTAS = ", as a calibration from Dioptas does. Set flip to true, or to false if you know better"
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ class Reducer:
     bins: int | None = None
     flat: np.ndarray | None = None  # NaN where it is not positive
     dark: np.ndarray | None = None  # from `clean`
-    flip: bool = False
+    flip: bool | None = None  # False vouches for the frames as they are stored
     saturation: float | None = None
     polarization: float | None = None
     _rings: dict[Any, Rings] = field(default_factory=dict, init=False, repr=False)
@@ -103,10 +104,10 @@ class Reducer:
             flat = None if self.flat is None else self.flat[way]
             self._rings = {key: Rings(table(*key, self.bins, self.polarization), flat)}
         rings = self._rings[key]
-        if self._checks:
+        if self._checks and self.flip is not False:
             if verdict := rings.fits_flipped(image, valid):
                 fits = "as it is stored. Leave out flip" if self.flip else "flipped top to bottom"
-                hint = "" if self.flip else ", as a calibration from Dioptas does. Set flip to true"
+                hint = "" if self.flip else DIOPTAS
                 raise SetupError(
                     f"{geometry.origin} smears the rings: it plainly fits the frame {fits}{hint}"
                 )

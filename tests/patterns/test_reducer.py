@@ -192,6 +192,7 @@ def test_a_geometry_for_the_flipped_frame_is_refused_until_it_is_flipped(rows, w
         Reducer(geometry).reduce(frame[::-1])
     with pytest.raises(SetupError, match="Leave out flip"):
         Reducer(geometry, flip=True).reduce(frame)
+    assert np.isfinite(Reducer(geometry, flip=False).reduce(frame[::-1]).y).any()
     flipped = Reducer(geometry, mask[::-1], flip=True).reduce(frame[::-1])
     np.testing.assert_array_equal(flipped.y, Reducer(geometry, mask).reduce(frame).y)
 
