@@ -140,7 +140,7 @@ def errors(sample, campaign):
     return apart.min(0, initial=MISSED), max(len(found) - np.sum(apart.min(0, initial=1) < MISSED), 0)
 
 
-def main(seeds=4, first=1000, *cases):
+def main(seeds=4, first=2000, *cases):
     print(
         "Target: both modes together have a lower mean error than either alone. Errors are in % of the range."
     )

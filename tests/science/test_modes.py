@@ -143,3 +143,12 @@ def test_a_distance_goes_to_the_first_detector_or_to_the_mode_or_detector_named(
     slow = {"x": 0.5, "_mode": "slow", "pattern": {"pattern": [3, 4], "xas": [1, 2, 3]}}
     campaign.ingest([{"x": 0.5, "pattern": [1, 2]}, slow])
     assert seen == lengths and campaign.y.tolist() == [[1, 2], [3, 4]]
+
+
+def test_a_short_gap_on_a_tail_does_not_pass_a_step_off_as_drift(lab):
+    campaign, measure = lab.unit(modes=MODES, num=75), probes(lab, unseen=0.1)
+    taken = [(x, "quick") for x in np.r_[np.linspace(0, 1, 31), 0.297, 0.303]]
+    taken += [(x, "slow") for x in (0, 0.001, 0.105, 0.106, 0.11, 0.2, 0.28, 0.32, 0.6, 1)]
+    campaign.ingest([{"x": x, "_mode": mode, "pattern": measure({"x": x}, mode)} for x, mode in taken])
+    run(campaign, measure)
+    assert [t.position for t in campaign.transitions()] == pytest.approx([0.1, 0.3], abs=0.002)

@@ -108,9 +108,12 @@ def _sharpen(sighting: Sighting, mode: int, now: Situation) -> Iterator[Job]:
 def _search(now: Situation, mode: int, flanks: np.ndarray) -> Iterator[Job]:
     """Halve the gaps whose change is neither a known transition's nor a drift that the next gaps share."""
     x, change, known = _calm_steps(now.signal(), flanks)
-    speed = np.pad(np.where(known, np.inf, change / np.diff(x)), 1, constant_values=np.inf)
-    drift = np.nan_to_num(np.minimum(speed[:-2], speed[2:]), posinf=0)
-    odd = (change > least_change(now.signal())) & (speed[1:-1] > 2 * drift)
+    length = np.diff(x)
+    # A much shorter gap shows noise or the step's own tail, and so cannot vouch for a drift.
+    changes, lengths = np.pad(np.where(known, np.inf, change), 1, constant_values=np.inf), np.pad(length, 1)
+    speeds = [changes[side] / np.maximum(lengths[side], length / 2) for side in (np.s_[:-2], np.s_[2:])]
+    drift = np.nan_to_num(np.min(speeds, axis=0), posinf=0)
+    odd = change > np.maximum(least_change(now.signal()), 2 * drift * length)
     middle = (x[:-1] + x[1:]) / 2
     room = now.room(middle[:, None])
     likely = odd * np.minimum(change / SURE, 1) ** 2
