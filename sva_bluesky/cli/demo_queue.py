@@ -55,6 +55,8 @@ def run_service(
     for name in [name for name in os.environ if name.startswith(("QSERVER_", "TILED_"))]:
         del os.environ[name]
     os.environ.update(stack.keys, no_proxy="127.0.0.1")
+    with stack.queue() as operator:  # after a kill, the agent could not tell a new queue from a stopped one
+        operator.call("queue_autostart", enable=True)
     with ExitStack() as opened:
         opened.enter_context(logging_to(logging.FileHandler(stack.home / "agent.log")))
         if second_agent:

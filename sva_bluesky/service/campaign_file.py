@@ -118,16 +118,17 @@ class CampaignFile(s.Section):
             raise ValueError("allowed_plans names a plan twice")
         if self.plan:
             forms.append((self.plan, names | ({"mode"} if self.modes else set())))
-            if (
-                self.shutter
-                or any(m.set for m in self.modes.values())
-                or any(a.axis.approach for a in self.axes)
-            ):
+            if self.needs_own_plan():
                 raise ValueError("approach, [shutter] and a mode's set need sva_measure, so leave out [plan]")
         for form, wanted in forms:
             if form.blanks() != wanted:
                 blanks = ", ".join(f'"{{{name}}}"' for name in sorted(wanted))
                 raise ValueError(f"the arguments of {form.name} must hold {blanks}, and no other blank")
+
+    def needs_own_plan(self) -> bool:
+        """Whether it asks for what only sva_measure does."""
+        sets = any(mode.set for mode in self.modes.values())
+        return sets or bool(self.shutter) or any(section.axis.approach for section in self.axes)
 
     def groups(self) -> list[list[str]]:
         """The detectors of each mode."""

@@ -2,7 +2,6 @@
 
 import logging
 import os
-import sqlite3
 import time
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -95,7 +94,7 @@ class Ears:
             try:
                 agent.hear(name, doc)
                 self._timing.hear(name, doc)
-            except (OSError, sqlite3.Error):
+            except OSError:  # the journal's
                 raise
             except Exception as error:  # anyone may send anything
                 self.documents.skip(f"its {name} document is malformed: {error!r}")

@@ -43,9 +43,7 @@ class Follower:
     @property
     def settled(self) -> bool:
         """Whether the next decision would know all that it soon could."""
-        unexplained = any(
-            (trace.gone_at or not trace.seen) and not trace.result for trace in self._traces.values()
-        )
+        unexplained = any((t.gone_at or not t.seen) and not t.result for t in self._traces.values())
         return not unexplained and time.monotonic() >= self._retry_at
 
     def send(self, proposal: Proposal) -> None:
@@ -69,15 +67,18 @@ class Follower:
         for id, trace in self._traces.items():
             if id in held:
                 trace.seen, trace.gone_at = True, None
+            elif withdraw and trace.sent and not trace.seen:  # the manager would not take it
+                self._release(id, withdraw)
             else:
                 self._explain(pending[id], trace)
         if withdraw:
             self.withdraw(withdraw)
 
     def withdraw(self, reason: str) -> None:
-        for id, item in reversed(self._lane.waiting):
-            if self._lane.remove(item) and id in self._agent.pending:
-                self._release(id, reason)
+        """The queue first, since the journal's disk may be full."""
+        removed = [id for id, item in reversed(self._lane.waiting) if self._lane.remove(item)]
+        for id in filter(self._agent.pending.__contains__, removed):
+            self._release(id, reason)
 
     def fail(self, id: int, reason: str) -> None:
         tell("failed", f"Point {id} failed: {reason}", logging.WARNING, id=id)

@@ -34,7 +34,7 @@ class Runner:
         self._kept = helm.ask(lambda agent: agent.journal.get("starter", {}))
         self._starter = Starter(**self._kept)
         self._follower = Follower(helm, lane, ears, self._rules.outage_s, self._send)
-        self._reduction = file.reduction().plain()  # for those who analyse the runs later
+        self._reduction = {"reduction": file.reduction().plain()}  # for those who analyse the runs later
         self._steered = self._agent.mode, self._agent.desk.panel.ranges
         self._since: dict[str, tuple[Any, float]] = {}
         self._display = Display(helm, lane, timing)
@@ -43,6 +43,7 @@ class Runner:
         """False once the campaign is over. It raises Halt."""
         try:
             self._look()
+            self._keep()
             self._follower.follow(self._must_withdraw())
             if not (trouble := self._trouble()):
                 self._queue_next()
@@ -60,8 +61,8 @@ class Runner:
         """Take back what has not begun. A plan that is running ends by itself, and is fetched next time."""
         try:
             self._look()
-            self._follower.withdraw(self._agent.ending or "the agent was stopped")
             self._starter.leave(self._lane.turn_autostart)
+            self._follower.withdraw(self._agent.ending or "the agent was stopped")
             self._keep()
         except OSError as error:  # the manager's, or the journal's
             tell("queue", f"The queue could not be tidied: {error}", logging.ERROR)
@@ -73,7 +74,6 @@ class Runner:
         if "failed" in results:
             self._starter.own_plan_failed()
         self._starter.watch(before, self._lane.status)
-        self._keep()
 
     def _keep(self) -> None:
         if self._kept != (state := asdict(self._starter)):
@@ -135,9 +135,8 @@ class Runner:
         """As a campaign needs it: a readback that is next to where the axis was sent counts as there."""
         position = dict(self._timing.readbacks)
         for axis in self._survey.axes:
-            left = self._agent.last_asked.get(
-                axis.name, axis.value(axis.high if axis.one_way == "down" else axis.low)
-            )
+            first = axis.value(axis.high if axis.one_way == "down" else axis.low)
+            left = self._agent.last_asked.get(axis.name, first)
             if axis.choices or abs(position.get(axis.name, left) - left) <= JITTER * axis.span:
                 position[axis.name] = left
         return position
@@ -151,21 +150,14 @@ class Runner:
             "timeout_s": self._agent.conduct.timeout_s,
             "speedup": self._timing.speedup,
         }
-        meta = {
-            **self._file.md,
-            "sample_name": self._file.sample,
-            **self._file.wanted(),
-            **proposal.metadata(),
-        }
-        meta["sva"] |= {"reduction": self._reduction}
+        file, about = self._file, proposal.metadata()["sva"]
+        meta = file.md | {"sample_name": file.sample, **file.match, "sva": about | self._reduction}
         try:
-            self._lane.add(plan_for(self._file, proposal, options), meta)
+            self._lane.add(plan_for(file, proposal, options), meta)
         except Refused as refusal:
             if "validation failed" not in str(refusal):  # a lock, or Redis: either may pass
                 raise
             if not proposal.plan:
                 raise Halt(str(refusal)) from None
             return self._follower.fail(proposal.id, str(refusal))
-        tell(
-            "queued", f"Queued {where(proposal.position)} for {proposal.author}", **proposal.metadata()["sva"]
-        )
+        tell("queued", f"Queued {where(proposal.position)} for {proposal.author}", **about)

@@ -1,7 +1,6 @@
 """`sva run`: connect to everything, open the folder, and loop until the campaign ends or is stopped."""
 
 import logging
-import sqlite3
 import threading
 import time
 import uuid
@@ -26,7 +25,7 @@ from .follower import Halt
 from .lane import CAMPAIGN, Lane
 from .logs import tell
 from .runner import Runner
-from .survey import Survey
+from .survey import INSPECT, Survey
 from .timing import Timing
 
 FITTED = ("default", "paper")
@@ -66,16 +65,13 @@ def serve(
         settings = file.settings(survey.axes, survey.exposure_s)
         options = file.conduct(**conduct)
         sitting = Sitting(file.folder, settings, survey.intake(file, settings), options, wanted, own)
-        opened.callback(lambda: worker.submit(sitting.close, draw).result())
+        opened.callback(lambda: worker.submit(_close, sitting, draw).result())
         agent = sitting.agent
         agent.journal.set(campaign=campaign)
         helm, timing = Helm(file.folder, agent, worker), Timing(agent, own, survey)
         helm.clock, helm.positions = timing.now, lambda: timing.readbacks
         opened.enter_context(attend(options, helm))
-        if any(
-            own.get("strategy", settings.options["strategy"]) in FITTED
-            for own in ({}, *file.companions.values())
-        ):
+        if any(each.get("strategy") in FITTED for each in (settings.options, *file.companions.values())):
             import_module("..science.gp", __package__)  # now, since later the beam would wait for torch
         ears = Ears(file, helm, timing, documents, agents, tiled)
         if ears.librarian:
@@ -84,12 +80,14 @@ def serve(
         if queue and not file.watch_only:
             pilot = Runner(file, survey, helm, Lane(queue, campaign), ears, timing)
         tell("started", f"{file.sample}: {len(agent.campaign)} measurements so far", folder=file.folder)
+        if not (survey.position or file.watch_only):
+            tell("limits", f"Without {INSPECT}, the devices' own limits are not checked", logging.WARNING)
         outcome, why = "halted", "the agent itself failed"
         try:
             _loop(ears, pilot, stop)
             why = agent.ending or "it was asked to stop"
             outcome = "halted" if agent.gave_up else "ended" if agent.ending else "stopped"
-        except (Halt, SetupError, OSError, sqlite3.Error) as error:
+        except (Halt, SetupError, OSError) as error:
             why = agent.ending = str(error)
         finally:
             helm.show("ended" if outcome == "ended" else "halted", why)
@@ -99,6 +97,13 @@ def serve(
         with suppress(OSError):  # a full disk has been reported
             helm.ask(lambda agent: agent.keep_time(timing.now(), timing.dwell_s(0.5)))
         return outcome
+
+
+def _close(sitting: Sitting, draw: Draw | None) -> None:
+    try:
+        sitting.close(draw)
+    except OSError as error:
+        tell("exports", f"The next sitting must write the results: {error}", logging.ERROR)
 
 
 def _loop(ears: Ears, pilot: Adviser | Runner, stop: threading.Event) -> None:

@@ -30,6 +30,8 @@ class Survey:
     def of(cls, file: CampaignFile, queue: Queue | None) -> "Survey":
         """ValueError if a device is missing or out of reach, or a range is beyond its limits."""
         if queue:
+            if not (file.watch_only or queue.call("status")["worker_environment_exists"]):
+                raise Refused("the queueserver's environment is closed: open it")
             signals = [signal for mode in file.modes.values() for signal in mode.set]
             shutter = [file.shutter.device, file.shutter.open, file.shutter.closed] if file.shutter else []
             try:
@@ -78,7 +80,7 @@ def _motors(file: CampaignFile) -> dict[str, Any]:
 
 def plan_for(file: CampaignFile, proposal: Proposal, options: Mapping[str, Any]) -> dict[str, Any]:
     """`options` are those of sva_measure that only a running campaign knows."""
-    if proposal.plan:
+    if proposal.plan and not file.needs_own_plan():
         return proposal.plan
     name = proposal.mode or next(iter(file.modes), None)
     if file.plan:

@@ -5,9 +5,12 @@ import os
 import signal
 import subprocess
 import sys
+import time
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 
 import sva_bluesky as sva
@@ -81,6 +84,38 @@ def test_it_carries_on_after_ctrl_c_and_after_kill(tmp_path, wait_until):
     assert x.tolist() == [float(row["temperature"]) for row in final]
     assert frames.shape == (12, 1, 256, 512) and (frames.max((1, 2, 3)) > 100).all()
     assert "other settings" in finish(demo(out, "--points", 13, "--seed", 1), 2)
+
+
+@pytest.mark.parametrize(
+    "via", [[], ["--via", "queueserver", "--second-agent"]], ids=["in process", "queueserver"]
+)
+def test_a_kill_ends_its_servers_and_loses_nothing(tmp_path, series, wait_until, via):
+    def running(process):
+        with suppress(psutil.NoSuchProcess):
+            return process.status() != psutil.STATUS_ZOMBIE
+
+    out, chance = tmp_path / "out", np.random.default_rng(len(via))
+    args = "--replay", series, "--points", 14, "--strategy", "no-gp", *via
+    for lines in (0, 4):  # while it starts, and while it measures
+        process = demo(out, *args)
+        wait_until(psutil.Process(process.pid).children)
+        for _ in range(lines):
+            read_until(process, "/14")
+        time.sleep(chance.uniform(0, 0.05 if lines else 1))
+        children = psutil.Process(process.pid).children(recursive=True)
+        process.kill()
+        process.communicate()
+        wait_until(lambda: not any(map(running, children)))  # noqa: B023
+    kept = sva.load(out).x[:, 0].tolist()
+    said, final = finish(demo(out, *args)), [float(row["temperature"]) for row in rows(out)]
+    assert 2 <= len(kept) < 14 == len(set(final)) and final[: len(kept)] == pytest.approx(kept)
+    assert "Dashboard: " in said and ("wanderer" in said) == bool(via)
+
+
+def test_without_redis_it_says_how_to_install_it(tmp_path, capsys, monkeypatch):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    assert main(["demo", "--via", "queueserver", "--out", str(tmp_path / "out")]) == 2
+    assert "apt install redis-server" in capsys.readouterr().err and not (tmp_path / "out").exists()
 
 
 def test_a_replay_ends_by_naming_its_transition(tmp_path, series):

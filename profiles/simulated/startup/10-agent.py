@@ -31,6 +31,7 @@ print(f"""
 Devices: detector, cryostream, stage_x, stage_y. Try:
 
     RE(explore_sample(num=30))
+    RE(explore_sample(num=30), sva.LiveView())    # with a live plot
 
 On your own beamline, two lines do the same:
 
