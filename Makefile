@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 OUT ?= demo-out
 
-.PHONY: setup demo test lint lock
+.PHONY: setup demo test lint bench lock
 
 setup: .venv/.installed
 
@@ -20,13 +20,19 @@ demo: setup
 	$(BIN)/sva demo --out $(OUT)
 
 test: setup
-	$(BIN)/pytest $(PYTEST_ARGS)
+	$(BIN)/pytest --numprocesses 2 --dist loadfile $(PYTEST_ARGS)
 
 lint: setup
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# The timings of docs/speed.md. Use a quiet machine.
+bench: setup
+	for name in commands decisions overhead frames analyse service dashboard; do \
+		$(BIN)/python benchmarks/$$name.py || exit 1; \
+	done
 
 # Pins what is installed. Add or upgrade a package with pip first.
 lock:

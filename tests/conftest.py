@@ -1,6 +1,7 @@
 """Fixtures for every test. Channel Access stays on loopback."""
 
 import os
+import re
 import socket
 import time
 from contextlib import ExitStack
@@ -28,6 +29,17 @@ SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 
 def pytest_unconfigure():
     _sink.close()
+
+
+@pytest.fixture(scope="session")
+def examples():
+    """examples(page, language) -> the text of each such block of code in the manual."""
+
+    def find(page, language="python"):
+        text = (Path(__file__).parents[1] / "docs" / page).read_text(encoding="utf-8")
+        return re.findall(f"```{language}\n(.*?)```", text, re.DOTALL)
+
+    return find
 
 
 def _simulate(stack, sample="batio3", **options):

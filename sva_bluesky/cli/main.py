@@ -7,14 +7,18 @@ from collections.abc import Sequence
 from . import analyse, bench, check, dashboard, demo, init, report, run, sim, steer, train
 
 
-def main(argv: Sequence[str] | None = None) -> int:
-    parser = argparse.ArgumentParser(
+def parser() -> argparse.ArgumentParser:
+    whole = argparse.ArgumentParser(
         prog="sva", description="An autonomous Bluesky agent that finds where a sample's patterns change."
     )
-    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    commands = whole.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for module in (demo, sim, init, check, run, steer, dashboard, report, analyse, train, bench):
         module.add_parser(commands)
-    arguments = parser.parse_args(argv)
+    return whole
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = parser().parse_args(argv)
     try:
         return arguments.run(arguments) or 0
     except (ValueError, OSError) as error:

@@ -44,6 +44,10 @@ def test_the_profile_starts_its_own_simulator_and_explores_it(tmp_path):
     assert not psutil.pid_exists(int(printed.split("pid ")[1].split()[0]))
 
 
+def test_the_first_campaign_of_the_manual_runs_in_the_profile(tmp_path, examples):
+    assert "transitions in temperature" in ipython(tmp_path, *examples("first-campaign.md"))
+
+
 def test_the_profile_joins_a_running_simulator(tmp_path):
     with launch("sine-wafer") as sim:
         sim.wait_ready()
