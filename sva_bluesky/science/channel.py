@@ -14,6 +14,7 @@ from .signal import Signal, extract
 from .value import Rows, euclidean_rows
 
 MAX_BINS = 100_000
+FIRST = 5  # patterns, which settle the bins that count
 
 
 class Channel:
@@ -24,7 +25,7 @@ class Channel:
         self.rows = np.empty(0, int)  # of the record, ascending
         self.patterns: list[np.ndarray] = []
         self.abscissa: np.ndarray | None = None
-        self._bins = np.empty(0, int)
+        self._in_range = self._bins = np.empty(0, int)
         self._features: list[np.ndarray] = []
         self._components = Components()
         self._apart: np.ndarray | None = None  # only for a function of two patterns
@@ -41,12 +42,13 @@ class Channel:
                 new.abscissa = q if new.abscissa is None else new.abscissa
                 y = _regridded(y, q, new.abscissa)
             known.append(y)
-        in_range, new._bins = new._usable_bins()
+        if len(self.patterns) < FIRST or new.abscissa is not self.abscissa:
+            new._in_range, new._bins = new._usable_bins()
         afresh = not np.array_equal(new._bins, self._bins) or new.abscissa is not self.abscissa
         new._features, new._components = (
             ([], Components()) if afresh else (self._features[:], copy(self._components))
         )
-        new._describe(x[new.rows], in_range)
+        new._describe(x[new.rows])
         return new
 
     def _usable_bins(self) -> tuple[np.ndarray, np.ndarray]:
@@ -54,7 +56,7 @@ class Channel:
         q = np.arange(len(self.patterns[0])) if self.abscissa is None else self.abscissa
         low, high = (-np.inf, np.inf) if self._range is None else self._range
         in_range = np.flatnonzero((q >= low) & (q <= high))
-        bins = in_range[np.isfinite(self.patterns[:5]).mean(0)[in_range] >= 0.5]
+        bins = in_range[np.isfinite(self.patterns[:FIRST]).mean(0)[in_range] >= 0.5]
         if self._range is not None and not len(bins):
             held = (
                 "no abscissa was given, so it counts bins" if self.abscissa is None else "the abscissa runs"
@@ -62,10 +64,10 @@ class Channel:
             raise ValueError(f"abscissa_range {(low, high)} holds no data: {held} {_extent(q)}")
         return in_range, bins[np.argsort(q[bins], kind="stable")]
 
-    def _describe(self, x: np.ndarray, in_range: np.ndarray) -> None:
+    def _describe(self, x: np.ndarray) -> None:
         """Work out the features of the patterns that have none yet."""
         distance, features, bins, q = self._distance, self._features, self._bins, self.abscissa
-        start = len(features)
+        start, in_range = len(features), self._in_range
         rows = [_filled(i, x, self.patterns, bins) for i in range(start, len(x))]
         if isinstance(distance, Embedding):
             distance.extend(
@@ -89,7 +91,7 @@ class Channel:
 
     def holds(self, rows: np.ndarray) -> np.ndarray:
         """Which of this channel's patterns belong to these rows of the record."""
-        return np.flatnonzero(np.isin(self.rows, rows))
+        return np.flatnonzero(np.isin(self.rows, rows, kind="table"))
 
     def lines_up_with(self, other: Self) -> bool:
         q, its = self.abscissa, other.abscissa
