@@ -1,4 +1,4 @@
-"""Wall time and peak memory of the commands that no other benchmark times, at the usual size and ten times that."""
+"""Wall time and peak memory of the commands, at the usual size and at ten times that."""
 
 import os
 import subprocess

@@ -1,4 +1,4 @@
-"""Input past the stated limits is refused within a cap on memory and CPU time that the work itself would break."""
+"""Input past the stated limits is refused under a cap on memory and CPU time."""
 
 import subprocess
 import sys
@@ -35,7 +35,7 @@ for limit, job in [
     ("40000000", lambda: Reducer().reduce(huge(10**5, 10**5))),
     ("10000", lambda: Reducer().reduce(huge(10**6, 1000, 1000))),
     ("1000", lambda: Suggest(points=[{"position": {"x": 0.5}}] * 10**4)),
-    ("exceeds|limit", lambda: wire.unpack(b"\\xdd\\xff\\xff\\xff\\xff")),  # a list that claims four billion items
+    ("exceeds|limit", lambda: wire.unpack(b"\\xdd\\xff\\xff\\xff\\xff")),  # it claims four billion items
     ("", lambda: wire.unpack(b"\\x91" * 10**7)),
 ]:
     with pytest.raises(ValueError) as refusal:
