@@ -22,6 +22,7 @@ BLUE, ORANGE, GREEN, PINK, SKY, RED, BLACK = PALETTE = (
     "#3b4754",
 )
 GREY = "#8793a0"
+LABEL_ROWS = 3
 SYMBOLS = ("circle", "square", "diamond", "triangle-up", "triangle-down", "cross", "star", "x")
 
 
@@ -129,14 +130,15 @@ class Chart:
 
 
 def label_rows(chart: Chart) -> dict[Rule, int]:
-    """The row above the chart for each rule's text, so that none covers another."""
+    """The row above the chart for each rule's text, so that none covers another. Some may find no room."""
     rules = sorted((m for m in chart.marks if isinstance(m, Rule) and m.text), key=lambda rule: rule.x)
     room = 0.2 * (chart.x.limits[1] - chart.x.limits[0]) if chart.x.limits else np.inf
     last: list[float] = []  # in each row
     rows = {}
     for rule in rules:
-        rows[rule] = row = next((i for i, x in enumerate(last) if rule.x - x > room), len(last))
-        last[row : row + 1] = [rule.x]
+        row = next((i for i, x in enumerate(last) if rule.x - x > room), len(last))
+        if row < LABEL_ROWS:
+            rows[rule], last[row : row + 1] = row, [rule.x]
     return rows
 
 

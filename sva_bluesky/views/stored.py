@@ -12,18 +12,32 @@ from ..agent.findings import Findings
 from ..agent.journal import Journal
 from ..agent.panel import Panel
 from ..agent.settings import FUNCTION, Settings
-from ..science import Gap, RegionMap, Transition
+from ..science import Campaign, Gap, RegionMap, Transition
 from ..science.space import Space
 
 
 def stored_findings(folder: Path, settings: Settings, journal: Journal) -> Findings:
     """A folder holds only the names of functions. With such options, the exports say what they gave."""
-    used = len(journal.runs_used())
-    exported = (folder / "series.npz").exists() and len(_table(folder / "measurements.csv")) == used
-    if exported and f'"{FUNCTION}' in settings.to_json() and not settings.options.get("objectives"):
-        return _exported(folder, settings, journal)
-    campaign = Panel(replace(settings, companions={}), journal, mask=None).main
-    return Findings.recorded(campaign, journal)
+    rows = _table(folder / "measurements.csv") if f'"{FUNCTION}' in settings.to_json() else []
+    if not rows or len(rows) != len(journal.runs_used()):  # there are no functions, or the exports are behind
+        return Findings.recorded(Panel(replace(settings, companions={}), journal, mask=None).main, journal)
+    if settings.options.get("objectives"):
+        return Findings.recorded(_optimised(settings, journal, rows), journal)
+    return _exported(folder, settings, journal, rows)
+
+
+def _optimised(settings: Settings, journal: Journal, rows: list[dict[str, Any]]) -> Campaign:
+    """Each feature that a function gave becomes a plain reading."""
+    goals = settings.options["objectives"]
+    lost = [goal["name"] for goal in goals if str(goal.get("feature")).startswith(FUNCTION)]
+    goals = [goal | {"feature": None, "within": None} if goal["name"] in lost else goal for goal in goals]
+    campaign, pairs = (
+        settings.campaign(objectives=goals, mask=None),
+        zip(journal.measurements(), rows, strict=True),
+    )
+    campaign.ingest([m.as_point() | {name: float(row[name]) for name in lost} for m, row in pairs])
+    campaign.reconcile(journal.get("beam_s", 0.0))
+    return campaign
 
 
 def _table(path: Path) -> list[dict[str, Any]]:
@@ -40,8 +54,7 @@ def _records(kind: Any, path: Path) -> list[Any]:
     ]
 
 
-def _exported(folder: Path, settings: Settings, journal: Journal) -> Findings:
-    rows = _table(folder / "measurements.csv")
+def _exported(folder: Path, settings: Settings, journal: Journal, rows: list[dict[str, Any]]) -> Findings:
     with np.load(folder / "series.npz") as series:
         x, y, abscissa = series["x"], series["y"], series["axis"]
     return Findings(

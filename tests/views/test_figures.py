@@ -110,7 +110,7 @@ def test_an_analysis_and_an_optimisation_open(rig, no_picture, tmp_path):
         == 0
     )
     assert "measure next" in Scenes(Watch(tmp_path / "out")).latest().charts[0].title
-    rig.run(num=4, objectives=[sva.Maximise("peak", feature="peak_height"), sva.Maximise("value")])
+    rig.run(num=4, objectives=[sva.Maximise("peak", feature=lambda q, y: y.max()), sva.Maximise("value")])
     assert {"pareto-1", "convergence-1"} <= {c.key for c in Scenes(Watch(rig.folder)).latest().charts}
 
 
