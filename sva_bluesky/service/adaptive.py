@@ -1,7 +1,6 @@
 """Suggestions in the wire format of bluesky-adaptive 0.3 and 0.4, as orders."""
 
 from collections.abc import Mapping
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -34,9 +33,11 @@ def _point(suggestion: Mapping[str, Any], key: str, forms: Mapping[str, PlanForm
         _plain(suggestion.get("plan_kwargs", {}), room),
     )
     plan, position = PlanCall(name=suggestion["plan_name"], args=args, kwargs=kwargs), {}
-    with suppress(KeyError, ValueError):  # the adjudicator drops it, and records why
-        position = forms[plan.name].read(plan.args, plan.kwargs)
     reason = f"suggestion {suggestion['suggestion_uid']}"
+    try:
+        position = forms[plan.name].read(plan.args, plan.kwargs) if plan.name in forms else {}
+    except ValueError as error:  # without a position, the adjudicator drops it
+        reason += f", whose arguments are not allowed: {error}"
     return Point.model_validate({"position": position, "plan": plan, "key": key, "reason": reason})
 
 

@@ -95,32 +95,39 @@ class Librarian:
 
     def _fetch(self, journal: Journal) -> None:
         listed = past.find(self._client, self._query, journal.get("caught_up"))
-        self._asked = asked = {uid for uid in self._asked if not journal.has_run(uid)} - self._fetched
+        self._asked = asked = set(filter(self._lacks, self._asked))
         for uid in [*listed, *(uid for uid in asked.difference(listed) if uid in self._client)]:
-            if self._closed or uid in self._fetched or journal.has_run(uid):
-                continue
-            stopped = bool(self._client[uid].metadata.get("stop"))
-            if stopped or uid not in listed[-1:]:  # the latest may be under way
-                self._replay(uid, journal)
-                self._fetched.update([uid] * stopped)
+            if not self._closed and self._lacks(uid):
+                run = self._client[uid]
+                stopped = bool(run.metadata.get("stop"))
+                if stopped or uid not in listed[-1:]:  # the latest may be under way
+                    self._replay(uid, run, journal)
+                    self._fetched.update([uid] * stopped)
         if len(listed) > OVERLAP and not self._closed:
             since = self._client[listed[-OVERLAP]].metadata["start"]["time"]
             self._helm.ask(lambda agent: agent.journal.set(caught_up=since))
 
-    def _replay(self, uid: str, journal: Journal) -> None:
+    def _lacks(self, uid: str) -> bool:
+        """A second hearing replaces the first in the journal, and Tiled's account may be the poorer."""
+
+        def heard(journal: Journal) -> bool:
+            waits_for_files = uid in journal.unfinished_runs() and uid not in journal.open_runs()
+            return waits_for_files or journal.has_run(uid)
+
+        return uid not in self._fetched and not self._helm.ask(lambda agent: heard(agent.journal))
+
+    def _replay(self, uid: str, run: Any, journal: Journal) -> None:
+        dark = run.metadata["start"].get(DARK_RUN)
+        needs_dark = isinstance(dark, str) and not any(journal.documents(dark))
         try:
-            run = self._client[uid]
-            dark = run.metadata["start"].get(DARK_RUN)
-            known = not isinstance(dark, str) or any(
-                journal.documents(dark)
-            )  # a second hearing would cut it short
-            pairs = list(past.documents_of(run) if known else past.replay(self._client, [uid]))
+            pairs = list(past.replay(self._client, [uid]) if needs_dark else past.documents_of(run))
         except Exception as error:
             self._client[uid]  # raises if it is the server that fails
             tell("tiled", f"Run {uid} cannot be fetched: {type(error).__name__}", logging.WARNING, run=uid)
         else:
-            self._hear(pairs)
-            tell("fetched", f"Fetched run {uid} from Tiled", run=uid)
+            if self._lacks(uid):
+                self._hear(pairs)
+                tell("fetched", f"Fetched run {uid} from Tiled", run=uid)
 
     def _write(self, journal: Journal) -> None:
         for uid in filter(journal.has_run, journal.runs_not_in(self._place)):

@@ -86,7 +86,7 @@ def serve(
         try:
             _loop(ears, pilot, stop)
             why = agent.ending or "it was asked to stop"
-            outcome = "halted" if agent.gave_up else "ended" if agent.ending else "stopped"
+            outcome = "ended" if agent.completed else "halted" if agent.ending else "stopped"
         except (Halt, SetupError, OSError) as error:
             why = agent.ending = str(error)
         finally:

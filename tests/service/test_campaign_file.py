@@ -33,9 +33,8 @@ def test_init_writes_a_valid_file_once(tmp_path, capsys):
     assert file.pattern["poni"] == tmp_path / "ceo2.poni" and file.plan and file.suggestions
 
 
-def test_the_docs_examples_are_valid():
-    page = (Path(__file__).parents[2] / "docs/queueserver.md").read_text()
-    whole, *parts = map(tomllib.loads, re.findall(r"```toml\n(.*?)```", page, re.DOTALL))
+def test_the_docs_examples_are_valid(examples):
+    whole, *parts = map(tomllib.loads, examples("queueserver.md", "toml"))
     assert len([CampaignFile.of(whole | part) for part in ({}, *parts)]) > 3
 
 

@@ -235,6 +235,7 @@ def test_redis_is_lost_just_as_a_plan_ends(
     gated.unlink()
     wait_until(lambda: "refused queue_get" in service.detail)
     stack.start("redis")
-    wait_until(lambda: "restart it" in service.detail)
-    stack.restart("manager")
+    wait_until(lambda: service.future.done() or "restart it" in service.detail)
+    if not service.future.done():  # it depends on what the manager was doing
+        stack.restart("manager")
     assert service.finish() == "ended" and [m.id for m in service.read("measurements")] == [0, 1]

@@ -85,7 +85,8 @@ def test_an_old_agent_suggests_within_the_same_limits(stack, tables, kafka, oper
     decisions = sorted(service.read("decisions"), key=lambda decision: decision.proposal.id)
     theirs = [d for d in decisions if d.proposal.author == "aardvark"]
     assert [d.outcome for d in theirs] == ["measured"] * 2 + ["dropped"] * 3
-    assert all(word in d.verdict for word, d in zip(("outside", "'x'", "allowed"), theirs[2:], strict=True))
+    assert "outside" in theirs[2].verdict and "not among the allowed plans" in theirs[4].verdict
+    assert "'x', not 'cryostream'" in theirs[3].proposal.reason
     assert {d.proposal.author for d in decisions if d.outcome == "measured"} == {"sva", "dice", "aardvark"}
     runs = [
         item["meta"]["sva"] for item in operator.call("history_get")["items"] if item["name"] == "list_scan"
