@@ -166,6 +166,4 @@ class Exploration(Generator[Msg, Any, str | None]):
 
 
 async def _watch(drives: Sequence[Drive]) -> Readbacks:
-    readbacks = Readbacks(drives, asyncio.get_running_loop())
-    await readbacks.read()
-    return readbacks
+    return Readbacks(drives, asyncio.get_running_loop())

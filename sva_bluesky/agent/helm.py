@@ -35,7 +35,7 @@ class Helm:
 
     def __init__(self, folder: Path, agent: Agent, worker: Executor) -> None:
         self.folder, self._agent, self._worker = folder, agent, worker
-        # Whoever runs the agent knows better. Neither may block.
+        # Whoever runs the agent knows better. Neither may wait long.
         self.positions: Callable[[], Mapping[str, Any]] = dict
         self.clock: Callable[[], float] = lambda: agent.campaign.spent_s
         self._doing: tuple[str, str, float | None] = "starting", "", None
