@@ -113,7 +113,8 @@ def _extent(q: np.ndarray) -> str:
 
 def _checked(pattern: Any, bins: int | None) -> np.ndarray:
     try:
-        y = np.atleast_1d(np.array(pattern, dtype=float).squeeze())
+        y = np.atleast_1d(np.asarray(pattern).squeeze())
+        y = y.astype(float) if y.size <= MAX_BINS else y  # what is too large is refused uncopied
     except (TypeError, ValueError) as error:
         raise ValueError(f"a pattern must be an array of numbers ({error})") from error
     if y.ndim != 1 or not 0 < len(y) <= MAX_BINS:
