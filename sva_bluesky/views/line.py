@@ -34,8 +34,8 @@ def _dots(found: Findings, y: np.ndarray) -> list[Mark]:
     marks: list[Mark] = []
     for branch in dict.fromkeys(found.branches):
         which, (colour, symbol) = np.flatnonzero([own == branch for own in found.branches]), BRANCHES[branch]
-        name = f"on the way {branch}" if branch else ""
-        marks.append(Dots(found.x[which, 0], y[which], name, colour, None, which, symbol, dot_size(found)))
+        name, size = (f"on the way {branch}", 1.3 * dot_size(found)) if branch else ("", dot_size(found))
+        marks.append(Dots(found.x[which, 0], y[which], name, colour, None, which, symbol, size))
     return marks
 
 

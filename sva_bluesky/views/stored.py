@@ -21,9 +21,12 @@ def stored_findings(folder: Path, settings: Settings, journal: Journal) -> Findi
     rows = _table(folder / "measurements.csv") if f'"{FUNCTION}' in settings.to_json() else []
     if not rows or len(rows) != len(journal.runs_used()):  # there are no functions, or the exports are behind
         return Findings.recorded(Panel(replace(settings, companions={}), journal, mask=None).main, journal)
-    if settings.options.get("objectives"):
-        return Findings.recorded(_optimised(settings, journal, rows), journal)
-    return _exported(folder, settings, journal, rows)
+    try:
+        if settings.options.get("objectives"):
+            return Findings.recorded(_optimised(settings, journal, rows), journal)
+        return _exported(folder, settings, journal, rows)
+    except (KeyError, TypeError) as error:
+        raise ValueError(f"the CSV files in {folder} are not as exported ({error!r}): run it again") from None
 
 
 def _optimised(settings: Settings, journal: Journal, rows: list[dict[str, Any]]) -> Campaign:
@@ -43,7 +46,7 @@ def _optimised(settings: Settings, journal: Journal, rows: list[dict[str, Any]])
 def _table(path: Path) -> list[dict[str, Any]]:
     if not path.exists():
         return []
-    with path.open(newline="", encoding="utf-8") as file:
+    with path.open(newline="", encoding="utf-8-sig") as file:
         return list(csv.DictReader(file))
 
 

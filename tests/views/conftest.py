@@ -15,11 +15,10 @@ HOSTILE = '=1+<img src=x onerror="window.ran=1"></script><b>$\\frac$ %{x}&amp;'
 
 
 @contextmanager
-def _running(folder, wait_until, prepare=None, **options):
+def _running(folder, wait_until, **options):
     """A campaign on soft devices, on a thread. It begins paused unless told otherwise."""
     rig = Rig(RunEngine(context_managers=[]), folder)
-    axes = prepare(rig) if prepare else ()
-    plan = rig.plan(*axes, **{"num": 12, "adjudicator": "paused", "strategy": "no-gp"} | options)
+    plan = rig.plan(**{"num": 12, "adjudicator": "paused", "strategy": "no-gp"} | options)
 
     def run():
         with suppress(RunEngineInterrupted):

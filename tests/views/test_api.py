@@ -1,14 +1,12 @@
 """The HTTP API, the Python client, the commands that use it, and the webhook."""
 
 import json
-import re
 import shutil
 import socket
 import stat
 import threading
 from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, HTTPServer
-from pathlib import Path
 from urllib.parse import urlsplit
 
 import numpy as np
@@ -96,12 +94,10 @@ def test_requests_have_limits(idle):
     assert call(idle.client.url, "/api/frame?row=1")[0] == 404
 
 
-def test_the_example_in_the_manual_steers_a_campaign(running, wait_until, monkeypatch):
-    rig = running(prepare=lambda rig: (rig.x, 0, 10))
+def test_the_example_in_the_manual_steers_a_campaign(running, examples, monkeypatch):
+    rig = running()
     monkeypatch.chdir(rig.folder.parent)
-    page = (Path(__file__).parents[2] / "docs" / "dashboard.md").read_text(encoding="utf-8")
-    [example] = [code for code in re.findall(r"```python\n(.*?)```", page, re.DOTALL) if "connect" in code]
-    exec(example, {})
+    exec(examples("dashboard.md")[0], {})
     rig.thread.join()
     assert 2.5 in rig.x.targets and len(rig.x.targets) == 14
     assert all(2 <= x <= 8 for x in rig.x.targets)

@@ -1,6 +1,6 @@
-// The charts, for the dashboard and the report. Marks that change often lie over Plotly's drawing, not in it.
+// The charts, for the dashboard and the report.
 const $ = (id) => document.getElementById(id);
-const INK = "#1d2733", GRID = "#e8ebef", REACH = 14, MOST_MARKS = 400;
+const MOST_MARKS = 400;
 const CONFIG = { displayModeBar: false, showTips: false, doubleClick: false };
 const TOUCH = matchMedia("(pointer: coarse)").matches;
 const plotlyLoaded = window.Plotly ?? new Promise((done) => ($("library").onload = done));
@@ -13,14 +13,36 @@ function element(tag, properties = {}, ...children) {
 }
 
 function themed(layout) {
-  const side = { gridcolor: GRID, zeroline: false, linecolor: "#8793a0", ticks: "outside", ticklen: 3,
-                 exponentformat: "power", title: { standoff: 4, font: { size: 12 } } };
-  const bar = { thickness: 9, outlinewidth: 0, xpad: 6, ypad: 0, title: { side: "right", font: { size: 12 } }, tickfont: { size: 11 } };
+  const side = {
+    gridcolor: "#e8ebef",
+    zeroline: false,
+    linecolor: "#8793a0",
+    ticks: "outside",
+    ticklen: 3,
+    exponentformat: "power",
+    title: { standoff: 4, font: { size: 12 } },
+  };
+  const bar = {
+    thickness: 9,
+    outlinewidth: 0,
+    xpad: 6,
+    ypad: 0,
+    title: { side: "right", font: { size: 12 } },
+    tickfont: { size: 11 },
+    exponentformat: "e",
+  };
   const template = {
-    data: { heatmap: [{ colorbar: bar }], scatter: [{ marker: { colorbar: bar }, unselected: { marker: { opacity: 1 } } }] },
+    data: {
+      heatmap: [{ colorbar: bar }],
+      scatter: [{ marker: { colorbar: bar }, unselected: { marker: { opacity: 1 } } }],
+    },
     layout: {
-      font: { family: "system-ui, sans-serif", size: 12, color: INK }, xaxis: side, yaxis: side,
-      margin: { l: 58, r: 72, t: 8, b: 38 }, hovermode: "closest", showlegend: false,
+      font: { family: "system-ui, sans-serif", size: 12, color: "#1d2733" },
+      xaxis: side,
+      yaxis: side,
+      margin: { l: 58, r: 84, t: 8, b: 38 },
+      hovermode: "closest",
+      showlegend: false,
     },
   };
   return { ...structuredClone(layout), template };
@@ -29,107 +51,9 @@ function themed(layout) {
 function whenResized(plot) {
   new ResizeObserver(() => {
     const drawn = plot._fullLayout;
-    if (drawn && Math.hypot(drawn.width - plot.clientWidth, drawn.height - plot.clientHeight) > 2) Plotly.Plots.resize(plot);
+    if (drawn && Math.hypot(drawn.width - plot.clientWidth, drawn.height - plot.clientHeight) > 2)
+      Plotly.Plots.resize(plot);
   }).observe(plot.parentNode);
-}
-
-class Panel {
-  constructor(board) {
-    this.board = board;
-    this.plot = element("div");
-    this.layer = element("div", { className: "marks" });
-    this.caption = element("figcaption", { className: "row" });
-    const stage = element("div", { className: "stage" }, this.plot, this.layer);
-    this.card = element("figure", { className: "card" }, this.caption, stage);
-    whenResized(this.plot);
-    stage.onpointerdown = (down) => addEventListener("pointerup", (up) => {
-      if (down.button === 0 && Math.hypot(up.x - down.x, up.y - down.y) < 5 && up.timeStamp - down.timeStamp < 5000)
-        this.clicked(up);
-    }, { once: true });
-  }
-
-  label(figure) {
-    const entry = ({ name, glyph, colour }) => element("small", {}, element("span", { style: `color:${colour}` }, glyph), ` ${name}`);
-    this.caption.replaceChildren(element("b", {}, figure.title), ...figure.legend.map(entry));
-    this.card.id = `chart-${figure.key}`;
-  }
-
-  async draw(figure) {
-    const first = !this.figure;
-    this.figure = figure;
-    const dotted = figure.data.some((trace) => trace.meta && trace.type === "scatter");
-    const dragmode = this.board.drag() === "zoom" ? "zoom" : TOUCH ? false : dotted ? "lasso" : "zoom";
-    const layout = { ...themed(figure.layout), dragmode, uirevision: this.board.zooms };
-    if (this.card.clientWidth < 640) layout.annotations = layout.annotations.filter((note) => !note.yref); // no room
-    await Plotly.react(this.plot, figure.data, layout, CONFIG);
-    if (!first) return;
-    this.plot.on("plotly_afterplot", () => this.mark());
-    this.plot.on("plotly_selected", (event) => {
-      if (!event?.lassoPoints) return;
-      const linked = event.points.filter((point) => point.data.meta);
-      Plotly.relayout(this.plot, { selections: [] });
-      this.board.viewer.choose(linked.map((point) => this.board.view.rows[point.data.meta.which[point.pointNumber]]));
-    });
-  }
-
-  get sides() { return [this.plot._fullLayout.xaxis, this.plot._fullLayout.yaxis]; }
-
-  // The measured points, in pixels.
-  spots() {
-    const [x, y] = this.sides;
-    return this.plot._fullData.filter((trace) => trace.meta && trace.type === "scatter").flatMap((trace) =>
-      trace.meta.which.map((which, i) => ({ row: this.board.view.rows[which], x: x.l2p(trace.x[i]), y: y.l2p(trace.y[i]) })));
-  }
-
-  // A position in pixels, if this chart shows it. On one axis it lies along the foot.
-  place(numbers) {
-    const { axes: [across, up], slab } = this.figure, [x, y] = this.sides;
-    if (!across || numbers[across] == null || (up && numbers[up] == null)) return null;
-    if (slab && !(slab[1] <= numbers[slab[0]] && numbers[slab[0]] <= slab[2])) return null;
-    return { x: x.l2p(numbers[across]), y: up ? y.l2p(numbers[up]) : y._length - 9 };
-  }
-
-  extras() {
-    const [across, up] = this.figure.axes;
-    const leads = up || this === this.board.panels.find((panel) => panel.figure?.axes[0] === across);
-    return this.board.extras.filter((extra) => leads || extra.kind === "here")
-      .map((extra) => ({ ...extra, ...this.place(extra.numbers) })).filter((extra) => "x" in extra);
-  }
-
-  mark() {
-    if (!this.plot._fullLayout) return;
-    const [x, y] = this.sides, [across, up] = this.figure.axes, chosen = new Set(this.board.viewer.rows);
-    const px = (box) => Object.entries(box).map(([side, length]) => `${side}:${length}px`).join(";");
-    const extras = this.extras();
-    const rings = [...this.spots(), ...extras].filter((spot) => chosen.has(spot.row)).map((spot) => ({ ...spot, kind: "chosen" }));
-    const marks = [...extras, ...rings.slice(0, MOST_MARKS)].map(({ kind, x, y }) => element("i", {
-      className: `mark ${kind} ${kind === "here" && !up ? "upright" : ""}`, style: px({ left: x, top: y }),
-    }));
-    const ranges = this.board.ranges;
-    if (Object.hasOwn(ranges, across) || Object.hasOwn(ranges, up)) {
-      const [left, right] = ranges[across]?.map(x.l2p) ?? [-2, x._length + 2];
-      const [bottom, top] = ranges[up]?.map(y.l2p) ?? [y._length + 2, -2];
-      marks.unshift(element("div", { className: "range", style: px({ left, top, width: right - left, height: bottom - top }) }));
-    }
-    const box = px({ left: x._offset, top: y._offset, width: x._length, height: y._length });
-    const now = box + marks.map((mark) => mark.outerHTML);
-    if (now === this.marked) return;
-    [this.marked, this.layer.style] = [now, box];
-    this.layer.replaceChildren(...marks);
-  }
-
-  clicked(event) {
-    const box = this.layer.getBoundingClientRect(), at = { x: event.x - box.x, y: event.y - box.y };
-    if (at.x < 0 || at.y < 0 || at.x > box.width || at.y > box.height) return;
-    const [x, y] = this.sides, { axes: [across, up], slab } = this.figure;
-    const apart = (spot) => Math.hypot(spot.x - at.x, spot.y - at.y);
-    let row = [...this.spots(), ...this.extras()].filter((spot) => spot.row && apart(spot) < REACH)
-      .sort((a, b) => apart(a) - apart(b))[0]?.row;
-    const columns = this.plot._fullData.find((trace) => trace.meta && trace.type === "heatmap");
-    if (columns) row = this.board.view.rows[columns.meta.which[columns.x.findLastIndex((edge) => edge <= x.p2l(at.x))]];
-    if (row) this.board.viewer.choose([row], event.shiftKey);
-    else if (across) this.board.onPlace({ [across]: x.p2l(at.x), [up]: y.p2l(at.y), [slab?.[0]]: slab && (slab[1] + slab[2]) / 2 });
-  }
 }
 
 class Board {
@@ -144,10 +68,16 @@ class Board {
     this.viewer = viewer;
     viewer.board = this;
     for (const radio of document.getElementsByName("drag")) radio.onchange = () => this.show(this.view);
-    $("unzoom").onclick = () => { this.zooms++; this.show(this.view); viewer.draw(); };
+    $("unzoom").onclick = () => {
+      this.zooms++;
+      this.show(this.view);
+      viewer.draw();
+    };
   }
 
-  drag() { return document.querySelector("[name=drag]:checked").value; }
+  drag() {
+    return document.querySelector("[name=drag]:checked").value;
+  }
 
   async show(view) {
     await plotlyLoaded;
@@ -170,12 +100,19 @@ class Board {
 
   // Further points, each with its kind, position and perhaps its row.
   lay(points, ranges = {}) {
-    const numbers = (position) => Object.fromEntries(this.viewer.about.axes.map(
-      ({ name, choices }) => [name, choices ? choices.indexOf(position[name]) : position[name]]));
+    const numbers = (position) =>
+      Object.fromEntries(
+        this.viewer.about.axes.map(({ name, choices }) => [
+          name,
+          choices ? choices.indexOf(position[name]) : position[name],
+        ]),
+      );
     this.extras = points.slice(-MOST_MARKS).map((point) => ({ ...point, numbers: numbers(point.position) }));
     this.ranges = ranges;
     this.mark();
   }
 
-  mark() { this.panels.forEach((panel) => panel.mark()); }
+  mark() {
+    this.panels.forEach((panel) => panel.mark());
+  }
 }

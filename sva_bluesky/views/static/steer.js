@@ -1,42 +1,75 @@
 // The controls. Each sends an order, and shows the adjudicator's verdict.
 async function order(body) {
-  const options = { method: "POST", body: JSON.stringify({ ...body, author: $("author").value.trim() || "person" }) };
+  const options = {
+    method: "POST",
+    body: JSON.stringify({ ...body, author: $("author").value.trim() || "person" }),
+  };
   $("verdict").textContent = "Asking…";
-  const verdict = await api("orders", options, 120).catch((error) => ({ accepted: false, reason: error.message }));
+  const verdict = await api("orders", options, 120).catch((error) => ({
+    accepted: false,
+    reason: error.message,
+  }));
   $("verdict").textContent = `${verdict.accepted ? "Done" : "Refused"}: ${verdict.reason}`;
   $("verdict").className = verdict.accepted ? "" : "no";
   return verdict.accepted;
 }
 
-const number = (label, value = "") => element("input", { type: "number", step: "any", required: true, ariaLabel: label, value });
+const number = (label, value = "") =>
+  element("input", { type: "number", step: "any", required: true, ariaLabel: label, value });
 
 function buildPlace(axes) {
-  const fields = axes.map(({ name, choices }) => choices
-    ? element("select", {}, ...choices.map((choice) => element("option", {}, String(choice)))) : number(name));
-  $("place").replaceChildren(...axes.map(({ name, units }, i) => element("label", {}, `${name} `, fields[i], ` ${units}`)));
-  board.onPlace = (place) => axes.forEach(({ name, low, high, integer, choices }, i) => {
-    if (!Object.hasOwn(place, name)) return;
-    const value = Math.min(high, Math.max(low, place[name]));
-    const digits = integer ? 0 : Math.min(20, Math.max(0, 3 - Math.round(Math.log10(high - low))));
-    if (choices) fields[i].selectedIndex = Math.round(value);
-    else fields[i].value = +value.toFixed(digits);
-  });
+  const fields = axes.map(({ name, choices }) =>
+    choices
+      ? element("select", {}, ...choices.map((choice) => element("option", {}, String(choice))))
+      : number(name),
+  );
+  $("place").replaceChildren(
+    ...axes.map(({ name, units }, i) => element("label", {}, `${name} `, fields[i], ` ${units}`)),
+  );
+  board.onPlace = (place) =>
+    axes.forEach(({ name, low, high, integer, choices }, i) => {
+      if (!Object.hasOwn(place, name)) return;
+      const value = Math.min(high, Math.max(low, place[name]));
+      const digits = integer ? 0 : Math.min(20, Math.max(0, 3 - Math.round(Math.log10(high - low))));
+      if (choices) fields[i].selectedIndex = Math.round(value);
+      else fields[i].value = +value.toFixed(digits);
+    });
   submitting("measure", () => {
-    const position = Object.fromEntries(axes.map(({ name, choices }, i) =>
-      [name, choices ? choices[fields[i].selectedIndex] : fields[i].valueAsNumber]));
-    return { kind: "suggest", points: [{ position, reason: "asked for on the dashboard", priority: 1, repeat: $("repeat").checked }] };
+    const position = Object.fromEntries(
+      axes.map(({ name, choices }, i) => [
+        name,
+        choices ? choices[fields[i].selectedIndex] : fields[i].valueAsNumber,
+      ]),
+    );
+    return {
+      kind: "suggest",
+      points: [{ position, reason: "asked for on the dashboard", priority: 1, repeat: $("repeat").checked }],
+    };
   });
 }
 
 function buildRanges(axes) {
-  const ends = axes.filter((axis) => !axis.choices).map((axis) => {
-    const [low, high] = now.ranges[axis.name] ?? [axis.low, axis.high];
-    return { axis, low: number(`${axis.name} from`, low), high: number(`${axis.name} to`, high) };
-  });
-  $("ranges").replaceChildren(...ends.map(({ axis, low, high }) => element("span", {}, `${axis.name} `, low, " to ", high, ` ${axis.units}`)));
+  const ends = axes
+    .filter((axis) => !axis.choices)
+    .map((axis) => {
+      const [low, high] = now.ranges[axis.name] ?? [axis.low, axis.high];
+      return { axis, low: number(`${axis.name} from`, low), high: number(`${axis.name} to`, high) };
+    });
+  $("ranges").replaceChildren(
+    ...ends.map(({ axis, low, high }) =>
+      element("span", {}, `${axis.name} `, low, " to ", high, ` ${axis.units}`),
+    ),
+  );
   submitting("narrow", () => {
-    const narrowed = ends.filter(({ axis, low, high }) => low.valueAsNumber !== axis.low || high.valueAsNumber !== axis.high);
-    return { kind: "narrow", ranges: Object.fromEntries(narrowed.map(({ axis, low, high }) => [axis.name, [low.valueAsNumber, high.valueAsNumber]])) };
+    const narrowed = ends.filter(
+      ({ axis, low, high }) => low.valueAsNumber !== axis.low || high.valueAsNumber !== axis.high,
+    );
+    return {
+      kind: "narrow",
+      ranges: Object.fromEntries(
+        narrowed.map(({ axis, low, high }) => [axis.name, [low.valueAsNumber, high.valueAsNumber]]),
+      ),
+    };
   });
 }
 
@@ -48,7 +81,8 @@ function submitting(form, build) {
 }
 
 function showControls() {
-  const paused = now.mode === "paused", ranges = JSON.stringify([viewer.about.axes, now.ranges]);
+  const paused = now.mode === "paused",
+    ranges = JSON.stringify([viewer.about.axes, now.ranges]);
   if (ranges !== $("ranges").dataset.shown) buildRanges(viewer.about.axes); // someone else may have narrowed them
   $("ranges").dataset.shown = ranges;
   $("pause").textContent = paused ? "Resume" : "Pause";
@@ -69,19 +103,42 @@ function showControls() {
 
 // An item stays for as long as it waits, so that the keyboard's focus does too.
 function showReviews() {
-  const waiting = now.mode === "review" && !$("steer").disabled ? log.open.filter((d) => d.outcome === "waiting") : [];
-  const shown = waiting.slice(0, 50).map(({ proposal }) => proposal), had = $("reviews").contains(document.activeElement);
-  for (const item of [...$("waiting").children]) if (!shown.some(({ id }) => item.id === `review-${id}`)) item.remove();
+  const waiting =
+    now.mode === "review" && !$("steer").disabled ? log.open.filter((d) => d.outcome === "waiting") : [];
+  const shown = waiting.slice(0, 50).map(({ proposal }) => proposal),
+    had = $("reviews").contains(document.activeElement);
+  for (const item of [...$("waiting").children])
+    if (!shown.some(({ id }) => item.id === `review-${id}`)) item.remove();
   for (const { id, position, author, reason } of shown.filter(({ id }) => !$(`review-${id}`))) {
-    const button = (name, approve) => element("button", { className: approve ? "main" : "", onclick: () => order({ kind: "review", id, approve }) }, name);
-    const words = element("p", { className: "grow" }, element("b", {}, viewer.where(position)), " ", element("small", {}, `${author}: ${reason}`));
-    $("waiting").append(element("li", { id: `review-${id}`, className: "row" }, words, button("Approve", true), button("Reject", false)));
+    const button = (name, approve) =>
+      element(
+        "button",
+        { className: approve ? "main" : "", onclick: () => order({ kind: "review", id, approve }) },
+        name,
+      );
+    const words = element(
+      "p",
+      { className: "grow" },
+      element("b", {}, viewer.where(position)),
+      " ",
+      element("small", {}, `${author}: ${reason}`),
+    );
+    $("waiting").append(
+      element(
+        "li",
+        { id: `review-${id}`, className: "row" },
+        words,
+        button("Approve", true),
+        button("Reject", false),
+      ),
+    );
   }
   $("reviews").hidden = now.mode !== "review" || $("steer").disabled; // it keeps its place, under the pointer
   if (had && !$("reviews").contains(document.activeElement)) $("waiting").focus();
 }
 
-for (const radio of document.getElementsByName("mode")) radio.onclick = () => order({ kind: "mode", mode: radio.value });
+for (const radio of document.getElementsByName("mode"))
+  radio.onclick = () => order({ kind: "mode", mode: radio.value });
 $("widen").onclick = () => order({ kind: "narrow", ranges: {} });
 submitting("extend", () => ({
   kind: "extend",
