@@ -36,6 +36,7 @@ class Findings:
     optimum: Optimum | None = None
     next: np.ndarray | None = None  # (k, d): where an analysis suggests to measure
     notes: Sequence[str] = ()
+    modes: Sequence[str | None] = ()  # of each measurement
 
     @classmethod
     def of(cls, campaign: Campaign, title: str = "", abscissa_label: str = "") -> "Findings":
@@ -57,6 +58,7 @@ class Findings:
             campaign.spent_s,
             campaign.equal_sweep() if line else None,
             optimum,
+            modes=campaign.modes,
         )
 
     @classmethod
