@@ -134,10 +134,10 @@ def test_a_plain_function_loads_no_torch():
     subprocess.run([sys.executable, "-c", code + "; assert 'torch' not in sys.modules"], check=True)
 
 
-def test_the_examples_in_the_manual_run(folder, tmp_path, monkeypatch):
+def test_the_examples_in_the_manual_run(folder, tmp_path, monkeypatch, examples):
     monkeypatch.chdir(tmp_path)
     Path("batio3.safetensors").write_bytes((folder / "cnn.safetensors").read_bytes())
-    page, names = (ROOT / "docs" / "distances.md").read_text(encoding="utf-8"), {}
-    for example in re.findall(r"```python\n(.*?)```", page, re.DOTALL):
+    names = {}
+    for example in examples("distances.md"):
         exec(example, names)
     assert names["value"].argmax() in (24, 25) and names["campaign"].suggest(1)

@@ -1,6 +1,3 @@
-import re
-from pathlib import Path
-
 import numpy as np
 import pytest
 from scipy.special import expit
@@ -126,9 +123,8 @@ def test_modes_that_cannot_work_are_refused(lab, options, message):
         lab.unit(**options)
 
 
-def test_the_example_in_the_manual_runs():
-    page, names = (Path(__file__).parents[2] / "docs" / "modes.md").read_text(encoding="utf-8"), {}
-    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], names)
+def test_the_example_in_the_manual_runs(examples):
+    exec(examples("modes.md")[0], names := {})
     assert [round(t.position) for t in names["campaign"].transitions()] == [220, 350]
 
 
