@@ -151,13 +151,14 @@ class Agent:
     def _measure(self, reading: Reading, last_try: bool) -> Measurement | None:
         """Someone else's run answers no suggestion. Only our own first frames can prove the options wrong."""
         own = self._own(reading.run.start)
-        proposal = self.pending.get(Asked.of(reading).id) if own else None
+        id = Asked.of(reading).id if own else None
+        theirs = id is not None and id in self.pending and self.pending[id].plan
         try:
             found = self._intake.measure(reading, last_try)
         except SetupError as error:
-            if own and not (proposal and proposal.plan) and not self._has_live:
+            if own and not theirs and not self._has_live:
                 raise
-            (run, _, seq_num), event, id = reading.key, reading.event, proposal and proposal.id
+            (run, _, seq_num), event = reading.key, reading.event
             return Measurement(run, seq_num, event["uid"], event["time"], id, {}, {}, None, str(error))
         if own or found is None:
             return found

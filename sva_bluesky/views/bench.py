@@ -10,8 +10,15 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from .summary import STYLE
-
+STYLE = {
+    "text.parse_math": False,  # names are the user's text
+    "text.usetex": False,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.titlelocation": "left",
+    "axes.titleweight": "bold",
+    "legend.frameon": False,
+}
 COLOURS = {
     "default": "#cf3f2e",
     "no-gp": "#f0932b",
