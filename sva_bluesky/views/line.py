@@ -1,5 +1,7 @@
 """The charts of a campaign on one axis."""
 
+from itertools import zip_longest
+
 import numpy as np
 
 from ..agent.findings import Findings, plus_minus
@@ -64,8 +66,11 @@ def _waterfall(found: Findings, scale: Scale) -> Chart:
     if found.y.shape[1] == 1:
         marks = [*_rules(found), *_dots(found, found.y[:, 0])]
         return Chart("waterfall", "The reading", scale, Scale("reading"), marks)
-    [axis], branch, x = found.axes, found.branches[0], found.x[:, 0]
-    which = np.flatnonzero([own == branch for own in found.branches] & np.isfinite(found.y).any(1))
+    [axis], x = found.axes, found.x[:, 0]
+    # Only one branch and one fidelity, since their patterns differ even at one position.
+    kinds, held = list(zip_longest(found.branches, found.modes)), np.isfinite(found.y).any(1)
+    branch, mode = kind = kinds[held.argmax()]
+    which = np.flatnonzero([own == kind for own in kinds] & held)
     cells = (x[which] - axis.low) / axis.span * COLUMNS
     which = which[np.unique(cells.round() if len(which) > COLUMNS else cells, return_index=True)[1]]
     rising = np.argsort(found.abscissa)
@@ -76,7 +81,9 @@ def _waterfall(found: Findings, scale: Scale) -> Chart:
     limit = float(np.quantile(np.abs(change), 0.99)) or 1.0
     shades = Shades(BLUE_WHITE_RED, -limit, limit, "minus their mean")
     image = Image(edges(x[which], 0.003 * axis.span), bounds, change.T, shades, which=which)
-    title = "Waterfall of the patterns" + (f" on the way {branch}" if branch else "")
+    title = f"Waterfall of the {f'{mode} ' if mode else ''}patterns" + (
+        f" on the way {branch}" if branch else ""
+    )
     return Chart("waterfall", title, scale, Scale(found.abscissa_label), [image, *_rules(found)])
 
 

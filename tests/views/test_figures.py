@@ -75,6 +75,14 @@ def test_a_thinned_waterfall_keeps_a_peak_one_bin_wide():
     assert image.z.size < 100_000 and image.z[row, [0, -1]] == pytest.approx([-4, 4], abs=0.1)
 
 
+def test_the_waterfall_keeps_to_one_fidelity():
+    campaign = sva.Campaign([X], modes={"quick": 1, "slow": 9})
+    for x, mode in enumerate(["quick", "slow", "quick", "slow", "quick"]):
+        campaign.ingest([{"x": x, "pattern": np.arange(1, 9) * len(mode), "_mode": mode}])
+    waterfall = charts(Findings.of(campaign))[1]
+    assert "quick" in waterfall.title and waterfall.marks[0].which.tolist() == [0, 2, 4]
+
+
 def test_the_report_has_its_sections_and_figures(finished, tmp_path, monkeypatch):
     monkeypatch.setattr(report, "MOST_VALUES", 200)
     assert main(["report", str(finished.folder), "--out", str(tmp_path)]) == 0

@@ -1,6 +1,6 @@
 // Keeps the page in step with the agent.
 const TOKEN = new URLSearchParams(location.search).get("token");
-const POLL_MS = 400;
+const POLL_MS = 500;
 const LOST_S = 4; // without an answer
 const viewer = new Viewer((rows) => api(`patterns?${rows.map((row) => `row=${row}`).join("&")}`));
 const board = new Board(viewer);
@@ -55,6 +55,7 @@ async function readView() {
   drawing = true;
   try {
     const view = await api(`view?known=${board.view.stamp}`);
+    restsUntil = Date.now() + 4 * POLL_MS;
     if (!view || pressed) return;
     const lines = view.answer.length ? view.answer : [view.headline];
     $("answer").replaceChildren(
@@ -133,7 +134,7 @@ async function poll() {
   if (error) showLoss(error);
   $("alert").hidden = !error;
   document.body.classList.toggle("stale", Boolean(error));
-  setTimeout(poll, error || finished ? 2.5 * POLL_MS : POLL_MS);
+  setTimeout(poll, error || finished ? 2 * POLL_MS : POLL_MS);
 }
 
 viewer.onChoice = () => {
