@@ -63,7 +63,7 @@ class Station:
         self._note = Note(clock, self._break_off)
         self._expected_s = {name: dwell_s + mode.seconds for name, mode in self._modes.items()}
         self._last_s = dict(self._expected_s)  # how long each mode's latest exposure took
-        self._proven_s: dict[str | None, float] = {}
+        self._proven_s: dict[str | None, float | None] = {}
         self._dark_s = 0.0
         self._staged, self._spoilt, self._shut = True, False, False
 
