@@ -82,7 +82,9 @@ def _paint(panel: Axes, chart: Chart, wide: bool) -> None:
     panel.spines[["top", "right"]].set_visible(False)
     panel.spines[:].set_color(GREY if chart.x.label else "none")
     if panel.get_legend_handles_labels()[0]:
-        where: dict[str, Any] = {"loc": "upper right", "ncols": 5} if wide else {"loc": "best"}
+        where: dict[str, Any] = (
+            {"loc": "upper right", "ncols": 5} if wide and chart.x.axis else {"loc": "best"}
+        )
         legend = panel.legend(fontsize=8.5, edgecolor="none", columnspacing=1, **where)
         legend.set(zorder=100, in_layout=False)
 
