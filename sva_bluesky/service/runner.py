@@ -17,7 +17,7 @@ from .follower import Follower, Halt
 from .lane import Lane
 from .logs import tell, where
 from .starter import Starter
-from .survey import Survey, plan_for
+from .survey import Survey, plan_for, read_position
 from .timing import Timing
 
 STUCK_S = 30.0  # for which the manager may call a plan running that its worker has ended
@@ -126,7 +126,7 @@ class Runner:
         """A plan that broke off has left a one-way axis somewhere on its way."""
         if any(axis.one_way for axis in self._survey.axes):
             try:
-                self._timing.readbacks = Survey.of(self._file, self._lane.queue).position
+                self._timing.readbacks = read_position(self._file, self._lane.queue)
             except ValueError as error:
                 raise QueueError(str(error)) from None
         self._follower.lost_track = False

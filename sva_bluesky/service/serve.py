@@ -24,6 +24,7 @@ from .ears import Ears, listen, listen_to_agents
 from .follower import Halt
 from .lane import CAMPAIGN, Lane
 from .logs import tell
+from .readout import Readout
 from .runner import Runner
 from .survey import INSPECT, Survey
 from .timing import Timing
@@ -70,6 +71,8 @@ def serve(
         agent.journal.set(campaign=campaign)
         helm, timing = Helm(file.folder, agent, worker), Timing(agent, own, survey)
         helm.clock, helm.positions = timing.now, lambda: timing.readbacks
+        if survey.position and (second := connect(file)):
+            helm.positions = opened.enter_context(closing(Readout(file, second, helm.positions)))
         opened.enter_context(attend(options, helm))
         if any(each.get("strategy") in FITTED for each in (settings.options, *file.companions.values())):
             import_module("..science.gp", __package__)  # now, since later the beam would wait for torch

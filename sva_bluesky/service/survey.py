@@ -71,6 +71,10 @@ class Named:
     name: str
 
 
+def read_position(file: CampaignFile, queue: Queue) -> dict[str, Any]:
+    return queue.execute(INSPECT, detectors=[], **_motors(file), signals=[], shutter=[])["position"]
+
+
 def _motors(file: CampaignFile) -> dict[str, Any]:
     return {
         "motors": [section.device or section.name for section in file.axes],

@@ -25,6 +25,7 @@ PROFILE = Path(__file__).parents[2] / "profiles" / "queueserver"
 PLANS = '''
 import os
 import bluesky.plan_stubs as bps
+from bluesky.plan_stubs import mv
 
 def heat_and_count(kelvin: float, hold: str = "", fail: str = ""):
     """It waits while the file `hold` exists, and fails once for each line of the file `fail`."""
@@ -49,7 +50,7 @@ def stack(tmp_path_factory):
     (startup := home / "profile").mkdir()
     for path in filter(Path.is_file, PROFILE.iterdir()):
         (startup / path.name).write_text(
-            path.read_text().replace("count, list", "heat_and_count, count, list")
+            path.read_text().replace("count, list", "heat_and_count, mv, count, list")
         )
     (startup / "50-plans.py").write_text(PLANS)
     iocs = partial(launch, replay=home / "furnace.npz", speedup=5000)

@@ -160,6 +160,13 @@ def test_an_outage_that_lasts_ends_in_a_halt_that_names_it(stack, tables, gated,
     assert not operator.call("queue_get")["items"]
 
 
+def test_it_shows_positions_that_no_document_gives(tables, operator, start, wait_until):
+    service = start(tables | {"adjudicator": "paused"})
+    operator.call("queue_item_add", item={"item_type": "plan", "name": "mv", "args": ["cryostream", 654]})
+    operator.call("queue_autostart", enable=True)
+    wait_until(lambda: service.helm.status().positions["temperature"] == pytest.approx(654, abs=1))
+
+
 def test_watching_gives_advice_and_queues_nothing(tables, operator, start, wait_until, caplog):
     service = start(tables | {"watch_only": True})
     wait_until(lambda: "would measure" in service.detail)
