@@ -38,6 +38,9 @@ def next_points(campaign: Campaign, count: int) -> list[dict[str, Any]]:
     campaign.release(points)
     campaign.extend(num=MAX_POINTS)
     return [
-        {"position": {axis.name: point[axis.name] for axis in campaign.axes}, "reason": str(point.reason)}
+        {
+            "position": {axis.name: point[axis.name] for axis in campaign.axes},
+            "reason": f"on the way {point.branch}, {point.reason}" if point.branch else str(point.reason),
+        }
         for point in points
     ]

@@ -10,7 +10,7 @@ from typing import Any, Protocol
 
 from ..agent.folder import SETTINGS
 from ..patterns.readers.abscissae import gives_q, to_q
-from ..patterns.readers.entry import listed
+from ..patterns.readers.entry import RADIANS, TWO_THETA, listed
 from .bulk import Bulk
 from .files import Files
 from .listing import bare
@@ -114,6 +114,8 @@ def read(*inputs: Any, **options: Any) -> list[dict[str, Any]]:
     good, names = prepare(haul, parsed)
     if all(map(gives_q, good)):
         to_q(good)
+    elif good[0].quantity in (TWO_THETA, RADIANS):
+        haul.notes.append("The patterns stay against 2θ. Give wavelength= for Q, as a live campaign has.")
     for line in (*haul.notes, *(f"{e.label} is left out: {e.refusal}" for e in haul.entries if e.refusal)):
         log.warning("%s", line)
     return [

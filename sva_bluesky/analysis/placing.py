@@ -1,5 +1,6 @@
 """Gives each file's entries their positions: from the file itself, a table, or its name."""
 
+import re
 from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path, PureWindowsPath
@@ -14,6 +15,7 @@ from .listing import FRAMES, Listing, bare
 from .options import Haul, Options
 
 Found = dict[Path, list[Entry]]
+SERIAL = re.compile(r"(scan|run|file|image|frame)[ _-]*(n(o|r|um|umber)?\.?|id|#)?", re.I)
 
 
 def place(found: Found, labels: dict[Path, str], listing: Listing, options: Options) -> Haul:
@@ -70,12 +72,22 @@ def _averaged(label: str, frames: list[Entry]) -> list[Entry]:
 def _rows_by_file(
     table: Path, found: Found, labels: dict[Path, str], options: Options, notes: list[str]
 ) -> Found:
-    """By the column that names the files or, if no column holds names, by their order."""
+    """By the column that names or numbers the files or, if there is none, by their order."""
     axes = [axis for axis in options.sought if not options.names or axis not in options.names.axes]
     sheet = Sheet(table, axes)
     rows, paths = read_positions(sheet, axes), _paths_by_name(labels)
     columns = list(zip(*(cells for cells, _ in rows), strict=True))
     named = max(([_path(cell, paths) for cell in column] for column in columns), key=_filled, default=[])
+    if not _filled(named) and all(len(entries) == 1 for entries in found.values()):
+        places = [sheet.column(axis) for axis in rows[0][1].position]
+        titles = [title for i, title in enumerate(sheet.header) if i not in places]
+        for title, column in zip(titles, columns, strict=True):
+            if numbered := _by_number([sheet.number(cell) for cell in column], title, list(labels)):
+                notes.append(
+                    f"{table.name}: {title or 'a column'} was matched to a number in the files' names."
+                )
+                named = numbered
+                break
     if not _filled(named):
         counts = [len(entries) for entries in found.values()]
         labelled = any(_are_names(column, sheet) for column in columns)
@@ -97,6 +109,18 @@ def _rows_by_file(
     if strays := [labels[path] for path in found if path not in by_file]:
         notes.append(f"Left out, since {table.name} gives them no position: {listed(strays)}.")
     return by_file
+
+
+def _by_number(numbers: list[float | None], title: str, paths: list[Path]) -> list[Path | None]:
+    """The file of each scan number. Only a column that is titled as such may lack some, or have more."""
+    fields = [re.findall(r"\d+", bare(path).stem)[::-1] for path in paths]
+    for field in zip(*fields, strict=False):
+        files: dict[float | None, Path] = dict(zip(map(int, field), paths, strict=True))
+        shared = len(files.keys() & numbers)
+        whole = shared == len(files) == len(numbers)
+        if len(files) == len(paths) and (whole or (SERIAL.fullmatch(title) and 2 * shared > len(files))):
+            return [files.get(number) for number in numbers]
+    return []
 
 
 def _are_names(cells: tuple[str, ...], sheet: Sheet) -> bool:

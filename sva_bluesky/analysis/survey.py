@@ -17,6 +17,7 @@ from .options import Haul, Options
 
 KEPT = ("distance", "abscissa_range", "scale", "own_units", "constraints", "modes")  # of a recorded campaign
 UNLIKE = 10  # axes whose spans differ so many times are taken to be in unlike units
+LEG, JITTER = 10, 0.01  # a ramp's fewest points, and the share of its span by which it may step back
 ORDER = "number"  # the axis of patterns that have no position
 
 
@@ -44,6 +45,7 @@ def prepare(haul: Haul, options: Options) -> tuple[list[Entry], list[str]]:
             raise ValueError(f"no {name} is given for {listed(lacking, 3)}. Give --names or --positions")
     if not haul.recorded:  # a campaign has its own way, and the values should be the live ones
         haul.notes += align(good)
+        good = [entry for entry in good if not entry.refusal]
     if gappy := [entry.label for entry in good if entry.flux is None and not np.isfinite(entry.y).all()]:
         haul.notes.append(f"Empty or infinite values, which count as no change: {listed(gappy, 3)}.")
     return good, names
@@ -74,6 +76,14 @@ def settings_for(haul: Haul, good: list[Entry], names: list[str], chosen: dict[s
         usual = {name: value for name, value in haul.recorded.options.items() if name in KEPT}
     else:
         axes = _axes(good, names, haul.notes)
+        if len(axes) == 1 and _mark_branches(good, axes[0].name):
+            haul.notes.append(f"{axes[0].name} goes there and back, so the two ways are analysed apart.")
+            axes = [replace(axes[0], approach="both")]
+        elif len(axes) == 1 and (passes := _passes(good, axes[0].name)) > 1:
+            haul.notes.append(
+                f"{axes[0].name} covers its range {passes} times, and all count as one series. "
+                "If they differ, as heating and cooling do, analyse each on its own."
+            )
         spans, units = [axis.span for axis in axes], {axis.units for axis in axes}
         alike = len(units - {""}) < 2 and ("" not in units or max(spans) < UNLIKE * min(spans))
         if not alike and len(axes) > 1 and "own_units" not in chosen:
@@ -108,6 +118,31 @@ def _axes(good: list[Entry], names: list[str], notes: list[str]) -> list[Axis]:
         margin = 0 if low < high else 0.05 * abs(low) or 1
         axes.append(Axis(name, low - margin, high + margin, units=next(iter(units), None) or ""))
     return axes
+
+
+def _mark_branches(good: list[Entry], name: str) -> bool:
+    """Of a ramp that turns once. Taken as one, its hysteresis would read as further transitions."""
+    x = np.array([entry.position[name] for entry in good])
+    for sign, ways in ((1, ("up", "down")), (-1, ("down", "up"))):
+        turn = int(np.argmax(sign * x)) + 1
+        legs = (sign * x[:turn], -sign * x[turn:])
+        if all(_is_ramp(leg, np.ptp(x)) for leg in legs):
+            for i, entry in enumerate(good):
+                entry.recorded = entry.recorded | {"branch": ways[i >= turn]}
+            return True
+    return False
+
+
+def _passes(good: list[Entry], name: str) -> int:
+    """How many ramps start anew, as when files named cool_* and heat_* are each sorted by temperature."""
+    x = np.array([entry.position[name] for entry in good])
+    legs = np.split(x, np.flatnonzero(np.abs(np.diff(x)) > np.ptp(x) / 2) + 1)
+    return sum(_is_ramp(leg, np.ptp(x)) or _is_ramp(-leg, np.ptp(x)) for leg in legs)
+
+
+def _is_ramp(x: np.ndarray, span: float) -> bool:
+    """It rises over half of the span or more, but for a readback's jitter."""
+    return len(x) >= LEG and np.ptp(x) > span / 2 and (np.maximum.accumulate(x) - x).max() < JITTER * span
 
 
 def as_measurements(entries: list[Entry], axes: tuple[Axis, ...]) -> list[Measurement]:

@@ -7,6 +7,8 @@ import numpy as np
 from .entry import D_NM, Q_NM, RADIANS, TWO_THETA, D, Entry, Q, listed
 
 LEAST_SHARED = 0.5  # of the usual range
+MOST_LACKING = 0.05  # of the usual range. A few patterns that lack more must not narrow all the others
+FEW = 0.2
 TO_Q: dict[str, Callable[[np.ndarray, float], np.ndarray]] = {
     Q: lambda q, _: q,
     Q_NM: lambda q, _: q / 10,
@@ -18,7 +20,7 @@ TO_Q: dict[str, Callable[[np.ndarray, float], np.ndarray]] = {
 
 
 def align(entries: Sequence[Entry]) -> list[str]:
-    """Change the entries in place, unless they agree. Returns notes."""
+    """Change the entries in place, unless they agree. A few that are cut short are refused. Returns notes."""
     notes, known = [], {entry.quantity: entry for entry in entries if entry.quantity}
     angles = {f"{e.wavelength:.4g}" for e in entries if e.wavelength and e.quantity in (TWO_THETA, RADIANS)}
     if len(known) > 1 or len(angles) > 1:
@@ -62,13 +64,21 @@ def _regrid(entries: Sequence[Entry]) -> list[str]:
             entry.abscissa = first.abscissa
         return []
     lows, highs = np.sort([grid[[0, -1]] for grid in grids]).T
+    low, high = np.median(lows), np.median(highs)
+    short = np.maximum(lows - low, 0) + np.maximum(high - highs, 0) > MOST_LACKING * (high - low)
+    if 0 < short.mean() <= FEW:
+        for i in map(int, np.flatnonzero(short)):
+            entries[
+                i
+            ].refusal = f"it runs from {lows[i]:g} to {highs[i]:g}, but most from {low:g} to {high:g}"
+        return _regrid([entry for entry in entries if not entry.refusal])
     steps = (highs - lows) / [max(len(grid) - 1, 1) for grid in grids]
     model = np.sort(grids[np.argsort(steps, kind="stable")[(len(grids) - 1) // 2]])
     slack = 1e-3 * np.median(steps)
     common = model[(model >= lows.max() - slack) & (model <= highs.min() + slack)]
     narrowest = dict.fromkeys(entries[i].label for i in (lows.argmax(), highs.argmin()))
     if len(common) < 2 or np.ptp(common) < LEAST_SHARED * np.median(highs - lows):
-        middle = np.abs(lows - np.median(lows)) + np.abs(highs - np.median(highs))
+        middle = np.abs(lows - low) + np.abs(highs - high)
         ranges = [
             f"{entries[i].label} runs from {lows[i]:g} to {highs[i]:g}" for i in np.argsort(middle)[[-1, 0]]
         ]

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .entry import Entry, check_amount, check_unzipped, find_name, listed, quantity_of
+from .entry import ERRORS, Entry, check_amount, check_unzipped, find_name, listed, quantity_of
 
 NETCDF = (".nc", ".nc4", ".cdf")
 FORM = "x (n, d), axis (bins) and y (n, bins)"
@@ -65,6 +65,7 @@ def _index(name: str, names: list[str]) -> int:
 def _only_series(data: Any, places: dict[str, Any]) -> Any:
     most = max((v.size for v in data.data_vars.values() if v.dtype.kind in "iuf"), default=0)
     found = [v for v in data.data_vars.values() if v.size == most and v.dtype.kind in "iuf"]
+    found = [v for v in found if not ERRORS.search(str(v.name))] or found
     if len(found) != 1:
         raise ValueError(
             f"name the variable of patterns with --pattern; there are {listed(data.data_vars, 30)}"

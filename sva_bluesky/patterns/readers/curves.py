@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from .entry import Entry, Q, R, check_amount, find_name, listed, quantity_of
+from .entry import ERRORS, Entry, Q, R, check_amount, find_name, listed, quantity_of
 from .text import NUMBER, leading_number, number, open_text
 
 SUFFIXES = (".chi", ".xy", ".xye", ".gr", ".iq", ".sq", ".fq", ".dat", ".txt", ".spec")
@@ -58,23 +58,29 @@ def _curve(
     check_amount(1, len(data))
     if len(data) < 2:
         raise ValueError(f"line {offset + first + 1} is the only row of numbers")
-    steps = np.diff(data[:, 0])
+    names = _column_names(header, data.shape[1])
+    numbered = data.shape[1] > 2 and _counts_rows(data[:, 0]) and _steady(data[:, 1])  # as pandas saves it
+    along = int(numbered and not (names and (quantity_of(names[0]) or "Epoch" in names)) and column != "2")
+    abscissa = data[:, along].copy()
+    steps = np.diff(abscissa)
     if (wrong := ~(np.isfinite(steps) & (steps * np.sign(np.median(steps)) > 0))).any():
         row = int(wrong.argmax()) + 1
         line = offset + first + [i for i, text in enumerate(body) if _cells(text)][row] + 1
         raise ValueError(
             f"line {line}: the first column must rise or fall throughout, "
-            f"but {data[row, 0]:g} follows {data[row - 1, 0]:g}"
+            f"but {abscissa[row]:g} follows {abscissa[row - 1]:g}"
         )
-    entry, names = Entry(label, abscissa=data[:, 0].copy()), _column_names(header, data.shape[1])
+    entry = Entry(label, abscissa=abscissa)
     fit2d = len(header) == 4 and header[3].isdigit()
     if fit2d and int(header[3]) != len(data):
         entry.notes.append(f"line 4 promises {header[3]} points, but {len(data)} follow")
-    entry.quantity = quantity_of(header[1] if fit2d else names[0] if names else "")
-    counts = _intensity_column(names, column)
+    if first and not fit2d and _like_a_row(lines[first - 1], axes):
+        entry.notes.append(f"line {offset + first}, {header[-1]!r:.40}, was taken for part of the header")
+    entry.quantity = quantity_of(header[1] if fit2d else names[along] if names else "")
+    counts = _intensity_column(names, data, along) if column is None else _named_column(names, data, column)
     entry.y = data[:, counts].copy()
-    if data.shape[1] > 4:
-        name = names[counts] if names else "the second"
+    if column is None and data.shape[1] > 2 and (data.shape[1] > 4 or counts > 1 or _steady(entry.y)):
+        name = names[counts] if names else f"number {counts + 1}"
         entry.notes.append(f"of {data.shape[1]} columns, {name} is the pattern; --pattern names another")
     values = _settings(header)
     if (index := find_name("wavelength", list(values))) is not None:
@@ -105,13 +111,25 @@ def _first_row(lines: Lines, offset: int) -> int:
         if len(cells := _cells(lines[i])) > 1:
             if all(number(cell) is not None for cell in cells):
                 # Either of these is more likely a damaged row than the end of the header.
-                if len(above) == len(cells) and number(above[-1]) is not None and not SETTING.match(above[0]):
+                titled = i > 1 and quantity_of("".join(_column_names(lines[i - 2 : i - 1], len(cells))[:1]))
+                word = above and SETTING.match(above[0]) and not (titled and above[0].isalpha())
+                if len(above) == len(cells) and number(above[-1]) is not None and not word:
                     _row(above, len(above), offset + i - 1)
                 return i
             if re.match(r"[-+]?\d*\.\d", cells[0]):
                 _row(cells, len(cells), offset + i)
         above = cells
     raise ValueError("it has no line of two or more numbers" if any(lines) else "it is empty")
+
+
+def _like_a_row(line: str, axes: Sequence[str]) -> bool:
+    """Whether a header's last line might be a damaged row: "overflow 10.5", or "error error"."""
+    if not (cells := _cells(line)) or re.search("[:=]", line):
+        return False
+    if cells[0].casefold() in map(str.casefold, ("wavelength", *axes)):
+        return False
+    repeated = len(cells) > 1 and len(set(cells)) == 1 and bool(cells[0].strip("-="))
+    return repeated or number(cells[-1]) is not None
 
 
 def _rows(body: Lines, offset: int) -> np.ndarray:
@@ -142,12 +160,33 @@ def _column_names(header: Lines, width: int) -> list[str]:
     return []
 
 
-def _intensity_column(names: list[str], wanted: str | None) -> int:
-    if wanted is None:  # SPEC puts its clocks and monitors first, and the detector last
-        return len(names) - 1 if {"Epoch", "Seconds"} & set(names[1:-1]) else 1
-    if (index := find_name(wanted, names)) is None:
-        raise ValueError(f"no column is named {wanted!r}; the columns are {listed(names, 30) or 'unnamed'}")
-    return index
+def _counts_rows(values: np.ndarray) -> bool:
+    return values[0] in (0, 1) and bool((np.diff(values) == 1).all())
+
+
+def _steady(values: np.ndarray) -> bool:
+    """Like an abscissa. A few intensities may rise or fall throughout by chance."""
+    steps = np.diff(values)
+    return len(values) >= 10 and bool((steps > 0).all() or (steps < 0).all())
+
+
+def _intensity_column(names: list[str], data: np.ndarray, along: int) -> int:
+    """The first after the abscissa that is not named as its error, or as the abscissa in other terms."""
+    if {"Epoch", "Seconds"} & set(names[1:-1]):  # SPEC's clocks and monitors come before the detector
+        return len(names) - 1
+    for i in range(along + 1, len(names)):
+        if not (ERRORS.search(names[i]) or (quantity_of(names[i]) and _steady(data[:, i]))):
+            return i
+    return along + 1
+
+
+def _named_column(names: list[str], data: np.ndarray, wanted: str) -> int:
+    if (index := find_name(wanted, names)) is not None:
+        return index
+    if wanted.isdecimal() and 1 < int(wanted) <= data.shape[1]:
+        return int(wanted) - 1
+    known = listed(names, 30) or f"unnamed, so give a number from 2 to {data.shape[1]}"
+    raise ValueError(f"no column is named {wanted!r}; the columns are {known}")
 
 
 def _settings(header: Lines) -> dict[str, float]:

@@ -24,6 +24,7 @@ QUANTITIES = {  # the first that matches a column's name
     r"d(?![a-z*]).*nm": D_NM,
     r"d(?![a-z*])": D,
 }
+ERRORS = re.compile(r"(?<![a-z])(err(or)?s?|sigmas?|esd|std(ev)?|variances?|uncertaint\w+)(?![a-z])", re.I)
 UNITS = re.compile(r"\s*[(\[](.*)[)\]]$")
 
 

@@ -1,6 +1,8 @@
 """Stacks of frames or of patterns in HDF5 and NeXus files."""
 
 import math
+import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -11,7 +13,7 @@ import numpy as np
 
 from ..limits import check_size
 from .arrays import as_entries
-from .entry import Entry, check_amount, listed, quantity_of
+from .entry import ERRORS, Entry, check_amount, listed, quantity_of
 
 SUFFIXES = (".h5", ".hdf5", ".hdf", ".nxs", ".nx", ".nexus", ".cxi")
 Part = tuple[str, tuple[int, ...]]  # a dataset, and one frame's index in it
@@ -32,26 +34,50 @@ def contents(
     Unless it is to be `integrated`, a 2D dataset with a position for each row holds patterns.
     """
     with h5py.File(path, "r", swmr=True) as file:
-        datasets = dict(_walk(file, "", ()))
-        stacks = [_named(name, datasets)] if name else _largest(datasets)
-        first = datasets[stacks[0]]
-        places = {axis: found for axis in axes if (found := _matches(axis, datasets))}
-        if first.ndim == 2 and not integrated and (places or _abscissa(stacks[0], datasets, ())):
-            check_amount(*first.shape)
-            x, units = _positions(places, datasets, first.shape[:1])
-            along = _abscissa(stacks[0], datasets, [key for keys in places.values() for key in keys])
-            title = f"{PurePosixPath(along).name} ({_units(datasets[along])})" if along else ""
-            title = quantity_of(title) or title.removesuffix(" ()")
-            entries = as_entries(first[()], datasets[along][()] if along else None, title, x, units)
-            return [(entry, None) for entry in entries]
-        if first.ndim < 2:
-            raise ValueError(f"{stacks[0]} has the shape {first.shape}, so it holds no frames")
-        count = sum(math.prod(datasets[stack].shape[:-2]) for stack in stacks)
-        check_amount(count, 1)
-        parts = [(stack, index) for stack in stacks for index in np.ndindex(datasets[stack].shape[:-2])]
-        x, units = _positions(places, datasets, first.shape[:-2] if len(stacks) == 1 else (count,))
+        scans = _scans(dict(_walk(file, "", ())), name)
+        found = [item for datasets in scans for item in _scan(datasets, axes, name, integrated)]
+    for i, (entry, _) in enumerate(found):
+        entry.label = f":{i}"
+    return found
+
+
+def _scans(datasets: Datasets, name: str | None) -> list[Datasets]:
+    """The whole file or, as BLISS and NeXus keep scans, each of its numbered groups that holds images."""
+    groups = defaultdict[str, Datasets](dict)
+    for key, data in datasets.items():
+        groups[key.split("/")[1]][key] = data
+    held = [
+        top
+        for top, own in groups.items()
+        if f"/{top}" not in own and any(own[key].ndim > 1 for key in (_matches(name, own) if name else own))
+    ]
+    if len(held) < 2 or len({re.sub(r"\d+", "", top) for top in held}) > 1:
+        return [datasets]
+    return [groups[top] for top in sorted(held, key=lambda top: [int(n) for n in re.findall(r"\d+", top)])]
+
+
+def _scan(
+    datasets: Datasets, axes: Sequence[str], name: str | None, integrated: bool
+) -> list[tuple[Entry, Part | None]]:
+    stacks = [_named(name, datasets)] if name else _largest(datasets)
+    first = datasets[stacks[0]]
+    places = {axis: found for axis in axes if (found := _matches(axis, datasets))}
+    if first.ndim == 2 and not integrated and (places or _abscissa(stacks[0], datasets, ())):
+        check_amount(*first.shape)
+        x, units = _positions(places, datasets, first.shape[:1])
+        along = _abscissa(stacks[0], datasets, [key for keys in places.values() for key in keys])
+        title = f"{PurePosixPath(along).name} ({_units(datasets[along])})" if along else ""
+        title = quantity_of(title) or title.removesuffix(" ()")
+        entries = as_entries(first[()], datasets[along][()] if along else None, title, x, units)
+        return [(entry, None) for entry in entries]
+    if first.ndim < 2:
+        raise ValueError(f"{stacks[0]} has the shape {first.shape}, so it holds no frames")
+    count = sum(math.prod(datasets[stack].shape[:-2]) for stack in stacks)
+    check_amount(count, 1)
+    parts = [(stack, index) for stack in stacks for index in np.ndindex(datasets[stack].shape[:-2])]
+    x, units = _positions(places, datasets, first.shape[:-2] if len(stacks) == 1 else (count,))
     return [
-        (Entry(f":{i}", position={axis: float(x[axis][i]) for axis in x}, units=units), part)
+        (Entry(position={axis: float(x[axis][i]) for axis in x}, units=units), part)
         for i, part in enumerate(parts)
     ]
 
@@ -96,10 +122,11 @@ def _largest(datasets: Datasets) -> list[str]:
         if key == "/entry/data/data"
         or _text(datasets[key].parent.attrs.get("signal")) == PurePosixPath(key).name
     ]
-    keys = _distinct(signals or images, datasets)
+    values = [key for key in images if not ERRORS.search(PurePosixPath(key).name)]
+    keys = _distinct(signals or values or images, datasets)
     if len(keys := [k for k in keys if 1.5 * datasets[k].size >= max(datasets[o].size for o in keys)]) != 1:
         raise ValueError(
-            f"name the dataset of frames with --pattern; there are {listed(keys or datasets, 20)}"
+            f"name the dataset of frames or patterns with --pattern; there are {listed(keys or datasets, 20)}"
         )
     return keys
 

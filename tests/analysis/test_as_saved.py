@@ -1,0 +1,114 @@
+"""Files whose plainest reading is not the right one."""
+
+import h5py
+import numpy as np
+import pytest
+import xarray
+
+import sva_bluesky as sva
+
+NAMES = "*_T{T}K*"
+
+
+@pytest.mark.parametrize(
+    ("header", "order"),
+    [(",q,I", "nqy"), ("", "nqy"), ("q,tth,I,sigma", "qtys"), ("q,sigma,I", "qsy"), ("q,D1,I0", "qys")],
+)
+def test_the_pattern_is_found_among_other_columns(tmp_path, sample, header, order):
+    y = sample.pattern(200)
+    columns = {"n": np.arange(len(y)), "q": sample.Q, "t": 4 * sample.Q, "y": y, "s": y**0.5}
+    np.savetxt(tmp_path / "a.xy", np.transpose([columns[c] for c in order]), delimiter=",", header=header)
+    [point] = sva.read(tmp_path / "a.xy")
+    assert np.array_equal(point["abscissa"], sample.Q) and np.array_equal(point["pattern"], y)
+
+
+def test_an_unnamed_column_that_only_rises_is_remarked_on(tmp_path, sample, caplog):
+    np.savetxt(tmp_path / "a.xy", np.c_[4 * sample.Q, sample.Q, sample.pattern(200)])
+    sva.read(tmp_path / "a.xy")
+    assert "number 2 is the pattern" in caplog.text
+    assert np.array_equal(sva.read(tmp_path / "a.xy", pattern="3")[0]["pattern"], sample.pattern(200))
+
+
+def test_a_first_row_that_starts_with_a_word_is_not_lost_in_silence(tmp_path, caplog):
+    path, rows = tmp_path / "a.xy", "\n1.5 20.5\n2.0 5.25\n"
+    for line in ("overflow 10.5", "no data 10.5", "error error", "10.5"):
+        path.write_text(line + rows)
+        sva.read(path)
+        assert f"line 1, {line!r}, was taken for part of the header" in caplog.text
+    caplog.clear()
+    for header in ("wavelength 0.7", "# q I\nexposure: 5", "q I", "# points 2"):
+        path.write_text(header + rows)
+        sva.read(path)
+    assert "header" not in caplog.text
+    path.write_text("# q I\noverflow 10.5" + rows)
+    with pytest.raises(ValueError, match="line 2: 'overflow' is not a number"):
+        sva.read(path)
+
+
+def test_a_file_cut_short_does_not_narrow_the_others(tmp_path, sample):
+    path = sample.ramp(tmp_path) / "ramp_T250K_001.xy"
+    path.write_text("".join(path.read_text().splitlines(keepends=True)[:200]))
+    result = sva.analyse(tmp_path, names=NAMES, suggest=0)
+    assert np.array_equal(result.findings.abscissa, sample.Q) and len(result.campaign) == 19
+    assert [name for name, _ in result.refused] == [path.name] and "but most from 1 to 6" in str(result)
+
+
+@pytest.mark.parametrize(("title", "scans"), [("n", [13, 11, 12]), ("Scan no.", [9, 12, 13, 11])])
+def test_a_log_gives_files_by_their_scan_numbers(tmp_path, sample, title, scans):
+    for scan in (11, 12, 13):
+        sample.write(tmp_path / f"TiO2_{scan:04d}_001.xy", 200)
+    (tmp_path / "log.csv").write_text(f"T,{title}\n" + "".join(f"{20 * n},{n}\n" for n in scans))
+    assert [point["T"] for point in sva.read(tmp_path, axes="T")] == [220, 240, 260]
+
+
+def test_row_numbers_are_no_scan_numbers(tmp_path, sample):
+    for scan in (1, 2, 3):
+        sample.write(tmp_path / f"s{scan}.xy", 200)
+    (tmp_path / "log.csv").write_text(",T\n0,200\n1,210\n2,220\n")
+    assert [point["T"] for point in sva.read(tmp_path, axes="T")] == [200, 210, 220]
+
+
+@pytest.mark.parametrize("pattern", [None, "pilatus"])
+def test_every_numbered_scan_of_an_hdf5_file_is_read(tmp_path, pattern):
+    with h5py.File(tmp_path / "s.h5", "w") as file:
+        for scan, count in ((1, 1), (2, 4), (10, 1)):
+            file[f"{scan}.1/measurement/pilatus"] = np.full((count, 20, 30), 100.0 + scan)
+            file[f"{scan}.1/instrument/positioners/T"] = 10.0 * scan + np.arange(count)
+        file["3.1/measurement/diode"] = np.arange(5.0)
+    options = {"pattern": pattern} if pattern else {}
+    points = sva.read(tmp_path / "s.h5", axes="T", **options)
+    assert [point["T"] for point in points] == [10, 20, 21, 22, 23, 100]
+    assert [point["pattern"][0] for point in points] == [101, 102, 102, 102, 102, 110]
+
+
+@pytest.mark.parametrize("name", ["s.h5", "s.nc"])
+def test_errors_beside_the_patterns_are_passed_over(tmp_path, sample, name):
+    y, dims = np.array([sample.pattern(200), sample.pattern(400)]), ("T", "q")
+    data = xarray.Dataset({"I_errors": (dims, y**0.5), "I": (dims, y)}, {"T": [200.0, 400], "q": sample.Q})
+    data.to_netcdf(tmp_path / name, engine="h5netcdf")
+    assert np.array_equal([point["pattern"] for point in sva.read(tmp_path / name, axes="T")], y)
+
+
+@pytest.mark.parametrize("way", [1, -1])
+def test_a_ramp_there_and_back_gives_its_hysteresis(tmp_path, sample, way):
+    there = sample.TEMPERATURES[::way]
+    for i, temperature in enumerate([*there, *there[::-1]]):
+        cooling = (i >= len(there)) == (way == 1)
+        sample.write(tmp_path / "ramp" / f"s{i}_T{temperature:g}K.xy", temperature + 40 * cooling)
+    result = sva.analyse(tmp_path / "ramp", names=NAMES, out=tmp_path / "out", suggest=2)
+    assert result.next[0]["reason"].startswith("on the way")
+    [loop] = sva.load(tmp_path / "out").hysteresis()
+    assert loop.gap == pytest.approx(40, abs=5)
+
+
+def test_two_ramps_in_one_folder_are_remarked_on(tmp_path, sample):
+    for temperature in sample.TEMPERATURES:
+        for way in ("cool", "heat"):
+            sample.write(tmp_path / f"{way}_T{temperature:g}K.xy", temperature)
+    assert "covers its range 2 times" in str(sva.analyse(tmp_path, names=NAMES, suggest=0))
+
+
+def test_reading_angles_without_a_wavelength_says_so(tmp_path, sample, caplog):
+    sample.write(tmp_path / "a.xy", 200, "2th_deg I")
+    sva.read(tmp_path / "a.xy")
+    assert "Give wavelength=" in caplog.text
