@@ -17,6 +17,8 @@ from .analysis.inputs import Inputs
 from .analysis.options import Haul, Options
 from .analysis.output import Analysis, check_out, write
 from .analysis.survey import ORDER, as_measurements, prepare, settings_for
+from .patterns.readers.abscissae import gives_q, to_q
+from .patterns.readers.entry import Q
 from .science import Axis
 from .science.axes import check_number
 
@@ -97,6 +99,10 @@ def _follow(
 
 def _answer(haul: Haul, options: Options, chosen: dict[str, Any], suggest: int, out: Path | None) -> Analysis:
     good, names = prepare(haul, options)
+    is_model = isinstance(distance := chosen.get("distance"), str) and Path(distance).is_file()
+    if is_model and good[0].quantity != Q and all(map(gives_q, good)):  # as `sva train` read its patterns
+        haul.notes.append(f"The patterns were put against {Q}, for the model.")
+        to_q(good)
     settings, label = settings_for(haul, good, names, chosen), good[0].quantity
     settings = replace(settings, source={"sample": haul.title})
     measurements = as_measurements(haul.entries, settings.axes)

@@ -9,15 +9,17 @@ import numpy as np
 
 from ..agent.intake import Reduction
 from ..patterns.readers import hdf5
+from ..patterns.readers.abscissae import TO_Q
 from ..patterns.readers.entry import Entry, check_amount, listed
 from .bulk import Bulk
 from .jobs import Job, Reader, cause
 from .listing import FRAMES, Listing
 from .options import Haul, Options
-from .placing import place
+from .placing import Found, place
 
 MOST_BYTES = 10**10
-FOR_ANY_FILE = {"pattern", "monitor"}  # of the options of a reduction
+FOR_ANY_FILE = {"pattern", "monitor", "min_flux"}  # of the options of a reduction
+POWDERS = (".xy", ".xye", ".chi")
 Stamp = tuple[int, int]
 
 
@@ -68,9 +70,8 @@ class Files:
             for path, label in labels.items()
             if path in self._found and (filling or label not in faults)
         }
-        self._refuse_faint(
-            [entry for path in found if listing.kinds[path] in FRAMES for entry in found[path]]
-        )
+        self._refuse_faint([(e, e.flux) for path in found for e in found[path] if e.flux is not None])
+        self._refuse_faint(_scattering(found))
         haul = place(found, labels, listing, self._options)
         haul.entries += [Entry(label, refusal=fault) for label, fault in faults.items()]
         if (idle := self._options.reduction.keys() - FOR_ANY_FILE) and not set(FRAMES) & {
@@ -111,12 +112,23 @@ class Files:
         frame = self._frames[Job(path, "hdf5", part)]
         return replace(frame, label=entry.label, position=entry.position, units=entry.units)
 
-    def _refuse_faint(self, frames: list[Entry]) -> None:
-        usual = np.median([entry.flux for entry in frames if entry.flux is not None] or [0])
-        for entry in frames:
-            if entry.flux is not None and entry.flux < self._reduction.min_flux * usual:
-                share = entry.flux / usual
-                entry.refusal = f"no beam: {share:.1%} of the usual counts (--min-flux 0 keeps such frames)"
+    def _refuse_faint(self, fluxes: list[tuple[Entry, float]]) -> None:
+        usual = np.median([flux for _, flux in fluxes] or [0])
+        for entry, flux in fluxes:
+            if (least := self._reduction.min_flux * usual) > 0 and flux < least:
+                entry.refusal = f"no beam: {flux / usual:.1%} of the usual counts (--min-flux 0 keeps it)"
+
+
+def _scattering(found: Found) -> list[tuple[Entry, float]]:
+    """The mean of each 1D pattern of scattered counts. A spectrum, F(Q) or G(r) may rightly be near zero."""
+    means, sizes = [], []
+    for path, entries in found.items():
+        for entry in entries:
+            known = entry.quantity in TO_Q if entry.quantity else path.suffix.lower() in POWDERS
+            if known and entry.flux is None and (y := entry.y[np.isfinite(entry.y)]).any():
+                means.append((entry, float(y.mean())))
+                sizes.append(np.abs(y).mean())
+    return means if means and np.median([mean for _, mean in means]) > 0.9 * np.median(sizes) else []
 
 
 def _stamp(path: Path) -> Stamp | None:

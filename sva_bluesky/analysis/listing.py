@@ -28,6 +28,11 @@ def bare(path: Path) -> Path:
     return path.with_suffix("") if path.suffix.lower() in (".gz", ".bz2") else path
 
 
+def is_measurement(path: Path) -> bool:
+    suffix = bare(path).suffix.lower()
+    return KINDS[suffix] in ("curve", *FRAMES) if suffix in KINDS else suffix in images.suffixes()
+
+
 def natural(path: Path) -> list[str | int]:
     """So that frame_2 comes before frame_10."""
     return [int(part) if i % 2 else part for i, part in enumerate(re.split(r"([0-9]+)", str(path)))]

@@ -12,7 +12,9 @@ from ..agent.folder import JOURNAL, SETTINGS, TABLES, Folder, check_usable, read
 from ..agent.journal import Journal
 from ..agent.records import Measurement
 from ..agent.settings import Settings
+from ..patterns.readers.entry import listed
 from ..science import Campaign
+from .listing import is_measurement
 from .survey import by_reason
 
 MARK = "analysis"  # in the settings' source
@@ -51,6 +53,9 @@ def check_out(out: Path) -> None:
             )
     elif (out / REFUSED).exists():
         raise ValueError(f"{out} holds {REFUSED} but no analysis. Choose another folder, to keep that file")
+    elif len(data := [path.name for path in sorted(out.glob("*")) if is_measurement(path)]) > 1:
+        # As an input, the folder would then give the answers and not those files.
+        raise ValueError(f"{out} holds data ({listed(data, 2)}). Give the answers a folder of their own")
 
 
 def write(

@@ -6,6 +6,7 @@ import pytest
 import xarray
 
 import sva_bluesky as sva
+from sva_bluesky.cli.main import main
 
 NAMES = "*_T{T}K*"
 
@@ -106,6 +107,29 @@ def test_two_ramps_in_one_folder_are_remarked_on(tmp_path, sample):
         for way in ("cool", "heat"):
             sample.write(tmp_path / f"{way}_T{temperature:g}K.xy", temperature)
     assert "covers its range 2 times" in str(sva.analyse(tmp_path, names=NAMES, suggest=0))
+
+
+@pytest.mark.parametrize(("suffix", "offset", "kept"), [("xy", 0, 3), ("gr", 0, 4), ("fq", 12, 4)])
+def test_a_diffraction_pattern_without_beam_is_refused(tmp_path, sample, suffix, offset, kept):
+    for i, flux in enumerate([1, 0.02, 0.5, 1]):
+        np.savetxt(tmp_path / f"{i}.{suffix}", np.c_[sample.Q, flux * (sample.pattern(200) - offset)])
+    assert len(sva.read(tmp_path)) == kept and len(sva.read(tmp_path, min_flux=0)) == 4
+
+
+def test_answers_do_not_hide_a_folder_of_data(tmp_path, sample):
+    sample.ramp(tmp_path, [200, 210])
+    with pytest.raises(ValueError, match="holds data"):
+        sva.analyse(tmp_path / "*.xy", out=tmp_path)
+    assert len(list(tmp_path.iterdir())) == 2
+
+
+def test_a_model_reads_the_angles_that_it_was_trained_on(tmp_path, sample):
+    for temperature in sample.TEMPERATURES:
+        sample.write(tmp_path / "ramp" / f"s_T{temperature:g}K.xy", temperature, "wavelength: 0.1\n2th_deg I")
+    model = tmp_path / "m.safetensors"
+    assert main(["train", str(tmp_path / "ramp"), "--steps", "20", "--out", str(model)]) == 0
+    [found] = sva.analyse(tmp_path / "ramp", names=NAMES, distance=model, suggest=0).findings.transitions
+    assert 310 < found.position < 320
 
 
 def test_reading_angles_without_a_wavelength_says_so(tmp_path, sample, caplog):
