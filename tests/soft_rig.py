@@ -85,7 +85,7 @@ def rig(RE, tmp_path):
 @pytest.fixture
 def no_picture(monkeypatch):
     """Drawing takes most of a short campaign's time."""
-    monkeypatch.setattr("sva_bluesky.api._draw", None)
+    monkeypatch.setattr("sva_bluesky.api.draw", None)
 
 
 @pytest.fixture
