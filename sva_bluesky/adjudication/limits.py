@@ -58,7 +58,8 @@ class Limits:
         if proposal.mode and proposal.mode not in self._modes:
             return f"the mode {proposal.mode!r} is not among this campaign's: {list(self._modes)}"
         if missing := set(self._axes) - set(proposal.position):
-            return f"it gives no position for {min(missing)}"
+            cause = ": its plan's arguments are not of the allowed form" if proposal.plan else ""
+            return f"it gives no position for {min(missing)}{cause}"
         unknown = [name for stop in proposal.path for name in stop if name not in self._axes]
         return f"{unknown[0]} is not an axis of this campaign" if unknown else None
 

@@ -9,6 +9,7 @@ from threading import Event
 from typing import Any
 
 from .interrupts import interrupts, run_until
+from .progress import Progress
 
 SAMPLE = "quantum-dots"
 POINTS, SPEEDUP = 20, 3000.0
@@ -34,7 +35,6 @@ Runner = Callable[..., bool]  # runs one campaign; False if it gave up
 
 
 def run(args: argparse.Namespace) -> int:
-    from .demo import Progress
 
     out, speedup = args.out.expanduser().resolve(), SPEEDUP if args.speedup is None else args.speedup
     with interrupts() as interrupted:
