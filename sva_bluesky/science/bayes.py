@@ -15,7 +15,7 @@ from botorch.optim.utils import get_parameters
 from botorch.sampling import SobolQMCNormalSampler
 from botorch.utils.multi_objective import is_non_dominated
 from gpytorch.constraints import Interval
-from gpytorch.kernels import ConstantKernel, LinearKernel, MaternKernel, ScaleKernel
+from gpytorch.kernels import ConstantKernel, LinearKernel, MaternKernel, RBFKernel, ScaleKernel
 from gpytorch.likelihoods import GaussianLikelihood
 from gpytorch.mlls import ExactMarginalLogLikelihood
 from gpytorch.priors import LogNormalPrior
@@ -32,17 +32,22 @@ FAINT = 1e-4  # of the variance
 
 
 def _fit(
-    x: np.ndarray, y: np.ndarray, plane: bool = False, curved: bool = True, level: float | None = None
+    x: np.ndarray,
+    y: np.ndarray,
+    plane: bool = False,
+    curved: bool = True,
+    level: float | None = None,
+    kind: Callable[..., Any] = MaternKernel,
 ) -> tuple[SingleTaskGP, float]:
-    """A Matérn 5/2 GP with noise on standardised y, and the log of how well it fits.
+    """A GP with noise on standardised y, and the log of how well it fits.
 
     Far from the data it returns to `level`, or to a fitted constant.
     """
     lengths = LogNormalPrior(np.log(0.3 * np.sqrt(x.shape[1])), 0.7)
-    matern = MaternKernel(
-        2.5, ard_num_dims=x.shape[1], lengthscale_prior=lengths, lengthscale_constraint=Interval(0.02, 30)
+    shape = kind(
+        ard_num_dims=x.shape[1], lengthscale_prior=lengths, lengthscale_constraint=Interval(0.02, 30)
     )
-    curve = ScaleKernel(matern, outputscale_constraint=Interval(FAINT / 2, 1e3))
+    curve = ScaleKernel(shape, outputscale_constraint=Interval(FAINT / 2, 1e3))
     slope = LinearKernel(variance_constraint=Interval(FAINT, 1e3))
     likelihood = GaussianLikelihood(noise_prior=LogNormalPrior(-1.0, 2.0), noise_constraint=Interval(1e-6, 2))
     kernel = curve + slope if plane else curve
@@ -50,7 +55,7 @@ def _fit(
         kernel += ConstantKernel().requires_grad_(False)
     parts = {"likelihood": likelihood, "covar_module": kernel}
     model = SingleTaskGP(torch.tensor(x), torch.tensor(y)[:, None], outcome_transform=None, **parts)
-    matern.lengthscale, curve.outputscale = lengths.mode, 1.0 if curved else FAINT
+    shape.lengthscale, curve.outputscale = lengths.mode, 1.0 if curved else FAINT
     slope.variance, likelihood.noise, model.mean_module.constant = 1.0, 0.05, level or 0.0
     curve.requires_grad_(curved)
     model.mean_module.requires_grad_(False)
@@ -80,7 +85,10 @@ class Model:
                 (bent, evidence), (flat, enough) = (_fit(x, y, True, curved) for curved in (True, False))
                 self.gp = bent if evidence > enough + EVIDENCE else flat
             else:
-                self.gp = _fit(x, y, level=None if worst is None else (worst - self.centre) / self.spread)[0]
+                # Where the response is smooth enough for RBF, far readings help to place the optimum.
+                level = None if worst is None else (worst - self.centre) / self.spread
+                fits = [_fit(x, y, level=level, kind=kind) for kind in (MaternKernel, RBFKernel)]
+                self.gp = max(fits, key=lambda fit: fit[1])[0]
 
     def predict(self, points: np.ndarray) -> np.ndarray:
         """(2, k): the mean and standard deviation of the outcome itself, without the noise of a reading."""
