@@ -1,8 +1,6 @@
 import json
-import re
 import tomllib
 from dataclasses import asdict
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -184,9 +182,8 @@ def test_a_feature_that_cannot_be_called_is_refused_before_anything_is_measured(
         Maximise("top", feature=lambda pattern: pattern.max())
 
 
-def test_the_examples_in_the_manual_run():
-    page, names = (Path(__file__).parents[2] / "docs" / "optimise.md").read_text(encoding="utf-8"), {}
-    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], names)
+def test_the_examples_in_the_manual_run(examples):
+    exec(examples("optimise.md")[0], names := {})
     assert np.mean([names["synthesise"](**names["recipe"]) for _ in range(999)]) == pytest.approx(520, abs=2)
-    table = tomllib.loads(re.search(r"```toml\n(.*?)```", page, re.DOTALL)[1])["campaign"]
+    table = tomllib.loads(examples("optimise.md", "toml")[0])["campaign"]
     assert Campaign(names["campaign"].axes, **table).outcome_names == ("yield",)
