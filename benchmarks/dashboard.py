@@ -60,14 +60,14 @@ def measure(browser, names, folder):
         with suppress(RunEngineInterrupted):
             engine(plan)
 
-    (thread := threading.Thread(target=run)).start()
+    (thread := threading.Thread(target=run, daemon=True)).start()
     while len(events) < 2 and thread.is_alive():
         time.sleep(0.1)
     pages = [browser.new_page(viewport={"width": 1440, "height": 860}) for _ in range(PAGES)]
 
     def visit(page):
         began = time.time()
-        page.goto(sva.connect(folder).url)
+        page.goto(sva.connect(folder).url, wait_until="commit")
         page.wait_for_function(f"() => {USABLE}", timeout=120_000)
         return time.time() - began
 
