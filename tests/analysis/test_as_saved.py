@@ -42,8 +42,16 @@ def test_a_first_row_that_starts_with_a_word_is_not_lost_in_silence(tmp_path, ca
         sva.read(path)
     assert "header" not in caplog.text
     path.write_text("# q I\noverflow 10.5" + rows)
-    with pytest.raises(ValueError, match="line 2: 'overflow' is not a number"):
+    with pytest.raises(ValueError, match=r"line 2: 'overflow 10.5' is not a row of numbers"):
         sva.read(path)
+
+
+@pytest.mark.parametrize("cell", ["nan", "about 1.0", "#VALUE!"])
+def test_a_damaged_abscissa_after_row_numbers_is_named(tmp_path, cell):
+    rows = [f"{i},{1 + i / 10 if i else cell},{i % 3}" for i in range(12)]
+    (tmp_path / "a.xy").write_text("\n".join([",q,I", *rows]))
+    with pytest.raises(ValueError, match=r"a.xy: line [23]"):
+        sva.read(tmp_path / "a.xy")
 
 
 def test_a_file_cut_short_does_not_narrow_the_others(tmp_path, sample):

@@ -75,6 +75,8 @@ def _curve(
     if fit2d and int(header[3]) != len(data):
         entry.notes.append(f"line 4 promises {header[3]} points, but {len(data)} follow")
     if first and not fit2d and _like_a_row(lines[first - 1], axes):
+        if any(map(quantity_of, _column_names(header[:-1], data.shape[1])[:2])):  # the header had ended
+            raise ValueError(f"line {offset + first}: {header[-1]!r:.40} is not a row of numbers")
         entry.notes.append(f"line {offset + first}, {header[-1]!r:.40}, was taken for part of the header")
     entry.quantity = quantity_of(header[1] if fit2d else names[along] if names else "")
     counts = _intensity_column(names, data, along) if column is None else _named_column(names, data, column)
@@ -111,9 +113,7 @@ def _first_row(lines: Lines, offset: int) -> int:
         if len(cells := _cells(lines[i])) > 1:
             if all(number(cell) is not None for cell in cells):
                 # Either of these is more likely a damaged row than the end of the header.
-                titled = i > 1 and quantity_of("".join(_column_names(lines[i - 2 : i - 1], len(cells))[:1]))
-                word = above and SETTING.match(above[0]) and not (titled and above[0].isalpha())
-                if len(above) == len(cells) and number(above[-1]) is not None and not word:
+                if len(above) == len(cells) and number(above[-1]) is not None and not SETTING.match(above[0]):
                     _row(above, len(above), offset + i - 1)
                 return i
             if re.match(r"[-+]?\d*\.\d", cells[0]):
@@ -128,8 +128,8 @@ def _like_a_row(line: str, axes: Sequence[str]) -> bool:
         return False
     if cells[0].casefold() in map(str.casefold, ("wavelength", *axes)):
         return False
-    repeated = len(cells) > 1 and len(set(cells)) == 1 and bool(cells[0].strip("-="))
-    return repeated or number(cells[-1]) is not None
+    repeated = len(cells) > 1 and len(set(cells)) == 1 and cells[0].isalpha()
+    return repeated or number(re.split("[ ,]", cells[-1])[-1]) is not None
 
 
 def _rows(body: Lines, offset: int) -> np.ndarray:
@@ -165,9 +165,9 @@ def _counts_rows(values: np.ndarray) -> bool:
 
 
 def _steady(values: np.ndarray) -> bool:
-    """Like an abscissa. A few intensities may rise or fall throughout by chance."""
-    steps = np.diff(values)
-    return len(values) >= 10 and bool((steps > 0).all() or (steps < 0).all())
+    """Like an abscissa, but for one damaged value. A few intensities may look so by chance."""
+    rising, falling = values[1:] > values[:-1], values[1:] < values[:-1]
+    return len(values) >= 10 and int(min(np.sum(~rising), np.sum(~falling))) <= 2
 
 
 def _intensity_column(names: list[str], data: np.ndarray, along: int) -> int:
