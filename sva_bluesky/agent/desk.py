@@ -99,7 +99,7 @@ class Desk:
                 drops[turn] += 1
                 self.shun(fresh)
         if not self.pending and not (is_open and (asking or self.turns.waiting)):
-            why = self.panel.main.should_stop()[1] or "no new position is left to measure"
+            why = self.panel.why_over()
             self.ending = why if left_s > 0 else OUT_OF_TIME
             for proposal in list(self.turns.waiting.values()):
                 self.drop(proposal, f"the campaign ended: {self.ending}")

@@ -37,6 +37,7 @@ class Findings:
     next: np.ndarray | None = None  # (k, d): where an analysis suggests to measure
     notes: Sequence[str] = ()
     modes: Sequence[str | None] = ()  # of each measurement
+    earlier: Sequence[bool] = ()  # whether each came with the prior
 
     @classmethod
     def of(cls, campaign: Campaign, title: str = "", abscissa_label: str = "") -> "Findings":
@@ -66,7 +67,8 @@ class Findings:
         """With the title, label, notes and suggestions that its journal holds."""
         found = cls.of(campaign, journal.get("title", ""), journal.get("abscissa_label", ""))
         rows = [[a.number(p["position"][a.name]) for a in found.axes] for p in journal.get("next", [])]
-        return replace(found, next=np.array(rows) if rows else None, notes=journal.get("notes", ()))
+        known = {"notes": journal.get("notes", ()), "earlier": journal.earlier()[: len(campaign)]}
+        return replace(found, next=np.array(rows) if rows else None, **known)
 
     @property
     def is_line(self) -> bool:
@@ -92,8 +94,9 @@ class Findings:
             lines.append(f"{count(len(sizes), 'region')}, of {', '.join(map(str, sizes))} points.")
         lines += [*(self._transitions() if self.is_line else []), *self.notes]
         if self.beam_s:
-            lines.append(f"Beam time: {duration(self.beam_s)} for {count(len(self.x), 'point')}.")
-        if self.beam_s and self.sweep:
+            new = count(len(self.x) - sum(self.earlier), "new point" if any(self.earlier) else "point")
+            lines.append(f"Beam time: {duration(self.beam_s)} for {new}.")
+        if self.beam_s and self.sweep and not any(self.earlier):
             points, seconds = self.sweep
             lines.append(f"An equally fine sweep: {duration(seconds)} for {count(points, 'point')}.")
         return lines
@@ -109,6 +112,14 @@ class Findings:
             lines.append(f"  {place(self.axes, position)}: {', '.join(outcomes)}")
         return lines + [f"  and {total - MOST_LISTED} more"] * (total > MOST_LISTED)
 
+    def _parts_old_from_new(self, position: float) -> bool:
+        """Another set-up's peak width or background would look like a step there."""
+        if len(self.earlier) != len(self.x):
+            return False
+        order = np.argsort(self.x[:, 0])
+        after = int(np.clip(np.searchsorted(self.x[order, 0], position), 1, len(order) - 1))
+        return self.earlier[order[after - 1]] != self.earlier[order[after]]
+
     def _transitions(self) -> list[str]:
         axis, lines = self.axes[0], []
         if self.too_few:
@@ -121,6 +132,8 @@ class Findings:
             for t in self.transitions:
                 way = f" on the way {t.branch}" if t.branch else ""
                 lines.append(f"  {plus_minus(t.position, t.uncertainty, axis.units)}{way}")
+                if self._parts_old_from_new(t.position):
+                    lines[-1] += " (doubtful: it parts an earlier measurement from a new one)"
         for gap in self.gaps:
             width = plus_minus(gap.gap, gap.uncertainty, axis.units)
             lines.append(f"  hysteresis near {(gap.up + gap.down) / 2:.4g}: {width}")

@@ -155,6 +155,12 @@ class Journal(Database):
         """The run of each measurement in use."""
         return [run for (run,) in self._rows(f"SELECT run FROM measurements WHERE {USED} ORDER BY row")]
 
+    def earlier(self) -> list[bool]:
+        """For each measurement in use, whether it was taken before the campaign, and read from a file."""
+        return [
+            not event for (event,) in self._rows(f"SELECT event FROM measurements WHERE {USED} ORDER BY row")
+        ]
+
     def excluded(self) -> set[int]:
         """Their rows."""
         return {row for (row,) in self._rows("SELECT row FROM measurements WHERE excluded")}

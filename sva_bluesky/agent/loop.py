@@ -107,7 +107,7 @@ class Agent:
         """Whether earlier sittings have left nothing to do."""
         campaigns = self.desk.panel.campaigns.values()
         if len(self.campaign) and not self.desk.turns.waiting and all(c.should_stop()[0] for c in campaigns):
-            self.ending = self.desk.ending = self.campaign.should_stop()[1]
+            self.ending = self.desk.ending = self.desk.panel.why_over()
         return self.ending is not None
 
     def hear(self, name: str, doc: dict[str, Any]) -> None:

@@ -62,6 +62,11 @@ class Panel:
         for campaign in self.campaigns.values():
             campaign.reconcile(beam_s, position, dwell_s)
 
+    def why_over(self) -> str:
+        if self.num and self.asked >= self.num:
+            return f"all {self.asked} points are measured"
+        return self.main.should_stop()[1] or "no new position is left to measure"
+
     def ask(self, name: str, id: int) -> Proposal | None:
         """That campaign's next point. It is pending only once it is `expect`ed."""
         campaign = self.campaigns[name]

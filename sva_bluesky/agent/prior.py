@@ -55,7 +55,7 @@ def regrid_prior(journal: Journal, first: Pattern) -> bool:
             if np.isnan(y).mean() > 0.5:
                 raise SetupError(
                     f"prior: {m.run} runs from {q.min():g} to {q.max():g}, not half of the detector's "
-                    f"{first.abscissa.min():g} to {first.abscissa.max():g}. Are the units the same?"
+                    f"{first.abscissa.min():g} to {first.abscissa.max():g}. The units may differ"
                 )
             moved.append(replace(m, pattern=Pattern(y, first.abscissa, None, y.shape)))
     journal.add_measurements(moved)

@@ -39,7 +39,7 @@ def in_units(found: list[Transition], axis: Axis, branch: str | None = None) -> 
         Transition(
             axis.low + t.position * axis.span,
             t.uncertainty * axis.span,
-            t.width * axis.span,
+            float(t.width * axis.span),
             t.strength,
             branch,
         )

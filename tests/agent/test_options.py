@@ -19,6 +19,7 @@ def test_earlier_data_guides_the_first_points_and_costs_none(rig):
     for _ in range(2):
         plan = rig.run(num=4, prior=earlier(rig))
     assert (len(plan.campaign), rig.exposures) == (16, 4)
+    assert "all 4 points" in rig.said[-1] and "for 4 new points" in rig.said[-1]
     assert sum(5.4 < x < 6.4 for x in rig.x.targets) >= 2
 
 
@@ -29,6 +30,13 @@ def test_earlier_data_on_another_abscissa_is_put_on_the_detectors(rig):
     assert campaign.y.shape == (20, 40) and [round(t.position) for t in campaign.transitions()] == [6]
     with pytest.raises(ValueError, match="units"):
         rig.run(num=8, prior=prior, abscissa=own + 100, folder=rig.folder / "other")
+
+
+def test_a_step_between_two_set_ups_is_called_doubtful(rig):
+    blurred = [p | {"pattern": np.convolve(p["pattern"], [0.3, 0.4, 0.3], "same")} for p in earlier(rig)]
+    found = rig.run(num=14, prior=blurred).findings
+    trusted = [line for line in found.lines() if "±" in line and "doubtful" not in line]
+    assert [round(float(line.split()[0])) for line in trusted] == [6]
 
 
 def test_a_series_file_seeds_a_campaign(rig, tmp_path):
