@@ -35,9 +35,10 @@ def announcing(helm: "Helm", url: str | None) -> Iterator[None]:
     def run() -> None:
         told = False
         while True:
-            last, status = leaving.wait(0.5), helm.status()
-            over = last or status.state in OVER
+            last = leaving.wait(0.5)
+            over = last or helm.state in OVER  # a whole status would read the devices
             if over and not told:
+                status = helm.status()
                 state, why = (
                     (status.state, status.detail) if status.state in OVER else ("halted", "interrupted")
                 )
