@@ -61,9 +61,11 @@ class Runner:
         """Take back what has not begun. A plan that is running ends by itself, and is fetched next time."""
         try:
             self._look()
-            self._starter.leave(self._lane.turn_autostart)
             self._follower.withdraw(self._agent.ending or "the agent was stopped")
-            self._keep()
+            turn_off = self._starter.leave()
+            self._keep()  # on a full disk autostart stays on, or the next sitting would take it for a stop
+            if turn_off:
+                self._lane.turn_autostart(False)
         except OSError as error:  # the manager's, or the journal's
             tell("queue", f"The queue could not be tidied: {error}", logging.ERROR)
 

@@ -48,8 +48,9 @@ class Starter:
             turn(True)
             self.due, self.was_on, self.turned_on = None, True, self.turned_on or self.due == "start"
 
-    def leave(self, turn: Callable[[bool], Any]) -> None:
-        if self.was_on and self.turned_on:
-            turn(False)
+    def leave(self) -> bool:
+        """Whether autostart must be turned off again."""
+        was_ours = self.was_on and self.turned_on
         if self.was_on:
             self.due, self.was_on, self.turned_on = "start", False, False
+        return was_ours

@@ -5,6 +5,7 @@ import resource
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from copy import copy
 from functools import partial
 from pathlib import Path
 
@@ -140,11 +141,12 @@ def test_04_one_dark_serves_several_runs(night):
 
 
 def test_08_an_absent_key_is_named_before_anything_is_queued(night, tmp_path):
-    night.service.stop()
-    night.service.start(pattern={"pattern": "pilatus_image"}, folder=str(tmp_path / "other"))
+    other = copy(night.service)
+    other.start(pattern={"pattern": "pilatus_image"}, folder=str(tmp_path / "other"), sample="other")
     with pytest.raises(ValueError, match=r"'pilatus_image' is not among .*camera_image"):
-        night.service.future.result()
-    assert night.operator.call("queue_get")["items"] == []
+        other.future.result()
+    items = night.operator.call("queue_get")["items"] + history(night)
+    assert "other" not in [item.get("meta", {}).get("sample_name") for item in items]
 
 
 def test_09_and_11_runs_that_it_did_not_hear_are_fetched_from_tiled_once_that_is_back(night, wait_until):
@@ -222,9 +224,12 @@ def test_24_and_25_no_frame_is_taken_in_an_overshoot_and_the_readback_is_filed(n
 
 
 def test_a_full_disk_halts_it_with_the_hardware_safe_and_it_resumes(night, wait_until):
+    hold_a_plan(night, wait_until, pause=True)
+    wait_until(lambda: night.operator.call("queue_get")["items"])
     usual = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (0, usual[1]))  # for the agent's process alone
     try:
+        night.operator.call("queue_clear")  # which it must write down
         wait_until(night.service.future.done)
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, usual)
@@ -232,6 +237,7 @@ def test_a_full_disk_halts_it_with_the_hardware_safe_and_it_resumes(night, wait_
         night.service.future.result() == "halted"
         and "cannot be written" in night.service.helm.status().detail
     )
+    night.operator.call("re_resume")
     wait_until(lambda: idle(night) and night.is_safe() and night.beamline.shutter.get() == "Closed")
     last = history(night)[-1]["result"]["run_uids"][-1]
     night.service.start()
