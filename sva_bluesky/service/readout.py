@@ -10,7 +10,7 @@ from ..beamline.queue import Queue
 from .campaign_file import CampaignFile
 from .survey import read_position
 
-EVERY_S, STALE_S = 2.0, 15.0
+EVERY_S, STALE_S = 2.0, 5.0
 Position = Mapping[str, Any]
 
 

@@ -75,7 +75,7 @@ class Runner:
         results = [item["result"]["exit_status"] for _, item in self._lane.waiting if "result" in item]
         if "failed" in results:
             self._starter.own_plan_failed()
-        self._starter.watch(before, self._lane.status)
+        self._starter.watch(before, self._lane.status, self._lane.running is not None)
 
     def _keep(self) -> None:
         if self._kept != (state := asdict(self._starter)):

@@ -16,10 +16,12 @@ class Starter:
     due: str | None = "start"  # or "restore", which goes ahead even with other people's items in the queue
     was_on: bool = False
     turned_on: bool = False  # by the agent, which so turns it off on leaving
+    rested: bool = False  # the queue has stood still since it was last on
 
-    def watch(self, before: Mapping[str, Any] | None, status: Mapping[str, Any]) -> None:
-        """Take in the manager's status, and the one before it."""
+    def watch(self, before: Mapping[str, Any] | None, status: Mapping[str, Any], running: bool) -> None:
+        """Take in the manager's status, the one before it, and whether a plan of the agent's is running."""
         on = status["queue_autostart_enabled"]
+        self.rested = not on and (self.rested or status["manager_state"] == "idle")
         if status["queue_stop_pending"]:
             self.stopped_by_person()
         elif on:
@@ -28,11 +30,11 @@ class Starter:
         elif self.was_on:
             restarted = before and before["plans_existing_uid"] != status["plans_existing_uid"]
             self.was_on, self.due = False, self.due or ("start" if restarted else None)
-        elif before and before["manager_state"] == "idle" and status["manager_state"] == "executing_queue":
-            self.due = self.due or "start"  # a person has started it again
+        elif self.rested and running:  # a person has started it again, and not just run one plan of theirs
+            self.due, self.rested = self.due or "start", False
 
     def stopped_by_person(self) -> None:
-        self.was_on, self.due = False, None
+        self.was_on, self.due, self.rested = False, None, False
 
     def own_plan_failed(self) -> None:
         """Call it before `watch` sees the status that follows."""
