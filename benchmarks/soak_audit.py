@@ -42,6 +42,7 @@ def light_events(out, log):
     times, events, dark_is_sound = [entry["time"] for entry in exposures], {}, False
     for fault in (entry for entry in log if entry.get("kind") == "MissingFile"):
         exposures[bisect(times, fault["time"]) - 1]["unwritten"] = True
+    shutdowns = [entry["time"] for entry in log if entry.get("kind") == "Shutdown"]
     for event in lines(out / "events.log"):
         exposure = exposures[bisect(times, event["time"]) - 1]
         written, event["exposure"] = not exposure.get("unwritten") and not exposure.get("reported"), exposure
@@ -50,6 +51,8 @@ def light_events(out, log):
             dark_is_sound = written
             continue
         there = all(abs(exposure[n] - to) < NEAR[n] for n, to in zip(RANGES, event["asked"], strict=True))
+        # The IOC logs the middle of an exposure, and would miss the gas stopping after that.
+        there &= not any(event["time"] - 1 < shutdown < event["time"] for shutdown in shutdowns)
         events[event["run"]] = event | {
             "sound": written and dark_is_sound and there and exposure["beam"] > 0.5
         }

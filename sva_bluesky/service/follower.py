@@ -130,13 +130,13 @@ class Follower:
         patience_s = 3 * GRACE_S + finished * self._agent.conduct.file_timeout_s
         if not librarian:
             return now - trace.gone_at > patience_s
+        # Tiled's writer may be minutes behind, and a plan that completed has surely made its runs.
+        due = finished and librarian.awaits(trace.result["run_uids"])
         if now - trace.sought_at > GRACE_S:
             trace.sought_at = now
             librarian.wake(trace.result["run_uids"])
-        return (
-            librarian.searched_s(trace.gone_at) > patience_s
-            or now - trace.gone_at > patience_s + self._outage_s
-        )
+        searched = not due and librarian.searched_s(trace.gone_at) > patience_s
+        return searched or now - trace.gone_at > patience_s + self._outage_s
 
     def _write_off(self, proposal: Proposal, trace: Trace) -> None:
         source, self.lost_track = self._ears.documents, True

@@ -60,6 +60,10 @@ class Librarian:
         self._asked = self._asked | set(uids)
         self._woken.set()
 
+    def awaits(self, uids: Iterable[str]) -> bool:
+        """Whether Tiled has yet to give one of these runs, which it was woken for."""
+        return not self._asked.isdisjoint(uids)
+
     def close(self, patience_s: float = 30.0) -> None:
         """After a last round, if there may be runs to store."""
         self._closed = True

@@ -3,6 +3,7 @@
 import json
 import resource
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from copy import copy
@@ -62,7 +63,7 @@ def facility(tmp_path_factory, night_of):
             patch.setenv(name, key)
         night = night_of(connect(stack.simulator.port), home / "iocs.log", home / "campaign")
         tables = stack.tables() | tables_of(night.beamline) | {"folder": str(night.folder), "axes": AXES}
-        tables |= {"campaign": {"num": 500, "strategy": "sobol"}, "file_timeout_s": 5}
+        tables |= {"campaign": {"num": 500, "strategy": "sobol"}, "file_timeout_s": 3}
         night.stack, night.service = stack, Service(night, tables, pool)
         with stack.queue() as night.operator:
             yield night
@@ -155,7 +156,13 @@ def test_09_and_11_runs_that_it_did_not_hear_are_fetched_from_tiled_once_that_is
     night.operator.call("re_resume")
     wait_until(lambda: idle(night))
     unheard = night.operator.call("history_get")["items"][-1]["result"]["run_uids"][-1]
+    late = {path: path.rename(path.with_suffix(".late")) for path in night.stack.spool.glob("*.run")}
     night.stack.start("proxy", "tiled")
+    back = time.monotonic()
+    while time.monotonic() < back + 9:  # Tiled answers, but is behind by more than a file may be
+        night.go_on(1)
+    for path, held in late.items():
+        held.rename(path)
     wait_until(lambda: unheard in [measurement.run for measurement in night.ask("measurements")], 200)
     night.go_on()
 
