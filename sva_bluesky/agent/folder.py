@@ -6,9 +6,10 @@ import secrets
 import shutil
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from functools import partial
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -129,15 +130,15 @@ class Folder:
             self.journal.add_document(run, "stop", stop)
 
     @contextmanager
-    def tiled(self, server: Any = None) -> Iterator[Any]:
-        """A client of the named server, or of the embedded one, which by then holds every run."""
+    def tiled(self, server: Any = None, hurried: Callable[[], bool] = bool) -> Iterator[Any]:
+        """A client of the named server, or of the embedded one. Unless `hurried`, it has every run."""
         self.end_open_runs()
         images = None if server is not None else self.path / stacks.FOLDER
         waiting = self.journal.runs_not_in(place := archive.address(server))
         paths = self.journal.get("path_map")
         runs = [TidyRun(uid, partial(self.journal.documents, uid), images, paths) for uid in waiting]
         with archive.client_of(self.path, server) as client:
-            for run in runs:
+            for run in takewhile(lambda _: not hurried(), runs):
                 archive.store(client, run)
                 self.journal.mark_stored(run.uid, place)
             yield client

@@ -19,6 +19,7 @@ from .settings import Settings
 
 log = logging.getLogger(__name__)
 Draw = Callable[[Findings, Path], None]
+FEW_RUNS = 5  # each takes Tiled about half a second
 PACKAGES = ("sva-bluesky", "bluesky", "botorch", "numpy", "ophyd", "pyFAI", "scipy", "torch")
 
 
@@ -62,7 +63,7 @@ class Sitting:
         )
         journal.set(abscissa_label=label)
 
-    def close(self, draw: Draw | None) -> Findings | None:
+    def close(self, draw: Draw | None, hurried: Callable[[], bool] = bool) -> Findings | None:
         """Keep everything, however the sitting ended, and say what was found."""
         agent = self.agent
         try:
@@ -74,10 +75,10 @@ class Sitting:
             lines = [f"Stopped: {agent.ending or 'interrupted'}."]
             if (failures := agent.journal.failures()) and not agent.gave_up:
                 lines.append(f"{count(len(failures), 'attempt')} failed; the last: {failures[-1]}.")
-            lines += [*self._store(), f"The campaign is in {self.folder.path}"]
-            self._conduct.report(
-                "\n".join([*lines, *(found.lines() if found else ["Nothing was measured."])])
-            )
+            lines.append(f"The campaign is in {self.folder.path}")
+            lines += found.lines() if found else ["Nothing was measured."]
+            self._conduct.report("\n".join(lines))
+            self._store(hurried)
             return found
         finally:
             self.folder.close()
@@ -92,16 +93,22 @@ class Sitting:
                 draw(found, draft)
         return found
 
-    def _store(self) -> list[str]:
-        place = archive.address(self._server)
-        if self._conduct.tiled in (False, None) or not self.agent.journal.runs_not_in(place):
-            return []
+    def _store(self, hurried: Callable[[], bool]) -> None:
+        place, report = archive.address(self._server), self._conduct.report
+        if self._conduct.tiled in (False, None) or not (runs := self.agent.journal.runs_not_in(place)):
+            return
+        if self._server is not None:  # only the embedded store catches up when it is next opened
+            hurried = bool
+        if hurried():
+            return
+        if len(runs) > FEW_RUNS:
+            report(f"Writing {len(runs)} runs to Tiled ({place}). The results above are already saved.")
         try:
-            with self.folder.tiled(self._server):
-                return []
+            with self.folder.tiled(self._server, hurried):
+                pass
         except Exception as error:  # the documents are safe in the journal
             if self._server is None:  # a named server's errors may quote its key
                 log.exception("Writing to the embedded Tiled failed")
-            return [
-                f"Writing to Tiled ({place}) failed: {type(error).__name__}. The next sitting will try again."
-            ]
+            report(
+                f"Writing to Tiled ({place}) failed: {type(error).__name__}. The next sitting tries again."
+            )

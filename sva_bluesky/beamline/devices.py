@@ -148,7 +148,8 @@ def _readback_key(device: Any, keys: Mapping[str, Any], named: str | None) -> st
         wanted = f"its readback, {readback!r}, is not" if readback else "it is unclear which is the readback"
         raise ValueError(
             f"{device.name}: {wanted} among its readings: "
-            f"{', '.join(keys)}. Name one, as in readback={{{device.name!r}: KEY}}"
+            f"{', '.join(keys)}. Name one, as in readback={{{device.name!r}: KEY}}, "
+            "or as the axis's name in a campaign file"
         )
     return likely[0]
 

@@ -78,7 +78,7 @@ class Queue:
                 raise QueueError(f"{function} gave no answer within {TASK_S:g} s")
             time.sleep(0.1)
         if not answer["result"]["success"]:
-            raise ValueError(answer["result"]["msg"].removeprefix("Exception: "))
+            raise ValueError(answer["result"]["msg"].split("function': ", 1)[-1].removeprefix("Exception: "))
         return answer["result"]["return_value"]
 
     def close(self) -> None:

@@ -56,11 +56,11 @@ class Coordinates:
         return {axis.name: axis.value(number) for axis, number in zip(self.axes, numbers, strict=True)}
 
     def _take_pool(self, candidates: ArrayLike, permitted: Callable[[np.ndarray], np.ndarray]) -> None:
-        rows = np.asarray(candidates, dtype=float)
+        rows = np.asarray(candidates)
         rows = rows[:, None] if rows.ndim == 1 else rows
         if rows.ndim != 2 or rows.shape[1] != self.dim or not 0 < len(rows) <= MAX_CANDIDATES:
             raise ValueError(f"candidates must be 1 to {MAX_CANDIDATES} rows of {self.dim}, not {rows.shape}")
-        if not np.isfinite(rows).all():
+        if not np.isfinite(rows := rows.astype(float)).all():
             raise ValueError("candidates must be finite numbers")
         rows = np.unique(rows[(np.abs(self.to_unit(rows) - 0.5) <= 0.5 + FINEST).all(1)], axis=0)
         rows = np.clip(rows, self.low, self.high)

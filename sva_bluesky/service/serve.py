@@ -66,7 +66,7 @@ def serve(
         settings = file.settings(survey.axes, survey.exposure_s)
         options = file.conduct(**conduct)
         sitting = Sitting(file.folder, settings, survey.intake(file, settings), options, wanted, own)
-        opened.callback(lambda: worker.submit(_close, sitting, draw).result())
+        opened.callback(lambda: worker.submit(_close, sitting, draw, stop).result())
         agent = sitting.agent
         agent.journal.set(campaign=campaign)
         helm, timing = Helm(file.folder, agent, worker), Timing(agent, own, survey)
@@ -102,9 +102,9 @@ def serve(
         return outcome
 
 
-def _close(sitting: Sitting, draw: Draw | None) -> None:
+def _close(sitting: Sitting, draw: Draw | None, stop: threading.Event) -> None:
     try:
-        sitting.close(draw)
+        sitting.close(draw, stop.is_set)
     except OSError as error:
         tell("exports", f"The next sitting must write the results: {error}", logging.ERROR)
 
