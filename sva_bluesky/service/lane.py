@@ -1,5 +1,6 @@
 """The agent's own items in a queue that it shares. They are known by their metadata, never by their uids."""
 
+import time
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 from ..beamline.queue import Queue, Refused
 
 CAMPAIGN = "sva_campaign"  # in an item's metadata, and so in its start documents
+STARTING_S = 2.0
 Item = dict[str, Any]
 
 
@@ -44,10 +46,20 @@ class Lane:
 
     def remove(self, item: Item) -> bool:
         """False if it has just begun, or the queue is locked."""
+        # Taking away the item that the manager is about to start would wedge it.
+        deadline = time.monotonic() + STARTING_S
+        while self._between_plans() and time.monotonic() < deadline:
+            time.sleep(0.05)
         with suppress(Refused):
             self.queue.call("queue_item_remove", uid=item["item_uid"])
             return True
         return False
+
+    def _between_plans(self) -> bool:
+        status, queue = self.queue.call("status"), self.queue.call("queue_get")  # the status may lag
+        will_start = status["queue_autostart_enabled"] and status["worker_environment_exists"]
+        going = will_start or status["manager_state"] in ("starting_queue", "executing_queue")
+        return bool(going and queue["items"] and not queue["running_item"])
 
     def result(self, id: int) -> dict[str, Any] | None:
         """How this proposal's plan ended. The manager sends its whole history, so ask seldom."""
