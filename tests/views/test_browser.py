@@ -123,7 +123,7 @@ def address(request, finished, tmp_path):
             yield url
 
 
-def test_points_link_to_patterns_and_names_stay_text(visit, address, finished, hostile):
+def test_points_link_to_patterns_and_names_stay_text(wait_until, visit, address, finished, hostile):
     page = visit(address)
     expect(page.locator(CURVES)).to_have_count(1)
     expect(page.locator("h1")).to_have_text(hostile)
@@ -133,9 +133,8 @@ def test_points_link_to_patterns_and_names_stay_text(visit, address, finished, h
 
     page.mouse.click(*dot(page, 2))
     expect(page.locator("#chosen")).to_contain_text("Point 2:")
-    shown = page.wait_for_function(
-        "patterns.data[0].name.startsWith('2:') && patterns.data[0].y"
-    ).json_value()
+    wait_until(lambda: page.evaluate("patterns.data?.[0]?.name.startsWith('2:')"))
+    shown = page.evaluate("patterns.data[0].y")
     assert shown == pytest.approx(finished.spectrum(finished.x.targets[1]), abs=1e-3)
     page.keyboard.press("ArrowRight")
     expect(page.locator("#chosen")).to_contain_text("refused: every value is NaN")

@@ -204,5 +204,6 @@ def _opened(queue: Queue) -> bool:
         status = queue.call("status")
         if status["manager_state"] == "idle" and not status["worker_environment_exists"]:
             queue.call("environment_open")
-        return status["manager_state"] == "idle" and status["worker_environment_exists"]
+        # It may never be idle again, since an agent can start the queue at once.
+        return status["manager_state"] != "creating_environment" and status["worker_environment_exists"]
     return False
