@@ -30,6 +30,7 @@ class Desk:
         self.ending: str | None = None  # as of the last call of `next`
         self._position: Mapping[str, Any] = {}
         self._costs: dict[int, float] = {}  # the seconds that each pending point should take
+        self._vouched: set[int] = set()  # those sent off with an approval, which covers their repeats
         self._tries: Counter[int] = Counter()
         for decision in journal.decisions(only_open=True):
             proposal = decision.proposal
@@ -60,11 +61,12 @@ class Desk:
             self.turns.waiting[proposal.id] = proposal
         return verdict
 
-    def insert(self, proposal: Proposal) -> None:
-        """Ahead of its equals, and without review: its position has passed that before."""
+    def insert(self, proposal: Proposal, approved: bool) -> None:
+        """Ahead of its equals."""
         if self.submit(proposal).accepted:
             self.turns.waiting = {proposal.id: proposal} | self.turns.waiting
-            self.approve(proposal.id)
+            if approved:
+                self.approve(proposal.id)
 
     def approve(self, id: int) -> None:
         self._journal.set_outcome(id, "approved")
@@ -121,6 +123,7 @@ class Desk:
             self.drop(proposal, objection)
             return None
         self._journal.dispatch(proposal, beam_s)
+        self._vouched |= self.turns.approved & {proposal.id}
         self.turns.remove(proposal.id)
         self.turns.charge(proposal.author, cost_s)
         self.pending[proposal.id], self._costs[proposal.id] = proposal, cost_s
@@ -142,5 +145,6 @@ class Desk:
 
     def again(self, proposal: Proposal, **changes: Any) -> int:
         """Queue it once more, under a new id."""
-        self.insert(replace(proposal, id=(id := self._journal.next_id()), via=(), **changes))
+        id = self._journal.next_id()
+        self.insert(replace(proposal, id=id, via=(), **changes), proposal.id in self._vouched)
         return id

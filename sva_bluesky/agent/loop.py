@@ -204,7 +204,8 @@ class Agent:
             return None
         with self.journal.transaction():
             if check := self._doubt.check():
-                self.desk.insert(replace(check, id=-self.journal.next_id(), repeat=True, priority=FIRST))
+                check = replace(check, id=-self.journal.next_id(), repeat=True, priority=FIRST)
+                self.desk.insert(check, approved=True)
             self.desk.panel.reconcile(beam_s + spare_s, position, dwell_s)
             proposal = self.desk.next(beam_s + spare_s, position)
             self.desk.panel.reconcile(beam_s)

@@ -81,6 +81,19 @@ def test_review_runs_only_what_a_person_approves(make_bench):
     assert not bench.agent.steer(Review(id=second.id, approve=True)).accepted
 
 
+def test_a_point_taken_back_for_a_review_needs_one_approval(make_bench):
+    bench = make_bench()
+    bench.suggest(7.7, priority=1)
+    sent = bench.decide()
+    bench.agent.steer(SetMode(mode="review"))
+    bench.agent.release("the mode is now review", sent.id)
+    assert bench.decide() is None
+    [waiting] = bench.agent.desk.turns.of("person")
+    bench.agent.steer(Review(id=waiting.id, approve=True))
+    bench.agent.fail(bench.decide().id, "it stuck")
+    assert bench.decide().position == {"x": 7.7}
+
+
 def test_orders_outlast_a_restart(make_bench):
     bench = make_bench(num=3)
     for order in (SetMode(mode="paused"), Narrow(ranges={"x": (4, 5)}), Extend(num=6)):
