@@ -1,6 +1,7 @@
 """Keeps one plan ahead in the queue."""
 
 import logging
+import math
 import time
 from dataclasses import asdict
 from typing import Any
@@ -20,6 +21,7 @@ from .starter import Starter
 from .survey import Survey, plan_for, read_position
 from .timing import Timing
 
+MOMENT_S = 3.0
 STUCK_S = 30.0  # for which the manager may call a plan running that its worker has ended
 
 
@@ -37,6 +39,7 @@ class Runner:
         self._reduction = {"reduction": file.reduction().plain()}  # for those who analyse the runs later
         self._steered = self._agent.mode, self._agent.desk.panel.ranges
         self._since: dict[str, tuple[Any, float]] = {}
+        self._on_at = -math.inf  # when autostart was last seen on
         self._display = Display(helm, lane, timing)
 
     def step(self) -> bool:
@@ -74,8 +77,12 @@ class Runner:
         self._lane.look()
         results = [item["result"]["exit_status"] for _, item in self._lane.waiting if "result" in item]
         if "failed" in results:
-            self._starter.own_plan_failed()
+            self._starter.own_plan_failed(time.monotonic() - self._on_at < MOMENT_S)
         self._starter.watch(before, self._lane.status, self._lane.running is not None)
+        if self._lane.status["queue_stop_pending"]:
+            self._on_at = -math.inf
+        elif self._starter.was_on:
+            self._on_at = time.monotonic()
 
     def _keep(self) -> None:
         if self._kept != (state := asdict(self._starter)):
@@ -100,7 +107,7 @@ class Runner:
             return f"the mode is now {mode}"
         if ranges != panel.ranges:
             return "the range has changed"
-        return "the time budget is spent" if self._timing.now() >= (panel.budget_s or float("inf")) else None
+        return "the time budget is spent" if self._timing.now() >= (panel.budget_s or math.inf) else None
 
     def _trouble(self) -> str | None:
         """What keeps it from queueing, and should mend."""

@@ -36,9 +36,9 @@ class Starter:
     def stopped_by_person(self) -> None:
         self.was_on, self.due, self.rested = False, None, False
 
-    def own_plan_failed(self) -> None:
-        """Call it before `watch` sees the status that follows."""
-        if self.was_on:
+    def own_plan_failed(self, just_on: bool) -> None:
+        """Call it before `watch`. A look can show autostart off a moment before it shows the failure."""
+        if self.was_on or just_on:
             self.due = "restore"
 
     def act(self, status: Mapping[str, Any], others: int, allowed: bool, turn: Callable[[bool], Any]) -> None:

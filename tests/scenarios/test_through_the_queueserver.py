@@ -249,4 +249,4 @@ def test_a_full_disk_halts_it_with_the_hardware_safe_and_it_resumes(night, wait_
     last = history(night)[-1]["result"]["run_uids"][-1]
     night.service.start()
     night.go_on()
-    assert last in [measurement.run for measurement in night.ask("measurements")]
+    wait_until(lambda: last in [m.run for m in night.ask("measurements")])  # Tiled may lag behind
