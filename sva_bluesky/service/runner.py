@@ -154,7 +154,7 @@ class Runner:
         earlier = [other for other in list(self._agent.pending.values()) if other.id != proposal.id]
         options = {
             "campaign": self._lane.campaign,
-            "after": earlier[-1].position if earlier else self._agent.last_asked,
+            "after": earlier[-1].position if earlier else self._position(),
             "dwell_s": self._agent.settings.options["dwell_s"],
             "timeout_s": self._agent.conduct.timeout_s,
             "speedup": self._timing.speedup,
