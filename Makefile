@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 OUT ?= demo-out
 
-.PHONY: setup demo test lint bench lock
+.PHONY: setup demo test unit lint bench lock
 
 setup: .venv/.installed
 
@@ -21,6 +21,9 @@ demo: setup
 
 test: setup
 	$(BIN)/pytest --numprocesses 2 --dist loadfile $(PYTEST_ARGS)
+
+unit: setup
+	$(BIN)/pytest --numprocesses 2 --dist loadfile tests/unit $(PYTEST_ARGS)
 
 lint: setup
 	$(BIN)/ruff check .

@@ -6,7 +6,6 @@ import time
 import numpy as np
 
 import sva_bluesky as sva
-from sva_bluesky.science import gp  # noqa: F401  (loading torch is no part of a decision)
 
 POINTS, BINS, DECISIONS = 5000, 4000, 20
 

@@ -36,14 +36,14 @@ def documents(geometry, dark):
     keys = {"x": {"dtype": "number", "shape": []}, "image": {"dtype": "array", "shape": dark.shape}}
     listener("start", {"uid": "run", "calibration_md": geometry})
 
-    def hear(stream, image):
+    def on_document(stream, image):
         listener("descriptor", {"uid": stream, "name": stream, "run_start": "run", "data_keys": keys})
         data = {"x": 0.0, "image": image}
         listener("event", {"uid": stream, "descriptor": stream, "seq_num": 1, "time": 0, "data": data})
         return listener.take()[0]
 
-    hear("dark", dark)
-    return lambda image: hear("primary", image)
+    on_document("dark", dark)
+    return lambda image: on_document("primary", image)
 
 
 def timed(function, frames):
@@ -59,8 +59,8 @@ def timed(function, frames):
 def compare(side, saturated):
     geometry, dark, mask, expose = scene(side)
     frames = [expose(saturated) for _ in range(FRAMES)]
-    intake, hear = Intake(Reduction(pixel_mask=mask), ["x"]), documents(geometry, dark)
-    ours, our_first, our_s = timed(lambda frame: intake.measure(hear(frame), True).pattern, frames)
+    intake, on_document = Intake(Reduction(pixel_mask=mask), ["x"]), documents(geometry, dark)
+    ours, our_first, our_s = timed(lambda frame: intake.measure(on_document(frame), True).pattern, frames)
     q, pyfai, dark = ours.abscissa, AzimuthalIntegrator(**geometry), dark.astype("f4")
     half = (q[1] - q[0]) / 2
     options = {"unit": "q_A^-1", "radial_range": (q[0] - half, q[-1] + half), "dark": dark, "mask": mask}

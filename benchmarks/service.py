@@ -20,10 +20,10 @@ from sim_iocs import launch
 from sva_bluesky.beamline import wire
 from sva_bluesky.beamline.simulated import connect
 from sva_bluesky.cli.demo_queue import tables_of
-from sva_bluesky.cli.stack import local_stack
-from sva_bluesky.service.campaign_file import CampaignFile
-from sva_bluesky.service.logs import log, logging_to
-from sva_bluesky.service.serve import serve
+from sva_bluesky.demo.stack import local_stack
+from sva_bluesky.queueserver.campaign_file import CampaignFile
+from sva_bluesky.queueserver.logs import log, logging_to
+from sva_bluesky.queueserver.serve import serve
 
 POINTS, STORED, BINS = 20, 1000, 3000
 

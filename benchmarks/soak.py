@@ -28,10 +28,10 @@ import tomli_w
 from soak_audit import RANGES, WITNESS, report
 
 from sim_iocs import launch
-from sva_bluesky.agent.journal import Journal
 from sva_bluesky.beamline.simulated import connect
 from sva_bluesky.cli.demo_queue import tables_of
-from sva_bluesky.cli.stack import PARTS, local_stack
+from sva_bluesky.demo.stack import PARTS, local_stack
+from sva_bluesky.storage.journal import Journal
 
 SPEEDUP = 1000
 HANG_S = 300  # without a new point

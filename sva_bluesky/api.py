@@ -8,17 +8,17 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from .agent.conduct import Conduct
-from .agent.explore import Exploration
-from .agent.findings import Findings
-from .agent.folder import JOURNAL, Folder, read_settings
-from .agent.helm import Helm
-from .agent.journal import Journal
-from .agent.panel import Panel
-from .agent.request import Request
-from .science import Campaign
-from .views.dashboard import serving
-from .views.webhook import announcing, check_webhook
+from .agent.campaign_group import CampaignGroup
+from .agent.handle import AgentHandle
+from .agent.runengine.config import ExploreConfig
+from .agent.runengine.plan import Exploration
+from .campaign import Campaign
+from .config.run import RunConfig
+from .dashboard.server import serving
+from .dashboard.webhook import announcing, check_webhook
+from .science.results.findings import Findings
+from .storage.folder import JOURNAL, Folder, read_settings
+from .storage.journal import Journal
 
 
 def explore(
@@ -55,11 +55,11 @@ def explore(
         beam_timeout_s, max_failures, speedup, progress, report
     """
     options |= {"num": num, "budget_s": budget_s, "precision": precision, "folder": folder, "md": md}
-    request = Request.parse(detectors, args, options)
-    check_webhook(request.conduct.webhook)
-    prior = read_prior(request.conduct.prior, [motor.axis.name for motor in request.motors])
-    request = replace(request, conduct=replace(request.conduct, prior=prior))
-    return Exploration(request, draw, partial(serve, request.conduct))
+    request = ExploreConfig.parse(detectors, args, options)
+    check_webhook(request.config.webhook)
+    prior = read_prior(request.config.prior, [motor.axis.name for motor in request.motors])
+    request = replace(request, config=replace(request.config, prior=prior))
+    return Exploration(request, draw, partial(serve, request.config))
 
 
 def read_prior(prior: Any, axes: Sequence[str]) -> Sequence[Mapping[str, Any]]:
@@ -67,25 +67,25 @@ def read_prior(prior: Any, axes: Sequence[str]) -> Sequence[Mapping[str, Any]]:
     given = list(prior or ()) if isinstance(prior, list | tuple | None) else [prior]
     if all(isinstance(point, Mapping) for point in given):
         return given
-    from .analysis import read
+    from .offline.inputs import read
 
     return read(*given, axes=axes)
 
 
 @contextmanager
-def serve(conduct: Conduct, helm: Helm) -> Iterator[None]:
+def serve(config: RunConfig, handle: AgentHandle) -> Iterator[None]:
     """The dashboard and the webhook, as far as they are asked for."""
-    if not conduct.dashboard:
-        with announcing(helm, conduct.webhook):
+    if not config.dashboard:
+        with announcing(handle, config.webhook):
             yield
         return
-    with serving(helm, *conduct.listens_on, conduct.webhook) as url:
-        conduct.report(f"Dashboard: {url}")
+    with serving(handle, *config.listens_on, config.webhook) as url:
+        config.report(f"Dashboard: {url}")
         yield
 
 
 def draw(findings: Findings, path: Path) -> None:
-    from .views.summary import draw_summary
+    from .plotting.summary import draw_summary
 
     draw_summary(findings, path)
 
@@ -95,7 +95,7 @@ def load(folder: str | PathLike[str], **functions: Any) -> Campaign:
     path = Path(folder).expanduser()
     settings = read_settings(path)
     with closing(Journal(path / JOURNAL, read_only=True)) as journal:
-        return Panel(settings, journal, **functions).main
+        return CampaignGroup(settings, journal, **functions).main
 
 
 @contextmanager

@@ -3,6 +3,6 @@
 It connects to the simulator on SVA_SIM_PORT, and publishes to the proxy whose input is SVA_PROXY (HOST:PORT).
 """
 
-from sva_bluesky.cli.stack.servers import simulated_namespace
+from sva_bluesky.demo.servers import simulated_namespace
 
 globals().update(simulated_namespace())

@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from ..beamline import context
 from ..beamline.documents import Reading
-from ..beamline.keys import frame_shape
-from ..patterns.errors import SetupError, UselessFrame
-from ..patterns.files import load_mask
-from ..patterns.frames import clean
-from ..patterns.geometry import Geometry
-from ..patterns.reducer import Pattern, Reducer
-from .reduction import Reduction
+from ..beamline.runs import context
+from ..beamline.runs.keys import frame_shape
+from ..errors import SetupError, UselessFrame
+from ..reduction.files import load_mask
+from ..reduction.frames import clean
+from ..reduction.geometry import Geometry
+from ..reduction.reducer import Pattern, Reducer
+from .reduction_config import Reduction
 
 AS_DARK = "the frame is no brighter than its dark"
 

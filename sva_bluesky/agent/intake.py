@@ -8,16 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from ..beamline import context
 from ..beamline.documents import Reading, is_dark_run
-from ..beamline.keys import ID, NOTE
-from ..patterns.beam import BeamWatch
-from ..patterns.errors import SetupError, UselessFrame
-from ..patterns.frames import ALL_ZERO
-from ..patterns.reducer import Pattern
+from ..beamline.runs import context
+from ..beamline.runs.keys import ID, NOTE
+from ..errors import SetupError, UselessFrame
+from ..reduction.beam import BeamWatch
+from ..reduction.frames import ALL_ZERO
+from ..reduction.reducer import Pattern
+from ..storage.records import Measurement
 from .detectors import AS_DARK, Detectors
-from .records import Measurement
-from .reduction import Reduction
+from .reduction_config import Reduction
 
 __all__ = ["Intake", "Reduction"]
 

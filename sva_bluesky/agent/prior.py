@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from ..patterns.errors import SetupError
-from ..patterns.reducer import Pattern
-from .journal import Journal
-from .records import Measurement
-from .settings import Settings
+from ..errors import SetupError, UserError
+from ..reduction.reducer import Pattern
+from ..storage.journal import Journal
+from ..storage.records import Measurement
+from ..storage.settings import Settings
 
 
 def as_measurement(point: Mapping[str, Any], settings: Settings, number: int) -> Measurement:
@@ -37,9 +37,9 @@ def add_prior(journal: Journal, settings: Settings, points: Sequence[Mapping[str
     taken = {(m.run, *m.position.values()) for m in known if not m.event}
     new = [m for m in measurements if (m.run, *m.position.values()) not in taken]
     if astray := next(filter(None, (settings.astray(m.position) for m in new)), None):
-        raise ValueError(f"prior: {astray}")
+        raise UserError(f"prior: {astray}")
     if known and new:
-        raise ValueError(f"prior: {new[0].run} is new, but only a new campaign can be seeded")
+        raise UserError(f"prior: {new[0].run} is new, but only a new campaign can be seeded")
     journal.add_measurements(new)
 
 

@@ -11,6 +11,8 @@ from ophyd import FormattedComponent as Formatted
 from ophyd.status import Status
 from ophyd.utils import LimitError
 
+from ..errors import UserError
+
 RAMP, HOLD = 11, 13  # STOP, END and PURGE halt the gas, so nothing here sends them
 ENDING = ("End", "Purge")  # a person has asked for a shutdown, which a RAMP or a HOLD would cancel
 RATES = (1.0, 360.0)  # K/h
@@ -70,7 +72,7 @@ class Cryostream(Device, PositionerBase):
         **kwargs: Any,
     ) -> None:
         if not (limits[0] < limits[1] and tolerance > 0 and settle_s >= 0 and speedup > 0):
-            raise ValueError(
+            raise UserError(
                 f"{name}: limits must rise, tolerance and speedup be above 0, and settle_s be 0 or more"
             )
         suffixes = suffixes or Suffixes()
@@ -103,7 +105,7 @@ class Cryostream(Device, PositionerBase):
         """Kelvin per second."""
         rate = float(self.rate.get(use_monitor=False))
         if not RATES[0] <= rate <= RATES[1]:
-            raise ValueError(f"{self.name}: the ramp rate is {rate:g} K/h, but it must be from 1 to 360")
+            raise UserError(f"{self.name}: the ramp rate is {rate:g} K/h, but it must be from 1 to 360")
         return rate / 3600
 
     def check_value(self, target: float) -> None:

@@ -2,7 +2,9 @@
 
 import asyncio
 import math
+import time
 from collections.abc import AsyncIterator, Mapping, Sequence
+from concurrent.futures import Future, wait
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
@@ -13,6 +15,7 @@ from typing import Any
 from bluesky.protocols import Checkable, Configurable, Stoppable
 from bluesky.utils import get_hinted_fields, maybe_await
 
+from ..errors import UserError
 from ..science import Axis
 
 CONNECT_S = 5.0
@@ -22,7 +25,7 @@ LAST_STEP = 2  # times a device's own tolerance
 
 
 @dataclass(frozen=True, eq=False)
-class Drive:
+class AxisDevice:
     """A device, and the axis that it moves. The axis is named after the key of its readback."""
 
     device: Any
@@ -95,14 +98,14 @@ async def _connected(device: Any) -> AsyncIterator[None]:
         raise ConnectionError(f"{device.name} is not connected: {error or 'no answer'}") from None
 
 
-async def inspect_motor(device: Any, asked: Axis, options: Mapping[str, Any]) -> Drive:
+async def inspect_motor(device: Any, asked: Axis, options: Mapping[str, Any]) -> AxisDevice:
     """Check the bounds against the device's limits, and fill in what the user's `options` leave out."""
     async with _connected(device):
         keys = await maybe_await(device.describe())
         key = _readback_key(device, keys, options.get("readback"))
         reading = (await maybe_await(device.read()))[key]["value"]
         if isinstance(reading, str) != any(isinstance(choice, str) for choice in asked.choices or ()):
-            raise ValueError(
+            raise UserError(
                 f"{device.name} reads {reading!r}, unlike the positions of its axis. "
                 "Labels need choices, and an EPICS enum reads as its label only with string=True"
             )
@@ -114,7 +117,7 @@ async def inspect_motor(device: Any, asked: Axis, options: Mapping[str, Any]) ->
             settle_s=asked.settle_s + (number(device, "settle_s") or number(device, "settle_time") or 0),
             units=asked.units or str(keys[key].get("units") or getattr(device, "egu", "")),
         )
-    return Drive(device, axis, options.get("tolerance") or _tolerance(device, axis), asked.settle_s)
+    return AxisDevice(device, axis, options.get("tolerance") or _tolerance(device, axis), asked.settle_s)
 
 
 def _tolerance(device: Any, axis: Axis) -> float:
@@ -146,7 +149,7 @@ def _readback_key(device: Any, keys: Mapping[str, Any], named: str | None) -> st
         likely = [key for key in get_hinted_fields(device) or keys if "setpoint" not in key.lower()]
     if len(likely) != 1:
         wanted = f"its readback, {readback!r}, is not" if readback else "it is unclear which is the readback"
-        raise ValueError(
+        raise UserError(
             f"{device.name}: {wanted} among its readings: "
             f"{', '.join(keys)}. Name one, as in readback={{{device.name!r}: KEY}}, "
             "or as the axis's name in a campaign file"
@@ -159,7 +162,7 @@ async def _check_limits(device: Any, axis: Axis) -> None:
     ends = axis.choices or (axis.value(axis.low), axis.value(axis.high))
     bounds = f"{device.name}: the range {(', ' if axis.choices else ' to ').join(map(shown, ends))}"
     if low < high and not all(isinstance(end, str) or low <= end <= high for end in ends):
-        raise ValueError(f"{bounds} goes beyond the device's limits, {low:g} to {high:g}")
+        raise UserError(f"{bounds} goes beyond the device's limits, {low:g} to {high:g}")
     if isinstance(device, Checkable):
         for end in ends:
             try:
@@ -167,7 +170,7 @@ async def _check_limits(device: Any, axis: Axis) -> None:
             except (OSError, TimeoutError):
                 raise
             except Exception as error:  # ophyd-async's limit errors share no base with ophyd's
-                raise ValueError(f"{bounds} goes beyond the device's limits: {error}") from None
+                raise UserError(f"{bounds} goes beyond the device's limits: {error}") from None
 
 
 async def _speed(device: Any) -> float | None:
@@ -180,7 +183,7 @@ async def _speed(device: Any) -> float | None:
     return None if about["source"].startswith("SIM:") else abs(float(reading["value"])) or None
 
 
-async def inspect_detectors(detectors: Sequence[Any], drives: Sequence[Drive]) -> Offer:
+async def inspect_detectors(detectors: Sequence[Any], drives: Sequence[AxisDevice]) -> Offer:
     """The detectors' keys, as far as they can tell before an exposure. No two devices may share one."""
     offer = Offer()
     motors = [drive.device for drive in drives]
@@ -194,7 +197,7 @@ async def inspect_detectors(detectors: Sequence[Any], drives: Sequence[Drive]) -
         for key in keys:
             other = owners.setdefault(key, device)
             if other is not device and getattr(other, "root", other) is not getattr(device, "root", device):
-                raise ValueError(f"{other.name} and {device.name} both report {key!r}. Rename one of them")
+                raise UserError(f"{other.name} and {device.name} both report {key!r}. Rename one of them")
         if not any(device is motor for motor in motors):
             offer.keys.update({key: {**about, "object_name": device.name} for key, about in keys.items()})
             offer.hinted.update(get_hinted_fields(device))
@@ -208,7 +211,7 @@ def _check_own_keys(device: Any) -> None:
     signals = {path: part.name for path, part in parts.items() if not hasattr(part, "read_attrs")}
     for path, key in signals.items():
         if owners.setdefault(key, path) != path:
-            raise ValueError(
+            raise UserError(
                 f"{device.name}.{owners[key]} and {device.name}.{path} both report {key!r}. "
                 f"Rename one of them. Its readings are: {', '.join(signals.values())}"
             )
@@ -230,3 +233,29 @@ async def _described(device: Any) -> dict[str, Any]:
 
 def writes_files(device: Any) -> bool:
     return hasattr(device, "collect_asset_docs")
+
+
+FRESH_S, STALE_S = 0.4, 3.0
+PATIENCE_S = 0.2
+
+
+class Readbacks:
+    """Calling it gives the positions, or none if the devices do not answer. Unwatched, it reads nothing."""
+
+    def __init__(self, drives: Sequence[AxisDevice], loop: asyncio.AbstractEventLoop) -> None:
+        self._drives, self._loop = drives, loop
+        self._latest: dict[str, Any] = {}
+        self._reading: Future[None] | None = None
+        self._read_at = -math.inf
+
+    def __call__(self) -> dict[str, Any]:
+        if (self._reading is None or self._reading.done()) and time.monotonic() - self._read_at > FRESH_S:
+            self._reading = asyncio.run_coroutine_threadsafe(self._read(), self._loop)
+            wait([self._reading], PATIENCE_S)
+        return self._latest if time.monotonic() - self._read_at < STALE_S else {}
+
+    async def _read(self) -> None:
+        found = await asyncio.gather(*(drive.position() for drive in self._drives), return_exceptions=True)
+        pairs = zip(self._drives, found, strict=True)
+        self._latest = {drive.axis.name: at for drive, at in pairs if not isinstance(at, BaseException)}
+        self._read_at = time.monotonic()

@@ -6,16 +6,16 @@ from typing import Any
 
 from event_model import DocumentRouter, unpack_datum_page, unpack_event_page
 
-from .assets import Assets, Document, Place
-from .reading import DARK_RUN, Reading, Run, is_dark_run
+from .runs.assets import Assets, Document, Place
+from .runs.reading import DARK_RUN, Reading, Run, is_dark_run
 
 __all__ = ["Listener", "Reading", "is_dark_run"]
 
 Recall = Callable[[str], Iterable[tuple[str, Any]]]  # the documents of a run, given its uid
-MOST_OPEN = 100  # runs; beyond that, the oldest has lost its stop document
-MOST_DARKS = 8  # runs whose darks are kept for later ones
-MOST_RESOURCES = 256  # that outlive their run, as when a detector stays staged
-MOST_DATUMS = 1000  # that any run can use
+MAX_OPEN = 100  # runs; beyond that, the oldest has lost its stop document
+MAX_DARKS = 8  # runs whose darks are kept for later ones
+MAX_RESOURCES = 256  # that outlive their run, as when a detector stays staged
+MAX_DATUMS = 1000  # that any run can use
 
 
 class Listener(DocumentRouter):
@@ -41,7 +41,7 @@ class Listener(DocumentRouter):
 
     def start(self, doc: Any) -> None:
         self._runs[doc["uid"]] = Run(doc, Assets(self._datums))
-        if len(self._runs) > MOST_OPEN:
+        if len(self._runs) > MAX_OPEN:
             self._forget(next(iter(self._runs)))
         if isinstance(uid := doc.get(DARK_RUN), str):
             if uid not in self._dark_runs and self._recall:
@@ -71,13 +71,13 @@ class Listener(DocumentRouter):
         self._runs.pop(uid).stopped = True
         self._descriptors = {k: d for k, d in self._descriptors.items() if d["run_start"] != uid}
         idle = [k for k, resource in self._resources.items() if resource["run_start"] not in self._runs]
-        for key in idle[:-MOST_RESOURCES]:
+        for key in idle[:-MAX_RESOURCES]:
             del self._resources[key]
 
     def _keep_darks(self, run: Run) -> None:
         self._dark_runs.pop(run.start["uid"], None)
         self._dark_runs[run.start["uid"]] = run
-        if len(self._dark_runs) > MOST_DARKS:
+        if len(self._dark_runs) > MAX_DARKS:
             del self._dark_runs[next(iter(self._dark_runs))]
 
     def descriptor(self, doc: Any) -> None:
@@ -116,7 +116,7 @@ class Listener(DocumentRouter):
             self._datums[doc["datum_id"]] = place = Place(resource, doc["datum_kwargs"])
             if run := self._runs.get(resource["run_start"]):
                 run.assets.datums[doc["datum_id"]] = place
-            if len(self._datums) > MOST_DATUMS:
+            if len(self._datums) > MAX_DATUMS:
                 del self._datums[next(iter(self._datums))]
 
     def datum_page(self, doc: Any) -> Any:

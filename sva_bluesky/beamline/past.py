@@ -4,9 +4,10 @@ from collections.abc import Iterable, Iterator, Mapping
 from heapq import merge
 from typing import Any
 
-from .archive import connect
-from .reading import DARK_RUN
-from .stored import Pair, stream_documents
+from ..errors import UserError
+from .runs.reading import DARK_RUN
+from .runs.stored import Pair, stream_documents
+from .tiled_client import connect
 
 ASSETS = ("resource", "stream_resource", "datum", "datum_page", "stream_datum")
 
@@ -48,7 +49,7 @@ def _named(runs: Any, uid: str) -> Any:
     except KeyError:  # a facility's catalogue has tried the prefix itself; a plain container has not
         like = [] if hasattr(runs, "scan_id") else runs.search(Like("start.uid", f"{uid}%")).keys()[:2]
     if len(like) != 1:
-        raise ValueError(f"{'several' if like else 'no'} runs have a uid that begins with {uid!r}")
+        raise UserError(f"{'several' if like else 'no'} runs have a uid that begins with {uid!r}")
     return runs[like[0]]
 
 

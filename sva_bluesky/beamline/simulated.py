@@ -10,6 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from threading import Thread
 from typing import Any
 
 import numpy as np
@@ -22,8 +23,9 @@ from ophyd.signal import EpicsSignalBase
 from ophyd.status import Status
 
 from sva_bluesky.beamline.cryostream import Cryostream
-from sva_bluesky.beamline.robot import Robot
 from sva_bluesky.science import Axis
+
+from ..errors import UserError
 
 LOOPBACK = "127.0.0.1"
 NETWORK_S = 20.0  # generous, because the simulator shares a machine that may be busy
@@ -98,7 +100,7 @@ class SimulatedBeamline:
     monitor: EpicsSignalRO  # counts during the latest exposure
     ring_current: EpicsSignalRO
     faults: Faults
-    robot: Robot
+    robot: "Robot"
     motors: tuple[Any, ...]  # one for each axis
     axes: tuple[Axis, ...]
     inside: Callable[..., np.ndarray] | None  # a campaign's mask, where the sample does not fill its box
@@ -189,7 +191,7 @@ def _camera(prefix: str, frames: Path) -> Camera:
 def _wait_for_port(port: int, timeout: float) -> None:
     """A search for PVs backs off for seconds if the server is not there yet."""
     if not 0 < port <= 65535:
-        raise ValueError(f"The port must be from 1 to 65535, not {port}")
+        raise UserError(f"The port must be from 1 to 65535, not {port}")
     deadline = time.monotonic() + timeout
     while time.monotonic() < deadline:
         with socket.socket() as probe:
@@ -207,3 +209,57 @@ def _confine_to_loopback(port: int) -> None:
     ophyd.set_cl("caproto")
     with suppress(RuntimeError):  # ophyd keeps its timeouts once any signal exists
         EpicsSignalBase.set_defaults(timeout=NETWORK_S, connection_timeout=NETWORK_S, write_timeout=NETWORK_S)
+
+
+LONGEST_STEP_S = 3600.0
+
+
+def _setting(suffix: str) -> Component:
+    return Component(EpicsSignal, f"{suffix}_RBV", write_pv=suffix, put_complete=True, limits=True)
+
+
+class Robot(Device):
+    """Its three settings are a campaign's motors, and it is the detector: a trigger makes one batch."""
+
+    ratio = _setting("Ratio")
+    temperature = _setting("Temperature")
+    duration = _setting("Duration")
+    spectrum = Component(EpicsSignalRO, "Spectrum", kind="normal")
+    wavelength = Component(EpicsSignalRO, "Wavelength", kind="config")
+    quantum_yield = Component(EpicsSignalRO, "Yield", kind="normal")
+    state = Component(EpicsSignalRO, "State", string=True, kind="omitted")
+    prepare_batch = Component(EpicsSignal, "Prepare", kind="omitted")
+    react = Component(EpicsSignal, "React", kind="omitted")
+    measure = Component(EpicsSignal, "Measure", kind="omitted")
+
+    def __init__(self, prefix: str, *, speedup: float = 1.0, **options: Any) -> None:
+        super().__init__(prefix, **options)
+        self.speedup = speedup
+        self._timeout = LONGEST_STEP_S / speedup + NETWORK_S
+        for setting in (self.ratio, self.temperature, self.duration):
+            setting.name = setting.attr_name
+        self.quantum_yield.name = "yield"
+
+    @property
+    def exposure_s(self) -> float:
+        """About how long a batch takes, for planning."""
+        return 60 * float(np.mean(self.duration.limits))
+
+    def trigger(self) -> Status:
+        status = Status(self)
+        Thread(target=self._synthesise, args=[status], daemon=True).start()
+        return status
+
+    def _synthesise(self, status: Status) -> None:
+        steps = ((self.prepare_batch, "Prepared"), (self.react, "Reacted"), (self.measure, "Measured"))
+        try:
+            for command, expected in steps:
+                done = Status(command, timeout=self._timeout)
+                command.put(1, timeout=self._timeout, callback=lambda done=done, **_: done.set_finished())
+                done.wait()
+                if (state := self.state.get(use_monitor=False)) != expected:
+                    raise RuntimeError(f"{self.name} should be {expected}, but is in the state {state}")
+        except Exception as error:  # the RunEngine raises it in the plan
+            status.set_exception(error)
+        else:
+            status.set_finished()

@@ -11,8 +11,9 @@ from typing import Any
 import zmq
 from zmq.utils.monitor import recv_monitor_message
 
+from ..errors import UserError
 from ..extras import require
-from .wire import MOST_BYTES, Pair, checked, unpack
+from .wire import MAX_BYTES, Pair, checked, unpack
 
 log = logging.getLogger(__name__)
 ANSWER_S = 10.0
@@ -35,8 +36,8 @@ class Source(ABC):
         pairs = []
         for message in self._receive(timeout_s):
             try:
-                if len(message) > MOST_BYTES:
-                    raise ValueError(f"its {len(message)} bytes are over the limit of {MOST_BYTES}")
+                if len(message) > MAX_BYTES:
+                    raise UserError(f"its {len(message)} bytes are over the limit of {MAX_BYTES}")
                 pairs.append(checked(*self._decode(message)))
             except Exception as error:  # decoders raise what they like
                 self.skip(str(error) or type(error).__name__)
@@ -97,7 +98,7 @@ class ZmqSource(Source):
 
     def _decode(self, message: bytes) -> Sequence[Any]:
         if len(parts := message.split(b" ", 2)) < 3:
-            raise ValueError("it is not a prefix, a name and a document")
+            raise UserError("it is not a prefix, a name and a document")
         return parts[1].decode(), self._load(parts[2]) if parts[2][:1] == PICKLE else unpack(parts[2])
 
     def close(self) -> None:
@@ -105,7 +106,7 @@ class ZmqSource(Source):
 
 
 def _no_pickle(body: bytes) -> Any:
-    raise ValueError(
+    raise UserError(
         "it is a pickle, which can run any code, so it was not read. Have the Publisher send msgpack or, "
         "if you trust all who can reach the proxy, set pickle = true under [documents] in the campaign file "
         "(for sva analyse, --trust-pickle)"
@@ -131,7 +132,7 @@ class KafkaSource(Source):
         try:
             self._consumer = kafka.Consumer({**usual, **(config or {}), **own})
         except kafka.KafkaException as error:
-            raise ValueError(f"Kafka's configuration is refused: {error.args[0].str()}") from None
+            raise UserError(f"Kafka's configuration is refused: {error.args[0].str()}") from None
         self._next: dict[str, int] = {}
         self._bookmark, self._sought_at = bookmark or {}, 0.0
         self.missing: list[str] = list(topics)  # a topic may come into being with its first message

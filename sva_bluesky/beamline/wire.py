@@ -6,7 +6,9 @@ from typing import Any
 import msgpack
 import numpy as np
 
-MOST_BYTES = 256_000_000  # of one message
+from ..errors import UserError
+
+MAX_BYTES = 256_000_000  # of one message
 Pair = tuple[str, dict[str, Any]]
 NUMBER, LIST = (int, float), (list, np.ndarray)
 REQUIRED: dict[str, dict[str, Any]] = {
@@ -41,7 +43,7 @@ def _array(found: dict[Any, Any]) -> Any:
     if b"nd" not in found:
         return found
     if found.get(b"kind") == b"O":
-        raise ValueError("it holds an array of pickled objects")
+        raise UserError("it holds an array of pickled objects")
     kind = found[b"type"]
     values = np.frombuffer(found[b"data"], kind if isinstance(kind, str) else list(map(tuple, kind)))
     return values.reshape(found[b"shape"]) if found[b"nd"] else values[0].item()
@@ -50,9 +52,9 @@ def _array(found: dict[Any, Any]) -> Any:
 def checked(name: Any, doc: Any) -> Pair:
     """The pair, if it has the outline of a document. A full validation would take a millisecond."""
     if not isinstance(name, str) or not isinstance(doc, dict):
-        raise ValueError("it is not a name and a document")
+        raise UserError("it is not a name and a document")
     for key, kind in REQUIRED.get(name, {}).items():
         value = doc.get(key)
         if not isinstance(value, kind) or (isinstance(value, int | float) and not abs(value) < 2**63):
-            raise ValueError(f"its {name} document has no proper {key}")
+            raise UserError(f"its {name} document has no proper {key}")
     return name, doc

@@ -10,15 +10,16 @@ import bluesky.preprocessors as bpp
 from bluesky.run_engine import call_in_bluesky_event_loop
 from bluesky.utils import MsgGenerator
 
-from ..adjudication import Proposal
+from ..errors import UserError
 from ..science import Axis
-from .clock import BeamClock
-from .devices import Drive, inspect_detectors, inspect_motor, largest
-from .faults import Fault, blaming
-from .modes import Mode
-from .shutter import Shutter
-from .station import Station
-from .waiting import awaited
+from .devices import AxisDevice, inspect_detectors, inspect_motor, largest
+from .plans.clock import BeamClock
+from .plans.faults import Fault, blaming
+from .plans.modes import Mode
+from .plans.point import PointPlan
+from .plans.shutter import Shutter
+from .plans.waiting import awaited
+from .proposal import Proposal
 
 BEGAN_S = "sva_began_s"  # in the start document: the plan's clock, which its event reads again
 UNREACHABLE = " (a connection is lost)"
@@ -60,7 +61,7 @@ def sva_measure(detectors, motors, shutter=None, owners=(), *, axes: list, point
     modes = {proposal.mode: Mode(detectors, options["seconds"], settings)} if proposal.mode else None
     kept = shutter and _shutter(options["campaign"], shutter, *options["shutter"])
 
-    def run(station: Station) -> MsgGenerator[str]:
+    def run(station: PointPlan) -> MsgGenerator[str]:
         dark = kept and kept.dark_run(proposal.mode)
         uid = yield from bps.open_run(md | ({"sc_dk_field_uid": dark} if dark else {}))
         if kept:
@@ -73,7 +74,7 @@ def sva_measure(detectors, motors, shutter=None, owners=(), *, axes: list, point
         with blaming("reading the motors"):
             drives = yield from awaited(lambda: _drives(motors, axes))
         times = options["dwell_s"], options["timeout_s"]
-        station = Station(detectors, drives, clock, *times, shutter=kept, modes=modes)
+        station = PointPlan(detectors, drives, clock, *times, shutter=kept, modes=modes)
         station.left_at.update(options["after"])
         return (yield from station.attend(run(station)))
     except Fault as fault:  # only its text reaches the agent
@@ -98,7 +99,7 @@ def _part(device: Any, path: Sequence[str]) -> Any:
     return reduce(getattr, path, device)
 
 
-async def _drives(motors: Sequence[Any], axes: Sequence[Mapping[str, Any]]) -> list[Drive]:
+async def _drives(motors: Sequence[Any], axes: Sequence[Mapping[str, Any]]) -> list[AxisDevice]:
     drives = []
     for motor, given in zip(motors, axes, strict=True):
         axis = Axis(**{name: value for name, value in given.items() if name != "tolerance"})
@@ -114,7 +115,7 @@ def inspector(namespace: Mapping[str, Any]) -> Callable[..., dict[str, Any]]:
         try:
             return _part(namespace[first], rest)
         except (KeyError, AttributeError):
-            raise ValueError(f"the queueserver's environment has no device {name}") from None
+            raise UserError(f"the queueserver's environment has no device {name}") from None
 
     def sva_inspect(
         detectors: list, motors: list, axes: list, signals: list, shutter: list

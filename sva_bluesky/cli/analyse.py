@@ -103,7 +103,7 @@ def _pair(text: str) -> tuple[str, Any]:
 
 
 def run(args: argparse.Namespace) -> None:
-    from ..passive import analyse
+    from ..offline.analysis import analyse
 
     options = {name: value for name, value in vars(args).items() if name not in ("run", "inputs")}
     options |= {name: dict(options[name]) for name in ("query", "path_map") if options[name]}

@@ -7,12 +7,14 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from ..errors import UserError
+
 if TYPE_CHECKING:
-    from ..studies.results import Curve
-    from ..studies.subject import Subject
+    from ..bench.results import Curve
+    from ..bench.subject import Subject
 
 USUAL_SAMPLES = ("four-phase", "sine-wafer", "batio3")
-MOST_SEEDS = 1000
+MAX_SEEDS = 1000
 
 
 def add_parser(subparsers: Any) -> None:
@@ -42,19 +44,19 @@ def add_parser(subparsers: Any) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from ..studies import contenders, noises, samples
-    from ..studies.results import write_csv
-    from .bench_text import describe, overview
+    from ..bench import contenders, noises, samples
+    from ..bench.results import write_csv
+    from ..bench.text import describe, overview
 
     if args.list:
         print("Samples:", ", ".join(samples.SHAPES))
         print("Noises, as SAMPLE+NOISE:", ", ".join(noises.NOISES))
         print("Strategies:", ", ".join(contenders.NAMES))
         return
-    if not 1 <= args.seeds <= MOST_SEEDS:
-        raise ValueError(f"--seeds must be from 1 to {MOST_SEEDS}, not {args.seeds}")
+    if not 1 <= args.seeds <= MAX_SEEDS:
+        raise UserError(f"--seeds must be from 1 to {MAX_SEEDS}, not {args.seeds}")
     if args.workers is not None and args.workers < 1:
-        raise ValueError(f"--workers must be 1 or more, not {args.workers}")
+        raise UserError(f"--workers must be 1 or more, not {args.workers}")
     strategies = contenders.chosen(args.strategies and [name.strip() for name in args.strategies.split(",")])
     subjects = _subjects(args)
     args.out.mkdir(parents=True, exist_ok=True)
@@ -72,8 +74,8 @@ def run(args: argparse.Namespace) -> None:
 
 def _subjects(args: argparse.Namespace) -> dict[str, Subject]:
     """By a label that is safe as a file name and in a spreadsheet."""
-    from ..studies import samples
-    from ..studies.subject import recorded, simulated
+    from ..bench import samples
+    from ..bench.subject import recorded, simulated
 
     names = [
         one for name in args.samples or USUAL_SAMPLES for one in (samples.ALL if name == "all" else [name])
@@ -83,7 +85,7 @@ def _subjects(args: argparse.Namespace) -> dict[str, Subject]:
         key: value for key, value in (("speed", args.speed), ("dwell_s", args.dwell)) if value is not None
     }
     if costs and not files:
-        raise ValueError(
+        raise UserError(
             "--speed and --dwell are for a series.npz; simulated samples are compared at equal counts"
         )
     subjects = {}
@@ -102,9 +104,9 @@ def _compare(
     from rich.console import Console
     from rich.progress import Progress
 
-    from ..studies.parallel import run_all
-    from ..studies.results import curves
-    from ..studies.trials import Outcome, plan
+    from ..bench.parallel import run_all
+    from ..bench.results import curves
+    from ..bench.trials import Outcome, plan
 
     work = [(subject, list(plan(subject, strategies, args.seeds))) for subject in subjects]
     outcomes: list[list[Outcome]] = [[] for _ in work]
@@ -121,8 +123,8 @@ def _compare(
 
 
 def _draw(path: Path, subject: Subject, curves: dict[str, Curve]) -> None:
-    from ..studies.backdrop import change
-    from ..views.bench import Entry, draw_bench
+    from ..bench.backdrop import change
+    from ..bench.picture import Entry, draw_bench
 
     entries = []
     for curve in curves.values():

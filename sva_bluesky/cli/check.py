@@ -4,6 +4,8 @@ import argparse
 from pathlib import Path
 from typing import Any
 
+from ..errors import UserError
+
 
 def add_parser(subparsers: Any) -> None:
     about = "test a campaign file's connections, limits, plans and keys, and move nothing"
@@ -14,8 +16,8 @@ def add_parser(subparsers: Any) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from ..api import read_prior
-    from ..service.campaign_file import CampaignFile
-    from ..service.check import FAILED, check
+    from ..queueserver.campaign_file import CampaignFile
+    from ..queueserver.check import FAILED, check
 
     file, failed = CampaignFile.read(args.file), []
     read_prior(file.prior, [axis.name for axis in file.axes])
@@ -23,5 +25,5 @@ def run(args: argparse.Namespace) -> None:
         print(f"{name:12} {verdict:11} {found}", flush=True)
         failed += [f"{name}: {found}"] * (verdict == FAILED)
     if failed:
-        raise ValueError(f"{len(failed)} of the tests failed. The first was {failed[0]}")
+        raise UserError(f"{len(failed)} of the tests failed. The first was {failed[0]}")
     print(f"Nothing failed. Start it with: sva run {args.file}")

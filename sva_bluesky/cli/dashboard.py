@@ -17,15 +17,15 @@ def add_parser(subparsers: Any) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from ..views.client import connect
+    from ..dashboard.client import connect
 
     folder = args.folder.expanduser().resolve()
     with suppress(ConnectionError):
         return print(f"An agent is running there. Its dashboard: {connect(folder).url}")
 
-    from ..views.dashboard import showing
-    from ..views.scene import Scenes
-    from ..views.watch import Watch
+    from ..dashboard.scene import Scenes
+    from ..dashboard.server import showing
+    from ..dashboard.watch import Watch
 
     scenes = Scenes(Watch(folder))
     scenes.latest()  # now, so that a broken folder is reported here, and the page opens at once

@@ -12,10 +12,11 @@ from pathlib import Path
 from threading import Event
 from typing import Any
 
+from ..demo.archivist import archivist
+from ..demo.progress import Progress
+from ..errors import UserError
 from . import dots
-from .archivist import archivist
 from .interrupts import interrupts, run_until
-from .progress import Progress
 
 POINTS, SPEEDUP = 40, 300.0
 
@@ -84,7 +85,7 @@ def _in_process(
     args: argparse.Namespace, iocs: Any, out: Path, summary: list[str], interrupted: Event
 ) -> bool:
     with iocs() as sim, archivist(out) as store:
-        from ..beamline.faults import Fault
+        from ..beamline.plans.faults import Fault
         from ..beamline.simulated import connect
 
         plan = _plan(args, connect(sim.port), out, summary)
@@ -101,7 +102,7 @@ def _in_process(
 def _via_queueserver(
     args: argparse.Namespace, iocs: Any, out: Path, summary: list[str], interrupted: Event
 ) -> bool:
-    from .stack import local_stack
+    from ..demo.stack import local_stack
 
     with local_stack(out / "stack", iocs) as stack:
         from ..beamline.simulated import connect
@@ -123,7 +124,7 @@ def _via_queueserver(
 @contextmanager
 def _tidying(out: Path) -> Iterator[None]:
     """Some mistakes show only once the simulator runs. If no campaign began, take back the folders made."""
-    from ..agent.folder import SETTINGS
+    from ..storage.folder import SETTINGS
 
     had_out, new = out.exists(), [out / name for name in ("frames", "stack") if not (out / name).exists()]
     try:
@@ -145,16 +146,17 @@ def _choices(args: argparse.Namespace) -> dict[str, Any]:
 
 def _check(args: argparse.Namespace, out: Path) -> None:
     """Before the simulator writes its first file."""
-    from ..agent.folder import check_usable
+    from ..campaign import Campaign
     from ..learning import load_distance
-    from ..science import Axis, Campaign
+    from ..science import Axis
+    from ..storage.folder import check_usable
 
     if args.points is not None and args.points < 1:
-        raise ValueError(f"--points must be at least 1, not {args.points}")
+        raise UserError(f"--points must be at least 1, not {args.points}")
     if args.second_agent and not args.via:
-        raise ValueError("--second-agent needs --via queueserver")
+        raise UserError("--second-agent needs --via queueserver")
     if args.tiled and args.via:
-        raise ValueError("--via queueserver has a Tiled server of its own, so leave out --tiled")
+        raise UserError("--via queueserver has a Tiled server of its own, so leave out --tiled")
     Campaign([Axis("x", 0, 1)], distance=load_distance(args.distance or "euclidean"), **_choices(args))
     check_usable(out)
 

@@ -13,11 +13,11 @@ import numpy as np
 
 from .. import api
 from ..beamline import wire
+from ..demo.stack import Stack
 from ..extras import require
-from ..service.campaign_file import CampaignFile
-from ..service.logs import logging_to
-from ..service.serve import serve
-from .stack import Stack
+from ..queueserver.campaign_file import CampaignFile
+from ..queueserver.logs import logging_to
+from ..queueserver.serve import serve
 
 TOPIC, ENDSTATION = "suggestions", "sim"
 EVERY = 4  # the second agent suggests one point in so many
@@ -49,7 +49,7 @@ def tables_of(beamline: Any, approach: str | None = None) -> dict[str, Any]:
 
 
 def run_service(
-    stack: Stack, tables: Mapping[str, Any], stop: threading.Event, second_agent: bool = False, **conduct: Any
+    stack: Stack, tables: Mapping[str, Any], stop: threading.Event, second_agent: bool = False, **config: Any
 ) -> bool:
     """`tables` are a campaign file's, without the servers. False if it halted."""
     for name in [name for name in os.environ if name.startswith(("QSERVER_", "TILED_"))]:
@@ -60,10 +60,10 @@ def run_service(
     with ExitStack() as opened:
         opened.enter_context(logging_to(logging.FileHandler(stack.home / "agent.log")))
         if second_agent:
-            more, conduct["progress"] = opened.enter_context(_second_agent(tables, conduct["progress"]))
+            more, config["progress"] = opened.enter_context(_second_agent(tables, config["progress"]))
             tables = {**tables, **more}
         file = CampaignFile.of({**stack.tables(), **tables}, Path())
-        outcome = serve(file, stop, api.serve, api.draw, **conduct)
+        outcome = serve(file, stop, api.serve, api.draw, **config)
     stack.wait_stored()
     return outcome != "halted"
 

@@ -8,8 +8,9 @@ from pathlib import Path
 from threading import Event
 from typing import Any
 
+from ..demo.progress import Progress
+from ..errors import UserError
 from .interrupts import interrupts, run_until
-from .progress import Progress
 
 SAMPLE = "quantum-dots"
 POINTS, SPEEDUP = 20, 3000.0
@@ -53,8 +54,9 @@ def run(args: argparse.Namespace) -> int:
 
 def _checked(args: argparse.Namespace, out: Path) -> dict[str, Any]:
     """The options that the campaigns share."""
-    from ..agent.folder import check_usable
-    from ..science import Axis, Campaign
+    from ..campaign import Campaign
+    from ..science import Axis
+    from ..storage.folder import check_usable
 
     for option in (
         "precision",
@@ -65,10 +67,10 @@ def _checked(args: argparse.Namespace, out: Path) -> dict[str, Any]:
         *["tiled"] * bool(args.via),
     ):
         if getattr(args, option):
-            raise ValueError(f"--{option.replace('_', '-')} does not apply to this demo")
+            raise UserError(f"--{option.replace('_', '-')} does not apply to this demo")
     num = POINTS if args.points is None and args.budget is None else args.points
     if num is not None and num < 1:
-        raise ValueError(f"--points must be at least 1, not {num}")
+        raise UserError(f"--points must be at least 1, not {num}")
     shared = {"num": num, "budget_s": args.budget}
     shared |= {option: getattr(args, option) for option in ("seed", "strategy", "acquisition")}
     Campaign([Axis("x", 0, 1)], **shared)
@@ -79,7 +81,7 @@ def _checked(args: argparse.Namespace, out: Path) -> dict[str, Any]:
 
 @contextmanager
 def _in_process(args: argparse.Namespace, iocs: Any, out: Path, interrupted: Event) -> Iterator[Runner]:
-    def campaign(folder: Path, title: str, options: dict[str, Any], **conduct: Any) -> bool:
+    def campaign(folder: Path, title: str, options: dict[str, Any], **config: Any) -> bool:
         plan = explore(
             [robot],
             *(item for name, (low, high, _) in RECIPE.items() for item in (getattr(robot, name), low, high)),
@@ -90,7 +92,7 @@ def _in_process(args: argparse.Namespace, iocs: Any, out: Path, interrupted: Eve
             sample=title,
             **({"tiled": args.tiled} if args.tiled else {}),
             **options,
-            **conduct,
+            **config,
         )
         with suppress(Fault):  # the summary names it
             run_until(plan, interrupted)
@@ -98,7 +100,7 @@ def _in_process(args: argparse.Namespace, iocs: Any, out: Path, interrupted: Eve
 
     with iocs() as simulator:
         from ..api import explore
-        from ..beamline.faults import Fault
+        from ..beamline.plans.faults import Fault
         from ..beamline.simulated import connect
 
         robot = connect(simulator.port).robot
@@ -107,8 +109,8 @@ def _in_process(args: argparse.Namespace, iocs: Any, out: Path, interrupted: Eve
 
 @contextmanager
 def _through_queue(args: argparse.Namespace, iocs: Any, out: Path, interrupted: Event) -> Iterator[Runner]:
+    from ..demo.stack import local_stack
     from .demo_queue import run_service
-    from .stack import local_stack
 
     axes = [
         {"name": name, "device": f"robot.{name}", "low": low, "high": high, "resolution": step}
@@ -116,9 +118,9 @@ def _through_queue(args: argparse.Namespace, iocs: Any, out: Path, interrupted: 
     ]
     tables = {"detectors": ["robot"], "axes": axes, "pattern": {"abscissa": "robot_wavelength"}}
 
-    def campaign(folder: Path, title: str, options: dict[str, Any], **conduct: Any) -> bool:
+    def campaign(folder: Path, title: str, options: dict[str, Any], **config: Any) -> bool:
         own = {"folder": folder, "sample": title, "abscissa_label": LABEL, "campaign": options}
-        return run_service(stack, tables | own, interrupted, **conduct)
+        return run_service(stack, tables | own, interrupted, **config)
 
     with local_stack(out / "stack", iocs) as stack:
         yield campaign

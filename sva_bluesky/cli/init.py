@@ -5,6 +5,8 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
+from ..errors import UserError
+
 
 def add_parser(subparsers: Any) -> None:
     about = "write a commented campaign file for sva check and sva run"
@@ -15,6 +17,6 @@ def add_parser(subparsers: Any) -> None:
 
 def run(args: argparse.Namespace) -> None:
     if args.file.exists():
-        raise ValueError(f"{args.file} exists already. Name another file")
-    args.file.write_bytes(files("sva_bluesky.service").joinpath("template.toml").read_bytes())
+        raise UserError(f"{args.file} exists already. Name another file")
+    args.file.write_bytes(files("sva_bluesky.queueserver").joinpath("template.toml").read_bytes())
     print(f"Wrote {args.file}. Edit it, and then run: sva check {args.file}")

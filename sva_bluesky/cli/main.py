@@ -4,6 +4,7 @@ import argparse
 import sys
 from collections.abc import Sequence
 
+from ..errors import UserError
 from . import analyse, bench, check, dashboard, demo, init, report, run, sim, steer, train
 
 
@@ -21,7 +22,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = parser().parse_args(argv)
     try:
         return arguments.run(arguments) or 0
-    except (ValueError, OSError) as error:
+    except (UserError, OSError) as error:
         print(f"sva: {error}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:

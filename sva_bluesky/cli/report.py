@@ -14,7 +14,7 @@ def add_parser(subparsers: Any) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from ..views.report import FIGURES, write_report
+    from ..dashboard.report import FIGURES, write_report
 
     folder = args.folder.expanduser().resolve()
     report = write_report(folder, (args.out or folder).expanduser())

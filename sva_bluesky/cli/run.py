@@ -22,9 +22,9 @@ def run(args: argparse.Namespace) -> int:
     """The log goes to stderr, and the summary and the dashboard's secret address to stdout."""
     with interrupts() as stop:
         from .. import api
-        from ..service.campaign_file import CampaignFile
-        from ..service.logs import logging_to
-        from ..service.serve import serve
+        from ..queueserver.campaign_file import CampaignFile
+        from ..queueserver.logs import logging_to
+        from ..queueserver.serve import serve
 
         file = CampaignFile.read(args.file, **({"watch_only": True} if args.watch_only else {}))
         prior = api.read_prior(file.prior, [axis.name for axis in file.axes])

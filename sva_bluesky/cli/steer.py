@@ -25,7 +25,7 @@ def add_parser(subparsers: Any) -> None:
 
 
 def _order(args: argparse.Namespace) -> int:
-    from ..views.client import connect
+    from ..dashboard.client import connect
 
     verdict = getattr(connect(args.where), args.order)()
     print(f"{'Done' if verdict.accepted else 'Refused'}: {verdict.reason}.")
@@ -33,7 +33,7 @@ def _order(args: argparse.Namespace) -> int:
 
 
 def _status(args: argparse.Namespace) -> None:
-    from ..views.client import connect
+    from ..dashboard.client import connect
 
     try:
         client = connect(args.where)
@@ -42,7 +42,7 @@ def _status(args: argparse.Namespace) -> None:
     except ConnectionError:
         if "://" in args.where:
             raise
-        from ..views.watch import Watch
+        from ..dashboard.watch import Watch
 
         status, units = vars(Watch(Path(args.where).expanduser()).status()), {}
         footer = "No agent answers for this folder."
@@ -50,7 +50,7 @@ def _status(args: argparse.Namespace) -> None:
 
 
 def _lines(status: dict[str, Any], units: dict[str, str]) -> list[str]:
-    from ..agent.findings import duration
+    from ..science.results.findings import duration
 
     left_s = (status["until"] or 0) - status.get("time", time.time())
     doing = ": ".join(filter(None, (status["state"].capitalize(), status["detail"])))

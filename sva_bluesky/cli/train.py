@@ -7,12 +7,13 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from ..errors import UserError
 from ..learning import SUFFIX
 
 if TYPE_CHECKING:
     from ..learning.training import Patterns
 
-MOST_STEPS = 100_000
+MAX_STEPS = 100_000
 
 
 def add_parser(subparsers: Any) -> None:
@@ -50,16 +51,16 @@ def add_parser(subparsers: Any) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from ..science.axes import check_count
+    from ..science.space.axes import check_count
 
     cifs = [path for path in args.inputs if path.suffix.lower() == ".cif"]
     if cifs and cifs != args.inputs:
-        raise ValueError("give either CIF files or patterns. With CIF files, patterns go after --like")
+        raise UserError("give either CIF files or patterns. With CIF files, patterns go after --like")
     if not cifs and any(option is not None for option in (args.like, args.q, args.width, args.networks)):
-        raise ValueError("--like, --q, --width and --networks need CIF files")
+        raise UserError("--like, --q, --width and --networks need CIF files")
     check_count("--seed", args.seed, 0, 2**63)
     if args.steps is not None:
-        check_count("--steps", args.steps, 10, MOST_STEPS)
+        check_count("--steps", args.steps, 10, MAX_STEPS)
     _check_out(args.out)
 
     from ..learning import training
@@ -77,18 +78,18 @@ def run(args: argparse.Namespace) -> None:
 
 def _check_out(path: Path) -> None:
     if path.suffix != SUFFIX:
-        raise ValueError(f"--out must end in {SUFFIX}, which is how a distance is known to be a file")
+        raise UserError(f"--out must end in {SUFFIX}, which is how a distance is known to be a file")
     if path.exists():
-        raise ValueError(f"{path} exists, and a campaign may rest on it. Choose another name, or remove it")
+        raise UserError(f"{path} exists, and a campaign may rest on it. Choose another name, or remove it")
     path.parent.mkdir(parents=True, exist_ok=True)
     if not os.access(path.parent, os.W_OK):
-        raise ValueError(f"{path.parent} cannot be written to")
+        raise UserError(f"{path.parent} cannot be written to")
 
 
 def _patterns(paths: list[Path]) -> Patterns:
     import numpy as np
 
-    from ..analysis import read
+    from ..offline.inputs import read
 
     points = read(paths)
     q, bins = points[0]["abscissa"], len(points[0]["pattern"])

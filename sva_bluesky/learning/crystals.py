@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from ..errors import UserError
 from ..extras import require
 
-MOST_BYTES = 20_000_000
-MOST_REFLECTIONS = 200_000  # in the whole sphere
-MOST_ATOMS = 5_000  # in the cell
+MAX_BYTES = 20_000_000
+MAX_REFLECTIONS = 200_000  # in the whole sphere
+MAX_ATOMS = 5_000  # in the cell
 
 
 @dataclass(frozen=True)
@@ -31,22 +32,20 @@ def read_phase(path: Path, q_max: float) -> Phase:
     try:
         structure = _structure(gemmi, path)
         cell, operations = structure.cell, structure.spacegroup.operations()
-        if q_max**3 * cell.volume / (6 * np.pi**2) > MOST_REFLECTIONS:
-            raise ValueError(
-                f"it has over {MOST_REFLECTIONS:,} reflections up to Q = {q_max:.3g} 1/Å; lower that"
+        if q_max**3 * cell.volume / (6 * np.pi**2) > MAX_REFLECTIONS:
+            raise UserError(
+                f"it has over {MAX_REFLECTIONS:,} reflections up to Q = {q_max:.3g} 1/Å; lower that"
             )
         hkl = gemmi.make_miller_array(cell, structure.spacegroup, 2 * np.pi / q_max)
         if not len(hkl):
-            raise ValueError(f"it has no reflection up to Q = {q_max:.3g} 1/Å")
+            raise UserError(f"it has no reflection up to Q = {q_max:.3g} 1/Å")
         structure.change_occupancies_to_crystallographic()  # or atoms on symmetry elements count many times
         calculator = gemmi.StructureFactorCalculatorX(cell)
         factors = np.array([calculator.calculate_sf_from_small_structure(structure, h) for h in hkl.tolist()])
         if not 0 < np.abs(factors).max() < np.inf:
-            raise ValueError(
-                "an atom's position, occupancy or displacement is not a number, or all are empty"
-            )
+            raise UserError("an atom's position, occupancy or displacement is not a number, or all are empty")
     except (ValueError, RuntimeError) as error:
-        raise ValueError(f"{path}: {error}") from None
+        raise UserError(f"{path}: {error}") from None
     turns = np.array([operation.rot for operation in operations.sym_ops]) // gemmi.Op.DEN
     images = hkl @ np.vstack([turns, -turns])  # with Friedel's twins
     multiplicity = len(images) / (images == hkl).all(2).sum(0)
@@ -57,26 +56,24 @@ def read_phase(path: Path, q_max: float) -> Phase:
 
 
 def _structure(gemmi: Any, path: Path) -> Any:
-    if path.stat().st_size > MOST_BYTES:
-        raise ValueError(f"a CIF file may have {MOST_BYTES / 1e6:g} MB at most")
+    if path.stat().st_size > MAX_BYTES:
+        raise UserError(f"a CIF file may have {MAX_BYTES / 1e6:g} MB at most")
     document = gemmi.cif.read_string(path.read_text(encoding="utf-8-sig", errors="replace"))
     structures = [s for s in map(gemmi.make_small_structure_from_block, document) if len(s.sites)]
     if len(structures) != 1:
-        raise ValueError(
-            f"it must hold one structure with _atom_site_fract_x, y and z, not {len(structures)}"
-        )
+        raise UserError(f"it must hold one structure with _atom_site_fract_x, y and z, not {len(structures)}")
     [structure] = structures
     if not structure.cell.is_crystal() or not structure.cell.volume > 0:
-        raise ValueError("it lacks a cell: three _cell_length and three _cell_angle numbers")
+        raise UserError("it lacks a cell: three _cell_length and three _cell_angle numbers")
     if structure.spacegroup is None:
-        raise ValueError("it gives no known space group, by its Hermann-Mauguin name or its operations")
+        raise UserError("it gives no known space group, by its Hermann-Mauguin name or its operations")
     stated = structure.symops or structure.spacegroup_hall or ":" in structure.spacegroup_hm
     if structure.spacegroup.ext in ("1", "2") and not stated:
-        raise ValueError(f"{structure.spacegroup.hm} has two origins: add :1 or :2, or list its operations")
+        raise UserError(f"{structure.spacegroup.hm} has two origins: add :1 or :2, or list its operations")
     if not structure.cell.is_compatible_with_spacegroup(structure.spacegroup, 1e-2):
-        raise ValueError(f"its cell does not have the symmetry of {structure.spacegroup.xhm()}")
+        raise UserError(f"its cell does not have the symmetry of {structure.spacegroup.xhm()}")
     if unknown := [site.label for site in structure.sites if not site.element.atomic_number]:
-        raise ValueError(f"the element of atom {unknown[0]!r} is not known")
-    if len(structure.sites) > MOST_ATOMS:
-        raise ValueError(f"it may list {MOST_ATOMS:,} atoms at most")
+        raise UserError(f"the element of atom {unknown[0]!r} is not known")
+    if len(structure.sites) > MAX_ATOMS:
+        raise UserError(f"it may list {MAX_ATOMS:,} atoms at most")
     return structure

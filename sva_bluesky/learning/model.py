@@ -10,13 +10,14 @@ import safetensors
 import safetensors.torch
 import torch
 
-from ..science.embedding import Embedding
+from ..errors import UserError
+from ..science.signal.embedding import Embedding
 from .networks import Autoencoder, Classifiers
 
 FORMAT = 1
-MOST_BYTES = 50_000_000
-MOST_MEMBERS = 20
-MOST_BINS = 2048  # of a network's input
+MAX_BYTES = 50_000_000
+MAX_MEMBERS = 20
+MAX_BINS = 2048  # of a network's input
 COVERED = 0.95  # of a model's range, which a pattern must reach
 
 
@@ -47,7 +48,7 @@ class Model(Embedding):
 
     def _ascending(self, y: np.ndarray, q: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
         if q is None and len(y) != len(self._abscissa):
-            raise ValueError(
+            raise UserError(
                 f"the model was not made for patterns of {len(y)} bins, so it needs their abscissa"
             )
         q = self._abscissa if q is None else np.asarray(q, dtype=float)
@@ -57,7 +58,7 @@ class Model(Embedding):
     def _encoding(self, y: np.ndarray, q: np.ndarray | None) -> torch.Tensor:
         (y, q), grid = self._ascending(y, q), self._grid
         if np.mean((grid >= q[0]) & (grid <= q[-1])) < COVERED:
-            raise ValueError(
+            raise UserError(
                 f"the model reads the abscissa from {grid[0]:.4g} to {grid[-1]:.4g}, but this pattern's "
                 f"runs from {q[0]:.4g} to {q[-1]:.4g}. Train one for patterns like it"
             )
@@ -71,7 +72,7 @@ class Model(Embedding):
 
         factors, match = matches(*self._ascending(y, q), self._ideal, self._grid)
         if match.max() > max(0.7, 2 * match[np.abs(factors - 1) < 0.015].max()):
-            raise ValueError(
+            raise UserError(
                 f"this pattern's peaks lie at {factors[match.argmax()]:.3f} times the Q that the model "
                 "expects. Check the wavelength and the unit, or train with --like and such patterns"
             )
@@ -92,32 +93,32 @@ class Model(Embedding):
     def load(cls, path: str | os.PathLike[str]) -> "Model":
         path = Path(path).expanduser()
         if not path.is_file():
-            raise ValueError(f"there is no model file {path}. `sva train` makes one")
-        if path.stat().st_size > MOST_BYTES:
-            raise ValueError(f"{path} is not a model from `sva train`: it is over {MOST_BYTES / 1e6:g} MB")
+            raise UserError(f"there is no model file {path}. `sva train` makes one")
+        if path.stat().st_size > MAX_BYTES:
+            raise UserError(f"{path} is not a model from `sva train`: it is over {MAX_BYTES / 1e6:g} MB")
         try:
             with safetensors.safe_open(path, "pt") as file:
                 about = json.loads((file.metadata() or {})["sva"])
             if about["format"] <= FORMAT:
                 return cls._built(about, safetensors.torch.load(path.read_bytes()))
         except (safetensors.SafetensorError, ValueError, KeyError, TypeError, RuntimeError) as error:
-            raise ValueError(
+            raise UserError(
                 f"{path} is not a model from `sva train`, or is damaged: {error!r:.200}"
             ) from None
-        raise ValueError(f"{path} has format {about['format']}, but this release reads {FORMAT}. Upgrade it")
+        raise UserError(f"{path} has format {about['format']}, but this release reads {FORMAT}. Upgrade it")
 
     @classmethod
     def _built(cls, about: dict[str, Any], tensors: dict[str, torch.Tensor]) -> "Model":
         if not all(tensor.isfinite().all() for tensor in tensors.values()):
-            raise ValueError("it holds NaN or infinity")
+            raise UserError("it holds NaN or infinity")
         grid, abscissa, ideal = (tensors.pop(name).numpy() for name in ("grid", "abscissa", "ideal"))
         phases, members = about["phases"], about["members"]
         if (
-            not 2 <= grid.size <= MOST_BINS
-            or members > MOST_MEMBERS
+            not 2 <= grid.size <= MAX_BINS
+            or members > MAX_MEMBERS
             or ideal.shape != (len(phases), *grid.shape)
         ):
-            raise ValueError("its sizes do not fit")
+            raise UserError("its sizes do not fit")
         with torch.device("meta"):  # no random weights, which would also move torch's random state
             network = Classifiers(len(grid), len(phases), members) if phases else Autoencoder(len(grid))
         network.load_state_dict(tensors, assign=True)

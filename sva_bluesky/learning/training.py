@@ -8,12 +8,13 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy, normalize
 
+from ..errors import UserError
 from .crystals import read_phase
-from .model import MOST_BINS, MOST_MEMBERS, Model, resampled
+from .model import MAX_BINS, MAX_MEMBERS, Model, resampled
 from .networks import LATENT, Autoencoder, Classifiers
 from .powder import STRETCH, Powder, matches, peak_width
 
-MOST_PHASES = 50
+MAX_PHASES = 50
 BATCH = 64
 REUSED = 10  # times that a network meets each simulated pattern
 PER_PEAK = 3  # bins across a peak's width
@@ -36,8 +37,8 @@ def from_phases(
     say: Say = lambda line: None,
 ) -> Model:
     """Classifiers of simulated patterns. `like` gives the range, the peaks' width and the scale of Q."""
-    if not 2 <= len(cifs) <= MOST_PHASES or not 1 <= members <= MOST_MEMBERS:
-        raise ValueError(f"training takes 2 to {MOST_PHASES} CIF files, and 1 to {MOST_MEMBERS} networks")
+    if not 2 <= len(cifs) <= MAX_PHASES or not 1 <= members <= MAX_MEMBERS:
+        raise UserError(f"training takes 2 to {MAX_PHASES} CIF files, and 1 to {MAX_MEMBERS} networks")
     factor, (low, high) = 1.0, USUAL_Q
     if like is not None:
         y, q = _usable(*like)
@@ -69,19 +70,19 @@ def from_phases(
 
 
 def _powder(cifs: Sequence[Path], low: float, high: float, width: float) -> Powder:
-    if not 0 < low < high < np.inf or not (high - low) / MOST_BINS < width < (high - low) / 20:
-        raise ValueError(
+    if not 0 < low < high < np.inf or not (high - low) / MAX_BINS < width < (high - low) / 20:
+        raise UserError(
             f"Q from {low:.3g} to {high:.3g} 1/Å must rise from above 0, "
-            f"and hold 20 to {MOST_BINS} widths of a peak ({width:.2g} 1/Å)"
+            f"and hold 20 to {MAX_BINS} widths of a peak ({width:.2g} 1/Å)"
         )
-    q = np.linspace(low, high, min(int(PER_PEAK * (high - low) / width), MOST_BINS))
+    q = np.linspace(low, high, min(int(PER_PEAK * (high - low) / width), MAX_BINS))
     powder = Powder([read_phase(path, high * (1 + 2 * STRETCH)) for path in cifs], q, width)
     seen: dict[bytes, Path] = {}
     for path, pattern in zip(cifs, powder.ideal(), strict=True):
         if not pattern.any():
-            raise ValueError(f"{path}: it has no reflection between Q = {low:.3g} and {high:.3g} 1/Å")
+            raise UserError(f"{path}: it has no reflection between Q = {low:.3g} and {high:.3g} 1/Å")
         if (key := pattern.tobytes()) in seen:
-            raise ValueError(f"{path} gives the same pattern as {seen[key]}")
+            raise UserError(f"{path} gives the same pattern as {seen[key]}")
         seen[key] = path
     return powder
 
@@ -94,7 +95,7 @@ def _factor(cifs: Sequence[Path], y: np.ndarray, q: np.ndarray, say: Say) -> flo
     near = np.abs(factors - 1) < 0.03
     best = int(np.argmax(match * near if 2 * match[near].max() > match.max() else match))
     if match[best] < 0.3:
-        raise ValueError("the measured patterns match none of these phases. Is their abscissa Q?")
+        raise UserError("the measured patterns match none of these phases. Is their abscissa Q?")
     if not near[best]:
         say(f"The measured peaks lie at {factors[best]:.3f} times the phases' Q. The model allows for that.")
     return float(factors[best])
@@ -106,15 +107,15 @@ def from_patterns(
     """A variational autoencoder of earlier patterns, whatever their abscissa."""
     y, q = _usable(*earlier)
     if len(y) < 10:
-        raise ValueError(f"an autoencoder needs 10 patterns or more, not {len(y)}")
-    grid = np.linspace(q[0], q[-1], min(len(q), MOST_BINS))
+        raise UserError(f"an autoencoder needs 10 patterns or more, not {len(y)}")
+    grid = np.linspace(q[0], q[-1], min(len(q), MAX_BINS))
     [patterns] = _tensors(np.array([resampled(row / np.abs(row).max(), q, grid) for row in y]))
     with torch.random.fork_rng():
         torch.manual_seed(seed)
         network = Autoencoder(len(grid))
         network.centre, network.spread = normalize(patterns).mean(0), normalize(patterns).var(0).sum().sqrt()
         if not network.spread > 1e-6:
-            raise ValueError("the patterns differ only in brightness, so there is nothing to learn")
+            raise UserError("the patterns differ only in brightness, so there is nothing to learn")
         inputs = network.prepared(patterns)
 
         def loss(net: Autoencoder, rows: Tensor) -> Tensor:
@@ -153,5 +154,5 @@ def _usable(y: np.ndarray, q: np.ndarray) -> Patterns:
         if (known := np.isfinite(row)).sum() >= 16 and row[known].any():
             rows.append(np.interp(q[order], q[order][known], row[known]))
     if not rows:
-        raise ValueError("training needs patterns with 16 bins or more")
+        raise UserError("training needs patterns with 16 bins or more")
     return np.array(rows), q[order]

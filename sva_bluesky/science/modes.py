@@ -2,14 +2,15 @@
 
 from collections.abc import Mapping
 
-from .axes import check_number
-from .ledger import Request
+from ..errors import UserError
+from .pending import Request
 from .planner import Planner, blas
-from .sightings import sightings
-from .situation import Choice
+from .results.sightings import sightings
+from .results.transitions import Transition
+from .space.axes import check_number
 from .strategies import fidelity
+from .strategies.context import Candidate
 from .strategies.jobs import QUICK, SLOW
-from .transitions import Transition
 
 
 def checked_modes(modes: Mapping[str, float] | None, possible: bool) -> dict[str | None, float]:
@@ -17,11 +18,11 @@ def checked_modes(modes: Mapping[str, float] | None, possible: bool) -> dict[str
     if modes is None:
         return {None: 0.0}
     if not isinstance(modes, Mapping) or len(modes) != 2 or not all(isinstance(m, str) and m for m in modes):
-        raise ValueError(
+        raise UserError(
             f'modes must be two names with their seconds, as {{"quick": 5, "slow": 60}}, not {modes!r}'
         )
     if not possible:
-        raise ValueError("modes need the default strategy, no objectives and no one_way axis")
+        raise UserError("modes need the default strategy, no objectives and no one_way axis")
     seconds = {mode: check_number(f"the seconds of mode {mode!r}", modes[mode], above=0) for mode in modes}
     return {mode: seconds[mode] for mode in sorted(seconds, key=seconds.__getitem__)}
 
@@ -39,7 +40,7 @@ class TwoModePlanner(Planner):
             return None
         names = list(self.ledger.mode_s)
 
-        def request(mode: int, choice: Choice) -> tuple[Request, str]:
+        def request(mode: int, choice: Candidate) -> tuple[Request, str]:
             return Request(tuple(choice.point.tolist()), branch, names[mode]), choice.reason
 
         with blas().limit(limits=1):

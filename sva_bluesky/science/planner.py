@@ -7,13 +7,13 @@ from functools import cache, partial
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from .ledger import TRIES, Ledger, Request
-from .precision import settled
-from .record import MAX_POINTS, Record
-from .signal import Signal
-from .situation import Choice, Situation, Strategy
-from .space import Space
-from .transitions import Transition, on_unit_axis
+from .pending import TRIES, PendingPoints, Request
+from .results.precision import settled
+from .results.transitions import Transition, on_unit_axis
+from .signal.denoising import Signal
+from .signal.observations import MAX_POINTS, Observations
+from .space.search_space import Space
+from .strategies.context import Candidate, Strategy, StrategyContext
 
 STINT = 16  # points on one branch before the other's turn, when the campaign has no set end
 blas = cache(ThreadpoolController)
@@ -22,8 +22,8 @@ blas = cache(ThreadpoolController)
 @dataclass
 class Planner:
     space: Space
-    record: Record
-    ledger: Ledger
+    record: Observations
+    ledger: PendingPoints
     strategies: dict[str | None, Strategy]  # one per branch
     seed: int
     num: float
@@ -47,13 +47,15 @@ class Planner:
         """On the unit axis."""
         return list(on_unit_axis(self.signal(branch)))
 
-    def situations(self, branch: str | None, batch: list[Request], share: float = 1.0) -> list[Situation]:
+    def situations(
+        self, branch: str | None, batch: list[Request], share: float = 1.0
+    ) -> list[StrategyContext]:
         """One for each mode."""
         return [self.situation(branch, batch, share, mode) for mode in self.ledger.mode_s]
 
     def situation(
         self, branch: str | None, batch: list[Request], share: float = 1.0, mode: str | None = None
-    ) -> Situation:
+    ) -> StrategyContext:
         """`share` is how much of the campaign's points and time may be gone when this branch is done."""
         ledger = self.ledger
 
@@ -65,7 +67,7 @@ class Planner:
         count = len(self.record) + len(ledger.pending) + len(batch)
         # Steps smaller than the usual gap between request and readback would land anywhere.
         miss = np.median(np.abs(ledger.misses[-25:]), axis=0) if len(ledger.misses) >= 5 else 0
-        return Situation(
+        return StrategyContext(
             space=self.space,
             travel=ledger.travel.longer(ledger.mode_s[mode]),
             record=self.record,
@@ -115,7 +117,7 @@ class Planner:
         choice = self._choose(now) if now.points_left > 0 else None
         return choice and (Request(tuple(choice.point.tolist()), branch), choice.reason)
 
-    def _choose(self, now: Situation) -> Choice | None:
+    def _choose(self, now: StrategyContext) -> Candidate | None:
         try:
             with blas().limit(limits=1):  # the matrices are small, and the other core has a scan to run
                 choice = self.strategies[now.branch].choose(now)

@@ -7,9 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.spatial.distance import cdist
 
-from .axes import check_choice
-from .distances import DISTANCES, Distance, Metric, call, feature_rows
-from .embedding import Embedding, as_embedding, bridged
+from ..errors import UserError
+from .signal.distances import DISTANCES, Distance, Metric, call, feature_rows
+from .signal.embedding import Embedding, as_embedding, bridged
+from .space.axes import check_choice
 
 SCALES = ("own", "neighbour", "symmetric")
 Rows = Callable[[Any], np.ndarray]  # part of an (n, n) matrix of distances, given its index
@@ -39,17 +40,17 @@ def scientific_value(
     x, y = (np.asarray(v, dtype=float) for v in (x, y))
     x, y = (v[:, None] if v.ndim == 1 else v for v in (x, y))
     if x.ndim != 2 or y.ndim != 2 or len(x) != len(y):
-        raise ValueError(f"x must be (n, d) and y (n, bins), not {x.shape} and {y.shape}")
+        raise UserError(f"x must be (n, d) and y (n, bins), not {x.shape} and {y.shape}")
     if not len(x):
         return np.zeros(0)
     bins = np.flatnonzero(np.isfinite(y).all(0))
     if not np.isfinite(x).all() or not len(bins):
-        raise ValueError("x must be finite, and y needs a bin that is finite in every pattern")
+        raise UserError("x must be finite, and y needs a bin that is finite in every pattern")
     q = None
     if abscissa is not None:
         q = np.asarray(abscissa, dtype=float)
         if q.shape != y.shape[1:]:
-            raise ValueError(f"the abscissa has shape {q.shape}, but the patterns have {y.shape[1]} bins")
+            raise UserError(f"the abscissa has shape {q.shape}, but the patterns have {y.shape[1]} bins")
         bins = bins[np.argsort(q[bins])]
     if h != "levenshtein":
         places = _metric_rows(x, h, "h")
@@ -99,7 +100,7 @@ def _edit_rows(words: Any) -> Rows:
     from rapidfuzz import distance, process
 
     if np.ndim(words) != 1 or not all(isinstance(word, str) for word in words):
-        raise ValueError('h="levenshtein" needs x to be a list of strings')
+        raise UserError('h="levenshtein" needs x to be a list of strings')
     words = np.array(words, dtype=object)
     return lambda rows: process.cdist(words[rows], words, scorer=distance.Levenshtein.distance).astype(float)
 
@@ -112,9 +113,7 @@ def _metric_rows(points: np.ndarray, metric: str | Metric, role: str) -> Rows:
         cdist(points[:1], points[:1], name)
     except (TypeError, ValueError) as error:
         ours = ", ".join(DISTANCES if role == "g" else ("euclidean", "manhattan", "levenshtein"))
-        raise ValueError(
-            f"{role} must be {ours}, a scipy cdist name or a function, not {metric!r}"
-        ) from error
+        raise UserError(f"{role} must be {ours}, a scipy cdist name or a function, not {metric!r}") from error
     if role == "g":
         return lambda index: cdist(points[index[0][:, 0]], points[index[1][0]], name)
     return lambda rows: cdist(points[rows], points, name)

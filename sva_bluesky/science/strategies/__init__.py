@@ -1,9 +1,9 @@
 """Ways to choose the next point, by name."""
 
-from ..axes import check_choice
-from ..outcomes import Outcomes
-from ..situation import Strategy
+from ..models.outcomes import Outcomes
+from ..space.axes import check_choice
 from .baselines import Grid, KMeans, Paper, Random, Sobol
+from .context import Strategy
 from .default import Default
 from .optimise import Optimise
 

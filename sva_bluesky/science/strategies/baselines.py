@@ -4,12 +4,12 @@ import warnings
 
 import numpy as np
 
-from ..situation import Choice, Situation
-from ..space import lattice, sobol
+from ..space.search_space import lattice, sobol
 from ..value import scaled
+from .context import Candidate, StrategyContext
 
 
-def _some(now: Situation, count: int) -> np.ndarray:
+def _some(now: StrategyContext, count: int) -> np.ndarray:
     """Allowed points in random order."""
     pool = now.space.pool
     points = now.legal(now.scatter(count) if pool is None else now.rng.permutation(pool))
@@ -17,12 +17,12 @@ def _some(now: Situation, count: int) -> np.ndarray:
 
 
 class Random:
-    def choose(self, now: Situation) -> Choice | None:
+    def choose(self, now: StrategyContext) -> Candidate | None:
         return now.first(_some(now, 256), "a random point")
 
 
 class Sobol:
-    def choose(self, now: Situation) -> Choice | None:
+    def choose(self, now: StrategyContext) -> Candidate | None:
         points = now.space.spread(sobol(now.space.dim, 4 * now.turn + 256, now.seed))
         return now.first(points, "the next point of a Sobol design")
 
@@ -30,7 +30,7 @@ class Sobol:
 class Grid:
     """The largest even lattice that the points allow, ends included, in a snake's order."""
 
-    def choose(self, now: Situation) -> Choice | None:
+    def choose(self, now: StrategyContext) -> Candidate | None:
         total, counts = len(now.covered) + now.points_left, [1] * now.space.dim
         while np.prod(counts) / min(counts) * (min(counts) + 1) <= total:
             counts[counts.index(min(counts))] += 1
@@ -49,11 +49,11 @@ class Paper:
     def __init__(self, acquisition: str) -> None:
         self.acquisition = acquisition
 
-    def choose(self, now: Situation) -> Choice | None:
+    def choose(self, now: StrategyContext) -> Candidate | None:
         value = scaled(now.record.value())
         if len(value) < 3 or not value.any():
             return now.first(_some(now, 256), "a random point, as there is no value to model yet")
-        from .. import gp
+        from ..models import gp
 
         seed = int(now.rng.integers(2**31))
         others = _some(now, 128 if now.space.pool is None else 4096)
@@ -66,7 +66,7 @@ class KMeans:
 
     clusters = 4
 
-    def choose(self, now: Situation) -> Choice | None:
+    def choose(self, now: StrategyContext) -> Candidate | None:
         if len(now.record) <= 2 * self.clusters:
             return now.first(_some(now, 256), "a random point, as there is too little to cluster yet")
         from sklearn import cluster, exceptions, gaussian_process
@@ -85,4 +85,4 @@ class KMeans:
             now.record.x, labels
         )
         best = classifier.predict_proba(points).max(1).argmin()
-        return Choice(points[best], "the classifier of K-means labels is least sure here")
+        return Candidate(points[best], "the classifier of K-means labels is least sure here")

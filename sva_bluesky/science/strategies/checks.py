@@ -3,13 +3,13 @@
 import numpy as np
 from scipy.spatial import KDTree
 
-from ..situation import Situation
+from .context import StrategyContext
 
 CLOSE = 0.002  # of the range, for each axis that the campaign has
 CHECK = "one frame here is unlike all others: a second will tell a fault from a thin phase"
 
 
-def checks(now: Situation) -> np.ndarray:
+def checks(now: StrategyContext) -> np.ndarray:
     """For each stray frame that has no close neighbour yet, an allowed point beside it."""
     space, found = now.space, []
     steps = np.diag(np.maximum(CLOSE * space.dim, 1.01 * now.fineness))

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from ..situation import Choice, Situation
-from ..surrogate import Surrogate
-from .area import Area
+from ..models.surrogate import Surrogate
+from .adaptive_1d import Adaptive1D
+from .adaptive_nd import AdaptiveND
 from .checks import CHECK, checks
-from .line import Line
+from .context import Candidate, StrategyContext
 from .one_way import advance
 
 SWEEP = 13  # 12 gaps, which halve to 25, 49 and 97 points: just within the round numbers that people ask for
@@ -16,9 +16,9 @@ FIRST_LOOK = 6.5  # points per axis; on two axes, a 3 x 3 lattice and the centre
 class Default:
     def __init__(self, dim: int, gp: bool) -> None:
         surrogate = Surrogate(dim) if gp else None
-        self._line, self._area = Line(surrogate), Area(surrogate)
+        self._line, self._area = Adaptive1D(surrogate), AdaptiveND(surrogate)
 
-    def choose(self, now: Situation) -> Choice | None:
+    def choose(self, now: StrategyContext) -> Candidate | None:
         if now.travel.one_way.any():
             return advance(now)
         if now.space.dim == 1:
@@ -28,7 +28,7 @@ class Default:
         return now.first(checks(now), CHECK) or self._area.choose(now)
 
 
-def _sweep(now: Situation) -> Choice | None:
+def _sweep(now: StrategyContext) -> Candidate | None:
     """The next point of one even pass over the axis, a coarser one if the points are few."""
     travel, seen = now.travel, now.covered[:, 0]
     low, high = now.space.cloud.min(), now.space.cloud.max()

@@ -6,13 +6,14 @@ from itertools import combinations
 import numpy as np
 from scipy.spatial import KDTree
 
-from .. import mesh, precision
-from ..neighbours import Neighbours
-from ..signal import fewest
-from ..situation import Choice, Situation
-from ..transitions import on_unit_axis
+from ..models import mesh
+from ..results import precision
+from ..results.transitions import on_unit_axis
+from ..signal.denoising import fewest
+from ..signal.neighbours import Neighbours
 from . import jobs
 from .checks import CHECK, checks
+from .context import Candidate, StrategyContext
 from .default import SWEEP
 from .jobs import SLOW
 
@@ -22,7 +23,7 @@ DEAREST = 0.6  # of the time left: the most that the slow mode may add to the fi
 LOOK = "a slow measurement, for what the quick one may not show"
 
 
-def choose(quick: Situation, slow: Situation) -> tuple[int, Choice] | None:
+def choose(quick: StrategyContext, slow: StrategyContext) -> tuple[int, Candidate] | None:
     """A mode and its point, or None to leave both to the default strategy with the quick mode."""
     if choice := _riding_along(quick, slow):
         return SLOW, choice
@@ -43,7 +44,7 @@ def choose(quick: Situation, slow: Situation) -> tuple[int, Choice] | None:
     return best and (best.mode, best.choice)
 
 
-def settled(quick: Situation, slow: Situation) -> bool:
+def settled(quick: StrategyContext, slow: StrategyContext) -> bool:
     """Whether neither mode can bring the precision nearer."""
     assert quick.precision
     if _surveying(quick, slow) or _looking(slow) or len(slow.pending) or any(jobs.on_axis(quick, slow)):
@@ -52,19 +53,19 @@ def settled(quick: Situation, slow: Situation) -> bool:
     return precision.settled(replace(quick, precision=reached))
 
 
-def short_of_plans(quick: Situation) -> Situation:
+def short_of_plans(quick: StrategyContext) -> StrategyContext:
     """For the default strategy, which would else plan one slow pass with all the points that time allows."""
     if quick.space.dim > 1:
         return quick
     return replace(quick, points_left=min(quick.points_left, max(SURVEY - len(quick.covered), 8)))
 
 
-def _far(slow: Situation) -> bool:
+def _far(slow: StrategyContext) -> bool:
     """Whether one more pass along the axis would take longer than a slow measurement at each stop."""
     return slow.space.dim == 1 and slow.travel.pass_s > SWEEP * slow.each_s / 2
 
 
-def _riding_along(quick: Situation, slow: Situation) -> Choice | None:
+def _riding_along(quick: StrategyContext, slow: StrategyContext) -> Candidate | None:
     if not (_far(slow) and len(slow.covered) < len(quick.covered) <= SWEEP):
         return None
     lacking, trip_s = SWEEP - len(slow.covered), slow.travel.pass_s * (1 - np.ptp(quick.covered))
@@ -74,14 +75,14 @@ def _riding_along(quick: Situation, slow: Situation) -> Choice | None:
     return slow.first(slow.place.at[None], LOOK)
 
 
-def _surveying(quick: Situation, slow: Situation) -> bool:
+def _surveying(quick: StrategyContext, slow: StrategyContext) -> bool:
     count, dim = len(quick.covered), quick.space.dim
     seconds = quick.seconds_left + count * quick.each_s + len(slow.covered) * slow.each_s
     enough = min(SURVEY * dim**2, SHARE * seconds / quick.each_s, (quick.turn + quick.points_left) / 2)
     return count < max(0 if _far(slow) else enough, SWEEP) and quick.farthest("") is not None
 
 
-def _looking(slow: Situation) -> bool:
+def _looking(slow: StrategyContext) -> bool:
     """Whether the slow mode has too few points to tell its noise from change, and can afford the rest."""
     lacking = fewest(slow.space.dim) - len(slow.covered)
     return (
@@ -89,7 +90,7 @@ def _looking(slow: Situation) -> bool:
     )
 
 
-def _on_edges(quick: Situation, slow: Situation, share: float) -> tuple[int, Choice] | None:
+def _on_edges(quick: StrategyContext, slow: StrategyContext, share: float) -> tuple[int, Candidate] | None:
     """On several axes: between slow measurements that differ, above all where the quick ones do not."""
     seen, dim = slow.signal(), slow.space.dim
     if len(seen.x) < fewest(dim) or not len(quick.signal().x):
@@ -113,4 +114,4 @@ def _on_edges(quick: Situation, slow: Situation, share: float) -> tuple[int, Cho
     best = int(np.round(merit / (merit.max() or 1), 6).argmax())
     if not merit[best] or share > (1 - SHARE if unseen[best] else SHARE):
         return None
-    return SLOW, Choice(points[best], jobs.ODD[SLOW] if unseen[best] else LOOK)
+    return SLOW, Candidate(points[best], jobs.ODD[SLOW] if unseen[best] else LOOK)

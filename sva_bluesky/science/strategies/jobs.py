@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..bursts import WEAKEST
-from ..precision import FUTILE
-from ..sightings import Sighting, on_slope, sightings
-from ..signal import Signal
-from ..situation import Choice, Situation
-from ..transitions import FEWEST, along_axis
+from ..results.changepoints import WEAKEST
+from ..results.precision import FUTILE
+from ..results.sightings import Sighting, on_slope, sightings
+from ..results.transitions import MIN_POINTS, along_axis
+from ..signal.denoising import Signal
+from .context import Candidate, StrategyContext
 
 QUICK, SLOW = 0, 1
 CLEAREST = 300  # times the noise: a real step is too odd in shape for more to place it better
@@ -27,7 +27,7 @@ HIDDEN = ("a thin phase could hide in this gap", "a change that only the slow mo
 class Job(NamedTuple):
     rate: float  # of the range, per second
     mode: int
-    choice: Choice
+    choice: Candidate
 
 
 def least_change(signal: Signal) -> float:
@@ -35,7 +35,7 @@ def least_change(signal: Signal) -> float:
     return max(5 * float(np.linalg.norm(signal.noise)), WEAKEST / 2)
 
 
-def on_axis(quick: Situation, slow: Situation) -> Iterator[Job]:
+def on_axis(quick: StrategyContext, slow: StrategyContext) -> Iterator[Job]:
     found = sightings([quick.signal(), slow.signal()])
     for sighting in found:
         # Any mode that sees a step can halve its gap. On its slope, what counts is information per second.
@@ -43,18 +43,18 @@ def on_axis(quick: Situation, slow: Situation) -> Iterator[Job]:
         for mode in [max(worth, key=worth.__getitem__)] if on_slope(sighting.merged) else worth:
             yield from _sharpen(sighting, mode, (quick, slow)[mode])
     for mode, now in enumerate((quick, slow)):
-        if len(np.unique(now.signal().x)) >= FEWEST:
+        if len(np.unique(now.signal().x)) >= MIN_POINTS:
             yield from _search(now, mode, _flanks(found))
 
 
-def first_look(quick: Situation, slow: Situation) -> Choice | None:
+def first_look(quick: StrategyContext, slow: StrategyContext) -> Candidate | None:
     """The ends of each calm stretch, which differ if it hides something; then the gap that differs most."""
     flanks = _flanks(sightings([quick.signal()]))
     ends = [slow.space.cloud.min(), slow.space.cloud.max()]
     points = slow.legal(np.r_[ends, flanks.ravel()].clip(*ends)[:, None])
     points = points[slow.room(points) > NEAR * np.ptp(flanks, axis=1).min(initial=0.1)]
     if len(points):
-        return Choice(points[slow.seconds(points).argmin()], BESIDE if len(flanks) else HIDDEN[SLOW])
+        return Candidate(points[slow.seconds(points).argmin()], BESIDE if len(flanks) else HIDDEN[SLOW])
     if len(slow.signal().x) < 3:
         return None
     x, change, known = _calm_steps(slow.signal(), flanks)
@@ -79,7 +79,9 @@ def _flanks(found: list[Sighting]) -> np.ndarray:
     return np.array([(at - reach, at + reach) for at, reach in reaches]).reshape(-1, 2)
 
 
-def _best(now: Situation, mode: int, places: np.ndarray, gains: np.ndarray, reason: str) -> Iterator[Job]:
+def _best(
+    now: StrategyContext, mode: int, places: np.ndarray, gains: np.ndarray, reason: str
+) -> Iterator[Job]:
     points = now.space.snap(places[:, None])
     seconds = now.seconds(points)
     if now.travel.timed:  # a long trip may have to be made back, so the work here is better finished first
@@ -87,10 +89,10 @@ def _best(now: Situation, mode: int, places: np.ndarray, gains: np.ndarray, reas
     rates = np.where(now.allowed(points), gains / seconds, 0)
     if rates.max(initial=0) > 0:
         best = np.round(rates / rates.max(), 6).argmax()
-        yield Job(float(rates[best]), mode, Choice(points[best], reason))
+        yield Job(float(rates[best]), mode, Candidate(points[best], reason))
 
 
-def _sharpen(sighting: Sighting, mode: int, now: Situation) -> Iterator[Job]:
+def _sharpen(sighting: Sighting, mode: int, now: StrategyContext) -> Iterator[Job]:
     """A point at best halves an error bar, and on a noisy slope it is one more estimate among many."""
     at, error, width = sighting.merged.position, sighting.merged.uncertainty, sighting.merged.width
     reach, x = max(error, width / 3), now.covered[:, 0]
@@ -105,7 +107,7 @@ def _sharpen(sighting: Sighting, mode: int, now: Situation) -> Iterator[Job]:
     yield from _best(now, mode, middle, gain * use / use.max(initial=1e-30), SHARPEN)
 
 
-def _search(now: Situation, mode: int, flanks: np.ndarray) -> Iterator[Job]:
+def _search(now: StrategyContext, mode: int, flanks: np.ndarray) -> Iterator[Job]:
     """Halve the gaps whose change is neither a known transition's nor a drift that the next gaps share."""
     x, change, known = _calm_steps(now.signal(), flanks)
     length = np.diff(x)

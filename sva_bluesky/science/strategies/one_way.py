@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from ..situation import Choice, Situation
+from .context import Candidate, StrategyContext
 
 POINTS = 48  # per sweep of one axis, when the campaign has no set end
 
 
-def advance(now: Situation) -> Choice | None:
+def advance(now: StrategyContext) -> Candidate | None:
     travel, dim = now.travel, now.space.dim
     points = now.space.cloud[now.allowed(now.space.cloud)]
     if not len(points):
@@ -24,16 +24,18 @@ def advance(now: Situation) -> Choice | None:
     if dim > 1:
         reach = start + (along.max() - start) * now.turn / max(now.turn + left - 1, 1)
         points = points[along <= max(reach, along.min()) + 1e-9]
-        return Choice(points[np.round(now.room(points), 9).argmax()], "the emptiest place that skips nothing")
+        return Candidate(
+            points[np.round(now.room(points), 9).argmax()], "the emptiest place that skips nothing"
+        )
     pace, reason = 1.0, "the next step of a sweep that cannot turn back"
     if not len(now.covered):
         pace = 0.0
     elif left > 2 and _quickening(now):
         pace, reason = 0.4, "a short step, as the pattern has begun to change quickly"
-    return Choice(points[np.abs(along - here - pace * rest / max(left, 1)).round(9).argmin()], reason)
+    return Candidate(points[np.abs(along - here - pace * rest / max(left, 1)).round(9).argmin()], reason)
 
 
-def _quickening(now: Situation) -> bool:
+def _quickening(now: StrategyContext) -> bool:
     signal = now.signal()
     if len(signal.x) < 5 or not signal.z.shape[1]:
         return False

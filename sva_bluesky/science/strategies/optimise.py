@@ -4,10 +4,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..objectives import Target
-from ..outcomes import Outcomes
-from ..situation import Choice, Situation
-from ..space import sobol
+from ..models.objectives import Target
+from ..models.outcomes import Outcomes
+from ..space.search_space import sobol
+from .context import Candidate, StrategyContext
 from .default import Default
 
 FIRST = 2  # points per axis before the model is believed
@@ -24,7 +24,7 @@ class Optimise:
         self._outcomes, self.acquisition = outcomes, acquisition
         self._mapper = Default(outcomes.space.dim, gp=True)
 
-    def choose(self, now: Situation) -> Choice | None:
+    def choose(self, now: StrategyContext) -> Candidate | None:
         space = now.space
         # The value is highest where points already are, so the exploring strategy takes its share of turns.
         if now.travel.one_way.any() or now.turn * GOLDEN % 1 < self._outcomes.mapping_share():
@@ -45,7 +45,9 @@ class Optimise:
         return now.first(points, f"the {NAMES[self.acquisition]} is highest here")
 
 
-def _search(now: Situation, promise: Callable[[np.ndarray], np.ndarray], leaders: np.ndarray) -> np.ndarray:
+def _search(
+    now: StrategyContext, promise: Callable[[np.ndarray], np.ndarray], leaders: np.ndarray
+) -> np.ndarray:
     """The allowed point of most promise for its time, or none.
 
     The search needs no gradient, so it takes choices, steps, masks and candidates alike.

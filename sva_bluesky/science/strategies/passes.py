@@ -4,26 +4,28 @@ from itertools import product
 
 import numpy as np
 
-from ..coordinates import tidy
-from ..situation import Situation
-from ..space import thinned
+from ..space.coordinates import tidy
+from ..space.search_space import thinned
+from .context import StrategyContext
 
-MOST_CUTS = 48  # of one gap
-MOST_PLANNED = 500
+MAX_CUTS = 48  # of one gap
+MAX_PLANNED = 500
 DETOURS = 1.3  # halving a gap goes to and fro, which lengthens the trip
 
 
 def share_out(need: np.ndarray, room: np.ndarray, count: int) -> tuple[np.ndarray, float]:
     """How many of `count` points each gap gets, and the error that they remove. m parts leave 1/m⁴ of it."""
     rows = np.argsort(-tidy(need), kind="stable")[:count]
-    parts = np.arange(1.0, min(count, MOST_CUTS) + 1)
+    parts = np.arange(1.0, min(count, MAX_CUTS) + 1)
     gains = tidy(need)[rows, None] ** 5 * (parts**-4 - (parts + 1) ** -4) * (parts <= room[rows, None])
     best = np.argsort(-gains, axis=None, kind="stable")[:count]
     best = best[gains.flat[best] > 0]
     return np.bincount(rows[best // max(len(parts), 1)], minlength=len(need)), float(gains.flat[best].sum())
 
 
-def plan(now: Situation, need: np.ndarray, room: np.ndarray, middle: np.ndarray, urgent: int) -> np.ndarray:
+def plan(
+    now: StrategyContext, need: np.ndarray, room: np.ndarray, middle: np.ndarray, urgent: int
+) -> np.ndarray:
     """How many more points each gap should get, before the campaign's end or else in the next pass.
 
     If some gaps are `urgent` for the precision asked for, the pass is just long enough for them.
@@ -32,7 +34,7 @@ def plan(now: Situation, need: np.ndarray, room: np.ndarray, middle: np.ndarray,
     horizon = min(now.points_left, now.affordable())
     if np.isinf(horizon) or now.precision:
         horizon = min(horizon, (urgent or max(8, len(need) // 2)) if travel.timed else 1)
-    count = int(np.clip(horizon, 1, MOST_PLANNED))
+    count = int(np.clip(horizon, 1, MAX_PLANNED))
     cuts, _ = share_out(need, room, count)
     if not (travel.timed and cuts.any()) or (urgent and np.isinf(now.seconds_left)):
         return cuts
@@ -53,7 +55,7 @@ def plan(now: Situation, need: np.ndarray, room: np.ndarray, middle: np.ndarray,
     return min(plans, key=lambda option: option[:2])[2]
 
 
-def next_gap(now: Situation, need: np.ndarray, middle: np.ndarray, gaps: np.ndarray) -> int:
+def next_gap(now: StrategyContext, need: np.ndarray, middle: np.ndarray, gaps: np.ndarray) -> int:
     """The neediest of the planned gaps or, if travel takes time, the next on the way to the nearer end."""
     travel, away = now.travel, tidy(middle[gaps] - now.place.at[0])
     if not travel.timed:

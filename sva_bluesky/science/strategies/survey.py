@@ -6,10 +6,10 @@ import numpy as np
 from scipy.spatial import Delaunay, KDTree
 from scipy.spatial.distance import cdist
 
-from .. import mesh
-from ..situation import Situation
-from ..surrogate import Field, Surrogate
-from .worth import local_value
+from ..models import mesh
+from ..models.surrogate import LocalGP, Surrogate
+from .context import StrategyContext
+from .local_value import local_value
 
 CELLS = 16  # the worst cells, in which candidates are tried
 TRIES = 12  # candidates in each
@@ -31,7 +31,7 @@ def best(rank: np.ndarray, count: int) -> np.ndarray:
 class Survey:
     """`points`, their distance from those covered (`room`), and their `gains`, a row per reason."""
 
-    def __init__(self, now: Situation, surrogate: Surrogate | None) -> None:
+    def __init__(self, now: StrategyContext, surrogate: Surrogate | None) -> None:
         self._now, signal = now, now.signal()
         self._field = surrogate.field(signal) if surrogate else None
         # The measured value counts for more where the GP predicts badly, as it does on rough samples.
@@ -46,7 +46,7 @@ class Survey:
         self.room = now.room(self.points)
         self.gains = self._gains() if len(self.points) else np.zeros((len(REASONS), 0))
 
-    def _unseen(self, points: np.ndarray, field: Field | None) -> np.ndarray:
+    def _unseen(self, points: np.ndarray, field: LocalGP | None) -> np.ndarray:
         """Squared errors that the GP's mean does not show: the value nearby, its doubt, and emptiness."""
         apart, near = self._tree.query(points, k=points.shape[1] + 1)
         weight = 1 / (apart**2 + 1e-18)

@@ -1,0 +1,1 @@
+"""Which suggestion may run, and which runs next."""

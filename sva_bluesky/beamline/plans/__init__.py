@@ -1,0 +1,1 @@
+"""Plans that measure one point safely."""

@@ -1,0 +1,205 @@
+"""Plans that measure one point."""
+
+import logging
+import math
+from collections import deque
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import Any, TypeVar
+
+import bluesky.plan_stubs as bps
+import bluesky.preprocessors as bpp
+from bluesky import Msg
+from bluesky.protocols import Triggerable
+from bluesky.utils import MsgGenerator, root_ancestor, separate_devices
+
+from ..devices import AxisDevice
+from ..proposal import Proposal
+from .actions import Actions
+from .clock import BeamClock
+from .faults import Fault, OutOfTime, Paused, blaming
+from .modes import Mode
+from .mover import Mover
+from .shutter import Dark, Shutter, exposure_of
+from .staging import stage, unstage
+from .suggestion_signal import SuggestionSignal
+from .waiting import awaited, pardoning
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+
+
+class PointPlan:
+    """Every wait has an end, and no exposure starts before the drives arrive.
+
+    The first of the `modes` uses the streams "primary" and "dark". The others add "_NAME" to those.
+    `tell` gets what it is doing, a detail, and the Unix time at which that should end, if known.
+    """
+
+    def __init__(
+        self,
+        detectors: Sequence[Any],
+        drives: Sequence[AxisDevice],
+        clock: BeamClock,
+        dwell_s: float = 0.0,
+        timeout_s: float | None = None,
+        *,
+        shutter: Shutter | None = None,
+        modes: Mapping[str, Mode] | None = None,
+        tell: Callable[[str, str, float | None], None] | None = None,
+    ) -> None:
+        self.clock, self._shutter, self._tell = clock, shutter, tell or (lambda *_: None)
+        self._modes: dict[Any, Mode] = dict(modes) if modes else {None: Mode(detectors)}
+        self._first = next(iter(self._modes))
+        self.detectors = list(dict.fromkeys(d for mode in self._modes.values() for d in mode.detectors))
+        self._roots = separate_devices(map(root_ancestor, self.detectors))
+        self._motors = [drive.device for drive in drives]
+        self.abandoned: deque[Any] = deque(maxlen=100)
+        self._actions = Actions(clock, timeout_s, self.abandoned)
+        self._closing = Actions(clock, timeout_s, self.abandoned)  # heeds neither a pause nor the deadline
+        self._mover = Mover(drives, self._actions, self._tell)
+        self.position, self.left_at = self._mover.position, self._mover.left_at
+        self._note = SuggestionSignal(clock, self._break_off)
+        self._expected_s = {name: dwell_s + mode.seconds for name, mode in self._modes.items()}
+        self._last_s = dict(self._expected_s)  # how long each mode's latest exposure took
+        self._proven_s: dict[str | None, float | None] = {}
+        self._dark_s = 0.0
+        self._staged, self._spoilt, self._shut = True, False, False
+
+    @property
+    def modelled_s(self) -> float:
+        """The part of the last point's time that was no dwell: the predicted travel, and a dark."""
+        return self._mover.modelled_s + self._dark_s
+
+    def attend(self, plan: MsgGenerator[T]) -> MsgGenerator[T]:
+        """Stage the devices for `plan`. However it ends, stop what moves, close the shutter and unstage."""
+        roots = separate_devices(map(root_ancestor, [*self.detectors, *self._motors]))
+
+        def staged() -> MsgGenerator[T]:
+            for root in roots:
+                yield from stage(root)
+            return (yield from plan)
+
+        def tidy() -> MsgGenerator[None]:
+            yield from self.halt()
+            for root in reversed(roots):
+                yield from _if_possible(unstage(root))
+
+        try:
+            return (yield from pardoning(bpp.finalize_wrapper(staged(), tidy), self.abandoned))
+        except GeneratorExit:  # RE.halt()
+            self._break_off()
+            raise
+
+    def measure(self, proposal: Proposal, deadline_s: float = math.inf) -> MsgGenerator[None]:
+        """Move, and take one event, by `deadline_s` on the beam clock. It raises Fault or OutOfTime.
+
+        After a pause or a suspension the point starts afresh, since the beam may have been off and the drives
+        moved. The RunEngine's own rewind would check neither, and give ophyd-async two frames for one event.
+        """
+        self._note.show(proposal)
+        yield Msg("null", self._note)  # the RunEngine reports pauses to the objects that it has seen
+        while True:
+            yield from bps.checkpoint()
+            self._actions.paused, self._actions.deadline_s = False, deadline_s
+            try:
+                return (yield from bpp.rewindable_wrapper(self._attempt(proposal), False))
+            except Paused:
+                yield from self._actions.let_finish()
+
+    def _attempt(self, proposal: Proposal) -> MsgGenerator[None]:
+        if (name := proposal.mode or self._first) not in self._modes:
+            raise Fault(f"there is no mode {name!r}")
+        suffix, shutter, self._dark_s = "" if name == self._first else f"_{name}", self._shutter, 0.0
+        yield from self._close_shutter()
+        yield from self._mover.go_to(proposal, 1.2 * self._last_s[name])
+        exposure = yield from self._prepare(name)
+        if shutter:
+            if shutter.needs_dark(name, self.clock.now(), exposure, proposal.position):
+                self._shut = False  # someone may have opened it since
+                yield from self._close_shutter()
+                yield from self._expose(name, f"dark{suffix}", "a dark", [])
+                shutter.darks[name] = Dark(self.clock.now(), exposure, shutter.run)
+                self._dark_s = self._last_s[name]
+            shutter.darks[name].served.append(proposal.position)
+            self._shut = False
+            with blaming(f"opening {shutter.device.name}"):
+                yield from self._actions.perform([Msg("set", shutter.device, shutter.open)])
+        yield from self._expose(name, f"primary{suffix}", name or "", [*self._motors, self._note])
+        yield from _if_possible(self._close_shutter())  # the next point insists
+
+    def _prepare(self, name: str | None) -> MsgGenerator[dict[str, str]]:
+        """Make a mode's detectors ready. Returns the settings on which its darks depend."""
+        mode = self._modes[name]
+        if self._spoilt:  # start new files, in which frames and events agree again
+            yield from self.unstage()
+        if not self._staged:
+            for root in self._roots:
+                yield from stage(root)
+            self._staged, self._spoilt = True, False
+        with blaming(f"preparing {', '.join(d.name for d in mode.detectors)}"):
+            if mode.set:
+                yield from self._actions.perform([Msg("set", *pair) for pair in mode.set.items()], None)
+            return (yield from awaited(partial(exposure_of, mode.detectors))) if self._shutter else {}
+
+    def _expose(
+        self, name: str | None, stream: str, detail: str, others: Sequence[Any]
+    ) -> MsgGenerator[None]:
+        detectors, began = self._modes[name].detectors, self.clock.now()
+        if began + self._last_s[name] > self._actions.deadline_s:
+            raise OutOfTime
+        devices = separate_devices([*detectors, *others])
+        self._tell("measuring", detail, self.clock.unix_time_in(self._last_s[name] or None))
+        # After a failure, the last exposure is no guide: its length may have been changed.
+        expected_s = self._expected_s[name] or self._proven_s.pop(name, None)
+        self._spoilt = True
+        with blaming(f"the exposure of {', '.join(d.name for d in detectors)}"):
+            triggers = [Msg("trigger", device) for device in devices if isinstance(device, Triggerable)]
+            with self.clock.hardware():
+                yield from self._actions.perform(triggers, expected_s)
+            self._last_s[name] = self._proven_s[name] = self.clock.now() - began
+            yield from bps.create(stream)
+            try:
+                for device in devices:
+                    yield from bps.read(device)
+                self._actions.require_unbroken()
+            except Exception:
+                yield from bps.drop()
+                raise
+            yield from bps.save()
+        self._spoilt = False
+
+    def _close_shutter(self) -> MsgGenerator[None]:
+        if (shutter := self._shutter) and not self._shut:
+            with blaming(f"closing {shutter.device.name}"):
+                yield from self._closing.perform([Msg("set", shutter.device, shutter.closed)])
+            self._shut = True
+
+    def _break_off(self) -> None:
+        """A plan that is paused or halted can send no message."""
+        self._actions.paused = True
+        if self._shutter and not self._shut:
+            with suppress(Exception):  # it may be busy; the plan closes it again on resuming
+                self._shutter.device.set(self._shutter.closed)
+
+    def halt(self) -> MsgGenerator[None]:
+        """Stop the drives if anything is still under way, and close the shutter."""
+        if self._actions.abandon():
+            self._spoilt = True  # an IOC that restarted has lost its staging
+            yield from self._mover.stop()
+        yield from _if_possible(self._close_shutter())
+
+    def unstage(self) -> MsgGenerator[None]:
+        """Close the detectors' files. They are staged again for the next exposure."""
+        self._staged = False
+        for root in reversed(self._roots):
+            yield from unstage(root)
+
+
+def _if_possible(plan: MsgGenerator[Any]) -> MsgGenerator[None]:
+    """Tidying up must neither hide the fault that led to it, nor keep the rest from being tidied."""
+    try:
+        yield from plan
+    except Fault as fault:
+        log.warning("%s", fault)

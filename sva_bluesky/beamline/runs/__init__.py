@@ -1,0 +1,1 @@
+"""What a run's documents say about each reading."""

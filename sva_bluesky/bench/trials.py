@@ -1,0 +1,93 @@
+"""One strategy on one subject with one seed, and the list of such trials that makes a benchmark."""
+
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from sim_iocs.sample import Sample
+
+from . import contenders
+from .contenders import OURS, PEER
+from .error import Judge
+from .subject import MIN_POINTS, Subject, simulated
+
+
+@dataclass(frozen=True)
+class Trial:
+    strategy: str
+    variant: str
+    seed: int
+    counts: tuple[int, ...]  # it is scored after so many points, and ends at the last
+
+
+@dataclass(frozen=True)
+class Outcome:
+    trial: Trial
+    x: np.ndarray
+    errors: list[float]  # at each count
+    beam_s: list[float]
+    decision_s: float  # CPU time to suggest and ingest one point
+
+
+def sizes(most: int, count: int = 6) -> tuple[int, ...]:
+    return tuple(np.unique(np.geomspace(max(MIN_POINTS, most / 8), most, count).round().astype(int)).tolist())
+
+
+def plan(subject: Subject, strategies: list[str], seeds: int) -> Iterator[Trial]:
+    """Most strategies run once and are scored on the way. One that plans ahead runs afresh for each size."""
+    series, d = subject.recorded, len(subject.build(0).axes)
+    counts = sizes(subject.points)
+    for strategy in strategies:
+        afresh = strategy in (OURS, "no-gp", "grid")
+        runs = [(count,) for count in counts] if afresh else [counts]
+        if series is not None and strategy == "grid":  # finer and further, to find the sweep that matches
+            more = np.geomspace(MIN_POINTS, min(len(series), 4 * subject.points), 24).round().astype(int)
+            runs = [(count,) for count in sorted({*counts, *more.tolist()})]
+        repeats = 1 if series is not None and strategy in ("grid", PEER) else seeds  # nothing would vary
+        for variant in contenders.variants(strategy, d):
+            yield from (Trial(strategy, variant, seed, run) for seed in range(repeats) for run in runs)
+
+
+def run(subject: Subject, trial: Trial) -> Outcome:
+    _warm_up(trial.strategy)
+    sample = subject.build(trial.seed)
+    with threadpool_limits(1):  # the cores are shared out by trial
+        x, decision_s = _walk(subject, sample, trial)
+        judge = Judge(sample, subject.recorded)
+        errors = [judge.error(x[:count]) for count in trial.counts]
+    fixed = trial.strategy in contenders.FIXED
+    beam_s = [subject.beam_s(sample.bounds[0], x[:count], fixed) for count in trial.counts]
+    return Outcome(trial, x, errors, beam_s, decision_s)
+
+
+def _walk(subject: Subject, sample: Sample, trial: Trial) -> tuple[np.ndarray, float]:
+    rng, measuring_s = np.random.default_rng([trial.seed, 1]), 0.0
+
+    def measure(position: np.ndarray) -> np.ndarray:
+        nonlocal measuring_s
+        began = time.thread_time()
+        pattern = sample.measure(position, rng)
+        measuring_s += time.thread_time() - began
+        return pattern
+
+    if trial.strategy == PEER:
+        steps = contenders.peer_steps(trial.variant, subject, sample, trial.counts[-1], measure)
+    else:
+        steps = contenders.campaign_steps(
+            trial.strategy, subject, sample, trial.seed, trial.counts[-1], measure
+        )
+    began = time.thread_time()
+    x = np.array(list(steps))
+    return x, (time.thread_time() - began - measuring_s) / len(x)
+
+
+@cache
+def _warm_up(strategy: str) -> None:
+    """Pay for a strategy's imports outside the timing, once in each process."""
+    subject = simulated("steps")
+    with threadpool_limits(1):
+        _walk(subject, subject.build(0), Trial(strategy, "", 0, (12 if "paper" not in strategy else 5,)))

@@ -1,0 +1,1 @@
+"""The dashboard's server, guard and client, the webhook, the live view and the report."""

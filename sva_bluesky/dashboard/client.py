@@ -1,0 +1,118 @@
+"""Follow and steer a running campaign from Python, through the dashboard's API."""
+
+import json
+from collections.abc import Mapping, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any
+from urllib.error import HTTPError
+from urllib.parse import parse_qs, urlsplit
+from urllib.request import ProxyHandler, Request, build_opener
+
+from ..beamline.proposal import Verdict
+from ..errors import UserError
+from .address import Address
+
+TIMEOUT_S = 120  # an order waits for the agent to finish a fit
+
+
+def connect(where: str | PathLike[str], author: str = "person") -> "Client":
+    """The agent that runs in a folder, or at an address with its token. `author` signs the orders."""
+    if str(where).startswith(("http://", "https://")):
+        client = Client(str(where), author)
+    elif (address := Address.of(Path(where).expanduser().resolve())) and address.live:
+        client = Client(address.url, author)
+    else:
+        raise ConnectionError(f"no agent of yours is running in {where}")
+    client.status()
+    return client
+
+
+class Client:
+    """Each order returns the adjudicator's `Verdict`. A malformed one raises ValueError."""
+
+    def __init__(self, url: str, author: str = "person") -> None:
+        self.url, self.author = url, author
+        parts = urlsplit(url)
+        self._root = f"{parts.scheme}://{parts.netloc}"
+        self._token = parse_qs(parts.query).get("token", [""])[0]
+        self._opener = build_opener(ProxyHandler({}))  # the token is no proxy's business
+
+    def __repr__(self) -> str:
+        return f"<the agent at {self._root}>"
+
+    def status(self) -> dict[str, Any]:
+        return self._call("status")
+
+    def about(self) -> dict[str, Any]:
+        """The title and the axes."""
+        return self._call("about")
+
+    def log(self, last: int = 100) -> dict[str, Any]:
+        """Every measurement, the suggestions that are `open`, and the last decisions and orders."""
+        return self._call(f"log?last={last:d}")
+
+    def answer(self) -> list[str]:
+        """What has been found so far, in words."""
+        return self._call("view")["answer"]
+
+    def suggest(
+        self,
+        positions: Mapping[str, Any] | Sequence[Mapping[str, Any]],
+        author: str | None = None,
+        replace: bool = False,
+        **options: Any,
+    ) -> Verdict:
+        """One position or several. The options are reason, priority, repeat, expires_in_s, mode and key."""
+        several = [positions] if isinstance(positions, Mapping) else positions
+        points = [{"position": position, **options} for position in several]
+        return self._order("suggest", points=points, replace=replace, author=author or self.author)
+
+    def pause(self) -> Verdict:
+        """The point in hand is finished first."""
+        return self.set_mode("paused")
+
+    def resume(self) -> Verdict:
+        """Back to the mode from before the pause."""
+        return self._order("resume")
+
+    def set_mode(self, mode: str) -> Verdict:
+        return self._order("mode", mode=mode)
+
+    def approve(self, id: int) -> Verdict:
+        return self._order("review", id=id, approve=True)
+
+    def reject(self, id: int) -> Verdict:
+        return self._order("review", id=id, approve=False)
+
+    def narrow(self, ranges: Mapping[str, tuple[float, float]]) -> Verdict:
+        """{} gives the whole range back."""
+        return self._order("narrow", ranges=ranges)
+
+    def exclude(self, row: int, excluded: bool = True) -> Verdict:
+        """`row` is a measurement's number in the log."""
+        return self._order("exclude", row=row, excluded=excluded)
+
+    def extend(self, num: int | None = None, budget_s: float | None = None) -> Verdict:
+        """New totals."""
+        return self._order("extend", num=num, budget_s=budget_s)
+
+    def _order(self, kind: str, **fields: Any) -> Verdict:
+        return Verdict(**self._call("orders", {"kind": kind, "author": self.author, **fields}))
+
+    def _call(self, path: str, body: Any = None) -> Any:
+        data = None if body is None else json.dumps(body, default=lambda array: array.tolist()).encode()
+        headers = {"Authorization": f"Bearer {self._token}", "Content-Type": "application/json"}
+        try:
+            with self._opener.open(
+                Request(f"{self._root}/api/{path}", data, headers), timeout=TIMEOUT_S
+            ) as reply:
+                return json.load(reply)
+        except HTTPError as error:
+            with error:
+                is_json = error.headers.get_content_type() == "application/json"
+                raise UserError(json.load(error).get("detail") if is_json else str(error)) from None
+        except OSError as error:
+            raise ConnectionError(
+                f"no agent answers at {self._root}: {getattr(error, 'reason', error)}"
+            ) from None

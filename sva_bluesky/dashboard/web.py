@@ -1,0 +1,163 @@
+"""The dashboard's HTTP API."""
+
+import asyncio
+import secrets
+import socket
+import threading
+import time
+from dataclasses import dataclass, replace
+from typing import Annotated, Any
+
+import uvicorn
+from fastapi import BackgroundTasks, Depends, FastAPI, HTTPException, Query, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import HTMLResponse, JSONResponse
+from fastapi.security import HTTPBearer
+
+from ..agent.adjudication.commands import Command, Whole
+from ..agent.handle import Status
+from ..beamline.proposal import Verdict
+from ..storage.records import Measurement
+from .guard import Guard
+from .page import plotly_js, render
+from .scene import Scenes, View, dumps
+from .watch import About, Log
+
+MAX_PATTERNS = 40  # in one request
+MAX_BYTES = 1_000_000  # in one request
+LINGER_S = 3.0  # at the end, for open pages to hear of it
+POLICY = (
+    "default-src 'none'; script-src 'nonce-{}'; style-src 'unsafe-inline'; img-src 'self' data: blob:; "
+    "connect-src 'self'; frame-ancestors 'none'; form-action 'none'; base-uri 'none'"
+)
+
+
+@dataclass(frozen=True)
+class Now(Status):
+    time: float  # on the agent's clock, for `until`
+    version: str  # changes whenever the log may have
+
+
+@dataclass(frozen=True)
+class Curve:
+    row: int
+    detector: str  # empty for the first
+    abscissa: list[float] | None
+    y: list[float | None]
+
+
+def _json(content: Any) -> Response:
+    return Response(dumps(content), media_type="application/json")
+
+
+def make_app(scenes: Scenes, token: str) -> FastAPI:
+    watch = scenes.watch
+    app = FastAPI(
+        title="sva",
+        description="Follow and steer a campaign. The token goes in the header, or in `?token=`.",
+        dependencies=[Depends(HTTPBearer(auto_error=False))],  # describes what Guard enforces
+        max_body_size=MAX_BYTES,
+        docs_url=None,  # these two pages need the internet
+        redoc_url=None,
+        telemetry={"tracing": False, "metrics": False, "logs": False},  # addresses hold the token
+    )
+    app.state.polled_at = -LINGER_S
+
+    def measurement(row: int) -> Measurement:
+        with watch.reading:
+            if found := watch.journal.measurement(row):
+                return found
+        raise HTTPException(404, f"the journal has no measurement {row}")
+
+    @app.exception_handler(RequestValidationError)
+    def explain(request: Request, error: RequestValidationError) -> Response:
+        causes = (f"{'.'.join(map(str, each['loc'][1:]))}: {each['msg']}" for each in error.errors()[:3])
+        return JSONResponse({"detail": "; ".join(causes).lstrip(": ")[:1000]}, 422)
+
+    @app.get("/", include_in_schema=False)
+    def page(meanwhile: BackgroundTasks) -> Response:
+        meanwhile.add_task(scenes.latest)  # while the browser loads Plotly
+        nonce = secrets.token_hex(16)
+        headers = {"Content-Security-Policy": POLICY.format(nonce), "Cache-Control": "no-store"}
+        return HTMLResponse(render("dashboard.html", token=token, nonce=nonce), headers=headers)
+
+    @app.get("/plotly.js", include_in_schema=False)
+    def library() -> Response:
+        return Response(
+            plotly_js(), media_type="text/javascript", headers={"Cache-Control": "private, max-age=86400"}
+        )
+
+    @app.get("/api/about", response_model=About)
+    def about() -> Response:
+        """What stays the same while the agent runs."""
+        return _json(watch.about())
+
+    @app.get("/api/status", response_model=Now)
+    def status(page: Annotated[bool, Query(include_in_schema=False)] = False) -> Response:
+        """The state, the true positions and the budget. It never waits for the agent."""
+        if page:
+            app.state.polled_at = time.monotonic()
+        return _json(Now(**vars(watch.status()), time=time.time(), version=watch.version()))
+
+    @app.get("/api/log", response_model=Log)
+    def log(after: int = 0, last: Annotated[int, Query(ge=0, le=100_000)] = 100) -> Response:
+        """The measurements after a row, the open suggestions, and the last decisions and orders."""
+        whole = watch.log(last)
+        return _json(replace(whole, measurements=[m for m in whole.measurements if m.row > after]))
+
+    @app.get("/api/view", response_model=View, responses={204: {"description": "It is still the known one."}})
+    def view(known: str = "") -> Response:
+        """The answer, the values and the figures. `known` is the stamp of a view that the caller has."""
+        scene = scenes.latest()
+        if scene.view.stamp == known:
+            return Response(status_code=204)
+        return Response(scene.json, media_type="application/json")
+
+    @app.get("/api/patterns", response_model=list[Curve])
+    def patterns(row: Annotated[list[Whole], Query(max_length=MAX_PATTERNS)]) -> Response:
+        """Each measurement's pattern, from each of its detectors."""
+        named = [
+            (m.row, *pair) for m in map(measurement, row) for pair in ({"": m.pattern} | m.others).items()
+        ]
+        return _json([Curve(row, key, p.abscissa, p.y) for row, key, p in named if p])  # type: ignore[arg-type]
+
+    @app.get("/api/frame", response_class=Response, responses={200: {"content": {"image/png": {}}}})
+    def frame(row: Whole) -> Response:
+        """The raw frame, on a logarithmic scale. The status is 204 if that detector gave no image."""
+        try:
+            png = watch.frame(measurement(row))
+        except (OSError, ValueError) as error:
+            raise HTTPException(404, f"the frame cannot be read: {error}") from None
+        return Response(png, media_type="image/png") if png else Response(status_code=204)
+
+    @app.post("/api/orders")
+    def order(order: Command) -> Verdict:
+        """Each order goes through the adjudicator and into the journal. None can pass a hard limit."""
+        if watch.handle is None:
+            raise HTTPException(405, "no agent is running here, so this dashboard is read-only")
+        return watch.handle.steer(order)
+
+    return app
+
+
+def serve(listener: socket.socket, host: str, token: str, scenes: Scenes, over: threading.Event) -> None:
+    """Until `over` is set."""
+    app = make_app(scenes, token)
+    headers = [("X-Content-Type-Options", "nosniff"), ("Referrer-Policy", "no-referrer")]
+    plain: dict[str, Any] = {"log_config": None, "access_log": False, "lifespan": "off", "ws": "none"}
+    server = uvicorn.Server(
+        uvicorn.Config(Guard(app, host, token), headers=headers, timeout_graceful_shutdown=5, **plain)
+    )
+
+    async def run() -> None:
+        serving = asyncio.create_task(server.serve([listener]))
+        while not (over.is_set() or serving.done()):
+            await asyncio.sleep(0.1)
+        # A page stops asking once it has drawn the end.
+        deadline = time.monotonic() + LINGER_S
+        while scenes.watch.handle and time.monotonic() < min(deadline, app.state.polled_at + LINGER_S / 2):
+            await asyncio.sleep(0.1)
+        server.should_exit = True
+        await serving
+
+    asyncio.run(run())

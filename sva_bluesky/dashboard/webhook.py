@@ -1,0 +1,76 @@
+"""Tells the user, by a POST of JSON, when a campaign halts or ends."""
+
+import html
+import json
+import logging
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+from urllib.parse import urlsplit
+
+from ..errors import UserError
+
+if TYPE_CHECKING:
+    from ..agent.handle import AgentHandle
+
+log = logging.getLogger(__name__)
+OVER = ("halted", "ended")
+WAITS_S = (0, 1, 3)  # before each try
+TIMEOUT_S = 5
+
+
+def check_webhook(url: str | None) -> None:
+    """The message does not quote it, since such addresses hold a secret."""
+    if url is not None and not (isinstance(url, str) and urlsplit(url).scheme in ("http", "https")):
+        raise UserError("the webhook must be an address that begins with http:// or https://")
+
+
+@contextmanager
+def announcing(handle: "AgentHandle", url: str | None) -> Iterator[None]:
+    check_webhook(url)
+    if url is None:
+        yield
+        return
+    leaving = threading.Event()
+
+    def run() -> None:
+        told = False
+        while True:
+            last = leaving.wait(0.5)
+            over = last or handle.state in OVER  # a whole status would read the devices
+            if over and not told:
+                status = handle.status()
+                state, why = (
+                    (status.state, status.detail) if status.state in OVER else ("halted", "interrupted")
+                )
+                text = f"The campaign in {handle.folder} has {state} after {status.points} points: {why}"
+                facts = {"state": state, "reason": why, "points": status.points, "folder": str(handle.folder)}
+                _post(url, {"text": html.escape(text, quote=False), **facts})  # as Slack wants its text
+            told = over
+            if last:
+                return
+
+    thread = threading.Thread(target=run, name="sva-webhook", daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        leaving.set()
+        thread.join()
+
+
+def _post(url: str, message: dict[str, Any]) -> None:
+    import time
+    from http.client import HTTPException
+    from urllib.request import Request, urlopen
+
+    for wait_s in WAITS_S:
+        time.sleep(wait_s)
+        try:
+            request = Request(url, json.dumps(message).encode(), {"Content-Type": "application/json"})
+            with urlopen(request, timeout=TIMEOUT_S):
+                return
+        except (OSError, HTTPException, ValueError) as error:
+            problem = f"{type(error).__name__} {getattr(error, 'code', '')}".strip()
+    log.warning("The webhook was not told that the campaign has %s: %s", message["state"], problem)

@@ -1,0 +1,162 @@
+"""From entries to a campaign that holds them, and to where it would measure next."""
+
+from collections import Counter, defaultdict
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ..errors import UserError
+from ..readers.abscissae import align
+from ..readers.entry import Q_NM, RADIANS, TWO_THETA, Entry, Q, check_amount, listed
+from ..reduction.reducer import Pattern
+from ..science import Axis
+from ..storage.exports import COLUMNS
+from ..storage.records import Measurement
+from ..storage.settings import Settings
+from .options import LoadedData, Options
+
+KEPT = ("distance", "abscissa_range", "scale", "own_units", "constraints", "modes")  # of a recorded campaign
+UNLIKE = 10  # axes whose spans differ so many times are taken to be in unlike units
+LEG, JITTER = 10, 0.01  # a ramp's fewest points, and the share of its span by which it may step back
+ORDER = "number"  # the axis of patterns that have no position
+
+
+def prepare(haul: LoadedData, options: Options) -> tuple[list[Entry], list[str]]:
+    """Refuse what is useless, and put the rest on one abscissa. Returns those, and the names of the axes."""
+    for entry in haul.entries:
+        entry.refusal = entry.refusal or _objection(entry)
+    if not (good := [entry for entry in haul.entries if not entry.refusal]):
+        reasons = by_reason([(entry.label, str(entry.refusal)) for entry in haul.entries])
+        raise UserError("\n".join(["there is no pattern to analyse.", *reasons, *haul.notes]))
+    check_amount(len(good), len(good[0].y))
+    names = list(options.axes or dict.fromkeys(name for entry in good for name in entry.position))
+    if not names:
+        names = [ORDER]
+        for number, entry in enumerate(good, 1):
+            entry.position = {ORDER: float(number)}
+        if len(good) > 1:
+            haul.notes.append(
+                "No positions were given (--names, --positions or --axes), so they are numbered."
+            )
+    for name in names:
+        if name in COLUMNS:
+            raise UserError(f"an axis cannot be named {name!r}, which is a column of the exports")
+        if lacking := [entry.label for entry in good if name not in entry.position]:
+            raise UserError(f"no {name} is given for {listed(lacking, 3)}. Give --names or --positions")
+    if not haul.recorded:  # a campaign has its own way, and the values should be the live ones
+        haul.notes += align(good)
+        good = [entry for entry in good if not entry.refusal]
+    if gappy := [entry.label for entry in good if entry.flux is None and not np.isfinite(entry.y).all()]:
+        haul.notes.append(f"Empty or infinite values, which count as no change: {listed(gappy, 3)}.")
+    return good, names
+
+
+def by_reason(refused: list[tuple[str, str]]) -> list[str]:
+    """A line for each of the first few reasons."""
+    sources = defaultdict[str, dict[str, None]](dict)
+    for source, reason in refused:
+        sources[reason][source] = None
+    return [f"  {listed(names, 3)}: {reason}" for reason, names in list(sources.items())[:8]]
+
+
+def _objection(entry: Entry) -> str | None:
+    if wrong := [
+        k for k, value in entry.position.items() if isinstance(value, float) and not np.isfinite(value)
+    ]:
+        return f"its {wrong[0]} is not a finite number"
+    if not (finite := np.isfinite(entry.y)).any():
+        return "it has no finite value"
+    return "every value is zero" if finite.size > 1 and not entry.y[finite].any() else None
+
+
+def settings_for(haul: LoadedData, good: list[Entry], names: list[str], chosen: dict[str, Any]) -> Settings:
+    """`chosen` holds the user's own options of the campaign. The rest suit the data."""
+    if haul.recorded and [axis.name for axis in haul.recorded.axes] == names:
+        axes = [replace(a, speed=None, speed_down=None, settle_s=0, one_way=None) for a in haul.recorded.axes]
+        usual = {name: value for name, value in haul.recorded.options.items() if name in KEPT}
+    else:
+        axes = _axes(good, names, haul.notes)
+        if len(axes) == 1 and _mark_branches(good, axes[0].name):
+            haul.notes.append(f"{axes[0].name} goes there and back, so the two ways are analysed apart.")
+            axes = [replace(axes[0], approach="both")]
+        elif len(axes) == 1 and (passes := _passes(good, axes[0].name)) > 1:
+            haul.notes.append(
+                f"{axes[0].name} covers its range {passes} times, and all count as one series. "
+                "If they differ, as heating and cooling do, analyse each on its own."
+            )
+        spans, units = [axis.span for axis in axes], {axis.units for axis in axes}
+        alike = len(units - {""}) < 2 and ("" not in units or max(spans) < UNLIKE * min(spans))
+        if not alike and len(axes) > 1 and "own_units" not in chosen:
+            haul.notes.append(
+                "The axes seem to be in unlike units, so each counts by its range (--own-units)."
+            )
+        # Only along one axis, usually temperature, is a shift of every peak more likely drift than news.
+        diffraction = len(axes) == 1 and good[0].quantity in (Q, Q_NM, TWO_THETA, RADIANS)
+        usual = {"distance": "diffraction" if diffraction else "euclidean", "own_units": alike}
+        if diffraction and "distance" not in chosen and len(good) > 1:
+            haul.notes.append(
+                "The distance is diffraction, which ignores brightness and a stretch of the whole pattern. "
+                "--distance euclidean counts them."
+            )
+        elif len(axes) == 1 and not good[0].quantity and "distance" not in chosen and len(good[0].y) > 100:
+            haul.notes.append("For diffraction patterns, --distance diffraction shows subtler transitions.")
+    return Settings(tuple(axes), usual | chosen)
+
+
+def _axes(good: list[Entry], names: list[str], notes: list[str]) -> list[Axis]:
+    if texts := [name for name in names if any(isinstance(e.position[name], str) for e in good)]:
+        raise UserError(f"{texts[0]} holds text, but an axis needs numbers")
+    ranges = {name: (min(v := [e.position[name] for e in good]), max(v)) for name in names}
+    varied = [name for name, (low, high) in ranges.items() if low < high] or names
+    notes += [f"{n} is {ranges[n][0]:g} throughout, so it is no axis." for n in names if n not in varied]
+    axes = []
+    for name in varied:
+        units = Counter(entry.units.get(name) for entry in good if entry.units.get(name))
+        if len(units) > 1:
+            raise UserError(f"{name} is given in different units: {listed(units)}")
+        low, high = ranges[name]
+        margin = 0 if low < high else 0.05 * abs(low) or 1
+        axes.append(Axis(name, low - margin, high + margin, units=next(iter(units), None) or ""))
+    return axes
+
+
+def _mark_branches(good: list[Entry], name: str) -> bool:
+    """Of a ramp that turns once. Taken as one, its hysteresis would read as further transitions."""
+    x = np.array([entry.position[name] for entry in good])
+    for sign, ways in ((1, ("up", "down")), (-1, ("down", "up"))):
+        turn = int(np.argmax(sign * x)) + 1
+        legs = (sign * x[:turn], -sign * x[turn:])
+        if all(_is_ramp(leg, np.ptp(x)) for leg in legs):
+            for i, entry in enumerate(good):
+                entry.recorded = entry.recorded | {"branch": ways[i >= turn]}
+            return True
+    return False
+
+
+def _passes(good: list[Entry], name: str) -> int:
+    """How many ramps start anew, as when files named cool_* and heat_* are each sorted by temperature."""
+    x = np.array([entry.position[name] for entry in good])
+    legs = np.split(x, np.flatnonzero(np.abs(np.diff(x)) > np.ptp(x) / 2) + 1)
+    return sum(_is_ramp(leg, np.ptp(x)) or _is_ramp(-leg, np.ptp(x)) for leg in legs)
+
+
+def _is_ramp(x: np.ndarray, span: float) -> bool:
+    """It rises over half of the span or more, but for a readback's jitter."""
+    return len(x) >= LEG and np.ptp(x) > span / 2 and (np.maximum.accumulate(x) - x).max() < JITTER * span
+
+
+def as_measurements(entries: list[Entry], axes: tuple[Axis, ...]) -> list[Measurement]:
+    taken, found = Counter[tuple[str, int]](), []
+    for entry in entries:
+        seq_num = entry.seq_num + taken[entry.label, entry.seq_num]  # the journal needs each pair once
+        taken[entry.label, entry.seq_num] += 1
+        position = {a.name: entry.position[a.name] for a in axes if not entry.refusal}
+        pattern = None
+        if not entry.refusal:
+            pattern = Pattern(entry.y, entry.abscissa, entry.flux, entry.y.shape)
+        known = Measurement(
+            entry.label, seq_num, "", entry.time, None, position, {}, None, entry.refusal, pattern
+        )
+        found.append(replace(known, **entry.recorded))
+    return found

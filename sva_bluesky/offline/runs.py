@@ -1,0 +1,171 @@
+"""From documents to entries, by the same steps as the live agent takes."""
+
+import time
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..agent.intake import Intake
+from ..agent.reduction_config import FILES, Reduction
+from ..beamline.documents import Listener, Reading, is_dark_run
+from ..errors import SetupError, UserError
+from ..parallel import ParallelMap
+from ..readers.entry import Q, listed
+from ..science import Axis
+from ..storage.records import Measurement
+from ..storage.settings import Settings
+from .feeds import home_of, open_feed
+from .options import LoadedData, Options
+from .recorded import as_entry
+
+BATCH_BYTES, BATCH_EVENTS = 200_000_000, 1024  # of events that wait to be reduced
+PATIENCE_S = 60  # for a live frame's file
+
+
+class Runs:
+    """A `Source`. The first run of the sample sets the axes and the reduction, where the user has not."""
+
+    def __init__(
+        self, feeds: Sequence[Any], uids: Sequence[str], options: Options, bulk: ParallelMap, stack: ExitStack
+    ) -> None:
+        self._options, self._uids, self._bulk = options, tuple(uids), bulk
+        self._home = next(filter(None, (home_of(feed) for feed in feeds if isinstance(feed, Path))), None)
+        self._feeds = [open_feed(feed, uids, options, stack) for feed in feeds]
+        self._listener = Listener()
+        self._intake: Intake | None = None
+        self._stream = options.reduction.get("stream", "primary")
+        self._waiting: list[tuple[float, Reading]] = []  # each with the time at which to give it up
+        self._found: dict[tuple[str, str, int], Measurement] = {}
+        self._starts: dict[str, dict[str, Any]] = {}
+        self._units: dict[str, str] = {}
+        self._recorded: Settings | None = None
+        self._damaged = Counter[str]()
+
+    def poll(self, filling: bool = False) -> bool:
+        before, size, events = dict(self._found), 0, 0
+        for feed in self._feeds:
+            for name, doc in feed(filling):
+                self._hear(name, doc)
+                if name == "event":
+                    size, events = size + sum(map(_bytes, doc.get("data", {}).values())), events + 1
+                if size > BATCH_BYTES or events >= BATCH_EVENTS:
+                    self._learn(patient=True)
+                    size = events = 0
+        self._learn(patient=filling)
+        return any(before.get(key) is not found for key, found in self._found.items())
+
+    def _hear(self, name: str, doc: dict[str, Any]) -> None:
+        try:
+            if name == "start" and not is_dark_run(doc):
+                asked = (self._options.query or {}).items()
+                if not doc["uid"].startswith(self._uids or "") or any(_lookup(doc, k) != v for k, v in asked):
+                    return
+                self._starts[doc["uid"]] = doc
+            self._listener(name, doc)
+        except (KeyError, TypeError, ValueError, AttributeError) as error:
+            self._damaged[f"{name!s:.20} ({error!r:.60})"] += 1
+
+    def _learn(self, patient: bool) -> None:
+        now = time.monotonic()
+        self._waiting += [
+            (now + PATIENCE_S, reading) for reading in self._listener.take() if self._wants(reading)
+        ]
+        if not (intake := self._intake):
+            return
+        waiting = self._waiting
+        jobs = [(reading.alone(), not patient or due < now) for due, reading in waiting]
+        results = self._bulk.map(partial(_extract, intake), jobs)
+        self._waiting = []
+        for (due, reading), found in zip(waiting, results, strict=True):
+            if found is None:
+                self._waiting.append((due, reading))
+            elif found.id is not None and found.id < 0:  # the agent's check of the beam
+                if intake.vet(found).pattern:
+                    intake.excuse(found.mode)
+            else:
+                self._found.pop(reading.key, None)  # a repeat after a rewind counts from when it was taken
+                self._found[reading.key] = found = intake.vet(found)
+                if found.pattern:
+                    intake.remember(found.pattern, found.mode)
+
+    def _wants(self, reading: Reading) -> bool:
+        start = reading.run.start
+        if start["uid"] not in self._starts or start.get("is_calibration"):
+            return False
+        names = self._options.axes or _axes_of(start)
+        if self._intake is None and names and reading.stream.startswith(self._stream):
+            self._begin(reading, names)
+        if (known := self._found.get(reading.key)) and known.time == reading.event["time"]:
+            return False
+        return self._intake is not None and self._intake.wants(reading)
+
+    def _begin(self, reading: Reading, names: Sequence[str]) -> None:
+        ours = dict(reading.run.start.get("sva") or {})
+        reduction = _reduction_of(ours, self._home) | self._options.reduction
+        if lost := [name for name, value in reduction.items() if isinstance(value, str) and value == "array"]:
+            raise UserError(f"the campaign's {lost[0]} was an array, which no run holds: give it again")
+        self._intake = Intake(Reduction(**reduction), names)
+        self._units = {name: reading.data_keys.get(name, {}).get("units") or "" for name in names}
+        if "axes" in ours:
+            self._recorded = Settings(tuple(Axis(**axis) for axis in ours["axes"]), ours)
+
+    def haul(self, filling: bool = False) -> LoadedData:
+        quantity = Q if self._intake and self._intake.integrates else ""
+        entries = [as_entry(found, quantity, self._units) for found in self._found.values()]
+        used, notes = {key[0] for key in self._found}, [] if self._starts else ["No run was found."]
+        if idle := [uid[:8] for uid in self._starts if uid not in used]:
+            has_axes = self._intake or self._options.axes
+            lack = f"{self._stream} events of a sample (--stream)" if has_axes else "scanned axis (--axes)"
+            notes.append(f"Left out, since they have no {lack}: the runs {listed(idle)}.")
+        if self._damaged:
+            notes.append(f"Damaged documents were skipped: {listed(self._damaged, 3)}.")
+        samples = dict.fromkeys(filter(None, (_sample(self._starts[uid]) for uid in sorted(used))))
+        if len(samples) > 1:
+            notes.append(f"The runs are of several samples: {listed(sorted(samples))}. --query picks one.")
+        return LoadedData(entries, notes, self._recorded, listed(samples, 2))
+
+
+def _axes_of(start: Mapping[str, Any]) -> list[str]:
+    """A campaign's, or those that any other plan scanned."""
+    ours, hints = start.get("sva") or {}, start.get("hints") or {}
+    named = [axis["name"] for axis in ours.get("axes", ())] or ours.get("position")
+    scanned = [keys[0] for keys, _ in hints.get("dimensions", ()) if keys[0] != "time"]
+    return list(named or scanned or start.get("motors") or ())
+
+
+def _reduction_of(ours: dict[str, Any], home: Path | None) -> dict[str, Any]:
+    """A campaign's own. Files in its folder have moved with that, to `home`."""
+    reduction = dict(ours.get("reduction", {}))
+    for name in reduction.keys() & set(FILES):
+        if home and "folder" in ours and (path := Path(str(reduction[name]))).is_relative_to(ours["folder"]):
+            reduction[name] = home / path.relative_to(ours["folder"])
+    return reduction
+
+
+def _sample(start: Mapping[str, Any]) -> str:
+    campaign = Path(_lookup(start, "sva.folder") or "").name
+    return str(start.get("sample_name") or _lookup(start, "sample.name") or start.get("sample") or campaign)
+
+
+def _extract(intake: Intake, job: tuple[Reading, bool]) -> Measurement | None:
+    """A catalog holds other scans too, so a run that does not fit the options is refused and ends nothing."""
+    try:
+        return intake.extract(*job)
+    except SetupError as error:
+        run, _, seq_num = job[0].key
+        return Measurement(run, seq_num, "", job[0].event["time"], None, {}, {}, None, str(error))
+
+
+def _lookup(start: Any, key: str) -> Any:
+    for part in key.split("."):
+        start = start.get(part) if isinstance(start, Mapping) else None
+    return start
+
+
+def _bytes(value: Any) -> int:
+    return 32 * np.size(value) if isinstance(value, list) else getattr(value, "nbytes", 8)

@@ -1,1 +1,0 @@
-"""Frames and files to patterns."""

@@ -1,0 +1,1 @@
+"""One chart model, and its matplotlib and Plotly back ends."""

@@ -1,0 +1,104 @@
+"""The charts of a campaign on one axis."""
+
+from itertools import zip_longest
+
+import numpy as np
+
+from ..science.results.findings import Findings, plus_minus
+from .chart import BLUE, GREY, RED, Band, Chart, Dots, Image, Line, Mark, Rule, Scale, Shades
+from .common import VALUE, dot_size, edges, predicted, stars
+
+COLUMNS, BINS = 240, 400  # of the waterfall, which is about as many as it has pixels
+TRAIL = 200  # the last moves, which are drawn
+BRANCHES = {None: (BLUE, "circle"), "up": (RED, "triangle-up"), "down": (BLUE, "triangle-down")}
+BLUE_WHITE_RED = ("#053061", "#4393c3", "#f7f7f7", "#d6604d", "#67001f")
+
+
+def charts(found: Findings) -> list[Chart]:
+    scale, order = Scale.of(found.axes[0]), np.arange(1, len(found.x) + 1)
+    route = [
+        *_rules(found),
+        Line(found.x[-TRAIL:, 0], order[-TRAIL:], colour=GREY, width=0.8),
+        *_dots(found, order),
+    ]
+    return [
+        _value(found, scale),
+        _waterfall(found, scale),
+        Chart("route", "Where it measured", scale, Scale("order"), route),
+    ]
+
+
+def _rules(found: Findings) -> list[Mark]:
+    return [Rule(t.position, colour=GREY) for t in found.transitions]
+
+
+def _dots(found: Findings, y: np.ndarray) -> list[Mark]:
+    marks: list[Mark] = []
+    for branch in dict.fromkeys(found.branches):
+        which, (colour, symbol) = np.flatnonzero([own == branch for own in found.branches]), BRANCHES[branch]
+        name, size = (f"on the way {branch}", 1.3 * dot_size(found)) if branch else ("", dot_size(found))
+        marks.append(Dots(found.x[which, 0], y[which], name, colour, None, which, symbol, size))
+    return marks
+
+
+def _value(found: Findings, scale: Scale) -> Chart:
+    [axis] = found.axes
+    x = np.union1d(np.linspace(axis.low, axis.high, 500), found.x[:500, 0])
+    mean, sd = predicted(found, x[:, None])
+    marks: list[Mark] = [
+        Band(x, np.clip(mean - sd, 0, 1), np.clip(mean + sd, 0, 1), "± 1 sd"),
+        Line(x, mean, "GP mean"),
+        *_dots(found, found.values),
+    ]
+    if found.next is not None:
+        marks.append(stars(found.next[:, 0], np.zeros(len(found.next)), "measure next"))
+    for t in found.transitions:
+        text = (
+            plus_minus(t.position, t.uncertainty, axis.units) + {"up": " ↑", "down": " ↓", None: ""}[t.branch]
+        )
+        marks.append(Rule(t.position, t.uncertainty, text, BLUE if t.branch == "down" else RED))
+    title = "Scientific value" + (", and transitions with 95% intervals" if found.transitions else "")
+    return Chart("value", title, scale, Scale(VALUE.label, (-0.06, 1.22)), marks)
+
+
+def _waterfall(found: Findings, scale: Scale) -> Chart:
+    """Each pattern's departure from the mean one, since a transition may barely show in the patterns."""
+    if found.y.shape[1] == 1:
+        marks = [*_rules(found), *_dots(found, found.y[:, 0])]
+        return Chart("waterfall", "The reading", scale, Scale("reading"), marks)
+    [axis], x = found.axes, found.x[:, 0]
+    # Only one branch and one fidelity, since their patterns differ even at one position.
+    kinds, held = list(zip_longest(found.branches, found.modes)), np.isfinite(found.y).any(1)
+    branch, mode = kind = kinds[held.argmax()]
+    which = np.flatnonzero([own == kind for own in kinds] & held)
+    cells = (x[which] - axis.low) / axis.span * COLUMNS
+    which = which[np.unique(cells.round() if len(which) > COLUMNS else cells, return_index=True)[1]]
+    rising = np.argsort(found.abscissa)
+    y = np.ma.masked_invalid(found.y[which][:, rising])
+    change = (y - y.mean(0)).filled(0)
+    shown = _busiest(change)
+    change, bounds = _strongest(change[:, shown], edges(found.abscissa[rising][shown], 0))
+    limit = float(np.quantile(np.abs(change), 0.99)) or 1.0
+    shades = Shades(BLUE_WHITE_RED, -limit, limit, "minus their mean")
+    image = Image(edges(x[which], 0.003 * axis.span), bounds, change.T, shades, which=which)
+    title = f"Waterfall of the {f'{mode} ' if mode else ''}patterns" + (
+        f" on the way {branch}" if branch else ""
+    )
+    return Chart("waterfall", title, scale, Scale(found.abscissa_label), [image, *_rules(found)])
+
+
+def _busiest(change: np.ndarray) -> slice:
+    """The run of bins that holds nearly all of the variation."""
+    total = np.cumsum((change**2).sum(0))
+    if len(total) < 200 or not total[-1]:
+        return slice(None)
+    first, last = np.searchsorted(total, np.array([0.01, 0.97]) * total[-1])
+    margin = max(10, (last - first) // 20)
+    return slice(max(0, first - margin), last + margin)
+
+
+def _strongest(change: np.ndarray, bounds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Fewer bins, each with the largest change in it. A mean would cancel a shifted peak's two lobes."""
+    starts = np.arange(0, change.shape[1], -(-change.shape[1] // BINS))
+    high, low = np.maximum.reduceat(change, starts, 1), np.minimum.reduceat(change, starts, 1)
+    return np.where(high > -low, high, low), np.r_[bounds[starts], bounds[-1]]

@@ -1,0 +1,191 @@
+"""`sva check`: every test that can be made without moving anything."""
+
+import os
+import tempfile
+import time
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from typing import Any
+
+from ..agent.intake import Intake
+from ..beamline import past, tiled_client
+from ..beamline.devices import shown
+from ..beamline.documents import Listener
+from ..beamline.proposal import Proposal
+from ..beamline.sources import Source
+from ..errors import UserError
+from ..storage.folder import JOURNAL, SETTINGS, check_usable, read_settings
+from ..storage.journal import Journal
+from .campaign_file import CampaignFile
+from .consumer import listen, listen_to_agents
+from .inspection import INSPECT, Inspection, plan_for
+from .serve import connect
+
+LISTEN_S = 1.0
+OK, FAILED, UNTESTED = "ok", "FAILED", "not tested"
+
+
+class Untested(Exception):
+    """What this test needs is not there."""
+
+
+def check(file: CampaignFile) -> Iterator[tuple[str, str, str]]:
+    """Each test's name, its verdict and what it found."""
+    with ExitStack() as opened:
+        tests = Tests(file, opened)
+        chosen: list[tuple[str, Callable[[], str], Any]] = [
+            ("queueserver", tests.queue, file.queue),
+            ("plans", tests.plans, not file.watch_only),
+            ("limits", tests.limits, True),
+            ("data keys", tests.keys, True),
+            ("documents", lambda: _listen(listen(file)), True),
+            ("suggestions", lambda: _listen(listen_to_agents(file)), file.suggestions),
+            ("Tiled", tests.tiled, True),
+            ("latest run", tests.latest_run, file.tiled),
+            ("folder", tests.folder, True),
+        ]
+        for name, test, applies in chosen:
+            try:
+                if applies:
+                    yield name, OK, test()
+            except Untested as reason:
+                yield name, UNTESTED, str(reason)
+            except (ValueError, OSError) as error:
+                yield name, FAILED, str(error)
+
+
+def _listen(source: Source | None) -> str:
+    assert source
+    with closing(source):
+        heard, deadline = 0, time.monotonic() + LISTEN_S
+        while time.monotonic() < deadline:
+            heard += len(source.poll(0.1))
+    if source.missing:
+        raise Untested(f"Kafka has no topic {source.missing[0]} yet. Is it spelt right?")
+    if source.garbage and not heard:
+        raise UserError(f"a message came, but {source.objection}")
+    return f"connected; {heard} messages in {LISTEN_S:g} s"
+
+
+class Tests:
+    """Each returns what it found, or raises. Later ones build on earlier ones."""
+
+    def __init__(self, file: CampaignFile, opened: ExitStack) -> None:
+        self._file, self._opened = file, opened
+        self._queue: Any = None
+        self._tiled: Any = None
+        self._intake: Intake | None = None
+        self._survey = Inspection.of(file, None)
+
+    def queue(self) -> str:
+        queue, rules = connect(self._file), self._file.queue
+        assert queue and rules
+        self._opened.callback(queue.close)
+        status = queue.call("status")
+        if not status["worker_environment_exists"]:
+            raise UserError("its environment is closed: open it")
+        self._queue = queue
+        if self._file.watch_only:
+            return "it answers"
+        key = os.environ.get("QSERVER_LOCK_KEY")
+        if status["lock"]["queue"] and not (key and queue.call("lock_info", lock_key=key)):
+            raise UserError("the queue is locked, and QSERVER_LOCK_KEY is not set")
+        if rules.address.startswith("http") and "write:queue:edit" not in queue.call("api_scopes")["scopes"]:
+            raise UserError("the key in QSERVER_HTTP_SERVER_API_KEY lacks the scope write:queue:edit")
+        goes = status["queue_autostart_enabled"] or rules.start
+        return f"{status['manager_state']}, with {status['items_in_queue']} items" + (
+            ""
+            if goes
+            else ". Autostart is off, so plans will wait for a person, unless [queue] has start = true"
+        )
+
+    def plans(self) -> str:
+        from bluesky_queueserver import validate_plan
+
+        if not self._queue:
+            raise Untested("it needs the queueserver")
+        file = self._file
+        plans, devices = (self._queue.call(what)[what] for what in ("plans_allowed", "devices_allowed"))
+        point = Proposal(0, {axis.name: axis.value(axis.low) for axis in self._survey.axes})
+        calls = [plan_for(file, replace(point, mode=mode), {}) for mode in file.modes or [None]]
+        for call in calls:
+            valid, why = validate_plan(call, allowed_plans=plans, allowed_devices=devices)
+            if not valid:
+                raise UserError(why.partition("\nPlan: ")[0])
+        if unknown := [form.name for form in file.allowed_plans if form.name not in plans]:
+            raise UserError(f"{unknown[0]} is not among the plans that the agent's group may run")
+        given = [call["kwargs"] for call in calls if not file.plan]
+        for name in (
+            n for k in given for n in (*k["detectors"], *k["motors"], *k["owners"], k["shutter"]) if n
+        ):
+            if name.partition(".")[0] not in devices:
+                raise UserError(f"{name} is not among the devices that the agent's group may use")
+        return ", ".join([calls[0]["name"], *(form.name for form in file.allowed_plans)]) + " may be queued"
+
+    def limits(self) -> str:
+        self._survey = survey = Inspection.of(self._file, self._queue)
+        if not survey.position:
+            raise Untested(f"only {INSPECT}, in the queueserver's start-up code, can ask the devices")
+        return "; ".join(
+            f"{name} reads {shown(value)}, and its range is allowed"
+            for name, value in survey.position.items()
+        )
+
+    def keys(self) -> str:
+        survey = self._survey
+        self._intake = survey.intake(self._file, self._file.settings(survey.axes, survey.exposure_s))
+        if self._file.plan or not survey.offer:
+            raise Untested("only a run can show them")
+        return "the detectors give " + ", ".join(survey.offer[0])
+
+    def tiled(self) -> str:
+        if not self._file.tiled:
+            raise Untested("there is no [tiled], so runs that end while the agent is down cannot be fetched")
+        client = tiled_client.connect(self._file.tiled.address)
+        try:
+            count = len(past.find(client, self._file.wanted()))
+            if self._file.tiled.store:
+                client.create_container(key := f"sva-check-{uuid.uuid4()}")
+                client.delete_contents(key)
+        except Exception as error:  # its text may hold a key
+            raise UserError(f"it refuses a search or a write: {type(error).__name__}") from None
+        self._tiled = client
+        return f"it holds {count} runs of this sample" + (", and takes writes" * self._file.tiled.store)
+
+    def latest_run(self) -> str:
+        if (
+            self._tiled is None
+            or not self._intake
+            or not (runs := past.find(self._tiled, self._file.wanted()))
+        ):
+            raise Untested("take one by hand, with this sample_name, to test its keys and files")
+        listener = Listener()
+        for name, doc in past.replay(self._tiled, runs[-1:]):
+            listener(name, doc)
+        if not (readings := list(filter(self._intake.wants, listener.take()))):
+            raise Untested(f"run {runs[-1]} has no reading of the sample")
+        found = self._intake.measure(readings[-1], last_try=True)
+        assert found
+        if found.refusal:
+            raise UserError(f"run {runs[-1]} would be refused: {found.refusal}")
+        return f"run {runs[-1]} gives a measurement"
+
+    def folder(self) -> str:
+        path, count = self._file.folder, 0
+        check_usable(path)
+        with tempfile.TemporaryFile(dir=next(p for p in (path, *path.parents) if p.exists())) as trial:
+            trial.write(bytes(65536))
+            trial.flush()
+            os.fsync(trial.fileno())
+        if (path / SETTINGS).exists() and self._intake:
+            with closing(Journal(path / JOURNAL, read_only=True)) as journal:
+                count = len(journal.runs_used())
+            now = self._file.settings(self._survey.axes)
+            conflicts = replace(now, source=now.source | self._intake.describe()).conflicts(
+                read_settings(path)
+            )
+            if count and conflicts:
+                raise UserError(f"{path} holds a campaign with other settings: {'; '.join(conflicts)}")
+        return f"{path} can be written, and holds {count} measurements"

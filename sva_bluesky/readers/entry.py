@@ -1,0 +1,80 @@
+"""One pattern as a file holds it, and the names that files give to things."""
+
+import re
+import zipfile
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..errors import UserError
+from ..science.signal.channel import MAX_BINS
+from ..science.signal.observations import MAX_POINTS
+
+MAX_NUMBERS = 200_000_000
+Q, Q_NM, TWO_THETA, RADIANS, R = "Q (1/Å)", "Q (1/nm)", "2θ (°)", "2θ (rad)", "r (Å)"
+D, D_NM = "d (Å)", "d (nm)"
+QUANTITIES = {  # the first that matches a column's name
+    r"q(?![a-z]).*(nm|nano)": Q_NM,
+    r"q(?![a-z])": Q,
+    r"(2|two)[-_ *]?(th|θ).*rad|tth.*rad": RADIANS,
+    r"(2|two)[-_ *]?(th|θ)|tth": TWO_THETA,
+    r"r(?![a-z]|_m)": R,
+    r"d(?![a-z*]).*nm": D_NM,
+    r"d(?![a-z*])": D,
+}
+ERRORS = re.compile(r"(?<![a-z])(err(or)?s?|sigmas?|esd|std(ev)?|variances?|uncertaint\w+)(?![a-z])", re.I)
+UNITS = re.compile(r"\s*[(\[](.*)[)\]]$")
+
+
+@dataclass
+class Entry:
+    label: str = ""  # its source. A reader gives only the place in its file: ":12" for a row or frame
+    y: np.ndarray = field(default_factory=lambda: np.empty(0))
+    abscissa: np.ndarray | None = None
+    quantity: str = ""  # what the abscissa is, if that is known
+    wavelength: float | None = None  # in Å
+    position: dict[str, Any] = field(default_factory=dict)
+    units: dict[str, str] = field(default_factory=dict)  # of the position
+    refusal: str | None = None
+    notes: list[str] = field(default_factory=list)  # what the user should know of how it was read
+    flux: float | None = None
+    seq_num: int = 1
+    time: float = 0.0
+    recorded: dict[str, Any] = field(default_factory=dict)  # what else a campaign knew: branch, mode, others
+
+
+def quantity_of(name: str) -> str:
+    return next((label for start, label in QUANTITIES.items() if re.match(start, name.strip(), re.I)), "")
+
+
+def find_name(wanted: str, names: Sequence[str]) -> int | None:
+    """The name itself or, failing that, one that differs only in case or by units in brackets."""
+    for plain in (str, lambda name: UNITS.sub("", name).casefold()):
+        found = [i for i, name in enumerate(names) if plain(name) == plain(wanted)]
+        if len(found) > 1:
+            raise UserError(f"{wanted!r} is the name of {len(found)} columns")
+        if found:
+            return found[0]
+    return None
+
+
+def listed(names: Iterable[object], most: int = 8) -> str:
+    texts = [str(name) for name in names]
+    return ", ".join(texts[:most]) + (f" and {len(texts) - most} more" if len(texts) > most else "")
+
+
+def check_amount(patterns: int, bins: int) -> None:
+    if patterns > MAX_POINTS or bins > MAX_BINS or patterns * bins > MAX_NUMBERS:
+        raise UserError(
+            f"{patterns:,} patterns of {bins:,} bins are too many: the limits are {MAX_POINTS:,} patterns, "
+            f"{MAX_BINS:,} bins and {MAX_NUMBERS:,} numbers in all"
+        )
+
+
+def check_unzipped(path: Path) -> None:
+    with zipfile.ZipFile(path) as archive:
+        if (size := sum(member.file_size for member in archive.infolist())) > 10 * MAX_NUMBERS:
+            raise UserError(f"it unpacks to {size / 1e9:.1f} GB; the limit is {MAX_NUMBERS / 1e8:g} GB")

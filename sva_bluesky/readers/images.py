@@ -1,0 +1,68 @@
+"""Frames in the files that fabio reads."""
+
+import gzip
+import re
+from collections.abc import Iterator, Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..errors import UserError
+from ..reduction.limits import check_size
+from .entry import find_name
+from .text import leading_number
+
+SETTING = re.compile(r"^[#\s]*([^:=\n]+?)\s*[:=](.*)", re.M)
+
+
+@cache
+def suffixes() -> set[str]:
+    from fabio.fabioformats import get_all_classes
+
+    known = {f".{suffix}" for kind in get_all_classes() for suffix in kind.DEFAULT_EXTENSIONS}
+    return known - {".msk", ".xml", ".jpg", ".jpeg"}  # beside frames, these are masks, logs and photographs
+
+
+def frames_in(path: Path, axes: Sequence[str] = ()) -> Iterator[tuple[np.ndarray, dict[str, float]]]:
+    """One at a time, each with the positions that its header gives."""
+    for images, header in _parts(path):
+        if images.ndim < 2 or images.shape[-1] < 5:  # as a photograph's colours are
+            raise UserError(f"it holds no frame, but an array of shape {images.shape}")
+        for index in np.ndindex(images.shape[:-2]):
+            yield np.array(images[index]), _position(header, axes)
+
+
+def _parts(path: Path) -> Iterator[tuple[np.ndarray, dict[str, object]]]:
+    import fabio
+    import tifffile
+
+    name = path.name.lower()
+    if name.endswith(".npy"):
+        yield np.load(path, mmap_mode="r"), {}
+    elif name.removesuffix(".gz").endswith((".tif", ".tiff")):  # by the same reader as live frames
+        opener: Any = gzip.open if name.endswith(".gz") else open
+        with opener(path, "rb") as file, tifffile.TiffFile(file) as tiff:
+            for series in tiff.series:
+                pages: list[Any] = [page for page in series if page is not None]
+                if sum(page.size for page in pages) < series.size:
+                    raise UserError("it is cut short, or its frames have no pages of their own")
+                for page in pages:
+                    check_size(page.shape)
+                    yield page.asarray(), dict(SETTING.findall(page.keyframe.description))
+    else:
+        with fabio.open(str(path)) as image:
+            for frame in image.frames():
+                if frame.data is None or image.incomplete_file:
+                    raise UserError("it is cut short, or in no format that fabio knows")
+                yield frame.data, frame.header
+
+
+def _position(header: dict[str, object], axes: Sequence[str]) -> dict[str, float]:
+    texts = {name: str(value) for name, value in header.items()}
+    for group in ("motor", "counter"):  # as SPEC writes them into EDF files
+        texts |= zip(*(texts.get(f"{group}_{part}", "").split() for part in ("mne", "pos")), strict=False)
+    values = {name: value for name, text in texts.items() if (value := leading_number(text)) is not None}
+    found = {axis: find_name(axis, list(values)) for axis in axes}
+    return {axis: list(values.values())[index] for axis, index in found.items() if index is not None}

@@ -1,0 +1,128 @@
+"""From whatever a detector gives to a 1D pattern."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..errors import SetupError, UselessFrame
+from .files import Frames
+from .frames import clean, coarsened, require_signal
+from .geometry import Geometry
+from .limits import MAX_BINS
+from .rings import Rings, table
+
+IMAGE_BINS = 4096
+FLIP_CHECKS = 20  # frames without rings, before it stops looking
+SIGMAS = 5  # by which a frame's mean must exceed its dark's
+DIOPTAS = ", as a calibration from Dioptas does. Set flip to true, or to false if you know better"
+
+
+@dataclass(frozen=True)
+class Pattern:
+    y: np.ndarray
+    abscissa: np.ndarray | None
+    flux: float | None  # a measure of the beam; a single number has none
+    shape: tuple[int, ...]  # of the frame
+    dose: float | None = None  # the monitor reading or the exposure to which `y` is scaled
+    dark: bool | None = None  # whether one was subtracted
+
+
+@dataclass
+class Reducer:
+    """Images are integrated if there is a geometry, and coarsened if not. The rest passes through.
+
+    The mask, the flat field and the dark lie as the frames do. `flip` turns them all upside down.
+    """
+
+    geometry: Geometry | None = None
+    mask: np.ndarray | None = None
+    bins: int | None = None
+    flat: np.ndarray | None = None  # NaN where it is not positive
+    dark: np.ndarray | None = None  # from `clean`
+    flip: bool | None = None  # False vouches for the frames as they are stored
+    saturation: float | None = None
+    polarization: float | None = None
+    _rings: dict[Any, Rings] = field(default_factory=dict, init=False, repr=False)
+    _checks: int = field(default=FLIP_CHECKS, init=False, repr=False)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_rings": {}}
+
+    def check(self, shape: tuple[int, ...]) -> None:
+        """Refuse options that do not fit frames of this shape."""
+        for option, array in (("pixel_mask", self.mask), ("flat", self.flat), ("dark", self.dark)):
+            if array is not None and array.shape != shape:
+                raise SetupError(f"{option}'s shape is {array.shape}, but a frame's is {shape}")
+        if len(shape) == 1 and self.geometry:
+            raise SetupError(f"a geometry needs images, but the pattern has the shape {shape}")
+        if len(shape) == 1 and shape[0] > MAX_BINS:
+            raise SetupError(f"a pattern of {shape[0]:,} bins is beyond the limit of {MAX_BINS:,}")
+
+    def reduce(
+        self, reading: ArrayLike | Frames, abscissa: ArrayLike | None = None, dark: ArrayLike | None = None
+    ) -> Pattern:
+        return self.reduce_clean(
+            clean(reading, self.saturation), abscissa, None if dark is None else clean(dark)
+        )
+
+    def reduce_clean(self, frame: np.ndarray, abscissa: ArrayLike | None, dark: np.ndarray | None) -> Pattern:
+        """For arrays that `clean` gave. The frame is overwritten."""
+        self.check(frame.shape)
+        if self.mask is not None:
+            np.copyto(frame, np.nan, where=self.mask)
+        require_signal(frame)
+        if (dark := self.dark if dark is None else dark) is not None:
+            if dark.shape != frame.shape:
+                raise UselessFrame(f"the dark's shape is {dark.shape}, but the frame's is {frame.shape}")
+            frame -= dark
+        if self.flat is not None and not self.geometry:
+            frame /= self.flat
+        valid = frame == frame if self.flat is None else (frame == frame) & (self.flat > 0)
+        if not valid.any():
+            raise UselessFrame("the dark and the flat field leave no valid pixel")
+        subtracted = dark is not None
+        if frame.ndim == 1:
+            flux = float(np.abs(frame[valid]).mean()) if frame.size > 1 else None
+            q = None if abscissa is None else np.array(abscissa, float)
+            return Pattern(frame, q, flux, frame.shape, dark=subtracted)
+        np.copyto(frame, 0, where=~valid)
+        flux = _flux(frame, int(np.count_nonzero(valid)), subtracted)
+        if self.geometry is None:
+            y, q = coarsened(frame, valid, self.bins or IMAGE_BINS), None
+        else:
+            y, q = self._integrate(self.geometry, frame, valid)
+        return Pattern(y, q, flux, frame.shape, dark=subtracted)
+
+    def _integrate(self, geometry: Geometry, *arrays: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        way = slice(None, None, -1 if self.flip else 1)
+        image, valid = (array[way] for array in arrays)
+        if (key := (geometry, image.shape)) not in self._rings:
+            self._checks = FLIP_CHECKS if self._rings else self._checks
+            flat = None if self.flat is None else self.flat[way]
+            self._rings = {key: Rings(table(*key, self.bins, self.polarization), flat)}
+        rings = self._rings[key]
+        if self._checks and self.flip is not False:
+            if verdict := rings.fits_flipped(image, valid):
+                fits = "as it is stored. Leave out flip" if self.flip else "flipped top to bottom"
+                hint = "" if self.flip else DIOPTAS
+                raise SetupError(
+                    f"{geometry.origin} smears the rings: it plainly fits the frame {fits}{hint}"
+                )
+            self._checks = self._checks - 1 if verdict is None else 0
+        if np.isnan(y := rings.integrate(image, valid)).all():
+            raise UselessFrame("every valid pixel lies in one of the detector's gaps")
+        return y, rings.q
+
+
+def _flux(image: np.ndarray, pixels: int, subtracted: bool) -> float:
+    """Mean counts in a pixel. It is 0 for a frame that cannot be told from its dark."""
+    if not subtracted:
+        return float(image.sum() if image.min() >= 0 else np.abs(image).sum()) / pixels
+    total = float(image.sum())
+    # Hot pixels and single spots would swell the noise, so it is taken from the negative side.
+    below = np.minimum(image.ravel()[:: image.size // 100_000 + 1], 0)
+    noise = math.sqrt(2 * float(np.mean(below**2)) * image.size)
+    return total / pixels if total > SIGMAS * noise else 0.0

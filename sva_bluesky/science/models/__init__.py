@@ -1,0 +1,1 @@
+"""Gaussian processes and other models of the signal and of the outcomes."""

@@ -1,0 +1,1 @@
+"""A campaign's answers: transitions, regions and optima."""

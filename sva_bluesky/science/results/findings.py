@@ -1,0 +1,142 @@
+"""A campaign's answers, worked out once for the exports, the picture and the summary."""
+
+import math
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from .. import Axis, Gap, Optimum, RegionMap, Transition
+from ..models.objectives import VALUE
+from .transitions import MIN_POINTS
+
+WIDEST_GAP = 0.25  # of the range
+MAX_LISTED = 12  # of a Pareto set
+
+
+@dataclass(frozen=True)
+class Findings:
+    title: str
+    abscissa_label: str
+    axes: tuple[Axis, ...]
+    x: np.ndarray
+    y: np.ndarray
+    abscissa: np.ndarray
+    values: np.ndarray
+    branches: list[str | None]
+    transitions: list[Transition]
+    gaps: list[Gap]
+    regions: RegionMap | None
+    beam_s: float
+    sweep: tuple[int, float] | None
+    optimum: Optimum | None = None
+    next: np.ndarray | None = None  # (k, d): where an analysis suggests to measure
+    notes: Sequence[str] = ()
+    modes: Sequence[str | None] = ()  # of each measurement
+    earlier: Sequence[bool] = ()  # whether each came with the prior
+
+    @property
+    def is_line(self) -> bool:
+        """Whether transitions were looked for."""
+        return len(self.axes) == 1 and maps_sample(self.optimum)
+
+    @property
+    def too_few(self) -> bool:
+        """On one axis: whether finding no transition says nothing about the sample."""
+        return not self.transitions and max(Counter(self.branches).values()) < MIN_POINTS
+
+    def unseen(self) -> list[tuple[float, float]]:
+        """On one axis: the wide stretches without a measurement."""
+        axis = self.axes[0]
+        stops = pairwise([axis.low, *sorted(self.x[:, 0].tolist()), axis.high])
+        return [(low, high) for low, high in stops if high - low > WIDEST_GAP * axis.span]
+
+    def lines(self) -> list[str]:
+        """The answer in words, ending with the beam time."""
+        lines = self._best(self.optimum) if self.optimum else []
+        if self.regions is not None:
+            sizes = sorted(Counter(self.regions.labels.tolist()).values(), reverse=True)
+            lines.append(f"{count(len(sizes), 'region')}, of {', '.join(map(str, sizes))} points.")
+        lines += [*(self._transitions() if self.is_line else []), *self.notes]
+        if self.beam_s:
+            new = count(len(self.x) - sum(self.earlier), "new point" if any(self.earlier) else "point")
+            lines.append(f"Beam time: {duration(self.beam_s)} for {new}.")
+        if self.beam_s and self.sweep and not any(self.earlier):
+            points, seconds = self.sweep
+            lines.append(f"An equally fine sweep: {duration(seconds)} for {count(points, 'point')}.")
+        return lines
+
+    def _best(self, best: Optimum) -> list[str]:
+        aim, total = " and ".join(map(str, best.objectives)), len(best.rows)
+        if not total:
+            return ["No measurement meets the constraints yet."]
+        what = f"A Pareto set of {count(total, 'point')}" if best.is_pareto else "The best point"
+        lines = [f"{what} to {aim}, by the model (95% intervals):"]
+        for row, position in list(zip(best.rows, best.positions, strict=True))[:MAX_LISTED]:
+            outcomes = (f"{n} {plus_minus(best.mean[n][row], 1.96 * best.sd[n][row])}" for n in best.mean)
+            lines.append(f"  {place(self.axes, position)}: {', '.join(outcomes)}")
+        return lines + [f"  and {total - MAX_LISTED} more"] * (total > MAX_LISTED)
+
+    def _parts_old_from_new(self, position: float) -> bool:
+        """Another set-up's peak width or background would look like a step there."""
+        if len(self.earlier) != len(self.x):
+            return False
+        order = np.argsort(self.x[:, 0])
+        after = int(np.clip(np.searchsorted(self.x[order, 0], position), 1, len(order) - 1))
+        return self.earlier[order[after - 1]] != self.earlier[order[after]]
+
+    def _transitions(self) -> list[str]:
+        axis, lines = self.axes[0], []
+        if self.too_few:
+            each = " each way" if any(self.branches) else ""
+            lines.append(f"Too few points to look for transitions: that takes {MIN_POINTS}{each}.")
+        elif not self.transitions:
+            lines.append(f"No transition found{' where it measured' if self.unseen() else ''}.")
+        else:
+            lines.append(f"{count(len(self.transitions), 'transition')} in {axis.name} (95% intervals):")
+            for t in self.transitions:
+                way = f" on the way {t.branch}" if t.branch else ""
+                lines.append(f"  {plus_minus(t.position, t.uncertainty, axis.units)}{way}")
+                if self._parts_old_from_new(t.position):
+                    lines[-1] += " (doubtful: it parts an earlier measurement from a new one)"
+        for gap in self.gaps:
+            width = plus_minus(gap.gap, gap.uncertainty, axis.units)
+            lines.append(f"  hysteresis near {(gap.up + gap.down) / 2:.4g}: {width}")
+        if np.ptp(self.x) and (unseen := self.unseen()):
+            stretches = " or ".join(f"from {low:.4g} to {high:.4g}" for low, high in unseen)
+            lines.append(f"Nothing was measured {stretches} {axis.units}".strip() + ".")
+        return lines
+
+
+def maps_sample(optimum: Optimum | None) -> bool:
+    """Points chosen only to optimise make a poor map."""
+    return optimum is None or any(objective.name == VALUE for objective in optimum.objectives)
+
+
+def place(axes: Sequence[Axis], position: Mapping[str, Any]) -> str:
+    return ", ".join(
+        f"{a.name} {position[a.name]:{'' if a.choices or a.integer else '.4g'}} {a.units}".strip()
+        for a in axes
+    )
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+def plus_minus(value: float, error: float, units: str = "") -> str:
+    """The error has one significant digit, or two below 3, and is rounded up."""
+    if not 0 < error < math.inf:
+        return f"{value:g} ± {error:g} {units}".strip()
+    digits = max(0, -math.floor(math.log10(error / 3)))
+    return f"{value:.{digits}f} ± {math.ceil(error * 10**digits) / 10**digits:.{digits}f} {units}".strip()
+
+
+def duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{seconds:.{1 if seconds < 10 else 0}f} s"
+    hours, minutes = divmod(round(seconds / 60), 60)
+    return f"{hours} h {minutes:02} min" if hours else f"{minutes} min"

@@ -1,0 +1,1 @@
+"""From patterns to a few coordinates, without noise, flux or stray frames."""

@@ -1,0 +1,163 @@
+"""One detector's patterns, and the distances between them."""
+
+from collections.abc import Sequence
+from copy import copy
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+
+from ...errors import UserError
+from ..value import Rows, euclidean_rows
+from .components import Components, from_distances, from_encodings
+from .denoising import Signal, extract
+from .distances import Distance, call, feature_rows
+from .embedding import Embedding, bridged
+
+MAX_BINS = 100_000
+FIRST = 5  # patterns, which settle the bins that count
+
+
+class Channel:
+    """Features and components are kept up to date as patterns arrive."""
+
+    def __init__(self, distance: Distance, abscissa_range: Sequence[float] | None) -> None:
+        self._distance, self._range = distance, abscissa_range
+        self.rows = np.empty(0, int)  # of the record, ascending
+        self.patterns: list[np.ndarray] = []
+        self.abscissa: np.ndarray | None = None
+        self._in_range = self._bins = np.empty(0, int)
+        self._features: list[np.ndarray] = []
+        self._components = Components()
+        self._apart: np.ndarray | None = None  # only for a function of two patterns
+
+    def plus(self, x: np.ndarray, measurements: list[tuple[int, Any, Any]]) -> Self:
+        """A copy that also holds these (row, pattern, abscissa). `x` has the position of every row."""
+        new = copy(self)
+        new.rows = np.r_[self.rows, [row for row, _, _ in measurements]]
+        new.patterns = known = list(self.patterns)
+        for _, pattern, q in measurements:
+            y = _checked(pattern, len(known[0]) if known else None)
+            if q is not None:
+                q = _checked_abscissa(q, len(y))
+                new.abscissa = q if new.abscissa is None else new.abscissa
+                y = _regridded(y, q, new.abscissa)
+            known.append(y)
+        if len(self.patterns) < FIRST or new.abscissa is not self.abscissa:
+            new._in_range, new._bins = new._usable_bins()
+        afresh = not np.array_equal(new._bins, self._bins) or new.abscissa is not self.abscissa
+        new._features, new._components = (
+            ([], Components()) if afresh else (self._features[:], copy(self._components))
+        )
+        new._describe(x[new.rows])
+        return new
+
+    def _usable_bins(self) -> tuple[np.ndarray, np.ndarray]:
+        """Those in range; and by ascending abscissa, those of them that most of the first patterns fill."""
+        q = np.arange(len(self.patterns[0])) if self.abscissa is None else self.abscissa
+        low, high = (-np.inf, np.inf) if self._range is None else self._range
+        in_range = np.flatnonzero((q >= low) & (q <= high))
+        bins = in_range[np.isfinite(self.patterns[:FIRST]).mean(0)[in_range] >= 0.5]
+        if self._range is not None and not len(bins):
+            held = (
+                "no abscissa was given, so it counts bins" if self.abscissa is None else "the abscissa runs"
+            )
+            raise UserError(f"abscissa_range {(low, high)} holds no data: {held} {_extent(q)}")
+        return in_range, bins[np.argsort(q[bins], kind="stable")]
+
+    def _describe(self, x: np.ndarray) -> None:
+        """Work out the features of the patterns that have none yet."""
+        distance, features, bins, q = self._distance, self._features, self._bins, self.abscissa
+        start, in_range = len(features), self._in_range
+        rows = [_filled(i, x, self.patterns, bins) for i in range(start, len(x))]
+        if isinstance(distance, Embedding):
+            distance.extend(
+                features, [bridged(y, bins, in_range) for y in rows], q if q is None else q[in_range]
+            )
+        elif callable(distance):
+            features += rows
+            before = np.empty((0, 0)) if self._apart is None else self._apart[:start, :start]
+            self._apart = apart = np.pad(before, (0, len(rows)))
+            for i in range(start, len(x)):
+                apart[i, :i] = apart[:i, i] = [call(distance, features[i], other) for other in features[:i]]
+        else:
+            feature_rows(distance, x, rows, q if q is None else q[bins], features)
+        if self._apart is None:
+            self._components.add(features[start:])
+
+    def components(self) -> Components:
+        if self._apart is not None:
+            return from_distances(self._apart)
+        return from_encodings(self._components) if isinstance(self._distance, Embedding) else self._components
+
+    def holds(self, rows: np.ndarray) -> np.ndarray:
+        """Which of this channel's patterns belong to these rows of the record."""
+        return np.flatnonzero(np.isin(self.rows, rows, kind="table"))
+
+    def lines_up_with(self, other: Self) -> bool:
+        q, its = self.abscissa, other.abscissa
+        return len(self.patterns[0]) == len(other.patterns[0]) and (
+            q is None or its is None or np.allclose(q, its)
+        )
+
+    def signal(self, x: np.ndarray, own: np.ndarray) -> Signal:
+        signal = extract(x[self.rows], self.components, own)
+        return replace(signal, rows=self.rows[signal.rows])
+
+    def distances(self) -> Rows:
+        return euclidean_rows(self._features) if self._apart is None else self._apart.__getitem__
+
+
+def _extent(q: np.ndarray) -> str:
+    return f"from {q.min():g} to {q.max():g}"
+
+
+def _checked(pattern: Any, bins: int | None) -> np.ndarray:
+    try:
+        y = np.atleast_1d(np.asarray(pattern).squeeze())
+        y = y.astype(float) if y.size <= MAX_BINS else y  # what is too large is refused uncopied
+    except (TypeError, ValueError) as error:
+        raise UserError(f"a pattern must be an array of numbers ({error})") from error
+    if y.ndim != 1 or not 0 < len(y) <= MAX_BINS:
+        raise UserError(f"a pattern must be 1D, with 1 to {MAX_BINS} bins, not of shape {y.shape}")
+    if bins is not None and len(y) != bins:
+        raise UserError(f"this pattern has {len(y)} bins, but the earlier ones have {bins}")
+    y[~np.isfinite(y)] = np.nan
+    if np.isnan(y).all():
+        raise UserError("the pattern has no finite value")
+    if len(y) > 1 and not np.nan_to_num(y).any():
+        raise UserError("the pattern is all zero")
+    return y
+
+
+def _checked_abscissa(abscissa: Any, bins: int) -> np.ndarray:
+    q = np.array(abscissa, dtype=float).ravel()
+    if len(q) != bins:
+        raise UserError(f"the abscissa has {len(q)} values, but the pattern has {bins} bins")
+    if not np.isfinite(q).all() or not ((np.diff(q) > 0).all() or (np.diff(q) < 0).all()):
+        raise UserError("the abscissa must be finite, and rise or fall throughout")
+    return q
+
+
+def _regridded(y: np.ndarray, q: np.ndarray, onto: np.ndarray) -> np.ndarray:
+    """A pattern on the campaign's first abscissa, from which a new calibration may differ a little."""
+    if np.array_equal(q, onto):
+        return y
+    if max(abs(q.min() - onto.min()), abs(q.max() - onto.max())) > 0.1 * np.ptp(onto):
+        raise UserError(f"this abscissa runs {_extent(q)}, the earlier ones {_extent(onto)}")
+    order = np.argsort(q)
+    return np.interp(onto, q[order], y[order])
+
+
+def _filled(i: int, x: np.ndarray, patterns: list[np.ndarray], bins: np.ndarray) -> np.ndarray:
+    """Pattern i on the usable bins. Its empty ones copy the nearest measurement's, so they show no change."""
+    y = patterns[i]
+    if len(bins) == len(y) and bins[0] == 0 and not np.isnan(y).any():
+        return y
+    y = y[bins]
+    if np.isnan(y).any():
+        for j in np.argsort(np.linalg.norm(x - x[i], axis=1), kind="stable"):
+            y = np.where(np.isnan(y), patterns[j][bins], y)
+            if not np.isnan(y).any():
+                break
+    return y

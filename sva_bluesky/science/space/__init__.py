@@ -1,0 +1,1 @@
+"""The positions that exist, and what it costs to reach them."""

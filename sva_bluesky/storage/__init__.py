@@ -1,0 +1,1 @@
+"""A campaign's folder: its settings, journal, exports and Tiled store."""

@@ -1,0 +1,105 @@
+"""The journal's SQLite file, and the steps that bring an older one up to date."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from ..errors import UserError
+
+# Step n leads from format n to n + 1. A new file takes them all. Never change one; add the next.
+STEPS = (
+    """
+    CREATE TABLE IF NOT EXISTS runs (uid TEXT PRIMARY KEY);
+    CREATE TABLE IF NOT EXISTS stored (run TEXT, tiled TEXT, PRIMARY KEY (run, tiled));
+    CREATE TABLE IF NOT EXISTS documents (run TEXT NOT NULL, name TEXT NOT NULL, body BLOB NOT NULL);
+    CREATE INDEX IF NOT EXISTS documents_by_run ON documents (run, name);
+    CREATE TABLE IF NOT EXISTS suggestions (
+        time REAL, beam_s REAL, id INTEGER, position TEXT, via TEXT, branch TEXT, reason TEXT,
+        accepted INTEGER, verdict TEXT, outcome TEXT, detail TEXT);
+    CREATE TABLE IF NOT EXISTS measurements (
+        run TEXT, seq_num INTEGER, event TEXT, time REAL, id INTEGER, position TEXT, requested TEXT,
+        branch TEXT, refusal TEXT, pattern BLOB, PRIMARY KEY (run, seq_num));
+    CREATE TABLE IF NOT EXISTS state (name TEXT PRIMARY KEY, value TEXT);
+    """,
+    """
+    ALTER TABLE runs ADD whole INTEGER;
+    ALTER TABLE suggestions ADD author TEXT DEFAULT 'sva';
+    ALTER TABLE suggestions ADD priority INTEGER DEFAULT 0;
+    ALTER TABLE suggestions ADD expires REAL;
+    ALTER TABLE suggestions ADD repeat INTEGER DEFAULT 0;
+    ALTER TABLE suggestions ADD mode TEXT;
+    ALTER TABLE suggestions ADD plan TEXT DEFAULT 'null';
+    ALTER TABLE suggestions ADD key TEXT;
+    CREATE INDEX suggestions_by_id ON suggestions (id);
+    CREATE INDEX suggestions_by_key ON suggestions (key);
+    ALTER TABLE measurements RENAME TO earlier;
+    CREATE TABLE measurements (
+        row INTEGER PRIMARY KEY AUTOINCREMENT, run TEXT, seq_num INTEGER, event TEXT, time REAL, id INTEGER,
+        position TEXT, requested TEXT, branch TEXT, refusal TEXT, stream TEXT, mode TEXT, excluded INTEGER,
+        outcomes TEXT, pattern BLOB, others BLOB, UNIQUE (run, stream, seq_num));
+    INSERT INTO measurements SELECT rowid, run, seq_num, event, time, id, position, requested, branch,
+        refusal, 'primary', NULL, 0, '{}', pattern, NULL FROM earlier;
+    DROP TABLE earlier;
+    CREATE TABLE orders (time REAL, author TEXT, body TEXT, accepted INTEGER, verdict TEXT);
+    """,
+    "ALTER TABLE measurements ADD failure TEXT;",
+)
+FORMAT = len(STEPS)
+
+
+class Database:
+    """It keeps SQLite's rollback journal, since a write-ahead log is unsafe on a network disk."""
+
+    def __init__(self, path: Path, read_only: bool = False) -> None:
+        self._path, self._depth = path, 0
+        self.broken = False  # a write has failed, so what is in memory is ahead of the file
+        # Even a reader must be able to roll back what a killed writer left.
+        address = f"{path.absolute().as_uri()}?mode={'rw' if read_only else 'rwc'}"
+        try:
+            self._db = sqlite3.connect(address, uri=True, check_same_thread=False, timeout=30)
+            [(version,)] = self._db.execute("PRAGMA user_version")
+            if read_only and version < FORMAT:  # a reader leaves an older folder as it is
+                stored, self._db = self._db, sqlite3.connect(":memory:", check_same_thread=False)
+                stored.backup(self._db)
+                stored.close()
+            if steps := "".join(STEPS[version:]):
+                self._db.executescript(f"BEGIN; {steps} PRAGMA user_version={FORMAT}; COMMIT")
+        except sqlite3.DatabaseError as error:
+            raise UserError(f"{path} cannot be opened as a campaign's journal: {error}") from None
+        self._db.execute(f"PRAGMA query_only={read_only}")
+        self._db.row_factory = sqlite3.Row
+
+    def close(self) -> None:
+        self._db.close()
+
+    def _rows(self, query: str, *values: Any) -> list[sqlite3.Row]:
+        return self._db.execute(query, values).fetchall()
+
+    def _write(self, statement: str, *values: Any) -> int:
+        """Returns the number of rows changed."""
+        with self.transaction():
+            return self._db.execute(statement, values).rowcount
+
+    def _insert(self, table: str, **columns: Any) -> None:
+        names, marks = ", ".join(columns), ", ".join("?" * len(columns))
+        self._write(f"INSERT OR REPLACE INTO {table} ({names}) VALUES ({marks})", *columns.values())
+
+    @contextmanager
+    def transaction(self, commit: bool = True) -> Iterator[None]:
+        """All of it or none, with one wait for the disk. Without `commit` it shares the next one's."""
+        self._depth += 1
+        try:
+            yield
+            if commit and self._depth == 1:
+                self._db.commit()
+        except BaseException as error:
+            self._db.rollback()
+            if isinstance(error, sqlite3.OperationalError):
+                self.broken = True
+                advice = "Mend that, and the same command carries on"
+                raise OSError(f"{self._path} cannot be written: {error}. {advice}") from None
+            raise
+        finally:
+            self._depth -= 1

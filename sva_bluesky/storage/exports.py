@@ -1,0 +1,64 @@
+"""The files that a scientist takes home."""
+
+import csv
+from collections.abc import Iterable, Sequence
+from dataclasses import astuple, fields
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..science import Gap, Transition
+from ..science.results.findings import Findings
+from .folder import replacing
+
+COLUMNS = ("value", "uid", "branch", "region", "other_region")  # so no axis may have these names
+
+
+def export(folder: Path, found: Findings, runs: Sequence[str]) -> None:
+    """`runs` holds the uid of each measurement's run."""
+    names, rows = [axis.name for axis in found.axes], _positions(found, found.x)
+    columns: dict[str, Sequence[Any]] = {"value": found.values.tolist(), "uid": runs}
+    if best := found.optimum:
+        columns |= {name: measured.tolist() for name, measured in best.measured.items()}
+        points = [[*at.values(), *outcomes.values(), run] for run, at, outcomes in best.points(runs)]
+        write_table(folder / "best.csv", [*names, *best.outcomes(0), "uid"], points)
+    if mapped := any(axis.approach == "both" for axis in found.axes):
+        columns["branch"] = found.branches
+    write_table(
+        folder / "measurements.csv", [*names, *columns], _beside(rows, zip(*columns.values(), strict=True))
+    )
+    with replacing(folder / "series.npz") as draft:
+        np.savez(draft, x=found.x, axis=found.abscissa, y=found.y)
+    if found.is_line:
+        _records(folder / "transitions.csv", Transition, found.transitions)
+        if mapped:
+            _records(folder / "hysteresis.csv", Gap, found.gaps)
+    elif regions := found.regions:
+        write_table(
+            folder / "regions.csv", [*names, "region"], _beside(rows, regions.labels[:, None].tolist())
+        )
+        boundaries = _beside(regions.boundaries.tolist(), regions.between.tolist())
+        write_table(folder / "boundaries.csv", [*names, "region", "other_region"], boundaries)
+
+
+def _positions(found: Findings, x: np.ndarray) -> list[list[Any]]:
+    return [[axis.value(number) for axis, number in zip(found.axes, row, strict=True)] for row in x]
+
+
+def _beside(left: Iterable[Sequence[Any]], right: Iterable[Sequence[Any]]) -> list[list[Any]]:
+    return [[*a, *b] for a, b in zip(left, right, strict=True)]
+
+
+def _records(path: Path, kind: Any, records: Iterable[Any]) -> None:
+    write_table(path, [field.name for field in fields(kind)], map(astuple, records))
+
+
+def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    with replacing(path) as draft, draft.open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file, lineterminator="\n").writerows(map(_as_text, row) for row in (header, *rows))
+
+
+def _as_text(cell: Any) -> Any:
+    """A spreadsheet would run a text such as "=x" as a formula."""
+    return f"'{cell}" if isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r")) else cell

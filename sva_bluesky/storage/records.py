@@ -1,0 +1,91 @@
+"""What the journal holds, and how it is packed."""
+
+import io
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgpack
+import numpy as np
+
+from ..beamline.proposal import Proposal
+from ..reduction.reducer import Pattern
+from ..states import Failure
+
+ARRAY = 1  # msgpack extension type: a .npy file
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """An event of the sample. It has either a pattern or outcomes, or the reason for its refusal."""
+
+    run: str
+    seq_num: int
+    event: str
+    time: float
+    id: int | None  # of the suggestion that it answers
+    position: dict[str, Any]  # as read back
+    requested: dict[str, Any]
+    branch: str | None
+    refusal: str | None = None
+    pattern: Pattern | None = None
+    others: dict[str, Pattern] = field(default_factory=dict)  # of further detectors, by data key
+    outcomes: dict[str, float] = field(default_factory=dict)
+    mode: str | None = None
+    stream: str = "primary"
+    failure: Failure | None = None  # the kind of the refusal
+    excluded: bool = False  # by a person
+    row: int = 0  # in the journal; later measurements have larger ones
+
+    def as_point(self) -> dict[str, Any]:
+        """What `Campaign.ingest` takes."""
+        point = {**self.position, **self.outcomes, "_id": self.id, "_branch": self.branch}
+        if self.id is not None and self.requested.keys() == self.position.keys():
+            point["_requested"] = self.requested
+        if self.mode:
+            point["_mode"] = self.mode
+        if self.others:
+            named = ({"pattern": self.pattern} if self.pattern else {}) | self.others
+            point["pattern"] = {key: pattern.y for key, pattern in named.items()}
+            point["abscissa"] = {key: pattern.abscissa for key, pattern in named.items()}
+        elif self.pattern:
+            point |= {"pattern": self.pattern.y, "abscissa": self.pattern.abscissa}
+        return point
+
+
+@dataclass(frozen=True)
+class Decision:
+    """A suggestion and what became of it.
+
+    The outcome is waiting, approved or pending, and at last measured, failed, released or dropped.
+    """
+
+    time: float
+    beam_s: float | None  # when it was sent off
+    proposal: Proposal
+    accepted: bool
+    verdict: str
+    outcome: str
+    detail: str | None
+
+
+def pack(doc: Mapping[str, Any]) -> bytes:
+    def plain(value: Any) -> Any:
+        if isinstance(value, np.ndarray) and value.ndim and value.dtype.kind in "biuf":
+            np.save(buffer := io.BytesIO(), value)
+            return msgpack.ExtType(ARRAY, buffer.getvalue())
+        if isinstance(value, np.ndarray | np.generic):
+            return value.tolist()
+        if isinstance(value, Pattern):
+            return vars(value)
+        return dict(value) if isinstance(value, Mapping) else str(value)
+
+    return msgpack.packb(doc, default=plain)
+
+
+def unpack(body: bytes) -> dict[str, Any]:
+    return msgpack.unpackb(body, ext_hook=lambda _, data: np.load(io.BytesIO(data)), strict_map_key=False)
+
+
+def as_pattern(fields: dict[str, Any]) -> Pattern:
+    return Pattern(shape=tuple(fields.pop("shape")), **fields)

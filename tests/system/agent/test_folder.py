@@ -1,0 +1,143 @@
+"""The campaign's folder: exports, second sittings and refusals."""
+
+import csv
+import json
+import shutil
+from pathlib import Path
+
+import matplotlib.image
+import numpy as np
+import pytest
+from bluesky.utils import RunEngineInterrupted
+
+import sva_bluesky as sva
+from sva_bluesky.agent.intake import Intake, Reduction
+from sva_bluesky.agent.loop import Agent
+from sva_bluesky.config.run import RunConfig
+from sva_bluesky.storage.folder import Folder, read_settings
+
+
+def table(path):
+    with path.open(newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def test_exports_on_one_axis(rig):
+    plan = rig.run(num=20, sample=r"$\not mathtext$")
+    rows, series = table(rig.folder / "measurements.csv"), np.load(rig.folder / "series.npz")
+    assert list(rows[0]) == ["x", "value", "uid"]
+    assert [float(row["x"]) for row in rows] == series["x"][:, 0].tolist() == rig.x.targets
+    assert {row["uid"] for row in rows} == {rig.emitted("start")[0]["uid"]}
+    assert max(float(row["value"]) for row in rows) == 1
+    assert (series["y"].shape, series["axis"].shape) == ((20, 40), (40,))
+    [found] = table(rig.folder / "transitions.csv")
+    assert list(found) == ["position", "uncertainty", "width", "strength", "branch"]
+    assert float(found["position"]) == pytest.approx(6, abs=0.2) and 0 < float(found["uncertainty"]) < 0.3
+    assert plan.campaign.transitions() == plan.findings.transitions
+    assert sva.load(rig.folder).transitions()[0].position == pytest.approx(float(found["position"]))
+    assert matplotlib.image.imread(rig.folder / "summary.png").std() > 0.05
+
+
+def test_exports_of_both_branches(rig):
+    rig.run(num=24, approach="both")
+    assert {row["branch"] for row in table(rig.folder / "measurements.csv")} == {"up", "down"}
+    [gap] = table(rig.folder / "hysteresis.csv")
+    assert list(gap) == ["up", "down", "gap", "uncertainty"] and abs(float(gap["gap"])) < 0.5
+
+
+def test_exports_on_two_axes(rig):
+    rig.y.readback.name = "=y"
+    rig.run(rig.x, 0, 10, rig.y, 0, 10, num=40)
+    regions, boundaries = table(rig.folder / "regions.csv"), table(rig.folder / "boundaries.csv")
+    assert list(regions[0]) == ["x", "'=y", "region"]
+    assert len({(float(row["x"]) < 6, row["region"]) for row in regions}) == 2
+    assert np.median([float(row["x"]) for row in boundaries]) == pytest.approx(6, abs=0.5)
+    assert (rig.folder / "summary.png").exists()
+
+
+def test_one_point_has_a_picture_too(rig):
+    rig.run(num=1)
+    assert (rig.folder / "summary.png").exists()
+
+
+@pytest.mark.usefixtures("no_picture")
+class TestSecondSitting:
+    @pytest.mark.parametrize("strategy", ["default", "random"])
+    def test_it_carries_on_to_the_total(self, rig, strategy):
+        first = rig.run(num=4, strategy=strategy).campaign
+        second = rig.run(num=7, strategy=strategy).campaign
+        np.testing.assert_array_equal(second.x[:4], first.x)
+        assert len(np.unique(second.x)) == rig.exposures == 7 and second.spent_s > first.spent_s
+        rig.run(num=7, strategy=strategy)
+        assert [start["num_points"] for start in rig.emitted("start")] == [4, 3]
+
+    @pytest.mark.parametrize(
+        ("high", "options", "message"),
+        [(12, {}, "x's high was 10.0, not 12.0"), (10, {"seed": 1}, "seed"), (10, {"sample": "b"}, "sample")],
+    )
+    def test_other_settings_are_refused(self, rig, high, options, message):
+        rig.run(num=2)
+        before = (rig.folder / "settings.json").read_text()
+        with pytest.raises(ValueError, match=message):
+            rig.run(rig.x, 0, high, num=4, **options)
+        assert rig.exposures == 2 and (rig.folder / "settings.json").read_text() == before
+
+    def test_a_folder_in_use_is_refused_but_can_be_loaded(self, rig, pause_at):
+        with pytest.raises(RunEngineInterrupted):
+            rig.RE(pause_at(rig.plan(num=4), "set", 3))
+        with pytest.raises(ValueError, match="in use"):
+            Folder(rig.folder)
+        assert len(sva.load(rig.folder)) == 2
+
+    def test_a_newer_format_is_refused(self, rig):
+        rig.run(num=1)
+        path = rig.folder / "settings.json"
+        path.write_text(json.dumps(json.loads(path.read_text()) | {"format": 99}))
+        with pytest.raises(ValueError, match="format 99"):
+            rig.run(num=2)
+
+    def test_a_folder_of_format_1_opens_whole_and_carries_on(self, rig):
+        shutil.copytree(Path(__file__).with_name("format-1"), rig.folder)
+        stored = (rig.folder / "journal.sqlite").read_bytes()
+        before = sva.load(rig.folder)
+        assert before.x[:, 0] == pytest.approx([0, 10 / 3, 20 / 3, 10], abs=0.01) and before.y.shape == (
+            4,
+            40,
+        )
+        assert (rig.folder / "journal.sqlite").read_bytes() == stored
+        after = rig.run(num=6).campaign
+        np.testing.assert_array_equal(after.y[:4], before.y)
+        assert rig.exposures == 2 and rig.query("SELECT author FROM suggestions") == [("sva",)] * 6
+        with sva.open_tiled(rig.folder) as client:
+            assert [len(run["primary"]["x"].read()) for run in client.values()] == [4, 2]
+
+    def test_the_users_files_are_not_overwritten(self, rig):
+        rig.folder.mkdir()
+        (rig.folder / "series.npz").write_text("mine")
+        with pytest.raises(ValueError, match=r"series\.npz"):
+            rig.run(num=2)
+
+    def listen(self, rig, folder):
+        settings = read_settings(rig.folder)
+        held = Folder(folder, settings)
+        return held, Agent(settings, held.journal, Intake(Reduction(), ["x"]), RunConfig())
+
+    def test_an_event_heard_just_before_death_is_not_lost(self, rig, tmp_path):
+        rig.run(num=3)
+        held, agent = self.listen(rig, tmp_path / "died")
+        for name, doc in rig.documents[:-1]:
+            agent.on_document(name, doc)
+        held.close()
+        assert len(rig.run(num=4, folder=tmp_path / "died").campaign) == rig.exposures == 4
+
+    def test_a_late_repeat_replaces_what_was_learned(self, rig, tmp_path):
+        rig.run(num=3)
+        held, agent = self.listen(rig, tmp_path / "other")
+        start, descriptor, one, two, three, _ = rig.documents
+        data = two[1]["data"] | {"spectrum": np.full(40, 9.0)}
+        dim = two[1] | {"uid": "first try", "time": one[1]["time"], "data": data}
+        for name, doc in [start, descriptor, one, ("event", dim), two, three, three]:
+            agent.on_document(name, doc)
+            agent.ingest()
+        held.close()
+        np.testing.assert_array_equal(agent.campaign.y, sva.load(rig.folder).y)
