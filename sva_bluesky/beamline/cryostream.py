@@ -12,6 +12,7 @@ from ophyd.status import Status
 from ophyd.utils import LimitError
 
 from ..errors import UserError
+from ..internals import publish_position
 
 RAMP, HOLD = 11, 13  # STOP, END and PURGE halt the gas, so nothing here sends them
 ENDING = ("End", "Purge")  # a person has asked for a shutdown, which a RAMP or a HOLD would cancel
@@ -186,7 +187,7 @@ class Cryostream(Device, PositionerBase):
         state, held_s, last = None, 0.0, time.monotonic()
         while status is self._status:
             phase, reading = self._require_run(), self.position
-            self._set_position(reading)
+            publish_position(self, reading)
             now, gap = time.monotonic(), abs(reading - target)
             previous, state = state, (phase == "Hold", gap <= self.tolerance)
             # Time in which nobody looked, on a stalled machine, is no proof of a steady temperature.

@@ -16,11 +16,13 @@ from bluesky.protocols import Checkable, Configurable, Stoppable
 from bluesky.utils import get_hinted_fields, maybe_await
 
 from ..errors import UserError
+from ..internals import image_key
 from ..science import Axis
 
 CONNECT_S = 5.0
 ANSWER_S = 20.0
 TOLERANCE = 0.02  # of the range
+JITTER = 0.001  # of the range: an axis that reads this near where it was sent has not passed that
 LAST_STEP = 2  # times a device's own tolerance
 
 
@@ -70,6 +72,13 @@ class AxisDevice:
             return None
         stop = target - math.copysign(step, target - start)
         return stop if self.axis.low <= stop <= self.axis.high else None
+
+
+def without_jitter(axis: Axis, readback: float, sent: float | None, tolerance: float = math.inf) -> float:
+    """Where an axis counts as being. One that was never sent anywhere was probably put at its start."""
+    if sent is None:
+        sent = axis.high if axis.one_way == "down" else axis.low
+    return sent if abs(readback - sent) <= min(tolerance, JITTER * axis.span) else readback
 
 
 def shown(position: Any) -> str:
@@ -226,7 +235,7 @@ async def _described(device: Any) -> dict[str, Any]:
         if not hasattr(device, "prepare") or not writes_files(device):
             raise
         return dict.fromkeys(get_hinted_fields(device), frames)
-    if writes_files(device) and (image := getattr(device, "_image_name", None)):
+    if writes_files(device) and (image := image_key(device)):
         keys.setdefault(image, frames)
     return keys
 

@@ -18,14 +18,13 @@ import ophyd
 from ophyd import Component, Device, EpicsMotor, EpicsSignal, EpicsSignalRO
 from ophyd.areadetector import AreaDetector, HDF5Plugin, SingleTrigger
 from ophyd.areadetector.filestore_mixins import FileStoreHDF5IterativeWrite
-from ophyd.areadetector.trigger_mixins import ADTriggerStatus
 from ophyd.signal import EpicsSignalBase
 from ophyd.status import Status
 
-from sva_bluesky.beamline.cryostream import Cryostream
-from sva_bluesky.science import Axis
-
 from ..errors import UserError
+from ..internals import limit_triggers
+from ..science import Axis
+from .cryostream import Cryostream
 
 LOOPBACK = "127.0.0.1"
 NETWORK_S = 20.0  # generous, because the simulator shares a machine that may be busy
@@ -46,7 +45,7 @@ class Camera(SingleTrigger, AreaDetector):
         return float(self.cam.acquire_time.get() * self.cam.num_images.get())
 
     def stage(self) -> None:
-        self._status_type = partial(ADTriggerStatus, timeout=2 * self.exposure_s / self.speedup + NETWORK_S)
+        limit_triggers(self, 2 * self.exposure_s / self.speedup + NETWORK_S)
         super().stage()
 
 

@@ -1,25 +1,40 @@
 """The ways in which measuring a point can go wrong."""
 
-import re
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from bluesky.utils import FailedPause, FailedStatus, RunEngineControlException
 
-# ophyd, ophyd-async and caproto each have errors of their own, with no common base.
-LOST = re.compile("[Cc]onnect|DeadCircuit|ReadTimeout|CaprotoTimeout")
+from ...states import Failure
+
+# The errors of a lost connection, by module. They have no common base.
+LOST = {
+    "builtins": ["ConnectionError"],
+    "ophyd.utils": ["DisconnectedError"],
+    "ophyd.signal": ["ConnectionTimeoutError", "ReadTimeoutError"],
+    "ophyd_async.core": ["NotConnectedError"],
+    "caproto": ["CaprotoNetworkError", "CaprotoTimeoutError"],
+    "caproto.threading.client": ["ContextDisconnectedError", "DeadCircuitError", "DisconnectedError"],
+}
 
 
 class Fault(RuntimeError):
     """A device failed, timed out or did not arrive."""
 
     @property
-    def unreachable(self) -> bool:
-        """Whether a connection was lost, which may mend by itself."""
+    def failure(self) -> Failure:
+        """UNREACHABLE if a lost connection caused it, which may mend by itself. Otherwise DEVICE."""
+        # A library that is not loaded has raised nothing, and need not be installed.
+        lost = tuple(getattr(sys.modules[m], name) for m in LOST if m in sys.modules for name in LOST[m])
         error = self.__cause__
-        while error and not LOST.search(type(error).__name__):
+        while error and not isinstance(error, lost):
             error = error.__cause__
-        return error is not None
+        return Failure.UNREACHABLE if error else Failure.DEVICE
+
+    @property
+    def unreachable(self) -> bool:
+        return self.failure is Failure.UNREACHABLE
 
 
 class OutOfTime(Exception):

@@ -8,19 +8,18 @@ import bluesky.plan_stubs as bps
 from bluesky import Msg
 from bluesky.utils import MsgGenerator
 
-from ..devices import AxisDevice, shown
+from ...states import State
+from ..devices import JITTER, AxisDevice, shown, without_jitter  # noqa: F401
 from ..proposal import Proposal
 from .actions import Actions
 from .faults import Fault, blaming
 from .waiting import awaited
 
-JITTER = 0.001  # of the range: a one-way axis that reads this near where it was left has not passed it
+Tell = Callable[[State, str, float | None], None]  # also a detail, and the Unix time at which it should end
 
 
 class Mover:
-    def __init__(
-        self, drives: Sequence[AxisDevice], actions: Actions, tell: Callable[[str, str, float | None], None]
-    ) -> None:
+    def __init__(self, drives: Sequence[AxisDevice], actions: Actions, tell: Tell) -> None:
         self._drives = {drive.axis.name: drive for drive in drives}
         self._actions, self._tell = actions, tell
         self._targets: dict[str, Any] = {}
@@ -47,9 +46,8 @@ class Mover:
         """Where the axes were last sent or, if they are not there, where they are."""
         found = yield from self._readbacks()
         for name, drive in self._drives.items():
-            near = min(drive.tolerance, JITTER * drive.axis.span)
-            if drive.axis.one_way and abs(found[name] - self.left_at[name]) <= near:
-                found[name] = self.left_at[name]
+            if drive.axis.one_way:
+                found[name] = without_jitter(drive.axis, found[name], self.left_at[name], drive.tolerance)
         return found | {n: to for n, to in self._targets.items() if not self._drives[n].miss(found[n], to)}
 
     def go_to(self, proposal: Proposal, keep_s: float) -> MsgGenerator[None]:
@@ -86,7 +84,7 @@ class Mover:
         expected_s = modelled_s if all(drive.axis.speed for drive in moves) else None
         self.modelled_s += modelled_s
         self._targets = {name: to for name, to in self._targets.items() if name not in targets}
-        self._tell("moving", what, clock.unix_time_in(expected_s))
+        self._tell(State.MOVING, what, clock.unix_time_in(expected_s))
         with blaming(f"moving {what}"), clock.hardware():
             commands = [Msg("set", drive.device, to) for drive, to in moves.items()]
             yield from self._actions.perform(commands, expected_s, keep_s)

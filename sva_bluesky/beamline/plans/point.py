@@ -3,7 +3,7 @@
 import logging
 import math
 from collections import deque
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any, TypeVar
@@ -14,13 +14,14 @@ from bluesky import Msg
 from bluesky.protocols import Triggerable
 from bluesky.utils import MsgGenerator, root_ancestor, separate_devices
 
+from ...states import State
 from ..devices import AxisDevice
 from ..proposal import Proposal
 from .actions import Actions
 from .clock import BeamClock
 from .faults import Fault, OutOfTime, Paused, blaming
 from .modes import Mode
-from .mover import Mover
+from .mover import Mover, Tell
 from .shutter import Dark, Shutter, exposure_of
 from .staging import stage, unstage
 from .suggestion_signal import SuggestionSignal
@@ -47,7 +48,7 @@ class PointPlan:
         *,
         shutter: Shutter | None = None,
         modes: Mapping[str, Mode] | None = None,
-        tell: Callable[[str, str, float | None], None] | None = None,
+        tell: Tell | None = None,
     ) -> None:
         self.clock, self._shutter, self._tell = clock, shutter, tell or (lambda *_: None)
         self._modes: dict[Any, Mode] = dict(modes) if modes else {None: Mode(detectors)}
@@ -150,7 +151,7 @@ class PointPlan:
         if began + self._last_s[name] > self._actions.deadline_s:
             raise OutOfTime
         devices = separate_devices([*detectors, *others])
-        self._tell("measuring", detail, self.clock.unix_time_in(self._last_s[name] or None))
+        self._tell(State.MEASURING, detail, self.clock.unix_time_in(self._last_s[name] or None))
         # After a failure, the last exposure is no guide: its length may have been changed.
         expected_s = self._expected_s[name] or self._proven_s.pop(name, None)
         self._spoilt = True

@@ -1,12 +1,12 @@
 """Staging that cannot hang, and that gets over an unstaging that broke off."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from typing import Any
 
 import bluesky.plan_stubs as bps
 from bluesky.utils import MsgGenerator
 
+from ...internals import write_timeouts
 from .faults import Fault, blaming
 
 SETTING_S = 60.0  # for one setting to show in its readback
@@ -27,21 +27,13 @@ def unstage(device: Any) -> MsgGenerator[None]:
         yield from bps.unstage_all(device)
 
 
-@contextmanager
-def _impatient(device: Any) -> Iterator[None]:
+def _impatient(device: Any) -> AbstractContextManager[None]:
     """ophyd blocks the RunEngine until each readback follows, and by default for ever.
 
-    That of a file writer never does when its disk is full. A signal's time-out has no public setter.
+    That of a file writer never does when its disk is full.
     """
     parts = []
     if hasattr(device, "walk_subdevices"):
         parts = [device, *(part for _, part in device.walk_subdevices(include_lazy=True))]
     signals = [getattr(part, s) if isinstance(s, str) else s for part in parts for s in part.stage_sigs]
-    endless = [signal for signal in signals if getattr(signal, "write_timeout", 0) is None]
-    for signal in endless:
-        signal._write_timeout = SETTING_S
-    try:
-        yield
-    finally:
-        for signal in endless:
-            signal._write_timeout = None
+    return write_timeouts(signals, SETTING_S)

@@ -1,0 +1,43 @@
+"""All that reaches into other packages' private parts. tests/unit/test_internals.py fails if one changes."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+
+@contextmanager
+def write_timeouts(signals: Iterable[Any], seconds: float) -> Iterator[None]:
+    """For a while, give a limit to those ophyd signals that would wait for ever. It has no public setter."""
+    endless = [signal for signal in signals if getattr(signal, "write_timeout", 0) is None]
+    for signal in endless:
+        signal._write_timeout = seconds
+    try:
+        yield
+    finally:
+        for signal in endless:
+            signal._write_timeout = None
+
+
+def image_key(detector: Any) -> str | None:
+    """The data key of an ophyd area detector's frames, which it describes only once it has taken one."""
+    return getattr(detector, "_image_name", None)
+
+
+def limit_triggers(detector: Any, seconds: float) -> None:
+    """Make the exposures of an ophyd `SingleTrigger` fail after so long."""
+    from ophyd.areadetector.trigger_mixins import ADTriggerStatus
+
+    detector._status_type = partial(ADTriggerStatus, timeout=seconds)
+
+
+def publish_position(positioner: Any, position: float) -> None:
+    """Give an ophyd positioner's subscribers, such as progress bars, a new readback."""
+    positioner._set_position(position)
+
+
+def limit_tiled_attempts(attempts: int) -> None:
+    """For every Tiled client of this process. Tiled reads its environment variable only when imported."""
+    from tiled.client import utils
+
+    utils.TILED_RETRY_ATTEMPTS = attempts
