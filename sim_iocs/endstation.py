@@ -10,9 +10,9 @@ from sim_iocs.beam import BeamIoc
 from sim_iocs.cryostream import CryostreamIoc
 from sim_iocs.detectors import EXPOSURE_S, CameraIoc, Hdf5Ioc, SpectrometerIoc
 from sim_iocs.faults import FaultsIoc
-from sim_iocs.frames import Geometry
+from sim_iocs.frames import FrameMaker
 from sim_iocs.motor import MotorIoc
-from sim_iocs.process import Options
+from sim_iocs.process import SimulatorOptions
 from sim_iocs.pvs import Clock, Ioc, audit
 from sim_iocs.robot import RobotIoc
 from sim_iocs.sample import Span
@@ -25,10 +25,10 @@ CRYOSTREAM_PLUS_K = (80.0, 500.0)
 class Endstation:
     """The detectors see the sample where it really is."""
 
-    def __init__(self, options: Options, frames: Path) -> None:
+    def __init__(self, options: SimulatorOptions, frames: Path) -> None:
         self._sample = sample = options.mount()
         self._rng = np.random.default_rng(options.seed)
-        self._geometry = Geometry(options.dark)
+        self._frame_maker = FrameMaker(options.dark)
         self._clock = clock = Clock(options.speedup)
         spans = {axis.name: axis for axis in sample.axes}
         controller = _controller(options, spans.get("temperature"))
@@ -54,7 +54,7 @@ class Endstation:
         self._rings = options.replay is None and options.sample == "batio3"
         calibration = (frames / "camera.poni", frames / "camera-mask.npy")
         if self._rings:
-            self._geometry.save(*calibration)
+            self._frame_maker.save(*calibration)
         # What a beamline scientist would tell a visitor, and nothing of where the transitions are.
         info = {
             "title": sample.title,
@@ -111,10 +111,10 @@ class Endstation:
         position, seconds, share = await self._expose(seconds)
         q = self._sample.abscissa
         pattern = self._sample.patterns(position)[0] if self._rings else np.full(len(q), 0.01)
-        return self._geometry.frame(q, pattern * share, seconds, self._rng)
+        return self._frame_maker.frame(q, pattern * share, seconds, self._rng)
 
 
-def _controller(options: Options, span: Span | None) -> Controller:
+def _controller(options: SimulatorOptions, span: Span | None) -> Controller:
     low, high = (span.low, span.high) if span and options.replay else CRYOSTREAM_PLUS_K
     return Controller(
         low,

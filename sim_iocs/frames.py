@@ -15,7 +15,7 @@ COUNTS_PER_S = 100.0  # in a pixel, for an intensity of 1
 READOUT_COLUMNS = 32  # each strip of so many has a dark current of its own
 
 
-class Geometry:
+class FrameMaker:
     def __init__(self, dark: float = 0.0) -> None:
         """`dark` is the mean count in a pixel in a second without beam."""
         rows, columns = np.indices(SHAPE) + 0.5

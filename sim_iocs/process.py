@@ -14,7 +14,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from sim_iocs import series
-from sim_iocs.sample import Sample
+from sim_iocs.sample import InputError, Sample
 from sim_iocs.samples import BUILDERS, SAMPLES
 
 LOOPBACK = "127.0.0.1"
@@ -23,7 +23,7 @@ QUIET_PORTS = range(10_000, 32_768)  # below those that the system hands to any 
 
 
 @dataclass(frozen=True)
-class Options:
+class SimulatorOptions:
     """All that the simulator's process is told. Paths are absolute."""
 
     sample: str
@@ -41,12 +41,12 @@ class Options:
 
     def __post_init__(self) -> None:
         if not 0 < self.speedup <= MAX_SPEEDUP:
-            raise ValueError(f"The speed-up must be above 0 and at most {MAX_SPEEDUP}, not {self.speedup:g}")
+            raise InputError(f"The speed-up must be above 0 and at most {MAX_SPEEDUP}, not {self.speedup:g}")
         for name in ("seed", "hysteresis", "overshoot", "lag_s", "dark"):
             if not 0 <= getattr(self, name) < math.inf:
-                raise ValueError(f"{name} must be 0 or more, not {getattr(self, name)}")
+                raise InputError(f"{name} must be 0 or more, not {getattr(self, name)}")
         if not math.isfinite(self.offset):
-            raise ValueError(f"offset must be finite, not {self.offset}")
+            raise InputError(f"offset must be finite, not {self.offset}")
 
     def mount(self) -> Sample:
         if self.replay is not None:
@@ -54,11 +54,11 @@ class Options:
         elif self.sample in SAMPLES:
             sample = BUILDERS[self.sample]()
         else:
-            raise ValueError(f"There is no sample {self.sample!r}. Choose from {', '.join(SAMPLES)}")
+            raise InputError(f"There is no sample {self.sample!r}. Choose from {', '.join(SAMPLES)}")
         if len(sample.axes) > 2:
-            raise ValueError(f"{self.replay} has {len(sample.axes)} axes; the simulated beamline has 1 or 2")
+            raise InputError(f"{self.replay} has {len(sample.axes)} axes; the simulated beamline has 1 or 2")
         if self.hysteresis and sample.axes[0].name != "temperature":
-            raise ValueError("Only a sample measured against temperature can have hysteresis")
+            raise InputError("Only a sample measured against temperature can have hysteresis")
         return sample
 
 
@@ -103,19 +103,9 @@ def launch(
     simulator does. `log` gets a JSON line for each move, exposure and fault. Port 0 picks a free one.
     """
     replay, frames, log = (None if path is None else os.path.abspath(path) for path in (replay, frames, log))
-    options = Options(
-        sample,
-        replay,
-        frames,
-        _free_port(port),
-        speedup,
-        seed,
-        hysteresis,
-        overshoot,
-        lag_s,
-        offset,
-        dark,
-        log,
+    port = _free_port(port)
+    options = SimulatorOptions(
+        sample, replay, frames, port, speedup, seed, hysteresis, overshoot, lag_s, offset, dark, log
     )
     options.mount()  # so that a mistake is raised here, to the caller
     if frames is not None:
@@ -141,7 +131,7 @@ def launch(
 
 def _free_port(port: int) -> int:
     if not 0 <= port <= 65535:
-        raise ValueError(f"The port must be from 0 to 65535, not {port}")
+        raise InputError(f"The port must be from 0 to 65535, not {port}")
     for candidate in [port] if port else random.SystemRandom().sample(QUIET_PORTS, 100):
         with socket.socket() as tcp, socket.socket(type=socket.SOCK_DGRAM) as udp:
             tcp.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)

@@ -12,6 +12,10 @@ Noise = Callable[[np.ndarray, np.random.Generator], np.ndarray]  # a clean patte
 Q_LABEL = "Q (1/Å)"
 
 
+class InputError(ValueError):
+    """An option or a series file is wrong, and the message names the cause."""
+
+
 class Span(NamedTuple):
     name: str
     low: float

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from sim_iocs.sample import Field, Sample, Span
+from sim_iocs.sample import Field, InputError, Sample, Span
 
 KEYS = ("x", "axis", "y")
 FORM = "x (n, d), axis (bins) and y (n, bins)"
@@ -31,7 +31,7 @@ def read_series(path: str | Path) -> Series:
     try:
         x, axis, y = _checked(*_load(Path(path)))
     except ValueError as error:
-        raise ValueError(f"{path}: {error}") from None
+        raise InputError(f"{path}: {error}") from None
     x, group, repeats = np.unique(x, axis=0, return_inverse=True, return_counts=True)
     order = np.argsort(axis, kind="stable")
     total = np.zeros((len(x), len(axis)))
@@ -43,28 +43,28 @@ def read_series(path: str | Path) -> Series:
 def _load(path: Path) -> list[np.ndarray]:
     with path.open("rb") as file:
         if not zipfile.is_zipfile(file):
-            raise ValueError(f"not an .npz file, or cut short. Save {FORM} with numpy.savez")
+            raise InputError(f"not an .npz file, or cut short. Save {FORM} with numpy.savez")
         try:
             with zipfile.ZipFile(file) as archive:
                 return [_member(archive, key) for key in KEYS]
         except (zipfile.BadZipFile, zlib.error, EOFError, MemoryError) as error:
-            raise ValueError(f"the file is damaged ({error})") from None
+            raise InputError(f"the file is damaged ({error})") from None
 
 
 def _member(archive: zipfile.ZipFile, key: str) -> np.ndarray:
     name = f"{key}.npy"
     if name not in archive.namelist():
         found = ", ".join(member.removesuffix(".npy") for member in archive.namelist()) or "nothing"
-        raise ValueError(f"no array named {key!r}. A series holds {FORM}; this file holds {found}")
+        raise InputError(f"no array named {key!r}. A series holds {FORM}; this file holds {found}")
     if (size := archive.getinfo(name).file_size) > MAX_BYTES:
-        raise ValueError(f"{key} unpacks to {size / 1e9:.1f} GB; the limit is {MAX_BYTES / 1e9:g} GB")
+        raise InputError(f"{key} unpacks to {size / 1e9:.1f} GB; the limit is {MAX_BYTES / 1e9:g} GB")
     try:
         with archive.open(name) as member:
             array = np.lib.format.read_array(member, allow_pickle=False)
     except ValueError as error:
-        raise ValueError(f"{key} is not a plain array of numbers ({error})") from None
+        raise InputError(f"{key} is not a plain array of numbers ({error})") from None
     if array.dtype.kind not in "iuf":
-        raise ValueError(f"{key} must hold real numbers, not {array.dtype}")
+        raise InputError(f"{key} must hold real numbers, not {array.dtype}")
     return array.astype(float, copy=False)
 
 
@@ -72,24 +72,24 @@ def _checked(x: np.ndarray, axis: np.ndarray, y: np.ndarray) -> tuple[np.ndarray
     shapes = f"x {x.shape}, axis {axis.shape} and y {y.shape}"
     x = x[:, None] if x.ndim == 1 else x
     if x.ndim != 2 or axis.ndim != 1 or y.shape != (len(x), len(axis)):
-        raise ValueError(f"the shapes must be {FORM}, not {shapes}")
+        raise InputError(f"the shapes must be {FORM}, not {shapes}")
     if not (2 <= len(x) <= MAX_PATTERNS and 1 <= len(axis) <= MAX_BINS and 1 <= x.shape[1] <= MAX_AXES):
-        raise ValueError(
+        raise InputError(
             f"a series has 2 to {MAX_PATTERNS:,} patterns of 1 to {MAX_BINS:,} bins on 1 to {MAX_AXES} axes, "
             f"but the shapes are {shapes}"
         )
     empty = np.isnan(y).all(axis=0)
     if (~empty).sum() < min(2, len(axis)):
-        raise ValueError("y is NaN in all its bins, or all but one")
+        raise InputError("y is NaN in all its bins, or all but one")
     gappy = np.isnan(y).any(axis=0)
     if (~gappy).sum() >= max(2, 0.8 * (~empty).sum()):  # else one bad pattern would cost all the rest
         empty = gappy
     for key, good in zip(KEYS, (np.isfinite(x), np.isfinite(axis), np.isfinite(y) | empty), strict=True):
         if not good.all():
             first = [int(index) for index in np.unravel_index(good.argmin(), good.shape)]
-            raise ValueError(f"{key} holds NaN or infinity, first at {key}{first}")
+            raise InputError(f"{key} holds NaN or infinity, first at {key}{first}")
     if (fixed := np.flatnonzero(np.ptp(x, axis=0) == 0)).size:
-        raise ValueError(f"column {fixed[0]} of x is {x[0, fixed[0]]:g} throughout, so it is not an axis")
+        raise InputError(f"column {fixed[0]} of x is {x[0, fixed[0]]:g} throughout, so it is not an axis")
     return x, axis[~empty], y[:, ~empty]
 
 
@@ -134,7 +134,7 @@ def _within_hull(series: Series) -> tuple[Field, np.ndarray]:
         facets = np.unique(ConvexHull(scaled).equations, axis=0)
         interpolate = LinearNDInterpolator(scaled, series.y)
     except QhullError:
-        raise ValueError(
+        raise InputError(
             f"{series.name}: the positions lie on a line or a plane, so x needs fewer columns"
         ) from None
     normals, offsets = facets[:, :-1], facets[:, -1]

@@ -14,7 +14,7 @@ from pathlib import Path
 from caproto.asyncio.server import Context
 
 from sim_iocs.endstation import Endstation
-from sim_iocs.process import LOOPBACK, Options
+from sim_iocs.process import LOOPBACK, SimulatorOptions
 from sim_iocs.pvs import AUDIT
 
 
@@ -51,7 +51,7 @@ async def serve(station: Endstation, port: int) -> None:
 
 
 def main() -> None:
-    options = Options(**json.loads(sys.argv[1]))
+    options = SimulatorOptions(**json.loads(sys.argv[1]))
     logging.getLogger("caproto").setLevel(logging.ERROR)  # it warns of every slow moment on a busy machine
     if options.log:
         AUDIT.addHandler(logging.FileHandler(options.log))

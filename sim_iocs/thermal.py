@@ -33,7 +33,7 @@ class Command(IntEnum):
     STOP = 19
 
 
-class Status(NamedTuple):
+class ControllerStatus(NamedTuple):
     temperature: float
     phase: str
     mode: str
@@ -73,7 +73,7 @@ class Controller:
         self._reports = deque([self._report()], maxlen=STATUS_LAG_S + 1)
 
     @property
-    def status(self) -> Status:
+    def status(self) -> ControllerStatus:
         """What the controller reports, which is a little out of date."""
         return self._reports[0]
 
@@ -151,10 +151,10 @@ class Controller:
                 self.mode, self.setpoint = "Run", self.gas
                 self._begin("Hold", self.gas)
 
-    def _report(self) -> Status:
+    def _report(self) -> ControllerStatus:
         flow = 0.0 if self.mode != "Run" else 10.0 if self._order.phase == "Cool" else 5.0
         reading = self._rounded(self.gas + self._rng.normal(0, 0.02 * self.scale))
-        return Status(reading, self._order.phase, self.mode, flow)
+        return ControllerStatus(reading, self._order.phase, self.mode, flow)
 
     def _rounded(self, kelvin: float) -> float:
         return round(kelvin / self.scale, 2) * self.scale

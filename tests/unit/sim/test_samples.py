@@ -4,7 +4,7 @@ from scipy.optimize import minimize_scalar
 from scipy.signal import find_peaks
 
 from sim_iocs.batio3 import TRANSITIONS_K, Q, barium_titanate
-from sim_iocs.frames import Geometry
+from sim_iocs.frames import FrameMaker
 from sim_iocs.samples import sine_wafer
 
 
@@ -21,12 +21,12 @@ def test_tetragonal_barium_titanate_splits_200_as_its_lattice_says_and_cubic_doe
 def test_the_three_transitions_stand_out_in_frames_once_a_stretch_is_fitted_out(tmp_path):
     import pyFAI
 
-    geometry, rng, kelvin = Geometry(), np.random.default_rng(0), np.arange(150.5, 445, 5)
-    geometry.save(tmp_path / "a.poni", tmp_path / "mask.npy")
+    maker, rng, kelvin = FrameMaker(), np.random.default_rng(0), np.arange(150.5, 445, 5)
+    maker.save(tmp_path / "a.poni", tmp_path / "mask.npy")
     integrator, patterns = pyFAI.load(str(tmp_path / "a.poni")), []
     for pattern in barium_titanate().patterns(kelvin[:, None]):
-        frame = geometry.frame(Q, pattern, 30, rng)
-        q, y = integrator.integrate1d(frame, 500, unit="q_A^-1", mask=geometry.mask)
+        frame = maker.frame(Q, pattern, 30, rng)
+        q, y = integrator.integrate1d(frame, 500, unit="q_A^-1", mask=maker.mask)
         patterns.append(y / np.linalg.norm(y))
 
     def apart(a, b):
