@@ -12,8 +12,7 @@ from bluesky.callbacks.mpl_plotting import QtAwareCallback
 from matplotlib.figure import Figure
 
 from ..agent.handle import AgentHandle
-from ..plotting.matplotlib_backend import draw
-from ..plotting.summary import new_figure
+from ..plotting.matplotlib_backend import draw, new_figure
 from .scene import Scene, Scenes
 from .watch import Watch
 

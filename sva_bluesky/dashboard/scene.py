@@ -9,7 +9,7 @@ from typing import Any
 
 import orjson
 
-from ..plotting import figures, plotly_backend
+from ..plotting import plotly_backend, summary
 from ..plotting.chart import Chart, grid
 from ..science.results.findings import Findings
 from .stored import stored_findings
@@ -43,13 +43,13 @@ class Scene:
     ) -> None:
         self.title, self.charts, self.view = "", list[Chart](), View(rows, lack)
         if found:
-            self.title, self.charts = figures.caption(found), figures.charts(found)
+            self.title, self.charts = summary.caption(found), summary.charts(found)
             columns = grid(self.charts)[1]
             drawn = [plotly_backend.figure(chart, aligned=columns == 1) for chart in self.charts]
             answer = replace(found, beam_s=0).lines()  # the headline gives the time
             best = rows[[*(found.optimum.rows if found.optimum else ()), found.values.argmax()][0]]
             self.view = View(
-                rows, figures.headline(found), answer, found.values.tolist(), drawn, columns, best
+                rows, summary.headline(found), answer, found.values.tolist(), drawn, columns, best
             )
         self.json = dumps(self.view)
 

@@ -1,4 +1,4 @@
-"""A chart as plain data. It is defined once: `paper` draws it with matplotlib, and `screen` with Plotly.
+"""A chart as plain data. It is defined once, and each back end draws it.
 
 All text is plain text. The colours are Okabe and Ito's, which colour-blind readers can tell apart.
 """
@@ -11,16 +11,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..science import Axis
+from ..science.models.value_map import value_map
+from ..science.results.findings import Findings
 
-BLUE, ORANGE, GREEN, PINK, SKY, RED, BLACK = PALETTE = (
-    "#0072b2",
-    "#e69f00",
-    "#009e73",
-    "#cc79a7",
-    "#56b4e9",
-    "#d55e00",
-    "#3b4754",
-)
+PALETTE = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#3b4754")
+BLUE, ORANGE, GREEN, PINK, SKY, RED, BLACK = PALETTE
 GREY = "#8793a0"
 LABEL_ROWS = 3
 SYMBOLS = ("circle", "square", "diamond", "triangle-up", "triangle-down", "cross", "star", "x")
@@ -39,9 +34,8 @@ class Scale:
     def of(cls, axis: Axis) -> "Scale":
         margin = 0.5 if axis.choices else 0.015 * axis.span
         label = f"{axis.name} ({axis.units})" if axis.units else axis.name
-        return cls(
-            label, (axis.low - margin, axis.high + margin), axis.name, tuple(map(str, axis.choices or ()))
-        )
+        names = tuple(map(str, axis.choices or ()))
+        return cls(label, (axis.low - margin, axis.high + margin), axis.name, names)
 
 
 @dataclass(frozen=True)
@@ -147,3 +141,25 @@ def grid(charts: Sequence[Chart]) -> tuple[int, int]:
     stacked = all(chart.x == charts[0].x and not chart.shape for chart in charts)
     columns = 1 if stacked else 2 if len(charts) in (2, 4) else 3
     return math.ceil(len(charts) / columns), columns
+
+
+VALUE = Shades("viridis", 0, 1, "value")
+
+
+def predicted(found: Findings, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The GP's mean and standard deviation of the value."""
+    low, span = np.array([(axis.low, axis.span) for axis in found.axes]).T
+    return value_map((found.x - low) / span, found.values, (positions - low) / span)
+
+
+def dot_size(found: Findings) -> float:
+    return float(np.clip(120 / np.sqrt(len(found.x)), 4, 9))
+
+
+def edges(centres: np.ndarray, margin: float) -> np.ndarray:
+    return np.r_[centres[0] - margin, (centres[1:] + centres[:-1]) / 2, centres[-1] + margin]
+
+
+def stars(x: np.ndarray, y: np.ndarray, name: str = "") -> Dots:
+    """Where an analysis suggests to measure."""
+    return Dots(x, y, name, ORANGE, symbol="star", size=14)

@@ -5,27 +5,39 @@ from itertools import zip_longest
 import numpy as np
 
 from ..science.results.findings import Findings, plus_minus
-from .chart import BLUE, GREY, RED, Band, Chart, Dots, Image, Line, Mark, Rule, Scale, Shades
-from .common import VALUE, dot_size, edges, predicted, stars
+from .chart import (
+    BLUE,
+    GREY,
+    RED,
+    VALUE,
+    Band,
+    Chart,
+    Dots,
+    Image,
+    Line,
+    Mark,
+    Rule,
+    Scale,
+    Shades,
+    dot_size,
+    edges,
+    predicted,
+    stars,
+)
 
 COLUMNS, BINS = 240, 400  # of the waterfall, which is about as many as it has pixels
 TRAIL = 200  # the last moves, which are drawn
 BRANCHES = {None: (BLUE, "circle"), "up": (RED, "triangle-up"), "down": (BLUE, "triangle-down")}
+ARROWS = {None: "", "up": " ↑", "down": " ↓"}
 BLUE_WHITE_RED = ("#053061", "#4393c3", "#f7f7f7", "#d6604d", "#67001f")
 
 
 def charts(found: Findings) -> list[Chart]:
     scale, order = Scale.of(found.axes[0]), np.arange(1, len(found.x) + 1)
-    route = [
-        *_rules(found),
-        Line(found.x[-TRAIL:, 0], order[-TRAIL:], colour=GREY, width=0.8),
-        *_dots(found, order),
-    ]
-    return [
-        _value(found, scale),
-        _waterfall(found, scale),
-        Chart("route", "Where it measured", scale, Scale("order"), route),
-    ]
+    trail = Line(found.x[-TRAIL:, 0], order[-TRAIL:], colour=GREY, width=0.8)
+    marks = [*_rules(found), trail, *_dots(found, order)]
+    route = Chart("route", "Where it measured", scale, Scale("order"), marks)
+    return [_value(found, scale), _waterfall(found, scale), route]
 
 
 def _rules(found: Findings) -> list[Mark]:
@@ -53,9 +65,7 @@ def _value(found: Findings, scale: Scale) -> Chart:
     if found.next is not None:
         marks.append(stars(found.next[:, 0], np.zeros(len(found.next)), "measure next"))
     for t in found.transitions:
-        text = (
-            plus_minus(t.position, t.uncertainty, axis.units) + {"up": " ↑", "down": " ↓", None: ""}[t.branch]
-        )
+        text = plus_minus(t.position, t.uncertainty, axis.units) + ARROWS[t.branch]
         marks.append(Rule(t.position, t.uncertainty, text, BLUE if t.branch == "down" else RED))
     title = "Scientific value" + (", and transitions with 95% intervals" if found.transitions else "")
     return Chart("value", title, scale, Scale(VALUE.label, (-0.06, 1.22)), marks)
@@ -81,9 +91,8 @@ def _waterfall(found: Findings, scale: Scale) -> Chart:
     limit = float(np.quantile(np.abs(change), 0.99)) or 1.0
     shades = Shades(BLUE_WHITE_RED, -limit, limit, "minus their mean")
     image = Image(edges(x[which], 0.003 * axis.span), bounds, change.T, shades, which=which)
-    title = f"Waterfall of the {f'{mode} ' if mode else ''}patterns" + (
-        f" on the way {branch}" if branch else ""
-    )
+    way = f" on the way {branch}" if branch else ""
+    title = f"Waterfall of the {f'{mode} ' if mode else ''}patterns{way}"
     return Chart("waterfall", title, scale, Scale(found.abscissa_label), [image, *_rules(found)])
 
 

@@ -1,30 +1,46 @@
 """The charts of a campaign on two or more axes."""
 
-from dataclasses import replace
-from itertools import pairwise
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import combinations, pairwise, product
 
 import numpy as np
 
 from ..science import Axis
 from ..science.results.findings import Findings
 from ..science.space.search_space import thinned
-from .chart import BLACK, PALETTE, SYMBOLS, Chart, Dots, Image, Line, Mark, Scale, Shades
-from .common import VALUE, dot_size, predicted, stars
-from .cube import Cube
+from .chart import (
+    BLACK,
+    GREY,
+    PALETTE,
+    SYMBOLS,
+    VALUE,
+    Chart,
+    Dots,
+    Image,
+    Label,
+    Line,
+    Mark,
+    Scale,
+    Shades,
+    dot_size,
+    predicted,
+    stars,
+)
 
 SLICE_CELLS, REGION_CELLS = 30, 110  # along a side
 SLICES = 3
 CROWDED = 500  # more points would hide the map of the uncertainty
 MAX_REGIONS = 9  # whose patterns are drawn
 REGIONS, NEXT = "Regions of like patterns", " (★ measure next)"
-DOUBT = ("#f6f1f8", "#b99acb", "#4b1a6b")
+PURPLES = ("#f6f1f8", "#b99acb", "#4b1a6b")
 
 
 def charts(found: Findings) -> list[Chart]:
-    return _flat(found) if len(found.axes) == 2 else _solid(found)
+    return _two_axes(found) if len(found.axes) == 2 else _more_axes(found)
 
 
-def _flat(found: Findings) -> list[Chart]:
+def _two_axes(found: Findings) -> list[Chart]:
     assert found.regions is not None
     across, up = found.axes
     # True to shape, unless the axes are unlike or the sample is a narrow strip.
@@ -35,11 +51,11 @@ def _flat(found: Findings) -> list[Chart]:
     shades = Shades(PALETTE, 0, len(PALETTE) - 1)
     areas = Image(x, y, np.where(labels < 0, np.nan, labels % len(PALETTE)), shades, opacity=0.3)
     regions = replace(blank, key="regions", title=REGIONS, marks=[areas, *_members(found, found.x)])
-    gone = labels[::2, ::2] < 0  # beyond the sample's edge
-    return [*_maps(found, [blank], REGION_CELLS // 2, gone), regions, _patterns(found)]
+    outside = labels[::2, ::2] < 0  # beyond the sample's edge
+    return [*_maps(found, [blank], REGION_CELLS // 2, outside), regions, _patterns(found)]
 
 
-def _solid(found: Findings) -> list[Chart]:
+def _more_axes(found: Findings) -> list[Chart]:
     cube, (across, up, third) = Cube(found.axes), found.axes[:3]
     seen, slices = cube.project(found.x), min(SLICES, len(third.choices or range(SLICES)))
     marks = [_valued(found, seen, np.arange(len(seen)))]
@@ -60,12 +76,16 @@ def _valued(found: Findings, at: np.ndarray, which: np.ndarray) -> Dots:
     return Dots(at[which, 0], at[which, 1], "", found.values[which], VALUE, which, size=dot_size(found))
 
 
+def _colour(region: int) -> str:
+    return PALETTE[region % len(PALETTE)]
+
+
 def _members(found: Findings, at: np.ndarray) -> list[Dots]:
     assert found.regions is not None
     marks = []
     for label in np.unique(found.regions.labels):
         which = np.flatnonzero(found.regions.labels == label)
-        colour, symbol = PALETTE[label % len(PALETTE)], SYMBOLS[label % len(SYMBOLS)]
+        colour, symbol = _colour(label), SYMBOLS[label % len(SYMBOLS)]
         marks.append(Dots(at[which, 0], at[which, 1], "", colour, None, which, symbol, dot_size(found)))
     return marks
 
@@ -80,30 +100,27 @@ def _plane(found: Findings, cells: int, third: float | None = None) -> tuple[lis
     return bounds, centres
 
 
-def _maps(found: Findings, blanks: list[Chart], cells: int, gone: np.ndarray | bool) -> list[Chart]:
+def _maps(found: Findings, blanks: list[Chart], cells: int, outside: np.ndarray | bool) -> list[Chart]:
     """The GP's mean on each plane, and then its uncertainty on each."""
     planes = [_plane(found, cells, blank.slab and (blank.slab[1] + blank.slab[2]) / 2) for blank in blanks]
     (x, y), centres = planes[0][0], np.vstack([centres for _, centres in planes])
-    means, sds = np.where(gone, np.nan, np.reshape(predicted(found, centres), (2, -1, cells, cells)))
-    doubt = Shades(DOUBT, 0, float(np.nan_to_num(sds).max()) or 1.0, "standard deviation")
+    means, sds = np.where(outside, np.nan, np.reshape(predicted(found, centres), (2, -1, cells, cells)))
+    spread = Shades(PURPLES, 0, float(np.nan_to_num(sds).max()) or 1.0, "standard deviation")
     ahead = found.x[:0] if found.next is None else found.next
-    values, doubts = [], []
+    values, uncertainties = [], []
     for i, (blank, mean, sd) in enumerate(zip(blanks, means, sds, strict=True)):
         dots = _valued(found, found.x, np.flatnonzero(_slice(found, found.x, len(blanks)) == i))
-        marks: list[Mark] = [
-            Image(x, y, mean, VALUE),
-            dots,
-            stars(*ahead[_slice(found, ahead, len(blanks)) == i, :2].T),
-        ]
+        suggested = stars(*ahead[_slice(found, ahead, len(blanks)) == i, :2].T)
+        marks: list[Mark] = [Image(x, y, mean, VALUE), dots, suggested]
         number, titles = "", ("Value, on the GP's mean" + NEXT * bool(len(ahead)), "The GP's uncertainty")
         if blank.slab:
             where = _stretch(found.axes[2], *blank.slab[1:])
             number, titles = f"-{i + 1}", (f"GP mean, {where}", f"Uncertainty, {where}")
         values.append(replace(blank, key=f"value{number}", title=titles[0], marks=marks))
-        marks = [Image(x, y, sd, doubt)]
+        marks = [Image(x, y, sd, spread)]
         marks += [replace(dots, colour=BLACK, shades=None, size=4)] * (len(found.x) <= CROWDED)
-        doubts.append(replace(blank, key=f"uncertainty{number}", title=titles[1], marks=marks))
-    return values + doubts
+        uncertainties.append(replace(blank, key=f"uncertainty{number}", title=titles[1], marks=marks))
+    return values + uncertainties
 
 
 def _slice(found: Findings, positions: np.ndarray, slices: int) -> np.ndarray:
@@ -131,10 +148,48 @@ def _patterns(found: Findings) -> Chart:
         means[label] = np.ma.masked_invalid(found.y[which[thinned(len(which), 100)]]).mean(0)
     step = 1.25 / (np.ma.ptp(np.ma.array(list(means.values())), axis=1).max() or 1.0)
     lines = [
-        Line(
-            found.abscissa, ((mean - mean.min()) * step + i).filled(np.nan), "", PALETTE[label % len(PALETTE)]
-        )
+        Line(found.abscissa, ((mean - mean.min()) * step + i).filled(np.nan), "", _colour(label))
         for i, (label, mean) in enumerate(means.items())
     ]
     regions = Scale("region", names=[str(label) for label in means])
     return Chart("patterns", "The mean pattern of each region", Scale(found.abscissa_label), regions, lines)
+
+
+TURN, TILT = np.radians(33), np.radians(17)
+# Where a step along each of the three axes leads: to the right, and up.
+VIEW = np.array(
+    [
+        [np.cos(TURN), -np.sin(TURN) * np.sin(TILT)],
+        [np.sin(TURN), np.cos(TURN) * np.sin(TILT)],
+        [0, np.cos(TILT)],
+    ]
+)
+# For each axis, the corner at which its labelled edge begins, and the way out from that edge.
+EDGES = (((0, 0, 0), (-0.06, -0.1)), ((1, 0, 0), (0.1, -0.08)), ((0, 0, 0), (-0.13, 0.0)))
+
+
+@dataclass(frozen=True)
+class Cube:
+    """A 3D scatter, seen from a corner. It is a flat chart, so it needs no WebGL and can be lassoed."""
+
+    axes: Sequence[Axis]  # only the first three are shown
+
+    def project(self, positions: np.ndarray) -> np.ndarray:
+        """(n, d) positions to their (n, 2) places on the chart."""
+        low, span = np.array([(axis.low, axis.span) for axis in self.axes[:3]]).T
+        return (positions[:, :3] - low) / span @ VIEW
+
+    def chart(self, key: str, title: str, marks: Sequence[Mark]) -> Chart:
+        corners = np.array(list(product((0, 1), repeat=3)))
+        edges = [(a, b, np.full(3, np.nan)) for a, b in combinations(corners, 2) if abs(a - b).sum() == 1]
+        right, up = (np.vstack(edges) @ VIEW).T
+        frame: list[Mark] = [Line(right, up, colour=GREY, width=0.7)]
+        for axis, step, (corner, out) in zip(self.axes, np.eye(3), EDGES, strict=False):
+            form = "" if axis.choices else ".4g"
+            low, high = (format(axis.value(end), form) for end in (axis.low, axis.high))
+            for along, far, text in ((0.05, 1, low), (0.95, 1, high), (0.5, 1.9, Scale.of(axis).label)):
+                x, y = (corner + along * step) @ VIEW + far * np.array(out)
+                frame.append(Label(x, y, text, upright=bool(step[2] and along == 0.5)))
+        if hidden := ", ".join(axis.name for axis in self.axes[3:]):
+            title += f", at any {hidden}"
+        return Chart(key, title, Scale("", (-0.36, 1.62)), Scale("", (-0.38, 1.25)), [*frame, *marks])

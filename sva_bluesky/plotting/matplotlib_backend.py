@@ -10,6 +10,7 @@ from matplotlib.colors import LinearSegmentedColormap, Normalize
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 
+from ..text import printable
 from .chart import GREY, SYMBOLS, Band, Chart, Dots, Image, Label, Line, Rule, Shades, grid, label_rows
 
 INK = "#1d2733"
@@ -25,6 +26,16 @@ def size(charts: Sequence[Chart]) -> tuple[float, float]:
     return (11, 2.5 * rows + 0.6) if columns == 1 else (4.9 * columns, 3.9 * rows + 0.6)
 
 
+def new_figure(charts: Sequence[Chart]) -> Figure:
+    """In a window, or in a notebook's cell."""
+    import matplotlib.pyplot as plt
+
+    figure = plt.figure(figsize=size(charts))
+    if "inline" in plt.get_backend():  # or the cell would show it twice
+        plt.close(figure)
+    return figure
+
+
 def draw(charts: Sequence[Chart], title: str = "", figure: Figure | None = None) -> Figure:
     """A figure that is given is cleared first."""
     rows, columns = grid(charts)
@@ -35,13 +46,13 @@ def draw(charts: Sequence[Chart], title: str = "", figure: Figure | None = None)
     for number, chart in enumerate(charts, 1):
         shared = panels[0] if stacked and panels else None
         panels.append(figure.add_subplot(rows, columns, number, sharex=shared))
-        _paint(panels[-1], chart, wide=stacked)
+        _paint(panels[-1], chart, wide=stacked and not chart.shape)
     for panel in panels if stacked else ():
         panel.label_outer()
     if title:
         figure.suptitle(title, x=0.008, ha="left", fontsize=13, linespacing=1.4, color=INK)
     for text in figure.findobj(Text):  # names are the user's text
-        text.set(parse_math=False, usetex=False)
+        text.set(text=printable(text.get_text(), multiline=True), parse_math=False, usetex=False)
     return figure
 
 
@@ -58,8 +69,7 @@ def _paint(panel: Axes, chart: Chart, wide: bool) -> None:
                 style = {"color": mark.colour, "alpha": 0.18, "lw": 0, "label": mark.name}
                 panel.fill_between(mark.x, mark.low, mark.high, **style)  # type: ignore[arg-type]
             case Image():
-                shading = _shading(mark.shades)
-                panel.pcolorfast(mark.x, mark.y, mark.z, alpha=mark.opacity, **shading)
+                panel.pcolorfast(mark.x, mark.y, mark.z, alpha=mark.opacity, **_shading(mark.shades))
             case Label():
                 panel.text(mark.x, mark.y, mark.text, ha="center", va="center", rotation=90 * mark.upright)
             case Rule():
@@ -68,23 +78,19 @@ def _paint(panel: Axes, chart: Chart, wide: bool) -> None:
             bars[mark.shades.label] = ScalarMappable(**_shading(mark.shades))
     rows = _label_rules(panel, chart)
     for label, bar in bars.items():
-        panel.figure.colorbar(
-            bar, panel.inset_axes((1.02, 0, 0.012 if wide and not chart.shape else 0.03, 1)), label=label
-        )
+        panel.figure.colorbar(bar, panel.inset_axes((1.02, 0, 0.012 if wide else 0.03, 1)), label=label)
     for side, scale in ((panel.xaxis, chart.x), (panel.yaxis, chart.y)):
         side.set_label_text(scale.label, color=INK)
         side.set_visible(bool(scale.label))
         if scale.names:
-            side.set_ticks(range(len(scale.names)), scale.names)
+            side.set_ticks(range(len(scale.names)), list(map(printable, scale.names)))
     panel.set(xlim=chart.x.limits, ylim=chart.y.limits, box_aspect=chart.shape)
-    title = textwrap.fill(chart.title, 100 if wide and not chart.shape else 48)
+    title = textwrap.fill(printable(chart.title), 100 if wide else 48)
     panel.set_title(title, loc="left", size=11, weight="bold", color=INK, pad=6 + 16 * rows)
     panel.spines[["top", "right"]].set_visible(False)
     panel.spines[:].set_color(GREY if chart.x.label else "none")
     if panel.get_legend_handles_labels()[0]:
-        where: dict[str, Any] = (
-            {"loc": "upper right", "ncols": 5} if wide and chart.x.axis else {"loc": "best"}
-        )
+        where: dict[str, Any] = {"loc": "upper right", "ncols": 5} if wide and chart.x.axis else {}
         legend = panel.legend(fontsize=8.5, edgecolor="none", columnspacing=1, **where)
         legend.set(zorder=100, in_layout=False)
 

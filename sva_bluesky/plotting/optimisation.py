@@ -25,11 +25,11 @@ def charts(found: Findings) -> list[Chart]:
     ]
 
 
-def _roomy(label: str, marks: list[Any]) -> Scale:
-    """The best is often at the top, where the legend goes."""
+def _chart(key: str, title: str, x: Scale, label: str, marks: list[Any]) -> Chart:
+    """With room at the top for the legend, since the best is often there."""
     y = np.concatenate([np.r_[m.low, m.high] if isinstance(m, Band) else m.y for m in marks])
     span = float(np.ptp(y)) or 1.0
-    return Scale(label, (y.min() - 0.05 * span, y.max() + 0.28 * span))
+    return Chart(key, title, x, Scale(label, (y.min() - 0.05 * span, y.max() + 0.28 * span)), marks)
 
 
 def _readings(best: Optimum, x: np.ndarray, y: np.ndarray, name: str, shown: np.ndarray | bool) -> list[Mark]:
@@ -59,9 +59,7 @@ def _convergence(best: Optimum, objective: Objective, number: int) -> Chart:
         Line(x, mean, "best so far, by the model (95%)", ORANGE, width=2),
         *_readings(best, count, best.measured[name], "measured", True),
     ]
-    return Chart(
-        f"convergence-{number}", f"Convergence: {objective}", Scale("measurement"), _roomy(name, marks), marks
-    )
+    return _chart(f"convergence-{number}", f"Convergence: {objective}", Scale("measurement"), name, marks)
 
 
 def _front(best: Optimum, first: Objective, second: Objective, number: int) -> Chart:
@@ -74,13 +72,7 @@ def _front(best: Optimum, first: Objective, second: Objective, number: int) -> C
         *_readings(best, x, y, "others", ~np.isin(np.arange(len(x)), rows)),
         Dots(x[rows], y[rows], f"{name} (95%)", ORANGE, which=rows, symbol="diamond", size=9, **errors),
     ]
-    return Chart(
-        f"pareto-{number}",
-        "The Pareto front, by the model",
-        Scale(first.name),
-        _roomy(second.name, marks),
-        marks,
-    )
+    return _chart(f"pareto-{number}", "The Pareto front, by the model", Scale(first.name), second.name, marks)
 
 
 def _cut(found: Findings, best: Optimum, cut: Cut, number: int) -> Chart:
@@ -89,19 +81,14 @@ def _cut(found: Findings, best: Optimum, cut: Cut, number: int) -> Chart:
     low, high = cut.mean - 2 * cut.sd, cut.mean + 2 * cut.sd
     height, allowed = 0.25 * (high.max() - low.min()), np.isfinite(cut.acquisition)
     floor = np.full(len(cut.x), low.min() - 1.1 * height)
+    acquisition, x, name = floor + height * cut.acquisition, found.x[:, along], objective.name
     marks = [
-        Band(
-            cut.x[allowed], floor[allowed], (floor + height * cut.acquisition)[allowed], "acquisition", GREEN
-        ),
+        Band(cut.x[allowed], floor[allowed], acquisition[allowed], "acquisition", GREEN),
         Band(cut.x, low, high),
         *_target(objective, cut.x),
         Line(cut.x, cut.mean, "GP mean (95%)"),
-        *_readings(
-            best, found.x[:, along], best.measured[objective.name], "near this cut", (apart <= NEAR).all(1)
-        ),
-        Dots(
-            [found.x[row, along]], [best.mean[objective.name][row]], "best", ORANGE, None, [row], "star", 14
-        ),
+        *_readings(best, x, best.measured[name], "near this cut", (apart <= NEAR).all(1)),
+        Dots(x[[row]], best.mean[name][[row]], "best", ORANGE, None, [row], "star", 14),
     ]
     title = f"Along {cut.axis.name}" + (", through the best point" if len(found.axes) > 1 else "")
-    return Chart(f"model-{number}", title, Scale.of(cut.axis), _roomy(objective.name, marks), marks)
+    return _chart(f"model-{number}", title, Scale.of(cut.axis), name, marks)

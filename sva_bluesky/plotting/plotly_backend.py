@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..text import printable
 from .chart import GREY, SYMBOLS, Band, Chart, Dots, Image, Label, Line, Rule, Scale, Shades, label_rows
 
 Json = dict[str, Any]
@@ -63,7 +64,8 @@ def packed(values: ArrayLike, dtype: str = "f8") -> Json:
 
 
 def _text(text: str) -> str:
-    return html.escape(text, quote=False).replace("%", "&#37;")  # Plotly reads HTML and %{} in its labels
+    """Plotly reads HTML and %{} in its labels."""
+    return html.escape(printable(text), quote=False).replace("%", "&#37;")
 
 
 def _side(scale: Scale) -> Json:
@@ -79,13 +81,13 @@ def _scatter(x: ArrayLike, y: ArrayLike) -> Json:
 
 
 def _linked(mark: Dots | Image) -> Json:
-    return (
-        {} if mark.which is None else {"meta": {"which": np.asarray(mark.which).tolist()}, "hoverinfo": "x+y"}
-    )
+    if mark.which is None:
+        return {}
+    return {"meta": {"which": np.asarray(mark.which).tolist()}, "hoverinfo": "x+y"}
 
 
-def _shades(shades: Shades, barred: set[str]) -> Json:
-    """A label gets one colour bar in a chart."""
+def _shades(shades: Shades, prefix: str, barred: set[str]) -> Json:
+    """A label gets one colour bar in a chart. `prefix` is Plotly's: c for markers, z for heat maps."""
     scale: Any = shades.colours
     if isinstance(scale, str):
         scale = scale.capitalize()
@@ -93,18 +95,15 @@ def _shades(shades: Shades, barred: set[str]) -> Json:
         scale = [[i / (len(scale) - 1), colour] for i, colour in enumerate(scale)]
     shown = bool(shades.label) and shades.label not in barred
     barred.add(shades.label)
-    return {"colorscale": scale, "showscale": shown, "colorbar": {"title": {"text": _text(shades.label)}}}
+    bar = {"showscale": shown, "colorbar": {"title": {"text": _text(shades.label)}}}
+    return {"colorscale": scale, f"{prefix}min": shades.low, f"{prefix}max": shades.high, **bar}
 
 
 def _dots(dots: Dots, barred: set[str]) -> Json:
     edge = {"color": "white", "width": 0.7 if dots.size > 4 else 0}
     marker: Json = {"size": dots.size, "symbol": dots.symbol, "color": dots.colour, "line": edge}
     if shades := dots.shades:
-        marker |= _shades(shades, barred) | {
-            "color": packed(dots.colour),
-            "cmin": shades.low,
-            "cmax": shades.high,
-        }
+        marker |= {"color": packed(dots.colour), **_shades(shades, "c", barred)}
     trace = _scatter(dots.x, dots.y) | {"mode": "markers", "marker": marker, "hoverinfo": "x+y"}
     for side, error in (("error_x", dots.x_error), ("error_y", dots.y_error)):
         if error is not None:
@@ -115,14 +114,8 @@ def _dots(dots: Dots, barred: set[str]) -> Json:
 
 def _image(image: Image, barred: set[str]) -> Json:
     cells = {"x": packed(image.x), "y": packed(image.y), "z": packed(image.z, "f4")}
-    style = {"zmin": image.shades.low, "zmax": image.shades.high, "opacity": image.opacity}
-    return (
-        {"type": "heatmap", "hoverinfo": "skip"}
-        | cells
-        | style
-        | _shades(image.shades, barred)
-        | _linked(image)
-    )
+    style = {"type": "heatmap", "hoverinfo": "skip", "opacity": image.opacity}
+    return style | cells | _shades(image.shades, "z", barred) | _linked(image)
 
 
 def _rules(chart: Chart) -> Json:
@@ -132,14 +125,10 @@ def _rules(chart: Chart) -> Json:
         shapes.append({"type": "line", "x0": rule.x, "x1": rule.x, "line": line, **tall})
     rows = label_rows(chart)
     for rule, row in rows.items():
-        wide = {
-            "type": "rect",
-            "x0": rule.x - rule.error,
-            "x1": rule.x + rule.error,
-            "fillcolor": rule.colour,
-        }
-        shapes.append(wide | tall | {"opacity": 0.15, "line": {"width": 0}})
-        shapes.append(wide | tall | {"y0": 0.985, "line": {"width": 2, "color": rule.colour}})
+        ends = {"x0": rule.x - rule.error, "x1": rule.x + rule.error}
+        box = {"type": "rect", "fillcolor": rule.colour, **ends, **tall}
+        shapes.append(box | {"opacity": 0.15, "line": {"width": 0}})
+        shapes.append(box | {"y0": 0.985, "line": {"width": 2, "color": rule.colour}})
         where = {"x": rule.x, "y": 1, "yref": "y domain", "yanchor": "bottom", "yshift": 16 * row}
         font = {"color": rule.colour, "size": 13, "weight": "bold"}
         notes.append({"text": _text(rule.text), "showarrow": False, "font": font, **where})

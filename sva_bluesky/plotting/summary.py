@@ -1,29 +1,50 @@
-"""summary.png: where a campaign measured, what it saw, and what it found."""
+"""Which charts a campaign gets, the words above them, and the figure that holds them all."""
 
-from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from matplotlib.figure import Figure
-
-from ..science.results.findings import Findings
+from ..science.results.findings import Findings, count, duration
+from ..text import printable
+from . import line, maps, optimisation
 from .chart import Chart
-from .figures import caption, charts
-from .matplotlib_backend import draw, size
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+def charts(found: Findings) -> list[Chart]:
+    if found.optimum:
+        return optimisation.charts(found)
+    return (line if found.is_line else maps).charts(found)
+
+
+def headline(found: Findings) -> str:
+    if found.optimum:
+        answer = "The Pareto set" if found.optimum.is_pareto else "The best point"
+    elif found.regions is None:
+        answer = "No answer yet" if found.too_few else count(len(found.transitions), "transition")
+    else:
+        answer = count(len(set(found.regions.labels.tolist())), "region")
+    text = f"{answer} from {count(len(found.x), 'point')}"
+    if found.beam_s:
+        text += f" in {duration(found.beam_s)} of beam time"
+    if found.beam_s and found.sweep:
+        text += f" (an equally fine sweep: {duration(found.sweep[1])})"
+    return text
+
+
+def caption(found: Findings) -> str:
+    return f"{printable(found.title)[:110]}\n{headline(found)}".strip()
 
 
 def draw_summary(found: Findings, path: Path) -> None:
+    from .matplotlib_backend import draw  # the dashboard needs no matplotlib, which is slow to load
+
     draw(charts(found), caption(found)).savefig(path, dpi=125, facecolor="white")
 
 
-def show(found: Findings, figure: Figure | None) -> Figure:
+def show(found: Findings, figure: "Figure | None") -> "Figure":
+    from .matplotlib_backend import draw, new_figure
+
     shown = charts(found)
     return draw(shown, caption(found), figure or new_figure(shown))
-
-
-def new_figure(shown: Sequence[Chart]) -> Figure:
-    import matplotlib.pyplot as plt
-
-    figure = plt.figure(figsize=size(shown))
-    if "inline" in plt.get_backend():  # or the notebook's cell would show it twice
-        plt.close(figure)
-    return figure

@@ -2,6 +2,7 @@
 
 import io
 import json
+from dataclasses import replace
 from xml.etree import ElementTree
 
 import matplotlib.pyplot as plt
@@ -14,7 +15,7 @@ from sva_bluesky.cli.main import main
 from sva_bluesky.dashboard import report
 from sva_bluesky.dashboard.scene import Scene, Scenes
 from sva_bluesky.dashboard.watch import Watch
-from sva_bluesky.plotting.figures import charts
+from sva_bluesky.plotting.summary import charts, show
 
 X, Y, Z = (sva.Axis(name, 0, high, units="mm") for name, high in zip("xyz", (10, 5, 1), strict=True))
 SOLVENT = sva.Axis("solvent", choices=["water", "$\\frac$"])
@@ -53,7 +54,7 @@ def test_each_chart_links_its_dots_to_the_measurements(axes, keys, count, bins):
 def test_maps_have_the_shape_of_the_sample():
     figure = measured([X, Y], 20).plot(figure=Figure())
     figure.draw_without_rendering()
-    boxes = [group.get_window_extent() for group in figure.axes if group.get_ylabel() == "y (mm)"]
+    boxes = [panel.get_window_extent() for panel in figure.axes if panel.get_ylabel() == "y (mm)"]
     assert [box.height / box.width for box in boxes] == pytest.approx([0.5] * 3, abs=0.01)
 
 
@@ -62,6 +63,16 @@ def test_labels_of_choices_are_not_mathtext():
     figure.savefig(io.BytesIO(), dpi=30)
     assert [label.get_text() for label in figure.axes[3].get_yticklabels()] == list(SOLVENT.choices)
     plt.close(figure)
+
+
+@pytest.mark.parametrize("dimensions", [1, 2, 3])
+def test_control_characters_in_names_are_drawn_as_escapes(dimensions):
+    odd = "a\x1b[2J\x00\x0c\udcff\uffffz"
+    axes = [sva.Axis("x", 0, 10, units=odd), sva.Axis(odd, choices=[odd, "b"]), Z]
+    found = replace(measured(axes[:dimensions], 20).findings(), title=odd, abscissa_label=odd)
+    show(found, Figure((15, 12))).savefig(svg := io.BytesIO(), format="svg")
+    assert ElementTree.fromstring(svg.getvalue()).tag.endswith("svg")
+    assert rb"a\x1b[2J\x00\x0c\udcff\uffffz" in svg.getvalue()
 
 
 def test_a_thinned_waterfall_keeps_a_peak_one_bin_wide():
