@@ -1,7 +1,8 @@
 """From the frames of one reading to its patterns, with the darks, masks and geometry of its run."""
 
+import hashlib
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,15 +10,17 @@ import numpy as np
 
 from ..beamline.documents import Reading
 from ..beamline.runs import context
-from ..beamline.runs.keys import frame_shape
+from ..beamline.runs.keys import Keys, frame_shape, is_array
+from ..config.reduction import Reduction
 from ..errors import SetupError, UselessFrame
 from ..reduction.files import load_mask
 from ..reduction.frames import clean
 from ..reduction.geometry import Geometry
+from ..reduction.limits import check_size
 from ..reduction.reducer import Pattern, Reducer
-from .reduction_config import Reduction
+from ..reduction.series import check_shape, monitor_level, normalised
 
-AS_DARK = "the frame is no brighter than its dark"
+DESCRIBED_IF_GIVEN = ("flip", "saturation", "polarization", "normalise", "exposure", "stream", "reducer")
 
 
 class Detectors:
@@ -25,29 +28,47 @@ class Detectors:
 
     def __init__(self, reduction: Reduction) -> None:
         self._reduction, self._paths = reduction, reduction.paths
-        self.given = reduction.reducer()
+        self._given = Reducer.of(reduction)
         self._reducers: dict[tuple[str, bool], Reducer] = {}
-        self._kept: dict[
-            tuple[str, ...], tuple[str, Any]
-        ] = {}  # the latest dark, mask and geometry of each key
+        self._kept: dict[tuple[str, ...], tuple[str, Any]] = {}  # each key's latest dark, mask and geometry
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_kept": {}, "_reducers": {}}
 
+    def describe(self) -> dict[str, Any]:
+        """What must stay the same for patterns to be comparable."""
+        reduction, reducer, plain = self._reduction, self._given, self._reduction.plain()
+        arrays = {"flat": reducer.flat, "dark": reducer.dark}
+        if not reduction.flip:  # False only turns a check off
+            plain.pop("flip", None)
+        return {
+            **vars(_keys(reduction)),
+            "geometry": reducer.geometry and reducer.geometry.describe(),
+            "masked_pixels": None if reducer.mask is None else int(reducer.mask.sum()),
+            "bins": reduction.bins,
+            **{name: plain[name] for name in DESCRIBED_IF_GIVEN if name in plain},
+            **{n: hashlib.sha256(a.tobytes()).hexdigest()[:12] for n, a in arrays.items() if a is not None},
+            **({"dark": False} if reduction.dark is False else {}),
+        }
+
     def patterns(self, reading: Reading, keys: Sequence[str], alone: bool, shape: Any) -> dict[str, Pattern]:
         """`alone`: no other mode has a detector that the options could be for. `shape`: of earlier frames."""
         frames = {key: self._frame(reading, key) for key in keys}
-        if shape and (now := frames[keys[0]].shape) != shape:
-            raise UselessFrame(f"the frame's shape is {now}, but the earlier ones were {shape}")
+        if shape:
+            check_shape(frames[keys[0]].shape, shape)
         main = next((key for key in keys if frames[key].ndim > 1), keys[0] if alone else None)
         named = next((key for key in keys if frames[key].ndim == 1), None)  # whose abscissa the user gave
-        monitor = self._monitor(reading)
+        reduction = self._reduction
+        monitor = None
+        if reduction.monitor:
+            monitor = monitor_level(reduction, reading.value(reduction.monitor, self._paths))
         patterns = {}
         for key, frame in frames.items():
             reducer = self._reducer(reading, key, key == main, frame.ndim > 1)
             abscissa = self._abscissa(reading, key, key == named)
             pattern = reducer.reduce_clean(frame, abscissa, self._dark(reading, key, frame.ndim > 1, reducer))
-            patterns[key] = self._normalised(pattern, reading, key, monitor)
+            exposure = self._exposure(reading, key, frame.ndim > 1) if reduction.by_exposure else None
+            patterns[key] = normalised(reduction, pattern, monitor, exposure)
         return patterns
 
     def _frame(self, reading: Reading, key: str) -> np.ndarray:
@@ -62,10 +83,11 @@ class Detectors:
         return self._kept[slot][1]
 
     def _reducer(self, reading: Reading, key: str, main: bool, image: bool) -> Reducer:
-        given = self.given if main else Reducer()
+        given = self._given if main else Reducer()
         reducer = self._reducers.setdefault((key, main), replace(given))
         reducer.geometry, reducer.mask = given.geometry, given.mask
-        if main and image and not given.geometry and (found := context.calibration(reading, key)):
+        integrated = main and image and not given.function
+        if integrated and not given.geometry and (found := context.calibration(reading, key)):
             name = json.dumps(dict(found), default=str, sort_keys=True)
             reducer.geometry = self._keep(("geometry", key), name, lambda: Geometry.from_metadata(found))
         if image and (where := context.mask(reading, key)):
@@ -93,27 +115,7 @@ class Detectors:
             return context.abscissa(reading, key)
         return reading.value(given, self._paths) if isinstance(given, str) else given
 
-    def _monitor(self, reading: Reading) -> float | None:
-        if not (key := self._reduction.monitor):
-            return None
-        level = abs(float(np.mean(reading.value(key, self._paths))))  # a diode's current may be negative
-        if not 0 < level < np.inf and (self._reduction.min_flux or self._reduction.normalise == "monitor"):
-            raise UselessFrame(f"no beam: {key} reads {level:g}")
-        return level if 0 < level < np.inf else None
-
-    def _normalised(self, pattern: Pattern, reading: Reading, key: str, monitor: float | None) -> Pattern:
-        """With "auto" the dose is only noted, since scaling it takes the earlier frames."""
-        how, flux = self._reduction.normalise, pattern.flux
-        if flux == 0 and len(pattern.shape) > 1 and self._reduction.min_flux:
-            raise UselessFrame(AS_DARK)
-        dose = None if how == "none" else monitor
-        if how == "exposure" or (how == "auto" and not self._reduction.monitor):
-            dose = self._exposure(reading, key, len(pattern.shape) > 1)
-        if how == "auto" or dose is None:
-            return replace(pattern, flux=monitor or flux, dose=dose)
-        return replace(pattern, y=pattern.y / dose, flux=monitor or (flux and flux / dose))
-
-    def _exposure(self, reading: Reading, key: str, image: bool) -> float | None:
+    def _exposure(self, reading: Reading, key: str, image: bool) -> Any:
         named, asked = self._reduction.exposure, self._reduction.normalise == "exposure"
         if not (named or asked or image):  # a spectrum may have been reduced already
             return None
@@ -124,6 +126,55 @@ class Detectors:
         if seconds is None and (named or asked):
             known = ", ".join([*reading.data_keys, *reading.configuration()])
             raise SetupError(f"the exposure of {key} is not known. Give exposure one of the keys {known}")
-        if seconds is not None and not 0 < (seconds := float(np.mean(seconds))) < np.inf:
-            raise UselessFrame(f"the exposure reads {seconds:g} s")
         return seconds
+
+
+def _keys(reduction: Reduction) -> Keys:
+    pattern = reduction.pattern if isinstance(reduction.pattern, str | None) else reduction.patterns
+    return Keys(
+        pattern, reduction.abscissa if isinstance(reduction.abscissa, str) else None, reduction.monitor
+    )
+
+
+def pattern_keys(
+    reduction: Reduction,
+    offered: Mapping[str, Any],
+    hinted: Collection[str],
+    settings: Collection[str],
+    outcomes: Collection[str] = (),
+    needs_pattern: bool = True,
+) -> list[str]:
+    """`offered` holds the detectors' data keys, and `settings` the keys of their configuration."""
+    if missing := [name for name in outcomes if name not in offered]:
+        raise SetupError(f"{missing[0]!r} is not among the detectors' readings: {', '.join(offered)}")
+    keys = _keys(reduction)
+    spoken_for = {*outcomes, reduction.exposure} - {reduction.monitor, *reduction.patterns}
+    free = {key: about for key, about in offered.items() if key not in spoken_for}
+    arrays = [key for key, about in free.items() if is_array(about) and key != keys.abscissa]
+    if not (needs_pattern or keys.pattern or len(arrays) == 1):
+        return []
+    return [keys.choose(free or offered, hinted, settings), *reduction.patterns[1:]]
+
+
+def check_detectors(reduction: Reduction, offered: Mapping[str, Any], *args: Any) -> None:
+    """Refuse what the detectors' descriptions already show to be wrong. It takes what `pattern_keys` does."""
+    reducer, keys = Reducer.of(reduction), pattern_keys(reduction, offered, *args)
+    shapes = {key: shape for key in keys if (shape := frame_shape(offered[key]))}
+    for shape in shapes.values():
+        check_size(shape)
+    if keys and len(shapes) == len(keys):
+        key = max(shapes, key=lambda key: len(shapes[key]))
+        _check_described(reducer, shapes[key], str(offered[key].get("external")).startswith("FILESTORE"))
+
+
+def _check_described(reducer: Reducer, shape: tuple[int, ...], may_shrink: bool) -> None:
+    """ophyd describes a camera's whole sensor, of which a plugin may crop or bin what goes to the file."""
+    given = next((a.shape for a in (reducer.mask, reducer.flat, reducer.dark) if a is not None), None)
+    if given and len(given) == len(shape):
+        spare = np.subtract(sorted(shape), sorted(given))  # some descriptors give x before y
+        shape = given if (spare >= 0).all() and (may_shrink or not spare.any()) else shape
+    elif given == shape[-1:]:  # several spectra to an event
+        shape = given
+    reducer.check(shape)
+    if reducer.geometry and (given or not may_shrink):
+        reducer.geometry.integrator(shape)

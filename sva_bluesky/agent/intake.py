@@ -2,8 +2,10 @@
 
 import logging
 import math
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,19 +13,19 @@ import numpy as np
 from ..beamline.documents import Reading, is_dark_run
 from ..beamline.runs import context
 from ..beamline.runs.keys import ID, NOTE
+from ..config.reduction import Reduction
 from ..errors import SetupError, UselessFrame
-from ..reduction.beam import BeamWatch
-from ..reduction.frames import ALL_ZERO
+from ..reduction.beam import NO_MONITOR
 from ..reduction.reducer import Pattern
+from ..reduction.series import FrameSeries
+from ..states import Failure
 from ..storage.records import Measurement
-from .detectors import AS_DARK, Detectors
-from .reduction_config import Reduction
+from .detectors import Detectors, pattern_keys
 
-__all__ = ["Intake", "Reduction"]
+__all__ = ["NO_MONITOR", "Intake", "Reduction"]
 
 log = logging.getLogger(__name__)
 Miss = Callable[[Any, Any], str | None]  # given a readback and its target, what is wrong
-NO_MONITOR = " (if the sample itself is that faint, give monitor= or min_flux=0)"
 ELSEWHERE = " (if its folder has another name on this machine, give path_map)"
 
 
@@ -41,18 +43,18 @@ class Intake:
         self._axes = dict(axes) if isinstance(axes, Mapping) else dict.fromkeys(axes)
         self._detectors = Detectors(reduction)
         self.path_map = reduction.paths
-        self._beams: dict[str | None, BeamWatch] = {}
-        self._earlier: dict[str | None, Pattern] = {}
+        self._series = defaultdict[str | None, FrameSeries](partial(FrameSeries, reduction))
 
     def describe(self) -> dict[str, Any]:
         """What must stay the same for patterns to be comparable."""
-        return self._reduction.describe(self._detectors.given)
+        return self._detectors.describe()
 
     @property
     def integrates(self) -> bool:
         """Whether the patterns are against Q."""
-        made = (len(p.shape) > 1 and p.abscissa is not None for p in self._earlier.values())
-        return self._reduction.poni is not None or next(made, False)
+        earlier = filter(None, (series.earlier for series in self._series.values()))
+        made = next((len(p.shape) > 1 and p.abscissa is not None for p in earlier), False)
+        return self._reduction.poni is not None or (made and not self._reduction.reducer)
 
     def wants(self, reading: Reading) -> bool:
         """Whether it is of the sample, and not a dark, a calibrant or a baseline."""
@@ -82,13 +84,14 @@ class Intake:
         except SetupError:
             raise
         except UselessFrame as error:
-            return replace(found, refusal=str(error))
+            return _refused(found, error)
         except OSError as error:
             hint = ELSEWHERE if isinstance(error, FileNotFoundError) else ""
-            return replace(found, refusal=f"the frame cannot be read: {error}{hint}") if last_try else None
+            unread = UselessFrame(f"the frame cannot be read: {error}{hint}")
+            return _refused(found, unread) if last_try else None
         except Exception as error:  # one odd frame must not end the night
             log.exception("Reducing event %s of run %s failed", seq_num, run)
-            return replace(found, refusal=f"the reduction failed: {error!r}")
+            return _refused(found, UselessFrame(f"the reduction failed: {error!r}"))
 
     def _position(self, reading: Reading) -> dict[str, Any]:
         values = {name: context.lookup(reading, name, self.path_map) for name in self._axes}
@@ -106,74 +109,56 @@ class Intake:
         for name, miss in self._axes.items():
             value = found.position.get(name, math.nan)
             if miss and name in found.requested and (why := miss(value, found.requested[name])):
-                raise UselessFrame(why)
+                raise UselessFrame(why, Failure.DEVICE)
             if name not in found.position:
-                raise UselessFrame(f"{name} reads no number")
+                raise UselessFrame(f"{name} reads no number", Failure.DEVICE)
             if miss and context.baseline(reading, name):
                 after = _plain(reading.run.latest["baseline"].value(name))
                 if miss(after, value):
-                    raise UselessFrame(f"{name} is only in the baseline, and went from {value} to {after}")
+                    why = f"{name} is only in the baseline, and went from {value} to {after}"
+                    raise UselessFrame(why, Failure.DEVICE)
 
     def _filled(self, found: Measurement, reading: Reading) -> Measurement:
-        reduction, (offered, hinted) = self._reduction, _offer(reading, self._axes)
-        if found.mode:  # it may lack the detectors of the other modes
-            present = [key for key in reduction.keys.patterns if key in offered]
-            reduction = replace(reduction, pattern=present or None)
-        keys = reduction.choose(offered, hinted, reading.configuration(), self._outcomes, self._needs_pattern)
+        offered, hinted = _offer(reading, self._axes)
+        reduction = self._reduction.among(offered) if found.mode else self._reduction
+        needs = self._outcomes, self._needs_pattern
+        keys = pattern_keys(reduction, offered, hinted, reading.configuration(), *needs)
         outcomes = {name: float(np.mean(reading.value(name, self.path_map))) for name in self._outcomes}
         for name, value in outcomes.items():
             if not math.isfinite(value):
                 raise UselessFrame(f"{name} reads {value}")
         if not keys:
             return replace(found, outcomes=outcomes)
-        earlier = self._earlier.get(found.mode)
+        earlier = self._series[found.mode].earlier
         patterns = self._detectors.patterns(reading, keys, not found.mode, earlier and earlier.shape)
         return replace(found, pattern=patterns.pop(keys[0]), others=patterns, outcomes=outcomes)
 
     def vet(self, found: Measurement) -> Measurement:
         """Hold it against the frames that were remembered, and put it on their scale."""
-        earlier, monitor, others = self._earlier.get(found.mode), self._reduction.monitor, found.others
-        if found.refusal in (ALL_ZERO, AS_DARK) and self._reduction.min_flux:
-            there = monitor or self._beam(found.mode).proved  # and then the point is to blame
-            return found if there else replace(found, refusal=f"no beam: {found.refusal}{NO_MONITOR}")
-        if not (pattern := found.pattern):
+        series, others = self._series[found.mode], found.others
+        if found.refusal and found.failure:
+            return _refused(found, series.blame(UselessFrame(found.refusal, found.failure)))
+        if not found.pattern:
             return found
         try:
-            if earlier:
-                _check_alike(pattern, earlier)
-            if earlier and earlier.dose and pattern.dose and (scale := earlier.dose / pattern.dose) != 1:
-                flux = pattern.flux if monitor else pattern.flux and pattern.flux * scale
-                pattern = replace(pattern, y=pattern.y * scale, flux=flux, dose=earlier.dose)
-                others = {k: replace(p, y=p.y * scale) for k, p in others.items()} if monitor else others
-            self._beam(found.mode).check(pattern.flux)
+            pattern = series.vet(found.pattern)
         except UselessFrame as error:
-            return replace(found, pattern=None, others={}, outcomes={}, refusal=str(error))
+            return _refused(found, error)
+        if self._reduction.monitor:  # which all detectors share, unlike an exposure
+            others = {key: series.scaled(other) for key, other in others.items()}
         return replace(found, pattern=pattern, others=others)
 
     def remember(self, pattern: Pattern, mode: str | None = None) -> bool:
         """Later frames are held against this one. True if it is faint, and was excused."""
-        self._earlier[mode] = pattern
-        return self._beam(mode).remember(pattern.flux)
+        return self._series[mode].remember(pattern)
 
     def excuse(self, mode: str | None = None) -> None:
         """The beam is there, so the next frame may be as faint as the last that was refused."""
-        self._beam(mode).excuse()
-
-    def _beam(self, mode: str | None) -> BeamWatch:
-        advice = "" if self._reduction.monitor else NO_MONITOR
-        return self._beams.setdefault(mode, BeamWatch(self._reduction.min_flux, advice))
+        self._series[mode].beam.excuse()
 
 
-def _check_alike(pattern: Pattern, earlier: Pattern) -> None:
-    """Any of these changes would look like a transition."""
-    if pattern.shape != earlier.shape:
-        raise UselessFrame(f"the frame's shape is {pattern.shape}, but the earlier ones were {earlier.shape}")
-    if earlier.dark and not pattern.dark:
-        raise UselessFrame("the dark is missing, and the earlier frames had one")
-    if pattern.dark and earlier.dark is False:
-        raise UselessFrame("the frame has a dark, but the earlier ones had none (set dark to false)")
-    if len(pattern.shape) > 1 and (pattern.abscissa is None) != (earlier.abscissa is None):
-        raise UselessFrame("only some of the runs have a calibration (give one for all, as poni)")
+def _refused(found: Measurement, error: UselessFrame) -> Measurement:
+    return replace(found, pattern=None, others={}, outcomes={}, refusal=str(error), failure=error.failure)
 
 
 def _plain(value: Any) -> Any:

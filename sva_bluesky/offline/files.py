@@ -5,22 +5,19 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
-from ..agent.intake import Reduction
+from ..config.reduction import Reduction
 from ..errors import UserError
 from ..parallel import ParallelMap
 from ..readers import hdf5
-from ..readers.abscissae import TO_Q
 from ..readers.entry import Entry, check_amount, listed
+from ..reduction.reducer import Reducer
 from .jobs import Job, Reader, cause
 from .listing import FRAMES, Listing
 from .options import LoadedData, Options
-from .placing import Found, place
+from .placing import place
 
 MAX_BYTES = 10**10
-FOR_ANY_FILE = {"pattern", "monitor", "min_flux"}  # of the options of a reduction
-POWDERS = (".xy", ".xye", ".chi")
+FOR_ANY_FILE = {"pattern", "monitor", "exposure", "normalise", "min_flux"}  # of the options of a reduction
 Stamp = tuple[int, int]
 
 
@@ -30,7 +27,7 @@ class Files:
     def __init__(self, inputs: Sequence[Path], options: Options, bulk: ParallelMap) -> None:
         self._inputs, self._options, self._bulk = inputs, options, bulk
         self._reduction = Reduction(**options.reduction)
-        self._reader = Reader(options.sought, options.reduction.get("pattern"), self._reduction.reducer())
+        self._reader = Reader(options.sought, options.reduction.get("pattern"), Reducer.of(self._reduction))
         self._found: dict[Path, list[Entry]] = {}
         self._faults: dict[Path, str] = {}
         self._frames: dict[Job, Entry] = {}  # of stacks, which grow
@@ -69,8 +66,6 @@ class Files:
             for path, label in labels.items()
             if path in self._found and (filling or label not in faults)
         }
-        self._refuse_faint([(e, e.flux) for path in found for e in found[path] if e.flux is not None])
-        self._refuse_faint(_scattering(found))
         haul = place(found, labels, listing, self._options)
         haul.entries += [Entry(label, refusal=fault) for label, fault in faults.items()]
         if (idle := self._options.reduction.keys() - FOR_ANY_FILE) and not set(FRAMES) & {
@@ -110,24 +105,6 @@ class Files:
             return entry
         frame = self._frames[Job(path, "hdf5", part)]
         return replace(frame, label=entry.label, position=entry.position, units=entry.units)
-
-    def _refuse_faint(self, fluxes: list[tuple[Entry, float]]) -> None:
-        usual = np.median([flux for _, flux in fluxes] or [0])
-        for entry, flux in fluxes:
-            if (least := self._reduction.min_flux * usual) > 0 and flux < least:
-                entry.refusal = f"no beam: {flux / usual:.1%} of the usual counts (--min-flux 0 keeps it)"
-
-
-def _scattering(found: Found) -> list[tuple[Entry, float]]:
-    """The mean of each 1D pattern of scattered counts. A spectrum, F(Q) or G(r) may rightly be near zero."""
-    means, sizes = [], []
-    for path, entries in found.items():
-        for entry in entries:
-            known = entry.quantity in TO_Q if entry.quantity else path.suffix.lower() in POWDERS
-            if known and entry.flux is None and (y := entry.y[np.isfinite(entry.y)]).any():
-                means.append((entry, float(y.mean())))
-                sizes.append(np.abs(y).mean())
-    return means if means and np.median([mean for _, mean in means]) > 0.9 * np.median(sizes) else []
 
 
 def _stamp(path: Path) -> Stamp | None:

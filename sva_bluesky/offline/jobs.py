@@ -61,9 +61,10 @@ class Reader:
         try:
             pattern = self.reducer.reduce(frame)
         except UselessFrame as error:
-            return Entry(position=position, refusal=str(error))
-        quantity = "" if pattern.abscissa is None else Q
-        return Entry("", pattern.y, pattern.abscissa, quantity, position=position, flux=pattern.flux)
+            return Entry(position=position, refusal=str(error), failure=error.failure)
+        quantity = Q if self.reducer.geometry else ""
+        y, abscissa, flux = pattern.y, pattern.abscissa, pattern.flux
+        return Entry("", y, abscissa, quantity, position=position, flux=flux, shape=pattern.shape)
 
 
 def cause(error: Exception) -> str:

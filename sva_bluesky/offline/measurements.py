@@ -158,5 +158,5 @@ def as_measurements(entries: list[Entry], axes: tuple[Axis, ...]) -> list[Measur
         known = Measurement(
             entry.label, seq_num, "", entry.time, None, position, {}, None, entry.refusal, pattern
         )
-        found.append(replace(known, **entry.recorded))
+        found.append(replace(known, failure=entry.failure if entry.refusal else None, **entry.recorded))
     return found

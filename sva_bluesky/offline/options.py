@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, fields
 from os import PathLike
 from typing import Any
 
-from ..agent.intake import Reduction
+from ..config.reduction import Reduction
 from ..errors import UserError
 from ..readers.entry import Entry
 from ..readers.names import Names
@@ -30,7 +30,7 @@ class Options:
     @classmethod
     def parse(cls, **given: Any) -> "Options":
         given = {{"mask": "pixel_mask"}.get(k, k): value for k, value in given.items() if value is not None}
-        reduction = {f.name: given.pop(f.name) for f in fields(Reduction) if f.name in given}
+        reduction = {name: given.pop(name) for name in Reduction.model_fields if name in given}
         if unknown := set(given) - {f.name for f in fields(cls)}:
             raise UserError(f"there is no option {min(unknown)!r}; docs/analyse.md lists them")
         for name in ("axes", "uids"):
@@ -44,13 +44,13 @@ class Options:
             given["names"] = Names(given["names"])
         if "wavelength" in given:
             check_number("wavelength", given["wavelength"], above=0)
-        Reduction(**reduction)
+        Reduction.parse(reduction)
         return cls(**given, reduction=reduction)
 
     @property
     def sought(self) -> tuple[str, ...]:
         """The numbers to look for beside each pattern."""
-        return (*self.axes, *filter(None, [self.reduction.get("monitor")]))
+        return (*self.axes, *filter(None, map(self.reduction.get, ("monitor", "exposure"))))
 
 
 @dataclass

@@ -7,15 +7,20 @@ from pathlib import Path, PureWindowsPath
 
 import numpy as np
 
-from ..errors import UserError
+from ..config.reduction import Reduction
+from ..errors import UselessFrame, UserError
+from ..readers.abscissae import TO_Q
 from ..readers.entry import Entry, listed
 from ..readers.sheets import Sheet
 from ..readers.tables import read_positions
+from ..reduction.reducer import Pattern
+from ..reduction.series import monitor_level, normalised, vet_all
 from .jobs import cause
 from .listing import FRAMES, Listing, bare
 from .options import LoadedData, Options
 
 Found = dict[Path, list[Entry]]
+POWDERS = (".xy", ".xye", ".chi")
 SERIAL = re.compile(r"(scan|run|file|image|frame)[ _-]*(n(o|r|um|umber)?\.?|id|#)?", re.I)
 
 
@@ -27,6 +32,7 @@ def place(found: Found, labels: dict[Path, str], listing: Listing, options: Opti
         except Exception as error:  # as in `Reader`
             raise UserError(f"{listing.positions.name}: {cause(error)}") from None
     remarks = defaultdict[str, list[str]](list)
+    placed: Found = {}
     for path, entries in found.items():
         if not entries:
             remarks["it holds no frames"].append(labels[path])
@@ -40,7 +46,10 @@ def place(found: Found, labels: dict[Path, str], listing: Listing, options: Opti
             row = own[i % len(own)]
             entry.position = entry.position | row.position | named.position
             entry.units = entry.units | row.units | named.units
-            _finish(entry, options)
+            entry.wavelength = options.wavelength or entry.wavelength
+        placed[path] = entries
+    _vet(placed, Reduction(**options.reduction))
+    for path, entries in placed.items():
         together = entries[0].position and all(entry.position == entries[0].position for entry in entries)
         if listing.kinds[path] in FRAMES and together and len(entries) > 1:
             entries = _averaged(labels[path], entries)
@@ -50,15 +59,52 @@ def place(found: Found, labels: dict[Path, str], listing: Listing, options: Opti
     return haul
 
 
-def _finish(entry: Entry, options: Options) -> None:
-    entry.wavelength = options.wavelength or entry.wavelength
-    if monitor := options.reduction.get("monitor"):
-        if monitor not in entry.position:
-            raise UserError(f"{entry.label} has no reading of the monitor, {monitor}")
-        if not (flux := entry.position.pop(monitor)) > 0:
-            entry.refusal = f"no beam: {monitor} reads {flux:g}"
-        else:
-            entry.y = entry.y / flux
+def _vet(found: Found, reduction: Reduction) -> None:
+    """Normalise each entry or refuse it, as the live agent would."""
+    if reduction.normalise == "exposure" and not reduction.exposure:
+        raise UserError("to normalise files by their exposure, give its name as exposure")
+    entries = [entry for own in found.values() for entry in own]
+    groups = defaultdict[bool, list[tuple[Entry, Pattern | UselessFrame]]](list)
+    for entry, flux in zip(entries, _fluxes(found), strict=True):
+        # The counts of a frame and of a 1D file are not comparable, but their monitors are.
+        groups[not (entry.shape or reduction.monitor)].append((entry, _normalised(entry, flux, reduction)))
+    for group in groups.values():
+        for (entry, _), vetted in zip(group, vet_all(reduction, [each for _, each in group]), strict=True):
+            if isinstance(vetted, Pattern):
+                entry.y, entry.flux = vetted.y, vetted.flux if entry.shape else None
+            else:
+                entry.refusal, entry.failure = str(vetted), vetted.failure
+
+
+def _normalised(entry: Entry, flux: float | None, reduction: Reduction) -> Pattern | UselessFrame:
+    """The monitor and the exposure were read like positions."""
+    readings = {}
+    for option, name in (("monitor", reduction.monitor), ("exposure", reduction.exposure)):
+        if name:
+            if name not in entry.position:
+                raise UserError(f"{entry.label} has no reading of the {option}, {name}")
+            readings[option] = entry.position.pop(name)
+    try:
+        monitor = monitor_level(reduction, readings["monitor"]) if reduction.monitor else None
+        if entry.refusal:
+            return UselessFrame(entry.refusal, entry.failure)
+        pattern = Pattern(entry.y, entry.abscissa, flux, entry.shape)
+        return normalised(reduction, pattern, monitor, readings.get("exposure"))
+    except UselessFrame as error:
+        return error
+
+
+def _fluxes(found: Found) -> list[float | None]:
+    """A 1D pattern has one only if it is of scattered counts. A spectrum, F(Q) or G(r) may be near zero."""
+    entries = [(path, entry) for path, own in found.items() for entry in own]
+    means, sizes = {}, []
+    for i, (path, entry) in enumerate(entries):
+        known = entry.quantity in TO_Q if entry.quantity else path.suffix.lower() in POWDERS
+        if known and not entry.shape and (y := entry.y[np.isfinite(entry.y)]).any():
+            means[i] = float(y.mean())
+            sizes.append(np.abs(y).mean())
+    are_counts = means and np.median(list(means.values())) > 0.9 * np.median(sizes)
+    return [means.get(i, entry.flux) if are_counts else entry.flux for i, (_, entry) in enumerate(entries)]
 
 
 def _averaged(label: str, frames: list[Entry]) -> list[Entry]:

@@ -32,6 +32,7 @@ def as_entry(m: Measurement, quantity: str, units: dict[str, str]) -> Entry:
         m.run, position=dict(m.position), units=units, refusal=m.refusal, seq_num=m.seq_num, time=m.time
     )
     entry.recorded = {"branch": m.branch, "mode": m.mode, "others": m.others}
+    entry.failure = m.failure or entry.failure
     if m.pattern:
         entry.y, entry.abscissa, entry.flux = m.pattern.y, m.pattern.abscissa, m.pattern.flux
         entry.quantity = quantity

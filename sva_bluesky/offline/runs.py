@@ -11,12 +11,13 @@ from typing import Any
 import numpy as np
 
 from ..agent.intake import Intake
-from ..agent.reduction_config import FILES, Reduction
 from ..beamline.documents import Listener, Reading, is_dark_run
+from ..config.reduction import FILES, Reduction
 from ..errors import SetupError, UserError
 from ..parallel import ParallelMap
 from ..readers.entry import Q, listed
 from ..science import Axis
+from ..states import Failure
 from ..storage.records import Measurement
 from ..storage.settings import Settings
 from .feeds import home_of, open_feed
@@ -109,7 +110,9 @@ class Runs:
         reduction = _reduction_of(ours, self._home) | self._options.reduction
         if lost := [name for name, value in reduction.items() if isinstance(value, str) and value == "array"]:
             raise UserError(f"the campaign's {lost[0]} was an array, which no run holds: give it again")
-        self._intake = Intake(Reduction(**reduction), names)
+        if isinstance(function := reduction.get("reducer"), str):
+            raise UserError(f"the campaign's reducer is the {function}: pass it again, as reducer=")
+        self._intake = Intake(Reduction.parse(reduction), names)
         self._units = {name: reading.data_keys.get(name, {}).get("units") or "" for name in names}
         if "axes" in ours:
             self._recorded = Settings(tuple(Axis(**axis) for axis in ours["axes"]), ours)
@@ -158,7 +161,8 @@ def _extract(intake: Intake, job: tuple[Reading, bool]) -> Measurement | None:
         return intake.extract(*job)
     except SetupError as error:
         run, _, seq_num = job[0].key
-        return Measurement(run, seq_num, "", job[0].event["time"], None, {}, {}, None, str(error))
+        when = job[0].event["time"]
+        return Measurement(run, seq_num, "", when, None, {}, {}, None, str(error), failure=Failure.FRAME)
 
 
 def _lookup(start: Any, key: str) -> Any:

@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from ..config.reduction import MAX_BINS
 from ..errors import UserError
-from ..science.signal.channel import MAX_BINS
 from ..science.signal.observations import MAX_POINTS
+from ..states import Failure
 
 MAX_NUMBERS = 200_000_000
 Q, Q_NM, TWO_THETA, RADIANS, R = "Q (1/Å)", "Q (1/nm)", "2θ (°)", "2θ (rad)", "r (Å)"
@@ -39,8 +40,10 @@ class Entry:
     position: dict[str, Any] = field(default_factory=dict)
     units: dict[str, str] = field(default_factory=dict)  # of the position
     refusal: str | None = None
+    failure: Failure = Failure.FRAME  # the kind of the refusal, if there is one
     notes: list[str] = field(default_factory=list)  # what the user should know of how it was read
     flux: float | None = None
+    shape: tuple[int, ...] = ()  # of the frame, if it was one
     seq_num: int = 1
     time: float = 0.0
     recorded: dict[str, Any] = field(default_factory=dict)  # what else a campaign knew: branch, mode, others

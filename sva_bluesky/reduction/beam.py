@@ -6,13 +6,17 @@ from collections import deque
 import numpy as np
 
 from ..errors import UselessFrame
+from ..states import Failure
+
+NO_MONITOR = " (if the sample itself is that faint, give monitor= or min_flux=0)"
 
 
 class BeamWatch:
     """Refuses a frame far fainter than the recent good ones, unless the sample has proved that faint."""
 
-    def __init__(self, least: float, advice: str = "") -> None:
-        self._least, self._advice = least, advice
+    def __init__(self, least: float, monitored: bool = False) -> None:
+        self._least = least
+        self._failure, self._advice = (Failure.NO_BEAM, "") if monitored else (Failure.FAINT, NO_MONITOR)
         self._floor = math.inf  # half the counts of the faintest frame that was excused
         self._refused = self._excused = math.inf
         self.proved = False  # to be there, since the last good frame
@@ -22,7 +26,7 @@ class BeamWatch:
         if flux is not None and self._is_faint(flux) and not flux >= self._excused / 2:
             self._refused, self._excused = flux, math.inf
             share = flux / np.median(self._recent)
-            raise UselessFrame(f"no beam: {share:.1%} of the counts of recent frames{self._advice}")
+            raise UselessFrame(f"no beam: {share:.1%} of the usual counts{self._advice}", self._failure)
 
     def excuse(self) -> None:
         """The beam is there, so the next frame may be as faint as the last that was refused."""

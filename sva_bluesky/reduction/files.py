@@ -11,12 +11,9 @@ from typing import Any
 import h5py
 import hdf5plugin  # noqa: F401  # the compression filters of Eiger and areaDetector files
 import numpy as np
-from numpy.typing import ArrayLike
 
 from ..errors import SetupError, UserError
 from .limits import check_size
-
-Image = ArrayLike | str | PathLike[str]  # an array, or the name of a file
 
 
 class Frames(ABC):
@@ -90,7 +87,7 @@ def _decode(path: Path) -> np.ndarray:
         return file.data
 
 
-def load_image(option: str, image: Image) -> np.ndarray:
+def load_image(option: str, image: Any) -> np.ndarray:
     """The numbers that a user gave for a mask, a flat field or a dark."""
     try:
         array = read_image(image) if isinstance(image, str | PathLike) else np.asarray(image)
@@ -103,7 +100,7 @@ def load_image(option: str, image: Image) -> np.ndarray:
     return np.squeeze(array)
 
 
-def load_mask(mask: Image) -> np.ndarray:
+def load_mask(mask: Any) -> np.ndarray:
     """True for the pixels to leave out, which are those that are not zero."""
     if (hidden := load_image("pixel_mask", mask) != 0).all():
         raise SetupError("pixel_mask hides every pixel: True or 1 must mark the pixels to leave out")

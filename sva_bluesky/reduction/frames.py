@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..errors import UselessFrame
+from ..states import Failure
 from .files import Frames
 from .limits import check_size
 
 FULL_SCALE = [2.0**bits - 1 for bits in (12, 14, 15, 16, 20, 24, 31, 32)] + [2.0**31, 2.0**32]  # as float32
-ALL_ZERO = "every value is zero"
 MARKERS = 3  # a detector has no more negative codes than this; noise has more
 
 
@@ -84,8 +84,9 @@ def is_blank(values: np.ndarray) -> bool:
 
 def require_signal(values: np.ndarray) -> None:
     if is_blank(values):
-        void = np.isnan(values).all()
-        raise UselessFrame("every value is NaN or marks a bad pixel" if void else ALL_ZERO)
+        if np.isnan(values).all():
+            raise UselessFrame("every value is NaN or marks a bad pixel")
+        raise UselessFrame("every value is zero", Failure.FAINT)
 
 
 def coarsened(image: np.ndarray, valid: np.ndarray, most: int) -> np.ndarray:

@@ -7,7 +7,6 @@ from ..errors import SetupError
 
 MAX_PIXELS = 40_000_000  # an Eiger2 16M has 18 million
 MAX_FRAMES = 10_000  # of one point
-MAX_BINS = 100_000
 
 
 def check_size(shape: Sequence[int]) -> None:

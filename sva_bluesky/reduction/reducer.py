@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..config.reduction import MAX_BINS, FrameReducer, Reduction
 from ..errors import SetupError, UselessFrame
-from .files import Frames
+from .files import Frames, load_image, load_mask
 from .frames import clean, coarsened, require_signal
 from .geometry import Geometry
-from .limits import MAX_BINS
 from .rings import Rings, table
 
 IMAGE_BINS = 4096
@@ -25,7 +25,7 @@ class Pattern:
     y: np.ndarray
     abscissa: np.ndarray | None
     flux: float | None  # a measure of the beam; a single number has none
-    shape: tuple[int, ...]  # of the frame
+    shape: tuple[int, ...]  # of the frame; () for a pattern that was read from a file
     dose: float | None = None  # the monitor reading or the exposure to which `y` is scaled
     dark: bool | None = None  # whether one was subtracted
 
@@ -45,8 +45,24 @@ class Reducer:
     flip: bool | None = None  # False vouches for the frames as they are stored
     saturation: float | None = None
     polarization: float | None = None
+    function: FrameReducer | None = None  # the user's own
     _rings: dict[Any, Rings] = field(default_factory=dict, init=False, repr=False)
     _checks: int = field(default=FLIP_CHECKS, init=False, repr=False)
+
+    @classmethod
+    def of(cls, given: Reduction) -> "Reducer":
+        """It reads the geometry, the mask, the flat field and the dark."""
+        flat = None
+        if given.flat is not None:
+            flat = load_image("flat", given.flat).astype(np.float32)
+            flat[~(np.isfinite(flat) & (flat > 0))] = np.nan
+            if np.isnan(flat).all():
+                raise SetupError("flat has no positive pixel")
+        dark = None if isinstance(given.dark, bool) else clean(load_image("dark", given.dark))
+        geometry = None if given.poni is None else Geometry.from_poni(given.poni)
+        mask = None if given.pixel_mask is None else load_mask(given.pixel_mask)
+        rest = given.flip, given.saturation, given.polarization, given.reducer
+        return cls(geometry, mask, given.bins, flat, dark, *rest)
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_rings": {}}
@@ -58,7 +74,7 @@ class Reducer:
                 raise SetupError(f"{option}'s shape is {array.shape}, but a frame's is {shape}")
         if len(shape) == 1 and self.geometry:
             raise SetupError(f"a geometry needs images, but the pattern has the shape {shape}")
-        if len(shape) == 1 and shape[0] > MAX_BINS:
+        if len(shape) == 1 and shape[0] > MAX_BINS and not self.function:
             raise SetupError(f"a pattern of {shape[0]:,} bins is beyond the limit of {MAX_BINS:,}")
 
     def reduce(
@@ -86,14 +102,19 @@ class Reducer:
         subtracted = dark is not None
         if frame.ndim == 1:
             flux = float(np.abs(frame[valid]).mean()) if frame.size > 1 else None
-            q = None if abscissa is None else np.array(abscissa, float)
-            return Pattern(frame, q, flux, frame.shape, dark=subtracted)
-        np.copyto(frame, 0, where=~valid)
-        flux = _flux(frame, int(np.count_nonzero(valid)), subtracted)
-        if self.geometry is None:
-            y, q = coarsened(frame, valid, self.bins or IMAGE_BINS), None
         else:
+            np.copyto(frame, 0, where=~valid)
+            flux = _flux(frame, int(np.count_nonzero(valid)), subtracted)
+        if self.function:
+            y, q = _apply(self.function, np.where(valid, frame, np.nan))
+        elif frame.ndim == 1:
+            y, q = frame, None
+        elif self.geometry:
             y, q = self._integrate(self.geometry, frame, valid)
+        else:
+            y, q = coarsened(frame, valid, self.bins or IMAGE_BINS), None
+        if q is None and abscissa is not None and frame.ndim == 1 and len(y) == len(frame):
+            q = np.array(abscissa, float)
         return Pattern(y, q, flux, frame.shape, dark=subtracted)
 
     def _integrate(self, geometry: Geometry, *arrays: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -115,6 +136,26 @@ class Reducer:
         if np.isnan(y := rings.integrate(image, valid)).all():
             raise UselessFrame("every valid pixel lies in one of the detector's gaps")
         return y, rings.q
+
+
+def _apply(function: FrameReducer, frame: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+    try:
+        made = function(frame)
+    except Exception as error:  # one odd frame must not end the night
+        raise UselessFrame(f"the reducer failed: {error!r}") from error
+    parts = [np.atleast_1d(np.asarray(part)) for part in (made if isinstance(made, tuple) else [made])]
+    if len(parts) not in (1, 2) or any(
+        p.dtype.kind not in "biuf" or p.shape != (parts[0].size,) for p in parts
+    ):
+        gave = " and ".join(f"{part.dtype} of shape {part.shape}" for part in parts)
+        raise SetupError(
+            f"reducer must return a 1D pattern, or (pattern, abscissa) of one length, not {gave}"
+        )
+    if len(y := parts[0].astype(float)) > MAX_BINS:
+        raise SetupError(f"reducer returns {len(y):,} bins, which is beyond the limit of {MAX_BINS:,}")
+    if not np.isfinite(y).any():
+        raise UselessFrame("the reducer gives no finite value (bad pixels are NaN in its frame)")
+    return y, parts[1].astype(float) if len(parts) == 2 else None
 
 
 def _flux(image: np.ndarray, pixels: int, subtracted: bool) -> float:

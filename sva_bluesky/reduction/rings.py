@@ -10,7 +10,7 @@ from scipy.sparse import csc_array
 
 from .geometry import Geometry
 
-MAX_BINS = 4000  # unless more are asked for
+MAX_DEFAULT_BINS = 4000
 BLOCKS = 4  # to a side of the chequerboard that splits a frame into two halves
 RING_BINS = 31  # what is wider counts as background
 AGREEMENT = 0.5  # the correlation between the two halves that shows rings
@@ -41,7 +41,7 @@ def table(geometry: Geometry, shape: tuple[int, ...], bins: int | None, polariza
     integrator, unit = geometry.integrator(shape), to_unit("q_A^-1")
     detector = integrator.detector
     q, radius = (integrator.center_array(shape, name) for name in (unit, "r_m"))
-    bins = bins or int(np.clip(np.ptp(radius) / min(detector.pixel1, detector.pixel2), 10, MAX_BINS))
+    bins = bins or int(np.clip(np.ptp(radius) / min(detector.pixel1, detector.pixel2), 10, MAX_DEFAULT_BINS))
     extent = float(q.min()), float(q.max())
     engine = integrator.setup_sparse_integrator(shape, bins, detector.mask, extent, unit=unit, algo="CSC")
     acceptance = integrator.solidAngleArray(shape)

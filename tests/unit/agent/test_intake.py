@@ -14,10 +14,13 @@ import numpy as np
 import pytest
 import tifffile
 
+import sva_bluesky as sva
+from sva_bluesky.agent.detectors import check_detectors
 from sva_bluesky.agent.intake import Intake, Reduction
 from sva_bluesky.beamline.documents import Listener
 from sva_bluesky.beamline.runs.assets import mapped
-from sva_bluesky.errors import SetupError
+from sva_bluesky.errors import SetupError, UserError
+from sva_bluesky.states import Failure
 
 GEOMETRY = {"dist": 0.1, "poni1": 0.002, "poni2": 0.003, "pixel1": 1e-3, "pixel2": 1e-3, "wavelength": 1e-10}
 
@@ -111,6 +114,7 @@ def test_the_start_document_names_the_proposal_and_the_readback_is_the_position(
     near, far, unread = bench.measured()
     assert (near.id, near.position, near.requested, near.mode) == (7, {"x": 5.3}, {"x": 5}, "slow")
     assert (far.id, far.refusal, unread.position) == (7, "it reads 8.0, not 5.0", {})
+    assert (near.failure, far.failure, unread.failure) == (None, Failure.DEVICE, Failure.DEVICE)
 
 
 def test_nested_and_interleaved_runs_keep_their_own_darks_and_positions():
@@ -242,6 +246,61 @@ def test_an_empty_frame_is_the_points_fault_once_the_beam_is_known_to_be_there()
     assert blind.levels() + watched.levels() == [*["every value is zero"] * 2, "no beam: i0 reads 0"]
 
 
+@pytest.mark.parametrize(
+    ("options", "failures"),
+    [
+        ({"monitor": "i0"}, ["no beam", "no beam", "frame", "frame"]),
+        ({"monitor": "i0", "normalise": "monitor"}, ["no beam", "no beam", "frame", "frame"]),
+        ({"exposure": "live_s"}, ["faint", "faint", "faint", "frame"]),
+        ({"exposure": "live_s", "normalise": "exposure"}, ["faint", "faint", "faint", "frame"]),
+        ({"min_flux": 0}, ["frame", "frame"]),
+    ],
+)
+def test_files_and_documents_give_the_same_measurements(tmp_path, options, failures):
+    """The monitor's current is negative. The last frames are faint, unlit, empty and cropped."""
+    frames = [frame(level) for level in (100, 300, 200, 150, 250, 2, 1, 0)] + [frame(100)[:2]]
+    currents, seconds = [-4, -9, -8, -5, -7, -0.1, 0, -6, -4], [1, 2, 2, 1, 2, 1, 1, 1, 1]
+    bench, log = Bench(**options), ["file,x,i0,live_s"]
+    for x, (image, i0, live_s) in enumerate(zip(frames, currents, seconds, strict=True)):
+        bench.run(x=x).event(image=image, i0=i0, live_s=live_s)
+        np.save(tmp_path / f"f{x}.npy", image)
+        log.append(f"f{x}.npy,{x},{i0},{live_s}")
+    (tmp_path / "log.csv").write_text("\n".join(log))
+    live, offline = bench.measured(), sva.analyse(tmp_path, axes="x", suggest=0, **options)
+    assert [m.failure for m in live if m.refusal] == failures
+    for (_, why), m in zip(offline.refused, [m for m in live if m.refusal], strict=True):
+        assert why.split("%")[-1] == m.refusal.split("%")[-1]  # files are held against later ones too
+    points = sva.read(tmp_path, axes="x", **options)
+    np.testing.assert_allclose([p["pattern"] for p in points], [m.pattern.y for m in live if m.pattern])
+
+
+def test_the_manuals_reducer_gets_a_clean_frame_and_is_stored_by_name(tmp_path):
+    page, names = (Path(__file__).parents[3] / "docs" / "frames.md").read_text(encoding="utf-8"), {}
+    exec(re.search(r"```python\n(import numpy.*?)\nRE\(", page, re.DOTALL)[1], names)
+    image, dark = frame(10) + np.arange(6, dtype="u2"), frame(3)
+    image[0, 0], mask = 65535, np.eye(4, 6, 1)
+    np.save(tmp_path / "f.npy", image)
+    reduction = Reduction(reducer=names["spectrum"], pixel_mask=mask)
+    listener, intake = (bench := Bench()).listener, Intake(reduction, ["x"])
+    bench.run(x=1, calibration_md=GEOMETRY).event("dark", image=dark).event(image=image)
+    live = intake.measure(listener.take()[-1], True).pattern
+    [read] = sva.read(tmp_path, reducer=names["spectrum"], pixel_mask=mask, dark=dark)
+    assert live.y.tolist() == read["pattern"].tolist() == [7, 8, 9, 10, 11, 12]
+    assert live.abscissa.tolist() == read["abscissa"].tolist() == (7100 + 0.25 * np.arange(6)).tolist()
+    intake.remember(live)
+    assert not intake.integrates
+    assert intake.describe()["reducer"] == reduction.plain()["reducer"] == "function spectrum"
+
+
+def test_a_reducer_that_fails_refuses_a_frame_and_one_that_gives_no_pattern_ends_the_campaign():
+    failing, wrong = Bench(reducer=np.linalg.inv), Bench(reducer=np.sqrt)
+    for bench in (failing, wrong):
+        bench.run(x=1).event(image=frame(5))
+    assert failing.levels()[0].startswith("the reducer failed: LinAlgError")
+    with pytest.raises(SetupError, match=r"must return a 1D pattern.*\(4, 6\)"):
+        wrong.measured()
+
+
 def test_outcomes_and_further_detectors():
     robot = Bench(outcomes=["yield"], needs_pattern=False)
     robot.run(x=1).event(**{"yield": 80, "other": 1}).event(**{"yield": np.nan, "other": 1})
@@ -303,18 +362,27 @@ def test_a_mask_is_held_against_the_descriptor_where_that_can_be_believed(about,
     reduction, offer = Reduction(pixel_mask=np.zeros(mask)), ({"image": {"dtype": "array", **about}}, [], [])
     if error:
         with pytest.raises(SetupError, match=error):
-            reduction.check(*offer)
+            check_detectors(reduction, *offer)
     else:
-        assert reduction.check(*offer) is None
+        assert check_detectors(reduction, *offer) is None
 
 
 @pytest.mark.parametrize(
     "option",
-    [{"normalise": "i0"}, {"normalise": "monitor"}, {"flip": "yes"}, {"path_map": "/a"}, {"polarization": 2}],
+    [
+        {"normalise": "i0"},
+        {"normalise": "monitor"},
+        {"flip": "yes"},
+        {"path_map": "/a"},
+        {"polarization": 2},
+        {"reducer": "module.function"},
+        {"bins": 10, "reducer": np.ravel},
+        {"exposure": "live_s", "normalise": "none", "dark": False},
+    ],
 )
 def test_a_bad_option_is_named(option):
-    with pytest.raises(ValueError, match=next(iter(option))):
-        Reduction(**option)
+    with pytest.raises(UserError, match=next(iter(option))):
+        Reduction.parse(option)
 
 
 def test_only_options_that_were_given_are_recorded():

@@ -5,10 +5,10 @@ import pytest
 import tifffile
 
 import sva_bluesky as sva
-from sva_bluesky.agent.reduction_config import Reduction
+from sva_bluesky.reduction.reducer import Reducer
 
 FRAMES = np.random.default_rng(0).integers(100, 200, (6, 20, 30)).astype(np.int32)
-PATTERNS = np.array([Reduction().reducer().reduce(frame).y for frame in FRAMES])
+PATTERNS = np.array([Reducer().reduce(frame).y for frame in FRAMES])
 
 
 def patterns(points):

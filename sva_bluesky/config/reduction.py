@@ -1,0 +1,129 @@
+"""The options that say where the pattern is, and how to get it. See docs/frames.md."""
+
+from collections.abc import Collection, Mapping, Sequence
+from os import PathLike, fspath
+from os.path import abspath
+from typing import Annotated, Any, Literal, Protocol, Self, runtime_checkable
+
+from pydantic import Field, model_validator
+
+from ..errors import UserError
+from .base import Config, Flag, NotNegative, Number, Positive, Whole
+
+MAX_BINS = 100_000  # of any pattern
+FILES = ("poni", "pixel_mask", "flat", "dark")
+INTEGRATION = ("poni", "flip", "bins", "polarization")
+
+
+@runtime_checkable
+class SupportsArray(Protocol):
+    """What NumPy makes an array of. Its own `ArrayLike` would slow `sva --help` down."""
+
+    def __array__(self) -> Any: ...
+
+
+File = str | PathLike[str]
+Array = SupportsArray | Sequence[Any]
+Normalise = Literal["auto", "monitor", "exposure", "none"]
+
+
+@runtime_checkable
+class FrameReducer(Protocol):
+    """Your own way from a frame to a pattern, for the option `reducer`. A plain function will do."""
+
+    def __call__(self, frame: Any, /) -> Array | tuple[Array, Array]:
+        """Return a 1D pattern, or the tuple (pattern, abscissa).
+
+        `frame` is a NumPy array of floats. Its dark is subtracted, it is divided by the flat field, and bad
+        or masked pixels are NaN.
+        """
+
+
+class Reduction(Config):
+    """From a detector's reading to a pattern."""
+
+    pattern: str | Sequence[str] | None = None
+    """The data key to learn from, or a list of them. By default the detectors' only array, or else their
+    only number. Within one detector, hints break a tie."""
+    abscissa: str | Array | None = None
+    """An array, or the key of a reading or of a configuration value. By default the configuration value
+    `DETECTOR_abscissa`, if there is one."""
+    stream: str = "primary"
+    """The stream that holds the measurements."""
+    path_map: Mapping[File, File] | None = None
+    """Folders as the detector names them, each with its name on this machine."""
+    poni: File | None = None
+    """A pyFAI geometry, with which images become intensity against Q in 1/Å. By default the run's own
+    calibration. Without one, an image is averaged over blocks."""
+    flip: Flag | None = None
+    """Whether to turn each frame upside down before integrating it. By default it is not turned, and a
+    geometry that plainly fits the turned frame is refused. False turns that check off."""
+    bins: Annotated[Whole, Field(ge=2, le=MAX_BINS)] | None = None
+    """The length of an image's pattern. By default one bin to a pixel of radius, up to 4,000, or about
+    4,096 blocks."""
+    polarization: Annotated[Number, Field(ge=-1, le=1)] | None = None
+    """pyFAI's polarisation factor, from -1 to 1. By default there is no correction."""
+    reducer: FrameReducer | None = None
+    """Your own function from a frame to a pattern, in place of the integration."""
+    pixel_mask: File | Array | None = None
+    """An image, or its file. Pixels where it is not zero are left out."""
+    flat: File | Array | None = None
+    """Each pixel's gain, or its file. Pixels where it is not positive are left out."""
+    dark: Flag | File | Array = True
+    """A dark for every frame, or its file, or false to subtract none. By default the darks in the
+    documents."""
+    saturation: Positive | None = None
+    """Pixels at or above this value are left out. By default, those at the limit of their number type."""
+    monitor: str | None = None
+    """The name of a beam monitor's reading. Its sign does not count."""
+    exposure: str | None = None
+    """The name of the exposure time, in the event, the configuration or the start document. By default the
+    detector's own."""
+    normalise: Normalise = "auto"
+    """With "auto", each pattern is scaled to the first one's monitor reading or, without a monitor, each
+    image to the first one's exposure. "monitor" and "exposure" divide by the reading itself."""
+    min_flux: Annotated[NotNegative, Field(lt=1)] = 0.1
+    """A frame below this share of the usual counts had no beam. 0 turns the check off."""
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if len(set(self.patterns)) < len(self.patterns):
+            raise UserError(f"pattern names a key twice: {self.patterns}")
+        if self.normalise == "monitor" and not self.monitor:
+            raise UserError("to normalise by a monitor, give its data key as monitor")
+        if self.reducer and (idle := [name for name in INTEGRATION if getattr(self, name) is not None]):
+            raise UserError(f"{idle[0]} would have no effect, since reducer replaces the integration")
+        if self.exposure and not self.by_exposure and self.dark is not True:
+            raise UserError("exposure would have no effect: it scales no pattern, and no run's dark is used")
+        return self
+
+    @property
+    def patterns(self) -> list[str]:
+        return [self.pattern] if isinstance(self.pattern, str) else list(self.pattern or ())
+
+    @property
+    def paths(self) -> dict[str, str]:
+        return {fspath(written): fspath(here) for written, here in (self.path_map or {}).items()}
+
+    @property
+    def by_exposure(self) -> bool:
+        """Whether patterns are scaled by their exposure."""
+        return self.normalise == "exposure" or (self.normalise == "auto" and not self.monitor)
+
+    def among(self, keys: Collection[str]) -> Self:
+        """For a mode, which may lack the detectors of the others."""
+        return self.model_copy(update={"pattern": [key for key in self.patterns if key in keys] or None})
+
+    def plain(self) -> dict[str, Any]:
+        """The options that were given, for a start document. Paths are absolute, and an array is "array"."""
+        return {name: _plain(name, value) for name, value in self.changed().items() if name != "path_map"}
+
+
+def _plain(name: str, value: Any) -> Any:
+    if name in FILES and isinstance(value, str | PathLike):
+        return abspath(value)
+    if isinstance(value, str | int | float):
+        return value
+    if name == "reducer":
+        return f"function {getattr(value, '__name__', type(value).__name__)}"
+    return list(value) if name == "pattern" else "array"
