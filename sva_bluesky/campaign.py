@@ -2,32 +2,51 @@
 
 import math
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from pydantic import Field
 
+from .config.axis import Axis, validated
+from .config.base import NotNegative, Positive, Whole
+from .config.campaign import (
+    MAX_POINTS,
+    AcquisitionName,
+    CampaignConfig,
+    Count,
+    DistanceName,
+    Scale,
+    StrategyName,
+    is_model_file,
+    without_effect,
+)
+from .config.functions import Acquisition, Strategy, is_stored_name
+from .config.objectives import VALUE, Objective
 from .errors import UserError
 from .science import strategies
-from .science.models.objectives import VALUE, Objective, checked
 from .science.models.outcomes import Outcomes
 from .science.models.value_map import value_map
-from .science.modes import TwoModePlanner, checked_modes
+from .science.modes import TwoModePlanner
 from .science.pending import PendingPoints, Request
 from .science.planner import Planner, blas
 from .science.results.findings import Findings, maps_sample
 from .science.results.optimum import Optimum
 from .science.results.regions import RegionMap, find_regions
 from .science.results.transitions import Gap, Transition, in_units, pair_branches
-from .science.signal.distances import Distance
-from .science.signal.observations import MAX_POINTS, Observations, Range
-from .science.space.axes import Axis, check_choice, check_count, check_number
+from .science.signal.observations import Observations, Range
 from .science.space.cost import CostModel
-from .science.space.search_space import Space
-from .science.value import SCALES, scaled
+from .science.validation import checked_space
+from .science.value import scaled
+from .states import Ending
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+
+Distance = DistanceName | Callable[..., Any]
+BatchSize = Annotated[Whole, Field(ge=0, le=MAX_POINTS)]
+Branch = Literal["up", "down"] | None
 
 
 class Suggestion(dict[str, Any]):
@@ -46,19 +65,34 @@ def _ids(suggestions: Iterable[Mapping[str, Any]]) -> list[Hashable]:
         raise UserError('expected a list of suggestions, each with its "_id"') from None
 
 
-class Asker:
+def _require_loaded(config: CampaignConfig) -> None:
+    """A folder's settings hold only the names of functions and the paths of trained distances."""
+    for option, value in [*config, *(("objectives", objective.feature) for objective in config.objectives)]:
+        for each in value.values() if option == "distance" and isinstance(value, Mapping) else [value]:
+            if is_stored_name(each):
+                raise UserError(f"this campaign's {option} is the {each}: pass it again, as {option}=")
+            if option == "distance" and is_model_file(each):
+                raise UserError(f"a Campaign reads no files: give distance=sva.load_distance({str(each)!r})")
+
+
+class Campaign:
+    """Chooses where to measure. It follows bluesky-adaptive's `Optimizer` protocol; see docs/campaign.md."""
+
+    title = abscissa_label = ""  # for pictures
+    on_checkpoint: Callable[["Campaign"], object] | None = None
+
     def __init__(
         self,
         axes: Sequence[Axis],
         *,
         seed: int = 0,
-        strategy: str = "default",
-        acquisition: str | None = None,
+        strategy: StrategyName | Strategy = "default",
+        acquisition: AcquisitionName | Acquisition | None = None,
         objectives: Sequence[Objective | Mapping[str, Any]] = (),
         constraints: Sequence[str] = (),
         distance: Distance | Mapping[str, Distance] = "euclidean",
         abscissa_range: Range | Mapping[str, Range] = None,
-        scale: str = "neighbour",
+        scale: Scale = "neighbour",
         own_units: bool = False,
         candidates: ArrayLike | None = None,
         mask: Callable[..., ArrayLike] | None = None,
@@ -69,38 +103,42 @@ class Asker:
         precision: float | None = None,
         start: Mapping[str, float] | None = None,
     ) -> None:
-        self._space = space = Space(axes, candidates, mask, constraints or ())
-        self.axes, self.objectives = space.axes, checked(objectives or ())
-        check_count("seed", seed, 0, 2**63)
-        check_choice("scale", scale, SCALES)
-        if strategy == "grid" and num is None:
-            raise UserError('strategy="grid" needs num, the number of points')
-        both = any(axis.approach == "both" for axis in axes)
-        if (space.dim > 1 or self.objectives) and (both or precision is not None):
-            option = 'approach="both"' if both else "precision"
-            raise UserError(f"{option} needs a campaign of one axis, without objectives")
-        if sum(axis.one_way is not None for axis in axes) > 1:
-            raise UserError("only one axis can be one_way")
-        if precision is not None:
-            precision = check_number("precision", precision, above=0) / axes[0].span
-        travel = CostModel(space, check_number("dwell_s", dwell_s, least=0))
-        mode_s = checked_modes(
-            modes, strategy in ("default", "no-gp") and not (self.objectives or travel.one_way.any())
-        )
-        self._ledger = PendingPoints(
-            travel, space.partly(start or {}, (travel.one_way < 0).astype(float)), mode_s
-        )
-        self._record = Observations(space.dim, distance, abscissa_range)
+        options = {name: value for name, value in locals().items() if name in CampaignConfig.model_fields}
+        self._set_up(axes, CampaignConfig.parse(options))
+        if reasons := without_effect(axes, self.config):
+            raise UserError("; ".join(reasons.values()))
+
+    @classmethod
+    def from_config(cls, axes: Sequence[Axis], config: CampaignConfig) -> Self:
+        """Unlike the constructor, it lets options pass that have no effect, as stored settings may."""
+        campaign = cls.__new__(cls)
+        campaign._set_up(axes, config)
+        return campaign
+
+    def _set_up(self, axes: Sequence[Axis], config: CampaignConfig) -> None:
+        _require_loaded(config)
+        self._space = space = checked_space(axes, config)
+        self.axes, self.objectives, self.config = space.axes, config.objectives, config
+        travel = CostModel(space, config.dwell_s)
+        mode_s: dict[Any, float] = dict(sorted((config.modes or {}).items(), key=lambda mode: mode[1]))
+        start = space.partly(config.start or {}, (travel.one_way < 0).astype(float))
+        self._ledger = PendingPoints(travel, start, mode_s or {None: 0.0})
+        self._record = Observations(space.dim, config.distance, config.abscissa_range)
         self._outcomes = Outcomes(space, self._record, self.objectives, self.values)
-        self._scale, self._spans, self._values = scale, space.span if own_units else 1, np.zeros(0)
+        self._scale, self._spans, self._values = (
+            config.scale,
+            space.span if config.own_units else 1,
+            np.zeros(0),
+        )
         self._positions: list[np.ndarray] = []
         self._ids: list[Hashable | None] = []
-        names: list[str | None] = ["up", "down"] if both else [None]
-        chosen = {branch: strategies.make(strategy, acquisition, self._outcomes) for branch in names}
-        self._planner = (TwoModePlanner if modes else Planner)(
-            space, self._record, self._ledger, chosen, int(seed), math.inf, math.inf, precision
+        names: list[str | None] = ["up", "down"] if axes[0].approach == "both" else [None]
+        chosen = {branch: strategies.make(config, self._outcomes) for branch in names}
+        precision = config.precision and config.precision / axes[0].span
+        self._planner = (TwoModePlanner if config.modes else Planner)(
+            space, self._record, self._ledger, chosen, config.seed, math.inf, math.inf, precision
         )
-        self.extend(num, budget_s)
+        self.extend(config.num, config.budget_s)
 
     def __len__(self) -> int:
         return len(self._record)
@@ -122,11 +160,11 @@ class Asker:
 
     def suggest(self, num_points: int | None = None) -> list[Suggestion]:
         """Up to so many new, distinct points, in the order to measure them. None are left once it is over."""
-        check_count("the number of points", 1 if num_points is None else num_points, 0, MAX_POINTS)
+        count = validated("the number of points", BatchSize, 1 if num_points is None else num_points)
         wanted = self._planner.unfinished()
         requests: list[Request] = []
         reasons = []
-        for _ in range(1 if num_points is None else num_points):
+        for _ in range(count):
             chosen = self._planner.next(requests, wanted)
             if chosen is None:
                 break
@@ -166,11 +204,11 @@ class Asker:
     def _mode(self, given: Any) -> str | None:
         """The quick one, unless another is given."""
         modes = tuple(self._ledger.mode_s)
-        check_choice("_mode", given or modes[0], modes)
+        validated("_mode", Literal[*modes], given or modes[0])
         return given or modes[0]
 
     def _branch(self, given: Any, at: np.ndarray, before: np.ndarray) -> str | None:
-        check_choice("_branch", given, (None, "up", "down"))
+        validated("_branch", Branch, given)
         return None if None in self._planner.strategies else given or ("down" if at[0] < before[0] else "up")
 
     def ingest(self, points: Iterable[Mapping[str, Any]]) -> None:
@@ -224,7 +262,7 @@ class Asker:
             key = self._ledger.match(self._space.to_unit(position), alike)
         request = pending.pop(key, None)
         branch = point.get("_branch") or (request.branch if request else None)
-        check_choice("_branch", branch, (None, "up", "down"))
+        validated("_branch", Branch, branch)
         return key, position, branch, self._mode(point.get("_mode") or (request.mode if request else None))
 
     def register_failures(self, suggestions: Iterable[Mapping[str, Any]], retry: bool = True) -> None:
@@ -253,9 +291,9 @@ class Asker:
         """Set new totals of points or seconds."""
         planner = self._planner
         if num is not None:
-            check_count("num", num, 1, MAX_POINTS)
+            num = validated("num", Count, num)
         if budget_s is not None:
-            planner.budget_s = check_number("budget_s", budget_s, above=0)
+            planner.budget_s = validated("budget_s", Positive, budget_s)
         planner.num = num or planner.num
 
     def cost_s(self, position: Mapping[str, Any], mode: str | None = None) -> float:
@@ -267,17 +305,10 @@ class Asker:
     ) -> None:
         """Replace the modelled clock, position and time per point by the real ones."""
         ledger = self._ledger
-        ledger.spent_s = check_number("elapsed_s", elapsed_s, least=0)
+        ledger.spent_s = validated("elapsed_s", NotNegative, elapsed_s)
         ledger.relocate(self._space.partly(position or {}, ledger.place.at))
         if dwell_s is not None:
-            ledger.travel.dwell_s = check_number("dwell_s", dwell_s, least=0)
-
-
-class Campaign(Asker):
-    """Chooses where to measure. It follows bluesky-adaptive's `Optimizer` protocol; see docs/campaign.md."""
-
-    title = abscissa_label = ""  # for pictures
-    on_checkpoint: Callable[["Campaign"], object] | None = None
+            ledger.travel.dwell_s = validated("dwell_s", NotNegative, dwell_s)
 
     def checkpoint(self) -> None:
         """For bluesky-adaptive's `checkpoint_interval`. A campaign writes no files, so the user says how."""
@@ -286,6 +317,11 @@ class Campaign(Asker):
         self.on_checkpoint(self)
 
     def should_stop(self) -> tuple[bool, str | None]:
+        ending = self.ending()
+        return (True, ending[1]) if ending else (False, None)
+
+    def ending(self) -> tuple[Ending, str] | None:
+        """Why the campaign is over, as a kind and in words, or None while it is not."""
         planner, axis = self._planner, self.axes[0]
         if planner.precision and not planner.unfinished():
             goal, worst = (
@@ -294,19 +330,22 @@ class Campaign(Asker):
             )
             within = f"within {goal:g} {axis.units}".strip()
             if worst > goal:
-                return True, f"more points would not place every transition {within}"
-            return True, f"every transition is known {within}" if worst else "no transition was found"
+                return Ending.PRECISION, f"more points would not place every transition {within}"
+            return (
+                Ending.PRECISION,
+                f"every transition is known {within}" if worst else "no transition was found",
+            )
         if len(self) >= min(planner.num, MAX_POINTS):
-            return True, f"all {len(self)} points are measured"
+            return Ending.POINTS, f"all {len(self)} points are measured"
         if self._ledger.pending:
-            return False, None
+            return None
         situations = [now for branch in planner.strategies for now in planner.situations(branch, [])]
         cloud = self._space.cloud
         if any(now.farthest("") for now in situations):
-            return False, None
+            return None
         if any((now.new(cloud) & np.isfinite(now.seconds(cloud))).any() for now in situations):
-            return True, "the time budget is spent"
-        return True, "no new position is left to measure"
+            return Ending.BUDGET, "the time budget is spent"
+        return Ending.NO_POSITION, "no new position is left to measure"
 
     @property
     def spent_s(self) -> float:
@@ -325,7 +364,7 @@ class Campaign(Asker):
 
     @property
     def y(self) -> np.ndarray:
-        return np.array(self._record.patterns) if len(self) else np.empty((0, 0))
+        return self._record.y
 
     @property
     def abscissa(self) -> np.ndarray | None:
@@ -341,7 +380,7 @@ class Campaign(Asker):
 
     def predict(self, positions: ArrayLike, name: str = VALUE) -> tuple[np.ndarray, np.ndarray]:
         """The mean and standard deviation of the value, or of an outcome, at (k, d) positions."""
-        check_choice("name", name, tuple(dict.fromkeys([VALUE, *self._outcomes.names])))
+        validated("name", Literal[VALUE, *self._outcomes.names], name)
         points = self._space.to_unit(np.asarray(positions, dtype=float).reshape(-1, self._space.dim))
         if name in self._outcomes.names and len(self):
             return tuple(self._outcomes.belief().predict(points, name))
@@ -441,13 +480,12 @@ class Campaign(Asker):
             x = np.unique(self.x[self._planner.rows(transition.branch), 0])
             after = int(np.clip(np.searchsorted(x, transition.position), 1, len(x) - 1))
             steps.append(x[after] - x[after - 1])
-        share = float(np.ptp(self._space.limits)) / self.axes[0].span  # that the constraints leave
-        count, travel = round(share * self.axes[0].span / np.median(steps)) + 1, self._ledger.travel
-        travel = travel.longer(min(self._ledger.mode_s.values()))
-        ramps = [travel.down_s[0] if b == "down" else travel.up_s[0] for b in self._planner.strategies]
-        return count * len(ramps), float(
-            sum(share * ramp + count * (travel.dwell_s + travel.settle_s[0]) for ramp in ramps)
+        travel, branches = (
+            self._ledger.travel.longer(min(self._ledger.mode_s.values())),
+            self._planner.strategies,
         )
+        count = round(travel.open_share * self.axes[0].span / np.median(steps)) + 1
+        return count * len(branches), sum(travel.sweep_s(count, branch) for branch in branches)
 
 
 plot = Campaign.plot

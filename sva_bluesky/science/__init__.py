@@ -1,12 +1,11 @@
 """Axes, distances, the value function, the GP, strategies and answers. No I/O, threads or clock."""
 
-from .models.objectives import Maximise, Minimise, Objective, Target
+from ..config.axis import Axis
+from ..config.campaign import DISTANCES, STRATEGIES
+from ..config.objectives import Maximise, Minimise, Objective, Target
 from .results.optimum import Optimum
 from .results.regions import RegionMap
 from .results.transitions import Gap, Transition
-from .signal.distances import DISTANCES
-from .space.axes import Axis
-from .strategies import STRATEGIES
 from .value import scientific_value
 
 __all__ = [

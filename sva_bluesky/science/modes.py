@@ -1,30 +1,12 @@
 """A quick and a slow way to measure. Each is compared only with itself, and their answers are merged."""
 
-from collections.abc import Mapping
-
-from ..errors import UserError
 from .pending import Request
 from .planner import Planner, blas
 from .results.sightings import sightings
 from .results.transitions import Transition
-from .space.axes import check_number
 from .strategies import fidelity
 from .strategies.context import Candidate
 from .strategies.jobs import QUICK, SLOW
-
-
-def checked_modes(modes: Mapping[str, float] | None, possible: bool) -> dict[str | None, float]:
-    """The seconds that each mode adds to a point, the quick one first."""
-    if modes is None:
-        return {None: 0.0}
-    if not isinstance(modes, Mapping) or len(modes) != 2 or not all(isinstance(m, str) and m for m in modes):
-        raise UserError(
-            f'modes must be two names with their seconds, as {{"quick": 5, "slow": 60}}, not {modes!r}'
-        )
-    if not possible:
-        raise UserError("modes need the default strategy, no objectives and no one_way axis")
-    seconds = {mode: check_number(f"the seconds of mode {mode!r}", modes[mode], above=0) for mode in modes}
-    return {mode: seconds[mode] for mode in sorted(seconds, key=seconds.__getitem__)}
 
 
 class TwoModePlanner(Planner):

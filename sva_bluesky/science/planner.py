@@ -13,7 +13,7 @@ from .results.transitions import Transition, on_unit_axis
 from .signal.denoising import Signal
 from .signal.observations import MAX_POINTS, Observations
 from .space.search_space import Space
-from .strategies.context import Candidate, Strategy, StrategyContext
+from .strategies.context import Candidate, StrategyContext, UnitStrategy
 
 STINT = 16  # points on one branch before the other's turn, when the campaign has no set end
 blas = cache(ThreadpoolController)
@@ -24,7 +24,7 @@ class Planner:
     space: Space
     record: Observations
     ledger: PendingPoints
-    strategies: dict[str | None, Strategy]  # one per branch
+    strategies: dict[str | None, UnitStrategy]  # one per branch
     seed: int
     num: float
     budget_s: float
@@ -73,7 +73,7 @@ class Planner:
             record=self.record,
             signal=partial(self.signal, branch, mode),
             branch=branch,
-            measured=self.record.x[self.rows(branch, mode)],
+            rows=self.rows(branch, mode),
             pending=points([*ledger.pending.values(), *batch, *ledger.given_up()]),
             asked=points(ledger.answered),
             fineness=np.maximum(self.space.fineness, miss if self.space.pool is None else 0),

@@ -7,12 +7,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.spatial.distance import cdist
 
+from ..config.axis import validated
+from ..config.campaign import DISTANCES, Scale
 from ..errors import UserError
-from .signal.distances import DISTANCES, Distance, Metric, call, feature_rows
+from .signal.distances import Distance, Metric, call, feature_rows
 from .signal.embedding import Embedding, as_embedding, bridged
-from .space.axes import check_choice
 
-SCALES = ("own", "neighbour", "symmetric")
 Rows = Callable[[Any], np.ndarray]  # part of an (n, n) matrix of distances, given its index
 BLOCK = 128  # rows at a time, so that memory grows with n and not its square
 REACH = 8.5  # times s: the weight is then below 1e-15
@@ -34,7 +34,7 @@ def scientific_value(
     rows. g may also be an embedding: a torch module or a function of one pattern. With h="levenshtein", x
     holds a string for each pattern. Bins with a NaN are left out.
     """
-    check_choice("scale", scale, SCALES)
+    validated("scale", Scale, scale)
     if h == "levenshtein":
         x, places = np.arange(np.size(x)), _edit_rows(x)
     x, y = (np.asarray(v, dtype=float) for v in (x, y))

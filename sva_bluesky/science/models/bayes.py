@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from botorch.acquisition import qProbabilityOfImprovement, qUpperConfidenceBound
+from botorch.acquisition import AnalyticAcquisitionFunction, qProbabilityOfImprovement, qUpperConfidenceBound
 from botorch.acquisition.logei import qLogExpectedImprovement, qLogNoisyExpectedImprovement
 from botorch.acquisition.objective import GenericMCObjective
 from botorch.models import ModelListGP, SingleTaskGP
@@ -21,6 +21,8 @@ from gpytorch.mlls import ExactMarginalLogLikelihood
 from gpytorch.priors import LogNormalPrior
 from scipy.special import stdtrit
 
+from ...config.functions import Acquisition
+from ...errors import UserError
 from .gp import guarded
 
 BETA = 2.0
@@ -100,7 +102,7 @@ class Model:
 
 
 def acquisition(
-    name: str,
+    name: str | Acquisition,
     outcomes: Sequence[Model],
     margins: Sequence[Model],
     score: Callable[[Sequence[Any]], Any],
@@ -125,7 +127,15 @@ def acquisition(
     }
     broken = [lambda s, i=i: -column(s, i) / models[i].spread for i in range(len(outcomes), len(models))]
     with guarded(seed), torch.no_grad():
-        if name == "ucb":
+        if callable(name):
+            del options["sampler"]
+            function = name(best_f=best, **options)
+            if isinstance(function, AnalyticAcquisitionFunction):
+                raise UserError(
+                    f"{type(function).__name__} cannot take the objective, so it would not know what to seek."
+                    " Use a Monte Carlo acquisition function, such as qLogExpectedImprovement"
+                )
+        elif name == "ucb":
             function = qUpperConfidenceBound(beta=BETA, **options)
         elif name == "pi":
             function = qProbabilityOfImprovement(best_f=best + MARGIN, constraints=broken or None, **options)

@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from ...config.objectives import FEATURES
 from ...errors import UserError
 
 Feature = Callable[[np.ndarray, np.ndarray], float]  # of (abscissa, pattern)
-FEATURES = ("peak_position", "peak_height", "peak_width")
 MIN_BINS = 7
 REACH = 2.5  # widths either side of the peak that are fitted
 

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 import numpy as np
 import torch
 from botorch.acquisition import LogExpectedImprovement, ProbabilityOfImprovement, UpperConfidenceBound
+from botorch.acquisition.objective import IdentityMCObjective
 from botorch.exceptions import BotorchWarning, ModelFittingError
 from botorch.fit import fit_gpytorch_mll
 from botorch.models import SingleTaskGP
@@ -22,6 +23,8 @@ from gpytorch.mlls import ExactMarginalLogLikelihood
 from gpytorch.priors import LogNormalPrior
 from linear_operator.utils.errors import NanError, NotPSDError
 from linear_operator.utils.warnings import NumericalWarning
+
+from ...config.functions import Acquisition
 
 BETA = 10.0
 
@@ -52,7 +55,7 @@ def fit(x: np.ndarray, y: np.ndarray) -> SingleTaskGP:
 
 
 def ranked(
-    x: np.ndarray, y: np.ndarray, pending: np.ndarray, others: np.ndarray, name: str, seed: int
+    x: np.ndarray, y: np.ndarray, pending: np.ndarray, others: np.ndarray, name: str | Acquisition, seed: int
 ) -> np.ndarray:
     """The acquisition function's local maxima and the `others`, the best first."""
     with guarded(seed):
@@ -60,7 +63,9 @@ def ranked(
         if len(pending):  # believe the model there, so that a batch spreads out
             at = torch.tensor(pending)
             model = model.condition_on_observations(at, model.posterior(at).mean.detach())
-        if name == "ucb":
+        if callable(name):
+            acquisition = name(model=model, objective=IdentityMCObjective(), best_f=y.max(), X_pending=None)
+        elif name == "ucb":
             acquisition = UpperConfidenceBound(model, BETA)
         else:
             acquisition = {"ei": LogExpectedImprovement, "pi": ProbabilityOfImprovement}[name](model, y.max())

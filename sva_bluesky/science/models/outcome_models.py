@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtr, ndtri
 
+from ...config.functions import Acquisition
+from ...config.objectives import VALUE, Objective, Target
 from ..space.search_space import Space, sobol, thinned
 from . import bayes
-from .objectives import VALUE, Objective, Target
 
 MAX_COUNT = 200  # measurements behind a model
 RIVALS = 16  # measurements that may be the best, for noisy EI
@@ -133,7 +134,9 @@ class OutcomeModels:
 
         return score
 
-    def acquisition(self, name: str, pending: np.ndarray, turn: int) -> Callable[[np.ndarray], np.ndarray]:
+    def acquisition(
+        self, name: str | Acquisition, pending: np.ndarray, turn: int
+    ) -> Callable[[np.ndarray], np.ndarray]:
         """The log of what measuring at each point promises, beside the points that are pending."""
         score, names = self._score(turn), [o.name for o in self.objectives]
         draws = np.random.default_rng(0).standard_normal((len(names), 64, 1))
@@ -147,6 +150,13 @@ class OutcomeModels:
             rivals = self._inputs(self.x[self.feasible][np.argsort(-hopes, kind="stable")[:RIVALS]])
         models, pending = [self._models[n] for n in names], self._inputs(pending[-MAX_PENDING:])
         function = bayes.acquisition(name, models, self._margins, score, best, rivals, pending, turn)
+        if callable(name):
+            # Its scale is unknown, and travel and constraints must weigh against it: the best tenth of the
+            # space is taken to span a factor of ten.
+            spread = function(self._inputs(self.space.cloud[thinned(len(self.space.cloud), 512)]))
+            top, tenth = np.quantile(spread, [1, 0.9], method="lower")
+            unit = (top - tenth if -np.inf < tenth < top else 1) / np.log(10)
+            return lambda at: (function(self._inputs(at)) - top) / unit + np.log(self.chance(at) + 1e-300)
 
         def worth(points: np.ndarray) -> np.ndarray:
             value = function(self._inputs(points))

@@ -5,15 +5,34 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ...config.axis import RESERVED, validated
+from ...config.base import Number
+from ...config.objectives import FEATURES, VALUE, Maximise, Objective
 from ...errors import UserError
 from ..signal.observations import Observations
-from ..space.axes import RESERVED, check_number
 from ..space.search_space import Space
 from . import features
-from .objectives import VALUE, Maximise, Objective
 
 if TYPE_CHECKING:
     from .outcome_models import OutcomeModels
+
+
+def outcome_names(space: Space, objectives: Sequence[Objective]) -> tuple[list[str], tuple[str, ...]]:
+    """All that the objectives and the constraints name, and those of them that must be scalar readings."""
+    names = [objective.name for objective in objectives]
+    if taken := [name for name in names if name in (*space.names, *RESERVED)]:
+        raise UserError(f"an objective needs an outcome, and {taken[0]!r} cannot name one")
+    for rule in space.on_outcomes:
+        for name in (name for name in rule.names if name not in (*space.names, *names)):
+            # A misspelt axis would otherwise pass for an outcome, and its limit would not be kept.
+            if not objectives or name.casefold() in map(str.casefold, space.names):
+                hint = "" if objectives else ". A constraint on an outcome needs objectives"
+                raise UserError(f"{rule.text!r}: no axis is named {name!r}, only {space.names}{hint}")
+            names.append(name)
+        if rule.is_equality:
+            raise UserError(f"{rule.text!r}: an outcome is never exact, so give a range or a Target")
+    derived = {VALUE, *FEATURES, *(objective.name for objective in objectives if objective.feature)}
+    return names, tuple(name for name in names if name not in derived)
 
 
 class Outcomes:
@@ -26,28 +45,16 @@ class Outcomes:
         objectives: Sequence[Objective],
         values: Callable[[], np.ndarray],
     ) -> None:
-        self.space, self.record, self.objectives, self._values = space, record, objectives, values
+        self.space, self.record, self.objectives, self.values = space, record, objectives, values
         self.constraints = space.on_outcomes
         self._named = {objective.name: objective for objective in objectives}
-        if taken := [name for name in self._named if name in (*space.names, *RESERVED)]:
-            raise UserError(f"an objective needs an outcome, and {taken[0]!r} cannot name one")
-        self.names = list(self._named)
-        for rule in self.constraints:
-            for name in (name for name in rule.names if name not in (*space.names, *self.names)):
-                # A misspelt axis would otherwise pass for an outcome, and its limit would not be kept.
-                if not objectives or name.casefold() in map(str.casefold, space.names):
-                    hint = "" if objectives else ". A constraint on an outcome needs objectives"
-                    raise UserError(f"{rule.text!r}: no axis is named {name!r}, only {space.names}{hint}")
-                self.names.append(name)
-            if rule.is_equality:
-                raise UserError(f"{rule.text!r}: an outcome is never exact, so give a range or a Target")
-        self.readings = tuple(name for name in self.names if name != VALUE and not self._feature(name))
+        self.names, self.readings = outcome_names(space, objectives)
         self._table = np.empty((0, len(self.names)))
         self._belief: OutcomeModels | None = None
 
     def _feature(self, name: str) -> str | features.Feature | None:
         own = self._named[name].feature if name in self._named else None
-        return own or (name if name in features.FEATURES else None)
+        return own or (name if name in FEATURES else None)
 
     def read(self, point: Mapping[str, Any]) -> list[float]:
         """A measurement's outcomes, with NaN for the value, which changes with every measurement."""
@@ -55,7 +62,7 @@ class Outcomes:
 
     def _read(self, point: Mapping[str, Any], name: str) -> float:
         if name in point:
-            return check_number(name, point[name][()] if isinstance(point[name], np.ndarray) else point[name])
+            return float(validated(name, Number, point[name]))
         if name in self.readings or "pattern" not in point:
             pattern = "" if name in self.readings else ' and a "pattern" to take it from'
             raise UserError(f"a measurement lacks the outcome {name!r}{pattern}: it has only {list(point)}")
@@ -67,14 +74,14 @@ class Outcomes:
         if len(q) != len(y):
             raise UserError(f"the abscissa has {len(q)} values, but the pattern has {len(y)} bins")
         within = self._named[name].within if name in self._named else None
-        return check_number(name, features.measure(feature, q, y, within))
+        return float(validated(name, Number, features.measure(feature, q, y, within)))
 
     def add(self, rows: Sequence[Sequence[float]]) -> None:
         self._table, self._belief = np.vstack([self._table, rows]), None
 
     def measured(self) -> dict[str, np.ndarray]:
         columns = zip(self.names, self._table.T, strict=True)
-        return {name: self._values() if np.isnan(column).any() else column.copy() for name, column in columns}
+        return {name: self.values() if np.isnan(column).any() else column.copy() for name, column in columns}
 
     def mapping_share(self) -> float:
         """The weight of the Scientific Value Function among the objectives; 0 if it is not one of them."""

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from ...config.objectives import VALUE
 from .. import Axis, Gap, Optimum, RegionMap, Transition
-from ..models.objectives import VALUE
 from .transitions import MIN_POINTS
 
 WIDEST_GAP = 0.25  # of the range

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..models.objectives import Objective
-from ..space.axes import Axis
+from ...config.axis import Axis
+from ...config.objectives import Objective
 
 if TYPE_CHECKING:
     from ..models.outcome_models import OutcomeModels

@@ -6,8 +6,8 @@ from functools import lru_cache
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
+from ...config.axis import Axis
 from ..signal.denoising import Signal, fewest
-from ..space.axes import Axis
 from .changepoints import bursts
 from .stepfit import fit_step
 

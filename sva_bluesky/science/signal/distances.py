@@ -6,22 +6,11 @@ from typing import Any
 import numpy as np
 
 from ...errors import UserError
-from ..space.axes import check_choice
-from .embedding import as_embedding
 
 Metric = Callable[[np.ndarray, np.ndarray], float]
 Distance = str | Callable[..., Any]  # a name, a Metric, or an embedding of one pattern
-DISTANCES = ("euclidean", "cosine", "wasserstein", "diffraction")
 MAX_STRETCH = 0.03  # between neighbouring patterns
 MANY = 500  # patterns; past that many, a stretch is fitted only until its steps are lost in the noise
-
-
-def checked(distance: Distance) -> Distance:
-    if not callable(distance):
-        check_choice(
-            "distance, unless it is a function or sva.load_distance(FILE.safetensors),", distance, DISTANCES
-        )
-    return as_embedding(distance)
 
 
 def unit(y: np.ndarray) -> np.ndarray:

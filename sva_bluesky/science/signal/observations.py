@@ -8,16 +8,16 @@ from typing import Any
 import numpy as np
 from scipy.spatial.distance import cdist
 
+from ...config.campaign import MAX_POINTS as MAX_POINTS
 from ...errors import UserError
-from ..space.axes import check_number
 from ..value import euclidean_rows, weighted_sum
 from .channel import Channel
 from .components import Components
 from .denoising import Signal
-from .distances import Distance, checked
+from .distances import Distance
+from .embedding import as_embedding
 from .joining import blend, join
 
-MAX_POINTS = 20_000
 MAX_DETECTORS = 16
 Range = Sequence[float] | None
 Source = tuple[str | None, str | None]  # a mode and a detector's key; None where there is only one
@@ -32,8 +32,8 @@ class Observations:
         distance: Distance | Mapping[str, Distance],
         abscissa_range: Range | Mapping[str, Range],
     ) -> None:
-        self._distances = {key: checked(value) for key, value in _by_key(distance).items()}
-        self._ranges = {key: _checked_range(value) for key, value in _by_key(abscissa_range).items()}
+        self._distances = {key: as_embedding(value) for key, value in _by_key(distance).items()}
+        self._ranges = _by_key(abscissa_range)
         self.x = np.empty((0, dim))
         self.modes: list[str | None] = []  # of each measurement
         self._channels: dict[Source, Channel] = {}
@@ -79,17 +79,17 @@ class Observations:
         return next((channel.abscissa for channel in self._channels.values()), None)
 
     @property
-    def patterns(self) -> list[np.ndarray]:
+    def y(self) -> np.ndarray:
         """The first detector's. They are NaN for a mode that lacks it, or gives it other bins."""
         if not self._channels:
-            return []
+            return np.empty((0, 0))
         main = next(iter(self._channels.values()))
         patterns = [np.full(len(main.patterns[0]), np.nan)] * len(self)
         for source, channel in self._channels.items():
             if None in _names(source, list(self._channels)) and channel.lines_up_with(main):
                 for row, y in zip(channel.rows, channel.patterns, strict=True):
                     patterns[row] = y
-        return patterns
+        return np.array(patterns)
 
     def signal(self, rows: np.ndarray) -> Signal:
         """What changes among these measurements, in all of their detectors."""
@@ -150,11 +150,3 @@ def _by_detector(pattern: Any, abscissa: Any, known: list[str | None]) -> dict[s
     if unknown := set(abscissae) - set(patterns):
         raise UserError(f"there is an abscissa for {unknown.pop()!r}, but no such pattern")
     return {key: (y, abscissae.get(key)) for key, y in patterns.items()}
-
-
-def _checked_range(limits: Range) -> Range:
-    if limits is not None:
-        if np.shape(limits) != (2,):
-            raise UserError(f"abscissa_range must be (low, high), not {limits!r}")
-        check_number("abscissa_range's high end", limits[1], above=limits[0])
-    return limits

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from ...config.axis import Axis
 from ...errors import UserError
-from .axes import Axis
 
 MAX_CONSTRAINTS = 100
 MAX_LENGTH = 500
@@ -111,8 +111,6 @@ class Constraint:
 
 
 def parse(texts: Sequence[str], axes: Sequence[Axis]) -> list[Constraint]:
-    if not isinstance(texts, list | tuple) or not all(isinstance(text, str) for text in texts):
-        raise UserError(f'constraints must be a list of texts, such as ["T <= 250"], not {texts!r:.80}')
     if len(texts) > MAX_CONSTRAINTS or any(len(text) > MAX_LENGTH for text in texts):
         raise UserError(f"at most {MAX_CONSTRAINTS} constraints are taken, of {MAX_LENGTH} characters each")
     return [constraint for text in texts for constraint in _comparisons(text, axes)]

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.spatial import KDTree
 
+from ...config.axis import Axis
 from ...errors import UserError
-from .axes import Axis
 
 MAX_AXES = 20
 MAX_CANDIDATES = 1_000_000
@@ -57,11 +57,14 @@ class Coordinates:
         return {axis.name: axis.value(number) for axis, number in zip(self.axes, numbers, strict=True)}
 
     def _take_pool(self, candidates: ArrayLike, permitted: Callable[[np.ndarray], np.ndarray]) -> None:
-        rows = np.asarray(candidates)
+        try:
+            rows = np.asarray(candidates, dtype=float)
+        except (TypeError, ValueError):
+            raise UserError(f"candidates must be rows of numbers, not {candidates!r:.80}") from None
         rows = rows[:, None] if rows.ndim == 1 else rows
         if rows.ndim != 2 or rows.shape[1] != self.dim or not 0 < len(rows) <= MAX_CANDIDATES:
             raise UserError(f"candidates must be 1 to {MAX_CANDIDATES} rows of {self.dim}, not {rows.shape}")
-        if not np.isfinite(rows := rows.astype(float)).all():
+        if not np.isfinite(rows).all():
             raise UserError("candidates must be finite numbers")
         rows = np.unique(rows[(np.abs(self.to_unit(rows) - 0.5) <= 0.5 + FINEST).all(1)], axis=0)
         rows = np.clip(rows, self.low, self.high)
@@ -73,6 +76,9 @@ class Coordinates:
 
     def to_unit(self, positions: np.ndarray) -> np.ndarray:
         return tidy((positions - self.low) / self.span)
+
+    def from_unit(self, points: np.ndarray) -> np.ndarray:
+        return self.low + points * self.span
 
     def to_user(self, points: np.ndarray) -> np.ndarray:
         """Snapped points in the axes' units: exactly a candidate, or a whole number of steps."""

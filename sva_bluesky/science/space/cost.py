@@ -1,14 +1,46 @@
 """The beam time that a measurement costs, and the way to it."""
 
+from collections.abc import Iterable, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
+from ...config.axis import Axis
 from .coordinates import tidy
 from .search_space import Space
 
 SIGN = {"up": 1, "down": -1, None: 0}
+
+
+def _slowest_s(moves: np.ndarray, up_s: Any, down_s: Any, settle_s: Any) -> np.ndarray:
+    """Axes move together, so the slowest sets the time. `up_s` and `down_s` are per unit of a move."""
+    return (np.maximum(moves * up_s, -moves * down_s) + settle_s * (moves != 0)).max(-1)
+
+
+def move_s(axes: Sequence[Axis], moves: np.ndarray) -> np.ndarray:
+    """The seconds of travel and settling for each of the (..., d) displacements, in the axes' units."""
+    return _slowest_s(moves, *np.transpose([(a.travel_s(0, 1), a.travel_s(1, 0), a.settle_s) for a in axes]))
+
+
+def travel_s(axes: Sequence[Axis], stops: Iterable[Mapping[str, Any]]) -> float:
+    """The seconds of travel and settling from the first stop through the others, each {axis: position}.
+
+    A stop need name only the axes that it moves. From an unknown position, only the settling counts.
+    """
+    at, *later = stops
+    total = 0.0
+    for stop in later:
+        moves = [_displacement(a, at.get(a.name), stop[a.name]) if a.name in stop else 0 for a in axes]
+        total, at = total + float(move_s(axes, np.array(moves))), {**at, **stop}
+    return total
+
+
+def _displacement(axis: Axis, start: Any, end: Any) -> float:
+    if start not in axis.choices if axis.choices else start is None or not np.isfinite(start):
+        return float(np.finfo(float).tiny)
+    return axis.number(end) - axis.number(start)
 
 
 @dataclass(frozen=True)
@@ -20,7 +52,7 @@ class Place:
 
 
 class CostModel:
-    """Axes move together, so the slowest sets the time. Reversing a one-way axis costs infinity."""
+    """The same on the unit cube, with run-ups and dwell. Reversing a one-way axis costs infinity."""
 
     def __init__(self, space: Space, dwell_s: float) -> None:
         axes = space.axes
@@ -31,6 +63,7 @@ class CostModel:
         self.backoff = np.array([a.backoff / a.span if a.backoff else 0.1 for a in axes])
         self.one_way = np.array([SIGN[a.one_way] for a in axes])
         self._box = space.to_unit(space.limits)  # a run-up keeps to the constraints too
+        self.open_share = float(np.ptp(space.limits[:, 0])) / axes[0].span
         self._approach = [a.approach for a in axes]
         self.pass_s = float(max(self.up_s.max(), self.down_s.max()))  # the longest trip
         self.timed = self.pass_s > 0
@@ -58,8 +91,12 @@ class CostModel:
         return np.where(((points - place.at) * self.one_way < 0).any(1), np.inf, np.round(cost, 9))
 
     def _leg(self, move: np.ndarray) -> np.ndarray:
-        moving = np.maximum(move * self.up_s, -move * self.down_s)
-        return (moving + self.settle_s * (move != 0)).max(1)
+        return _slowest_s(move, self.up_s, self.down_s, self.settle_s)
+
+    def sweep_s(self, count: int, branch: str | None) -> float:
+        """An even sweep of so many points, over what the constraints leave of the one axis."""
+        ramp_s = self.down_s[0] if branch == "down" else self.up_s[0]
+        return float(self.open_share * ramp_s + count * (self.dwell_s + self.settle_s[0]))
 
     def arrive(self, place: Place, point: np.ndarray, branch: str | None) -> Place:
         side, moved = self.sides(branch), np.sign(point - place.at)

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ...config.axis import Axis
 from ...errors import UserError
-from .axes import Axis, check_number
 from .constraints import parse
 from .coordinates import Coordinates
 from .feasible import walk_in
@@ -46,8 +46,6 @@ class Space(Coordinates):
         constraints: Sequence[str] = (),
     ) -> None:
         super().__init__(axes)
-        if mask is not None and not callable(mask):
-            raise UserError("mask must be a function of the axes, such as lambda x, y: x**2 + y**2 <= 25")
         self.mask = mask
         rules = parse(constraints, axes)
         self.constraints = [rule for rule in rules if set(rule.names) <= set(self.names)]
@@ -90,7 +88,11 @@ class Space(Coordinates):
             if np.shape(ends) != (2,):
                 raise UserError(f"the range of {name} must be (low, high), not {ends!r}")
             low, high = map(axis.number, ends)
-            checked[name] = low, check_number(f"the high end of {name}", high, least=low)
+            if high < low:
+                raise UserError(f"the high end of {name} must be at least {low:g}, not {high:g}")
+            if high < axis.low or low > axis.high:
+                raise UserError(f"no position to measure lies within {low:g} to {high:g} on {axis}")
+            checked[name] = max(low, axis.low), min(high, axis.high)
         before = self.ranges, self.box, self.cloud
         self.ranges, self.box = checked, self.to_unit(self._corners(checked))
         del self.cloud
@@ -107,7 +109,7 @@ class Space(Coordinates):
     def violation(self, position: Mapping[str, Any], passing: bool) -> str | None:
         try:
             numbers = self.numbers(position)
-        except ValueError as error:
+        except UserError as error:
             return str(error)
         for axis, number in zip(self.axes, numbers, strict=True):
             if not axis.low <= number <= axis.high:

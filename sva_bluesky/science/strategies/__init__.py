@@ -1,19 +1,20 @@
 """Ways to choose the next point, by name."""
 
+from ...config.campaign import CampaignConfig
 from ..models.outcomes import Outcomes
-from ..space.axes import check_choice
 from .baselines import Grid, KMeans, Paper, Random, Sobol
-from .context import Strategy
+from .context import UnitStrategy
+from .custom import Custom
 from .default import Default
 from .optimise import Optimise
 
-PLAIN: dict[str, type[Strategy]] = {"grid": Grid, "random": Random, "sobol": Sobol, "kmeans": KMeans}
-STRATEGIES = ("default", "no-gp", "paper", *PLAIN)
+PLAIN: dict[str, type[UnitStrategy]] = {"grid": Grid, "random": Random, "sobol": Sobol, "kmeans": KMeans}
 
 
-def make(name: str, acquisition: str | None, outcomes: Outcomes) -> Strategy:
-    check_choice("strategy", name, STRATEGIES)
-    check_choice("acquisition", acquisition, (None, "ucb", "ei", "pi"))
+def make(config: CampaignConfig, outcomes: Outcomes) -> UnitStrategy:
+    name, acquisition = config.strategy, config.acquisition
+    if not isinstance(name, str):
+        return Custom(name, outcomes)
     if name == "paper":
         return Paper(acquisition or "ucb")
     if outcomes.objectives and name == "default":

@@ -4,6 +4,7 @@ import warnings
 
 import numpy as np
 
+from ...config.functions import Acquisition
 from ..space.search_space import lattice, sobol
 from ..value import scaled
 from .context import Candidate, StrategyContext
@@ -46,7 +47,7 @@ class Grid:
 class Paper:
     """Three random points, then a GP on the value scaled to 0..1, and UCB with β = 10, EI or PI."""
 
-    def __init__(self, acquisition: str) -> None:
+    def __init__(self, acquisition: str | Acquisition) -> None:
         self.acquisition = acquisition
 
     def choose(self, now: StrategyContext) -> Candidate | None:
@@ -58,7 +59,8 @@ class Paper:
         seed = int(now.rng.integers(2**31))
         others = _some(now, 128 if now.space.pool is None else 4096)
         points = gp.ranked(now.record.x, value, now.pending, others, self.acquisition, seed)
-        return now.first(points, f"the GP's {self.acquisition.upper()} of scientific value is highest here")
+        name = self.acquisition.upper() if isinstance(self.acquisition, str) else "acquisition"
+        return now.first(points, f"the GP's {name} of scientific value is highest here")
 
 
 class KMeans:

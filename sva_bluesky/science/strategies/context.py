@@ -28,7 +28,7 @@ class StrategyContext:
     record: Observations
     signal: Callable[[], Signal]
     branch: str | None
-    measured: np.ndarray
+    rows: np.ndarray  # of this branch's and mode's measurements
     pending: np.ndarray  # promised, or given up: to be planned round as if measured
     asked: np.ndarray  # earlier requests, which their readbacks may have missed
     fineness: np.ndarray  # per axis, the least step that is worth taking
@@ -42,6 +42,10 @@ class StrategyContext:
     @cached_property
     def rng(self) -> np.random.Generator:
         return np.random.default_rng([self.seed, self.turn])
+
+    @cached_property
+    def measured(self) -> np.ndarray:
+        return self.record.x[self.rows]
 
     @cached_property
     def covered(self) -> np.ndarray:
@@ -112,6 +116,8 @@ class StrategyContext:
         return Candidate(points[np.round(merit, 6).argmax()], reason)
 
 
-class Strategy(Protocol):
+class UnitStrategy(Protocol):
+    """A strategy as the planner calls it: on the unit cube, and trusted to keep to what is allowed."""
+
     def choose(self, now: StrategyContext) -> Candidate | None:
         """An allowed point, or None to leave the choice to space filling."""

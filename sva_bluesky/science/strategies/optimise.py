@@ -4,7 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..models.objectives import Target
+from ...config.functions import Acquisition
+from ...config.objectives import Target
 from ..models.outcomes import Outcomes
 from ..space.search_space import sobol
 from .context import Candidate, StrategyContext
@@ -20,7 +21,7 @@ STRIDES = (0.2, 0.1, 0.05, 0.02, 0.005)
 
 
 class Optimise:
-    def __init__(self, outcomes: Outcomes, acquisition: str) -> None:
+    def __init__(self, outcomes: Outcomes, acquisition: str | Acquisition) -> None:
         self._outcomes, self.acquisition = outcomes, acquisition
         self._mapper = Default(outcomes.space.dim, gp=True)
 
@@ -42,7 +43,8 @@ class Optimise:
         if crowd >= CROWD and now.turn % 2 and not all(isinstance(o, Target) for o in belief.objectives):
             points = _search(now, lambda at: np.log(now.room(at) * belief.chance(at) + 1e-300), leaders)
             return now.first(points, "the best place is well measured, and a better one could hide here")
-        return now.first(points, f"the {NAMES[self.acquisition]} is highest here")
+        name = NAMES[self.acquisition] if isinstance(self.acquisition, str) else "acquisition function"
+        return now.first(points, f"the {name} is highest here")
 
 
 def _search(

@@ -164,7 +164,7 @@ def test_a_bad_outcome_leaves_the_campaign_as_it_was(lab, bad):
     [
         (Maximise("f"), "must be a list"),
         (["f"], "Maximise, Minimise or Target"),
-        ([{"goal": "most", "name": "f"}], "goal must be one of"),
+        ([{"goal": "most", "name": "f"}], "goal must be 'maximise', "),
         ([{"goal": "target", "name": "f"}], "'target'"),
         ([{"goal": "maximise", "name": "f", "wieght": 1}], "wieght"),
         ([Maximise("x")], "cannot name one"),

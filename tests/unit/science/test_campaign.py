@@ -182,14 +182,14 @@ def test_one_bad_measurement_lets_none_in(lab, bad, message):
     ("make", "message"),
     [
         (lambda: Axis("T", 445, 150), r"low \(445\) must be below high \(150\)"),
-        (lambda: Axis("T", 0, 1, speed=0), "speed must be above 0"),
-        (lambda: Axis("T", 0, 1, approach="sideways"), "approach must be one of"),
+        (lambda: Axis("T", 0, 1, speed=0), "speed must be greater than 0"),
+        (lambda: Axis("T", 0, 1, approach="sideways"), "approach must be 'up', 'down' or 'both'"),
         (lambda: Campaign([Axis("T", 0, 1)] * 2), "names must differ"),
-        (lambda: Campaign([Axis("T", 0, 1)], strategy="best"), "strategy must be one of"),
+        (lambda: Campaign([Axis("T", 0, 1)], strategy="best"), "strategy must be 'default', "),
         (lambda: Campaign([Axis("T", 0, 1)], strategy="grid"), "needs num"),
         (lambda: Campaign([Axis("T", 0, 1)], candidates=[5, 6]), "no candidate lies within"),
         (lambda: Campaign([Axis("T", 0, 1)], mask=lambda t: 0 < t < 1), "join conditions with &"),
-        (lambda: Campaign([Axis("T", 0, 1)], budget_s=-1), "budget_s must be above 0"),
+        (lambda: Campaign([Axis("T", 0, 1)], budget_s=-1), "budget_s must be greater than 0"),
     ],
 )
 def test_bad_settings_are_named(make, message):

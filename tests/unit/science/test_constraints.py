@@ -103,7 +103,7 @@ def test_a_violation_names_its_cause():
         (["open('f').read() < x"], "cannot read"),
         (["(" * 240 + "x" + ")" * 240 + "<1"], "cannot read"),
         (["x <= 1" + " + 1" * 500], "500 characters"),
-        ("x <= 1", "a list of texts"),
+        ("x <= 1", "constraints: give a list"),
     ],
 )
 def test_a_bad_constraint_is_refused_at_once(lab, constraints, cause):
