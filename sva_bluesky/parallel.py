@@ -1,4 +1,4 @@
-"""Many small jobs on Dask: in local processes, which open no port, or on a cluster."""
+"""Many jobs on Dask: in local processes, which open no port, or on a cluster."""
 
 import signal
 import sys
@@ -7,30 +7,36 @@ from contextlib import ExitStack
 from copy import deepcopy
 from typing import Any
 
-FEW = 64  # jobs, which take less time than starting workers
+FEW = 64  # quick jobs, which take less time than starting workers
 BATCH = 32
-MAX_WORKERS = 8
+MAX_WORKERS = 8  # by default, since each may hold its own torch
 
 
 class ParallelMap(ExitStack):
     """Workers start when first needed, and end with the `with` block. Each holds one job's data at a time."""
 
-    def __init__(self, scheduler: str | None = None, progress: bool = False) -> None:
+    def __init__(
+        self, scheduler: str | None = None, progress: bool = False, workers: int | None = None
+    ) -> None:
         super().__init__()
-        self._address, self._progress = scheduler, progress
+        self._address, self._progress, self._workers = scheduler, progress, workers
         self._pool: Any = None
 
-    def map(self, function: Callable[[Any], Any], jobs: Sequence[Any]) -> list[Any]:
+    def map(
+        self, function: Callable[[Any], Any], jobs: Sequence[Any], title: str = "Reading", quick: bool = True
+    ) -> list[Any]:
+        """`quick` jobs go out in batches, and a few of them are done in this process."""
         from tqdm import tqdm
 
-        few = not jobs or (len(jobs) <= FEW and not self._address)
+        few = not jobs or (quick and len(jobs) <= FEW and not self._address)
         pace = {"delay": 2 if few else 0, "mininterval": 0.2 if sys.stderr.isatty() else 10}  # spares a log
-        with tqdm(jobs, "Reading", unit="", disable=not self._progress, **pace) as bar:
+        with tqdm(jobs, title, unit="", disable=not self._progress, **pace) as bar:
             if few:
                 return [function(job) for job in bar]
             import dask
 
-            shared, size = dask.delayed(function, traverse=False), min(BATCH, len(jobs) // BATCH + 1)
+            shared = dask.delayed(function, traverse=False)
+            size = min(BATCH, len(jobs) // BATCH + 1) if quick else 1
             batches = [dask.delayed(jobs[i : i + size], traverse=False) for i in range(0, len(jobs), size)]
             tasks = [dask.delayed(_batch)(shared, batch) for batch in batches]
             results = (self._on_cluster if self._address else self._here)(tasks, bar.update)
@@ -45,7 +51,11 @@ class ParallelMap(ExitStack):
         if self._pool is None:
             # Unlike multiprocessing's, loky's workers do not run the user's script again, and end when idle.
             self._pool = ProcessPoolExecutor(
-                min(CPU_COUNT, MAX_WORKERS), timeout=10, initializer=_enlist, env={"OMP_NUM_THREADS": "1"}
+                self._workers or min(CPU_COUNT, MAX_WORKERS),
+                timeout=10,
+                initializer=signal.signal,
+                initargs=(signal.SIGINT, signal.SIG_IGN),  # the parent ends them
+                env={"OMP_NUM_THREADS": "1"},
             )
             self.callback(self._pool.shutdown, kill_workers=True)
         keys = {task.key for task in tasks}
@@ -58,17 +68,12 @@ class ParallelMap(ExitStack):
         self._pool = self._pool or self.enter_context(Client(self._address, timeout=10, set_as_default=False))
         if not self._pool.nthreads():
             raise ConnectionError(f"the Dask scheduler at {self._address} has no workers")
-        futures, results = self._pool.compute(tasks), {}
+        futures = self._pool.compute(tasks)
         for future in as_completed(futures, loop=self._pool.loop):
-            results[future.key] = future.result()
-            advance(len(results[future.key]))
-        return [results[future.key] for future in futures]
+            advance(len(future.result()))
+        return self._pool.gather(futures)
 
 
 def _batch(function: Callable[[Any], Any], jobs: Sequence[Any]) -> list[Any]:
     own = deepcopy(function)  # a cluster's threads would share what it remembers
     return [own(job) for job in jobs]
-
-
-def _enlist() -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent ends them

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from sim_iocs import InputError
 from sim_iocs.sample import Sample
 from sim_iocs.series import read_series, replay
 
@@ -74,11 +75,14 @@ def recorded(
     dwell_s: float = 60.0,
 ) -> Subject:
     """The truth is the whole series, as the distance sees it."""
-    series = read_series(path)
-    count, d = series.x.shape
-    if not MIN_POINTS <= count <= MAX_POINTS:
-        raise UserError(f"{path} has {count} positions; the benchmark takes {MIN_POINTS} to {MAX_POINTS}")
-    sample = replay(series)
+    try:
+        series = read_series(path)
+        count, d = series.x.shape
+        if not MIN_POINTS <= count <= MAX_POINTS:
+            raise UserError(f"{path} has {count} positions; the benchmark takes {MIN_POINTS} to {MAX_POINTS}")
+        sample = replay(series)
+    except InputError as error:
+        raise UserError(str(error)) from None
     _check_distance(distance := distance or sample.distance)
     # A blank frame cannot be measured by any strategy, so it is better named now than in mid-run.
     if (blank := np.flatnonzero(~series.y.any(axis=1))).size:
