@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from http.client import HTTPException
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -11,13 +12,14 @@ from urllib.request import ProxyHandler, Request, build_opener
 
 from ..beamline.proposal import Verdict
 from ..errors import UserError
+from ..states import QueueMode
 from .address import Address
 
-TIMEOUT_S = 120  # an order waits for the agent to finish a fit
+TIMEOUT_S = 120  # a command waits for the agent to finish a fit
 
 
 def connect(where: str | PathLike[str], author: str = "person") -> "Client":
-    """The agent that runs in a folder, or at an address with its token. `author` signs the orders."""
+    """The agent that runs in a folder, or at an address with its token. `author` signs the commands."""
     if str(where).startswith(("http://", "https://")):
         client = Client(str(where), author)
     elif (address := Address.of(Path(where).expanduser().resolve())) and address.live:
@@ -29,11 +31,14 @@ def connect(where: str | PathLike[str], author: str = "person") -> "Client":
 
 
 class Client:
-    """Each order returns the adjudicator's `Verdict`. A malformed one raises ValueError."""
+    """Each command returns the adjudicator's `Verdict`. A malformed one raises UserError."""
 
     def __init__(self, url: str, author: str = "person") -> None:
         self.url, self.author = url, author
-        parts = urlsplit(url)
+        try:
+            parts = urlsplit(url)
+        except ValueError as error:
+            raise UserError(f"that is not a dashboard's address: {error}") from None
         self._root = f"{parts.scheme}://{parts.netloc}"
         self._token = parse_qs(parts.query).get("token", [""])[0]
         self._opener = build_opener(ProxyHandler({}))  # the token is no proxy's business
@@ -49,7 +54,7 @@ class Client:
         return self._call("about")
 
     def log(self, last: int = 100) -> dict[str, Any]:
-        """Every measurement, the suggestions that are `open`, and the last decisions and orders."""
+        """All measurements, the `open` suggestions, and the last decisions and commands (`orders`)."""
         return self._call(f"log?last={last:d}")
 
     def answer(self) -> list[str]:
@@ -66,53 +71,51 @@ class Client:
         """One position or several. The options are reason, priority, repeat, expires_in_s, mode and key."""
         several = [positions] if isinstance(positions, Mapping) else positions
         points = [{"position": position, **options} for position in several]
-        return self._order("suggest", points=points, replace=replace, author=author or self.author)
+        return self._send("suggest", points=points, replace=replace, author=author or self.author)
 
     def pause(self) -> Verdict:
         """The point in hand is finished first."""
-        return self.set_mode("paused")
+        return self.set_mode(QueueMode.PAUSED)
 
     def resume(self) -> Verdict:
         """Back to the mode from before the pause."""
-        return self._order("resume")
+        return self._send("resume")
 
     def set_mode(self, mode: str) -> Verdict:
-        return self._order("mode", mode=mode)
+        return self._send("mode", mode=mode)
 
     def approve(self, id: int) -> Verdict:
-        return self._order("review", id=id, approve=True)
+        return self._send("review", id=id, approve=True)
 
     def reject(self, id: int) -> Verdict:
-        return self._order("review", id=id, approve=False)
+        return self._send("review", id=id, approve=False)
 
     def narrow(self, ranges: Mapping[str, tuple[float, float]]) -> Verdict:
         """{} gives the whole range back."""
-        return self._order("narrow", ranges=ranges)
+        return self._send("narrow", ranges=ranges)
 
     def exclude(self, row: int, excluded: bool = True) -> Verdict:
         """`row` is a measurement's number in the log."""
-        return self._order("exclude", row=row, excluded=excluded)
+        return self._send("exclude", row=row, excluded=excluded)
 
     def extend(self, num: int | None = None, budget_s: float | None = None) -> Verdict:
         """New totals."""
-        return self._order("extend", num=num, budget_s=budget_s)
+        return self._send("extend", num=num, budget_s=budget_s)
 
-    def _order(self, kind: str, **fields: Any) -> Verdict:
+    def _send(self, kind: str, **fields: Any) -> Verdict:
         return Verdict(**self._call("orders", {"kind": kind, "author": self.author, **fields}))
 
     def _call(self, path: str, body: Any = None) -> Any:
         data = None if body is None else json.dumps(body, default=lambda array: array.tolist()).encode()
         headers = {"Authorization": f"Bearer {self._token}", "Content-Type": "application/json"}
         try:
-            with self._opener.open(
-                Request(f"{self._root}/api/{path}", data, headers), timeout=TIMEOUT_S
-            ) as reply:
+            request = Request(f"{self._root}/api/{path}", data, headers)
+            with self._opener.open(request, timeout=TIMEOUT_S) as reply:
                 return json.load(reply)
         except HTTPError as error:
             with error:
                 is_json = error.headers.get_content_type() == "application/json"
                 raise UserError(json.load(error).get("detail") if is_json else str(error)) from None
-        except OSError as error:
-            raise ConnectionError(
-                f"no agent answers at {self._root}: {getattr(error, 'reason', error)}"
-            ) from None
+        except (OSError, HTTPException, ValueError) as error:  # also a reply that is not HTTP, or not JSON
+            cause = getattr(error, "reason", error)
+            raise ConnectionError(f"no agent answers at {self._root}: {cause}") from None

@@ -13,8 +13,7 @@ from matplotlib.figure import Figure
 
 from ..agent.handle import AgentHandle
 from ..plotting.matplotlib_backend import draw, new_figure
-from .scene import Scene, Scenes
-from .watch import Watch
+from .scene import Scene, SceneCache
 
 log = logging.getLogger(__name__)
 POLL_S = 0.5
@@ -54,8 +53,8 @@ class LiveView(QtAwareCallback):
 
     def _follow(self, folder: Path, over: threading.Event) -> None:
         try:
-            with closing(Watch(folder, AgentHandle.of(folder))) as watch:
-                scenes, shown, last = Scenes(watch), None, False
+            with closing(SceneCache(folder, AgentHandle.of(folder))) as scenes:
+                shown, last = None, False
                 while not last:
                     last = over.wait(max(POLL_S, REST * self._cost_s))
                     if (scene := scenes.latest(at_once=last)) is not shown and scene.charts:

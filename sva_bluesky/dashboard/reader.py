@@ -1,16 +1,28 @@
-"""The questions that only the views ask of a journal."""
+"""A campaign's status, log and raw frames, read once per change for all pages."""
 
+import io
 import json
+import math
+import secrets
+import threading
 from dataclasses import dataclass, fields
+from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from ..agent.handle import AgentHandle, Status, stored_status
 from ..beamline.documents import Listener, Reading
+from ..science import Axis
+from ..storage.folder import JOURNAL, read_settings
 from ..storage.journal import Journal
-from ..storage.records import Measurement, unpack
+from ..storage.records import Decision, Measurement, unpack
+
+MAX_PIXELS = 1024  # along a side of a frame's picture
 
 
 @dataclass(frozen=True)
-class Entry:
+class LogEntry:
     """A measurement without its pattern."""
 
     row: int
@@ -24,12 +36,14 @@ class Entry:
     refusal: str | None
 
 
-class Reader(Journal):
-    def entries(self, after: int) -> list[Entry]:
-        names = ", ".join(field.name for field in fields(Entry))
+class JournalReader(Journal):
+    """The questions that only the dashboard asks of a journal."""
+
+    def entries(self, after: int) -> list[LogEntry]:
+        names = ", ".join(field.name for field in fields(LogEntry))
         rows = self._rows(f"SELECT {names} FROM measurements WHERE row > ? ORDER BY row", after)
         return [
-            Entry(**dict(row) | {n: json.loads(row[n]) for n in ("position", "outcomes")}) for row in rows
+            LogEntry(**dict(row) | {n: json.loads(row[n]) for n in ("position", "outcomes")}) for row in rows
         ]
 
     def reading_of(self, m: Measurement) -> Reading | None:
@@ -38,11 +52,122 @@ class Reader(Journal):
         others = self._rows("SELECT rowid FROM documents WHERE run=? AND name != 'event' ORDER BY 1", m.run)
         events = self._rows("SELECT rowid FROM documents WHERE run=? AND name = 'event' ORDER BY 1", m.run)
         for (row,) in others + events[max(m.seq_num - 1, 0) :]:
-            for name, body in self._rows(
-                "SELECT name, body FROM documents WHERE rowid=? AND name != 'stop'", row
-            ):
+            [(name, body)] = self._rows("SELECT name, body FROM documents WHERE rowid=?", row)
+            if name != "stop":
                 listener(name, unpack(body))
             for reading in listener.take():
                 if reading.key == (m.run, m.stream, m.seq_num) and reading.event["time"] == m.time:
                     return reading
         return None
+
+
+@dataclass(frozen=True)
+class About:
+    title: str
+    folder: str
+    axes: tuple[Axis, ...]
+    abscissa_label: str
+    read_only: bool
+
+
+@dataclass(frozen=True)
+class Log:
+    version: str  # as in the status
+    measurements: list[LogEntry]
+    excluded: list[int]  # rows
+    replaced: list[int]  # rows whose event was measured again
+    open: list[Decision]  # waiting, approved or pending
+    decisions: list[Decision]
+    orders: list[dict[str, Any]]  # the commands, by their name in the HTTP API
+
+
+class CampaignReader:
+    """For any threads. Without a handle it reads the folder alone, and never writes there."""
+
+    def __init__(self, folder: Path, handle: AgentHandle | None = None) -> None:
+        self.folder, self.handle, self.settings = folder, handle, read_settings(folder)
+        self.journal = JournalReader(folder / JOURNAL, read_only=True)
+        self.lock = threading.RLock()  # held by whoever uses the journal
+        self._session = secrets.token_hex(4)
+        self._entries: dict[tuple[str, str, int], LogEntry] = {}
+        self._logs: dict[int, Log] = {}  # by the number of decisions
+        self._used: list[int] = []
+        self._replaced: list[int] = []
+        self._frame_lock, self._frame = threading.Lock(), (0, b"")
+
+    def close(self) -> None:
+        with self.lock:
+            self.journal.close()
+
+    def about(self) -> About:
+        with self.lock:
+            title = self.journal.get("title") or self.folder.name
+            label = self.journal.get("abscissa_label", "")
+        return About(title, str(self.folder), self.settings.axes, label, self.handle is None)
+
+    def version(self) -> str:
+        with self.lock:
+            return f"{self._session}-{self.journal.version()}"
+
+    def status(self) -> Status:
+        if self.handle:
+            return self.handle.status()
+        with self.lock:
+            return stored_status(self.settings, self.journal)
+
+    def log(self, last: int = 100) -> Log:
+        with self.lock:
+            version, journal = self.version(), self.journal
+            if (known := self._logs.get(last)) and known.version == version:
+                return known
+            newest = next(reversed(self._entries.values())).row if self._entries else 0
+            for entry in journal.entries(newest):
+                if earlier := self._entries.pop(key := (entry.run, entry.stream, entry.seq_num), None):
+                    self._replaced.append(earlier.row)
+                self._entries[key] = entry
+            entries, excluded = list(self._entries.values()), journal.excluded()
+            self._used = [entry.row for entry in entries if not entry.refusal and entry.row not in excluded]
+            recent = journal.decisions(only_open=True), journal.decisions(last), journal.orders(last)
+            self._logs = {last: Log(version, entries, sorted(excluded), list(self._replaced), *recent)}
+            return self._logs[last]
+
+    def used(self) -> list[int]:
+        """The rows that the campaign holds."""
+        with self.lock:
+            self.log(next(iter(self._logs), 100))
+            return self._used
+
+    def frame(self, m: Measurement) -> bytes:
+        """A PNG, or nothing if the event has no image. Pages that follow the latest point share one."""
+        with self._frame_lock:
+            if self._frame[0] != m.row:
+                with self.lock:
+                    reading, path_map = self.journal.reading_of(m), self.journal.get("path_map") or {}
+                self._frame = m.row, _frame_png(reading, path_map) if reading else b""
+            return self._frame[1]
+
+
+def patterns_of(m: Measurement) -> dict[str, Any]:
+    """By detector. The first has no name."""
+    return {key: pattern for key, pattern in ({"": m.pattern} | m.others).items() if pattern}
+
+
+def _frame_png(reading: Reading, path_map: dict[str, str]) -> bytes:
+    """On a logarithmic scale, with gaps left clear. Empty if the event has no image."""
+    keys = reading.descriptor["data_keys"]
+    images = [key for key, about in keys.items() if sum((n or 2) > 1 for n in about.get("shape") or ()) > 1]
+    if not images or (frame := np.squeeze(reading.value(images[0], path_map))).ndim < 2:
+        return b""
+    from matplotlib.image import imsave
+
+    frame = frame.reshape(-1, *frame.shape[-2:])[0].astype(np.float32)  # the first of a stack
+    frame[~(np.isfinite(frame) & (frame >= 0))] = np.nan
+    step = math.ceil(max(frame.shape) / MAX_PIXELS)
+    for side in (0, 1):  # the brightest of each block, so that no spot is lost
+        frame = np.fmax.reduceat(frame, np.arange(0, frame.shape[side], step), side)
+    lit = frame[frame > 0]
+    low, high = np.log(np.quantile(lit, (0.02, 0.999))) if lit.size else (0, 1)
+    shades = np.log(np.maximum(frame, math.exp(low)))
+    png, quickly = io.BytesIO(), {"compress_level": 1}
+    imsave(png, shades, low, max(high, low + 0.1), "viridis", "png", pil_kwargs=quickly)
+    return png.getvalue()

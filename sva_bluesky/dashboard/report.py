@@ -14,9 +14,8 @@ from ..plotting.plotly_backend import packed
 from ..science.results.findings import duration, place
 from ..storage.folder import replacing
 from ..storage.records import Measurement
-from .page import plotly_js, render
-from .scene import Scene, Scenes, dumps
-from .watch import Watch
+from .reader import CampaignReader, patterns_of
+from .scene import Scene, SceneCache, dumps, plotly_js, render
 
 REPORT, FIGURES = "report.html", "figures"
 MAX_VALUES = 6_000_000  # of all patterns together, at under 3 bytes each
@@ -26,9 +25,9 @@ EMPTY = 2**16 - 1  # marks a bin without a value
 
 def write_report(folder: Path, out: Path) -> Path:
     """Writes report.html and figures/ in `out`."""
-    with closing(Watch(folder)) as watch:
-        scene = Scenes(watch).latest()
-        html = render("report.html", **_context(watch, scene))
+    with closing(SceneCache(folder)) as scenes:
+        scene = scenes.latest()
+        html = render("report.html", **_context(scenes.reader, scene))
     (out / FIGURES).mkdir(parents=True, exist_ok=True)
     with replacing(out / REPORT) as draft:
         draft.write_text(html, encoding="utf-8")
@@ -40,17 +39,17 @@ def write_report(folder: Path, out: Path) -> Path:
     return out / REPORT
 
 
-def _context(watch: Watch, scene: Scene) -> dict[str, Any]:
-    journal, about, log = watch.journal, watch.about(), watch.log(MAX_DECISIONS)
+def _context(reader: CampaignReader, scene: Scene) -> dict[str, Any]:
+    journal, about, log = reader.journal, reader.about(), reader.log(MAX_DECISIONS)
     measurements = journal.measurements(every=True)
     data = {"about": about, "view": scene.view, "entries": log.measurements, "excluded": log.excluded}
     spent = {state: s for state, s in journal.get("seconds_in", {}).items() if s > 0}
-    settings = json.loads(watch.settings.to_json())
+    settings = json.loads(reader.settings.to_json())
     if (candidates := settings["campaign"].get("candidates")) is not None:
         settings["campaign"]["candidates"] = f"{len(candidates)} positions, listed in settings.json"
     return {
         "about": about,
-        "status": watch.status(),
+        "status": reader.status(),
         "view": scene.view,
         "log": log,
         "unused": [m for m in measurements if m.refusal or m.excluded],
@@ -69,7 +68,7 @@ def _context(watch: Watch, scene: Scene) -> dict[str, Any]:
 
 def _patterns(measurements: list[Measurement]) -> dict[str, Any]:
     """In 16 bits. With too many values, each few bins give way to their highest, which keeps peaks."""
-    named = [(m.row, key, p) for m in measurements for key, p in ({"": m.pattern} | m.others).items() if p]
+    named = [(m.row, key, p) for m in measurements for key, p in patterns_of(m).items()]
     step = max(1, -(-sum(len(pattern.y) for *_, pattern in named) // MAX_VALUES))
     abscissae: dict[bytes, int] = {}  # most patterns share one
     curves = []
@@ -83,8 +82,5 @@ def _patterns(measurements: list[Measurement]) -> dict[str, Any]:
         counts = packed(np.nan_to_num((y - low) / unit, nan=EMPTY).round(), "u2")["bdata"]
         which = abscissae.setdefault(q.tobytes(), len(abscissae))
         curves.append({"row": row, "detector": key, "abscissa": which, "low": low, "unit": unit, "y": counts})
-    return {
-        "curves": curves,
-        "abscissae": [packed(np.frombuffer(q))["bdata"] for q in abscissae],
-        "step": step,
-    }
+    distinct = [packed(np.frombuffer(q))["bdata"] for q in abscissae]
+    return {"curves": curves, "abscissae": distinct, "step": step}

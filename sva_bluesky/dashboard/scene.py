@@ -1,22 +1,28 @@
-"""A campaign's answer and charts, worked out once per change for all pages, and paced to spare the loop."""
+"""What the dashboard and the report show: a campaign's answer and charts, and the HTML around them.
+
+A scene is worked out once per change for all pages, and paced to spare the loop.
+"""
 
 import logging
 import secrets
 import threading
 import time
 from dataclasses import dataclass, field, replace
+from importlib.resources import files
+from pathlib import Path
 from typing import Any
 
 import orjson
+from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from ..agent.handle import AgentHandle
 from ..plotting import plotly_backend, summary
 from ..plotting.chart import Chart, grid
 from ..science.results.findings import Findings
+from .reader import CampaignReader
 from .stored import stored_findings
-from .watch import Watch
 
 log = logging.getLogger(__name__)
-IDLE = ("paused", "review", "waiting", "waiting for beam", "halted", "ended")
 REST = 40  # while the loop is busy, the wait between two scenes as a multiple of the cost of one
 
 
@@ -39,35 +45,37 @@ class View:
 
 class Scene:
     def __init__(
-        self, rows: list[int], found: Findings | None, lack: str = "Nothing is measured yet"
+        self, rows: list[int], found: Findings | None, headline: str = "Nothing is measured yet"
     ) -> None:
-        self.title, self.charts, self.view = "", list[Chart](), View(rows, lack)
+        self.title, self.charts, self.view = "", list[Chart](), View(rows, headline)
         if found:
             self.title, self.charts = summary.caption(found), summary.charts(found)
             columns = grid(self.charts)[1]
             drawn = [plotly_backend.figure(chart, aligned=columns == 1) for chart in self.charts]
             answer = replace(found, beam_s=0).lines()  # the headline gives the time
             best = rows[[*(found.optimum.rows if found.optimum else ()), found.values.argmax()][0]]
-            self.view = View(
-                rows, summary.headline(found), answer, found.values.tolist(), drawn, columns, best
-            )
+            headline = summary.headline(found)
+            self.view = View(rows, headline, answer, found.values.tolist(), drawn, columns, best)
         self.json = dumps(self.view)
 
 
-class Scenes:
+class SceneCache:
     """For any threads. A running campaign is only ever read on the agent's own, so nothing can race."""
 
-    def __init__(self, watch: Watch) -> None:
-        self.watch, self._drawing = watch, threading.Lock()
+    def __init__(self, folder: Path, handle: AgentHandle | None = None) -> None:
+        self.reader, self._drawing = CampaignReader(folder, handle), threading.Lock()
         self._scene: Scene | None = None
         self._drawn_at = self._cost_s = 0.0
+
+    def close(self) -> None:
+        self.reader.close()
 
     def latest(self, at_once: bool = False) -> Scene:
         """It lags behind the log for as long as a new one would hold the loop up, unless wanted `at_once`."""
         if self._drawing.acquire(blocking=at_once or self._scene is None):
             try:
                 if self._scene is None or (
-                    (at_once or self._rested()) and self._scene.view.rows != self.watch.used()
+                    (at_once or self._rested()) and self._scene.view.rows != self.reader.used()
                 ):
                     began, self._cost_s = time.thread_time(), 0.0
                     self._scene = self._draw()
@@ -79,21 +87,34 @@ class Scenes:
         return self._scene
 
     def _rested(self) -> bool:
-        status = self.watch.status()
-        idle = status.state in IDLE or (status.until or 0) > time.time() + self._cost_s
+        status = self.reader.status()
+        idle = not status.state.is_busy or (status.until or 0) > time.time() + self._cost_s
         return time.monotonic() - self._drawn_at > self._cost_s * (1 if idle else REST)
 
     def _draw(self) -> Scene:
-        watch = self.watch
-        if watch.handle is None:
-            with watch.reading:
-                rows = watch.used()
-                return Scene(
-                    rows, stored_findings(watch.folder, watch.settings, watch.journal) if rows else None
-                )
+        reader = self.reader
+        if reader.handle is None:
+            with reader.lock:
+                rows = reader.used()
+                found = stored_findings(reader.folder, reader.settings, reader.journal) if rows else None
+                return Scene(rows, found)
         try:
-            rows, found, self._cost_s = watch.handle.findings()
+            rows, found, self._cost_s = reader.handle.findings()
             return Scene(rows, found)
         except Exception as error:  # the controls still work, and the next point brings another try
             log.exception("The dashboard's charts failed")
-            return Scene(watch.used(), None, f"The charts failed: {error!r}")
+            return Scene(reader.used(), None, f"The charts failed: {error!r}")
+
+
+_TEMPLATES = Environment(
+    loader=PackageLoader(__package__, "static"), autoescape=True, undefined=StrictUndefined
+)
+
+
+def render(name: str, **context: Any) -> str:
+    return _TEMPLATES.get_template(name).render(context)
+
+
+def plotly_js() -> str:
+    """Every script is in the page or comes from this machine."""
+    return (files("plotly") / "package_data" / "plotly.min.js").read_text(encoding="utf-8")

@@ -8,6 +8,8 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
+from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..errors import UserError
@@ -16,7 +18,7 @@ from .webhook import announcing
 
 if TYPE_CHECKING:
     from ..agent.handle import AgentHandle
-    from .scene import Scenes
+    from .scene import SceneCache
 
 log = logging.getLogger(__name__)
 LOOPBACK = "127.0.0.1"
@@ -27,13 +29,6 @@ def serving(
     handle: "AgentHandle", host: str = LOOPBACK, port: int = 0, webhook: str | None = None
 ) -> Iterator[str]:
     """Yields the address, with its token. A folder keeps both, so that open pages find a restarted agent."""
-
-    def scenes() -> "Scenes":
-        from .scene import Scenes
-        from .watch import Watch
-
-        return Scenes(Watch(handle.folder, handle))
-
     folder = handle.folder.resolve()
     earlier = Address.of(folder)
     with ExitStack() as stack:
@@ -43,18 +38,27 @@ def serving(
             address = earlier
         replace(address, live=True).leave()
         stack.callback(_sign_off, address)
-        stack.enter_context(_answering(listener, host, address.token, scenes))
+        load = partial(_scenes, handle.folder, handle)
+        stack.enter_context(_answering(listener, host, address.token, load))
         stack.enter_context(announcing(handle, webhook))
         yield address.url
 
 
 @contextmanager
-def showing(scenes: "Scenes", host: str = LOOPBACK, port: int = 0) -> Iterator[str]:
+def showing(folder: Path, host: str = LOOPBACK, port: int = 0) -> Iterator[str]:
     """The same for a finished folder, in which it writes nothing."""
+    scenes = _scenes(folder)
+    scenes.latest()  # now, so that a broken folder is reported to the caller, and the page opens at once
     with _listen(host, port) as listener:
-        address = _address(listener, host, str(scenes.watch.folder))
+        address = _address(listener, host, str(folder))
         with _answering(listener, host, address.token, lambda: scenes):
             yield address.url
+
+
+def _scenes(folder: Path, handle: "AgentHandle | None" = None) -> "SceneCache":
+    from .scene import SceneCache
+
+    return SceneCache(folder, handle)
 
 
 def _sign_off(address: Address) -> None:
@@ -82,7 +86,7 @@ def _address(listener: socket.socket, host: str, folder: str) -> Address:
 
 @contextmanager
 def _answering(
-    listener: socket.socket, host: str, token: str, load: Callable[[], "Scenes"]
+    listener: socket.socket, host: str, token: str, load: Callable[[], "SceneCache"]
 ) -> Iterator[None]:
     over = threading.Event()
 
@@ -93,7 +97,7 @@ def _answering(
         try:
             from .web import serve
 
-            with closing((scenes := load()).watch):
+            with closing(load()) as scenes:
                 serve(listener, host, token, scenes, over)
         except Exception:  # the campaign goes on without it
             log.exception("The dashboard failed")

@@ -27,7 +27,9 @@ def stored_findings(folder: Path, settings: Settings, journal: Journal) -> Findi
         if settings.options.get("objectives"):
             return journal.findings(_optimised(settings, journal, rows))
         return _exported(folder, settings, journal, rows)
-    except (KeyError, TypeError) as error:
+    except UserError:
+        raise
+    except (KeyError, TypeError, ValueError) as error:
         raise UserError(f"the CSV files in {folder} are not as exported ({error!r}): run it again") from None
 
 
@@ -36,10 +38,8 @@ def _optimised(settings: Settings, journal: Journal, rows: list[dict[str, Any]])
     goals = settings.options["objectives"]
     lost = [goal["name"] for goal in goals if str(goal.get("feature")).startswith(FUNCTION)]
     goals = [goal | {"feature": None, "within": None} if goal["name"] in lost else goal for goal in goals]
-    campaign, pairs = (
-        settings.campaign(objectives=goals, mask=None),
-        zip(journal.measurements(), rows, strict=True),
-    )
+    campaign = settings.campaign(objectives=goals, mask=None)
+    pairs = zip(journal.measurements(), rows, strict=True)
     campaign.ingest([m.as_point() | {name: float(row[name]) for name in lost} for m, row in pairs])
     campaign.reconcile(journal.get("beam_s", 0.0))
     return campaign

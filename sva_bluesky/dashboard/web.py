@@ -19,9 +19,8 @@ from ..agent.handle import Status
 from ..beamline.proposal import Verdict
 from ..storage.records import Measurement
 from .guard import Guard
-from .page import plotly_js, render
-from .scene import Scenes, View, dumps
-from .watch import About, Log
+from .reader import About, Log, patterns_of
+from .scene import SceneCache, View, dumps, plotly_js, render
 
 MAX_PATTERNS = 40  # in one request
 MAX_BYTES = 1_000_000  # in one request
@@ -33,13 +32,13 @@ POLICY = (
 
 
 @dataclass(frozen=True)
-class Now(Status):
+class TimedStatus(Status):
     time: float  # on the agent's clock, for `until`
     version: str  # changes whenever the log may have
 
 
 @dataclass(frozen=True)
-class Curve:
+class PatternData:
     row: int
     detector: str  # empty for the first
     abscissa: list[float] | None
@@ -50,8 +49,8 @@ def _json(content: Any) -> Response:
     return Response(dumps(content), media_type="application/json")
 
 
-def make_app(scenes: Scenes, token: str) -> FastAPI:
-    watch = scenes.watch
+def make_app(scenes: SceneCache, token: str) -> FastAPI:
+    reader = scenes.reader
     app = FastAPI(
         title="sva",
         description="Follow and steer a campaign. The token goes in the header, or in `?token=`.",
@@ -64,8 +63,8 @@ def make_app(scenes: Scenes, token: str) -> FastAPI:
     app.state.polled_at = -LINGER_S
 
     def measurement(row: int) -> Measurement:
-        with watch.reading:
-            if found := watch.journal.measurement(row):
+        with reader.lock:
+            if found := reader.journal.measurement(row):
                 return found
         raise HTTPException(404, f"the journal has no measurement {row}")
 
@@ -83,26 +82,24 @@ def make_app(scenes: Scenes, token: str) -> FastAPI:
 
     @app.get("/plotly.js", include_in_schema=False)
     def library() -> Response:
-        return Response(
-            plotly_js(), media_type="text/javascript", headers={"Cache-Control": "private, max-age=86400"}
-        )
+        return Response(plotly_js(), 200, {"Cache-Control": "private, max-age=86400"}, "text/javascript")
 
     @app.get("/api/about", response_model=About)
     def about() -> Response:
         """What stays the same while the agent runs."""
-        return _json(watch.about())
+        return _json(reader.about())
 
-    @app.get("/api/status", response_model=Now)
+    @app.get("/api/status", response_model=TimedStatus)
     def status(page: Annotated[bool, Query(include_in_schema=False)] = False) -> Response:
         """The state, the true positions and the budget. It never waits for the agent."""
         if page:
             app.state.polled_at = time.monotonic()
-        return _json(Now(**vars(watch.status()), time=time.time(), version=watch.version()))
+        return _json(TimedStatus(**vars(reader.status()), time=time.time(), version=reader.version()))
 
     @app.get("/api/log", response_model=Log)
     def log(after: int = 0, last: Annotated[int, Query(ge=0, le=100_000)] = 100) -> Response:
-        """The measurements after a row, the open suggestions, and the last decisions and orders."""
-        whole = watch.log(last)
+        """The measurements after a row, the open suggestions, and the last decisions and commands."""
+        whole = reader.log(last)
         return _json(replace(whole, measurements=[m for m in whole.measurements if m.row > after]))
 
     @app.get("/api/view", response_model=View, responses={204: {"description": "It is still the known one."}})
@@ -113,41 +110,38 @@ def make_app(scenes: Scenes, token: str) -> FastAPI:
             return Response(status_code=204)
         return Response(scene.json, media_type="application/json")
 
-    @app.get("/api/patterns", response_model=list[Curve])
+    @app.get("/api/patterns", response_model=list[PatternData])
     def patterns(row: Annotated[list[Whole], Query(max_length=MAX_PATTERNS)]) -> Response:
         """Each measurement's pattern, from each of its detectors."""
-        named = [
-            (m.row, *pair) for m in map(measurement, row) for pair in ({"": m.pattern} | m.others).items()
-        ]
-        return _json([Curve(row, key, p.abscissa, p.y) for row, key, p in named if p])  # type: ignore[arg-type]
+        named = [(m.row, key, p) for m in map(measurement, row) for key, p in patterns_of(m).items()]
+        return _json([PatternData(row, key, p.abscissa, p.y) for row, key, p in named])
 
     @app.get("/api/frame", response_class=Response, responses={200: {"content": {"image/png": {}}}})
     def frame(row: Whole) -> Response:
         """The raw frame, on a logarithmic scale. The status is 204 if that detector gave no image."""
         try:
-            png = watch.frame(measurement(row))
+            png = reader.frame(measurement(row))
         except (OSError, ValueError) as error:
             raise HTTPException(404, f"the frame cannot be read: {error}") from None
         return Response(png, media_type="image/png") if png else Response(status_code=204)
 
     @app.post("/api/orders")
-    def order(order: Command) -> Verdict:
-        """Each order goes through the adjudicator and into the journal. None can pass a hard limit."""
-        if watch.handle is None:
+    def steer(command: Command) -> Verdict:
+        """Each command goes through the adjudicator and into the journal. None can pass a hard limit."""
+        if reader.handle is None:
             raise HTTPException(405, "no agent is running here, so this dashboard is read-only")
-        return watch.handle.steer(order)
+        return reader.handle.steer(command)
 
     return app
 
 
-def serve(listener: socket.socket, host: str, token: str, scenes: Scenes, over: threading.Event) -> None:
+def serve(listener: socket.socket, host: str, token: str, scenes: SceneCache, over: threading.Event) -> None:
     """Until `over` is set."""
     app = make_app(scenes, token)
     headers = [("X-Content-Type-Options", "nosniff"), ("Referrer-Policy", "no-referrer")]
     plain: dict[str, Any] = {"log_config": None, "access_log": False, "lifespan": "off", "ws": "none"}
-    server = uvicorn.Server(
-        uvicorn.Config(Guard(app, host, token), headers=headers, timeout_graceful_shutdown=5, **plain)
-    )
+    config = uvicorn.Config(Guard(app, host, token), headers=headers, timeout_graceful_shutdown=5, **plain)
+    server = uvicorn.Server(config)
 
     async def run() -> None:
         serving = asyncio.create_task(server.serve([listener]))
@@ -155,7 +149,7 @@ def serve(listener: socket.socket, host: str, token: str, scenes: Scenes, over: 
             await asyncio.sleep(0.1)
         # A page stops asking once it has drawn the end.
         deadline = time.monotonic() + LINGER_S
-        while scenes.watch.handle and time.monotonic() < min(deadline, app.state.polled_at + LINGER_S / 2):
+        while scenes.reader.handle and time.monotonic() < min(deadline, app.state.polled_at + LINGER_S / 2):
             await asyncio.sleep(0.1)
         server.should_exit = True
         await serving

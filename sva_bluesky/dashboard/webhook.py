@@ -4,18 +4,19 @@ import html
 import json
 import logging
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 from ..errors import UserError
+from ..states import State
 
 if TYPE_CHECKING:
     from ..agent.handle import AgentHandle
 
 log = logging.getLogger(__name__)
-OVER = ("halted", "ended")
 WAITS_S = (0, 1, 3)  # before each try
 TIMEOUT_S = 5
 
@@ -35,21 +36,13 @@ def announcing(handle: "AgentHandle", url: str | None) -> Iterator[None]:
     leaving = threading.Event()
 
     def run() -> None:
-        told = False
-        while True:
+        told = last = False
+        while not last:
             last = leaving.wait(0.5)
-            over = last or handle.state in OVER  # a whole status would read the devices
+            over = last or handle.state.is_over  # a whole status would read the devices
             if over and not told:
-                status = handle.status()
-                state, why = (
-                    (status.state, status.detail) if status.state in OVER else ("halted", "interrupted")
-                )
-                text = f"The campaign in {handle.folder} has {state} after {status.points} points: {why}"
-                facts = {"state": state, "reason": why, "points": status.points, "folder": str(handle.folder)}
-                _post(url, {"text": html.escape(text, quote=False), **facts})  # as Slack wants its text
+                _post(url, _message(handle))
             told = over
-            if last:
-                return
 
     thread = threading.Thread(target=run, name="sva-webhook", daemon=True)
     thread.start()
@@ -60,8 +53,15 @@ def announcing(handle: "AgentHandle", url: str | None) -> Iterator[None]:
         thread.join()
 
 
+def _message(handle: "AgentHandle") -> dict[str, Any]:
+    status = handle.status()
+    state, why = (status.state, status.detail) if status.state.is_over else (State.HALTED, "interrupted")
+    text = f"The campaign in {handle.folder} has {state} after {status.points} points: {why}"
+    facts = {"state": state, "reason": why, "points": status.points, "folder": str(handle.folder)}
+    return {"text": html.escape(text, quote=False), **facts}  # as Slack wants its text
+
+
 def _post(url: str, message: dict[str, Any]) -> None:
-    import time
     from http.client import HTTPException
     from urllib.request import Request, urlopen
 

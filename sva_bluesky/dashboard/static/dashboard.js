@@ -90,10 +90,10 @@ async function showFrame() {
 }
 
 async function catchUp() {
-  const sitting = (status) => status?.version.split("-")[0],
-    before = sitting(log);
+  const session = (status) => status?.version.split("-")[0],
+    before = session(log);
   now = await api(`status?page=${!finished}`, {}, LOST_S);
-  if (sitting(now) !== before) {
+  if (session(now) !== before) {
     viewer.about = await api("about");
     viewer.entries.clear();
     board.view.stamp = "";

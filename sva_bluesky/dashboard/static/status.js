@@ -108,14 +108,14 @@ function showLog() {
       [p.reason, verdict, detail],
     ),
   );
-  const orders = log.orders
+  const commands = log.orders
     .filter(({ body, accepted }) => !accepted || body.kind !== "suggest")
     .map(({ time, author, body, accepted, verdict }) =>
-      item(time, author, `ordered: ${body.kind}`, accepted ? "done" : "refused", accepted ? "" : "bad", [
+      item(time, author, `command: ${body.kind}`, accepted ? "done" : "refused", accepted ? "" : "bad", [
         verdict,
       ]),
     );
   $("log").replaceChildren(
-    ...[...decisions, ...orders].sort((a, b) => b.time - a.time).map(({ node }) => node),
+    ...[...decisions, ...commands].sort((a, b) => b.time - a.time).map(({ node }) => node),
   );
 }

@@ -1,5 +1,5 @@
-// The controls. Each sends an order, and shows the adjudicator's verdict.
-async function order(body) {
+// The controls. Each sends a command, and shows the adjudicator's verdict.
+async function send(body) {
   const options = {
     method: "POST",
     body: JSON.stringify({ ...body, author: $("author").value.trim() || "person" }),
@@ -76,7 +76,7 @@ function buildRanges(axes) {
 function submitting(form, build) {
   $(form).onsubmit = async (event) => {
     event.preventDefault();
-    if ((await order(build())) && form === "extend") $(form).reset();
+    if ((await send(build())) && form === "extend") $(form).reset();
   };
 }
 
@@ -86,7 +86,7 @@ function showControls() {
   if (ranges !== $("ranges").dataset.shown) buildRanges(viewer.about.axes); // someone else may have narrowed them
   $("ranges").dataset.shown = ranges;
   $("pause").textContent = paused ? "Resume" : "Pause";
-  $("pause").onclick = () => order(paused ? { kind: "resume" } : { kind: "mode", mode: "paused" });
+  $("pause").onclick = () => send(paused ? { kind: "resume" } : { kind: "mode", mode: "paused" });
   $("modes").disabled = paused; // choosing one would end the pause
   for (const radio of document.getElementsByName("mode")) radio.checked = radio.value === now.mode;
   $("more-points").parentNode.hidden = now.num === null;
@@ -97,7 +97,7 @@ function showControls() {
   $("exclude").textContent = `${entry?.excluded ? "Use again" : "Exclude"} ${entry?.row}`;
   $("exclude").onclick = () => {
     viewer.following = false; // so that the same button undoes it
-    order({ kind: "exclude", row: entry.row, excluded: !entry.excluded });
+    send({ kind: "exclude", row: entry.row, excluded: !entry.excluded });
   };
 }
 
@@ -113,7 +113,7 @@ function showReviews() {
     const button = (name, approve) =>
       element(
         "button",
-        { className: approve ? "main" : "", onclick: () => order({ kind: "review", id, approve }) },
+        { className: approve ? "main" : "", onclick: () => send({ kind: "review", id, approve }) },
         name,
       );
     const words = element(
@@ -138,8 +138,8 @@ function showReviews() {
 }
 
 for (const radio of document.getElementsByName("mode"))
-  radio.onclick = () => order({ kind: "mode", mode: radio.value });
-$("widen").onclick = () => order({ kind: "narrow", ranges: {} });
+  radio.onclick = () => send({ kind: "mode", mode: radio.value });
+$("widen").onclick = () => send({ kind: "narrow", ranges: {} });
 submitting("extend", () => ({
   kind: "extend",
   num: $("more-points").value ? now.num + $("more-points").valueAsNumber : null,

@@ -15,9 +15,7 @@ import pytest
 import sva_bluesky as sva
 from sva_bluesky.cli.main import main
 from sva_bluesky.dashboard.address import Address
-from sva_bluesky.dashboard.scene import Scenes
 from sva_bluesky.dashboard.server import showing
-from sva_bluesky.dashboard.watch import Watch
 
 RESUME = json.dumps({"kind": "resume"})
 PATHS = ["/", "/plotly.js", "/openapi.json", "/api/status", "/api/log", "/api/view", "/api/orders", "/no"]
@@ -66,7 +64,7 @@ def test_the_address_is_on_loopback_and_private(idle, tmp_path):
 
 def test_openapi_describes_the_orders_and_the_status(idle):
     described = json.loads(call(idle.client.url, "/openapi.json")[1])
-    assert {"Suggest", "Narrow", "Now", "Verdict"} <= described["components"]["schemas"].keys()
+    assert {"Suggest", "Narrow", "TimedStatus", "Verdict"} <= described["components"]["schemas"].keys()
     assert described["paths"]["/api/orders"]["post"]["security"]
 
 
@@ -148,7 +146,7 @@ def test_a_finished_folder_is_read_only(finished):
         return {path: path.read_bytes() for path in finished.folder.iterdir() if path.is_file()}
 
     before = files()
-    with showing(Scenes(Watch(finished.folder))) as url:
+    with showing(finished.folder) as url:
         assert "1 transition" in sva.connect(url).answer()[0]
         with pytest.raises(ValueError, match="read-only"):
             sva.connect(url).exclude(1)

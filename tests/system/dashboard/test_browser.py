@@ -10,9 +10,7 @@ from playwright.sync_api import expect
 
 import sva_bluesky as sva
 from sva_bluesky.cli.main import main
-from sva_bluesky.dashboard.scene import Scenes
 from sva_bluesky.dashboard.server import showing
-from sva_bluesky.dashboard.watch import Watch
 
 CURVES = "#patterns .scatterlayer .trace"
 
@@ -119,7 +117,7 @@ def address(request, finished, tmp_path):
         assert main(["report", str(finished.folder), "--out", str(tmp_path)]) == 0
         yield (tmp_path / "report.html").as_uri()
     else:
-        with showing(Scenes(Watch(finished.folder))) as url:
+        with showing(finished.folder) as url:
             yield url
 
 
@@ -156,7 +154,7 @@ def test_points_link_to_patterns_and_names_stay_text(wait_until, visit, address,
 
 
 def test_on_a_phone(visit, finished):
-    with showing(Scenes(Watch(finished.folder))) as url:
+    with showing(finished.folder) as url:
         page = visit(url, viewport={"width": 360, "height": 740}, is_mobile=True, has_touch=True)
         expect(page.locator(CURVES)).to_have_count(1)
         page.touchscreen.tap(*dot(page, 1))

@@ -13,8 +13,7 @@ from matplotlib.figure import Figure
 import sva_bluesky as sva
 from sva_bluesky.cli.main import main
 from sva_bluesky.dashboard import report
-from sva_bluesky.dashboard.scene import Scene, Scenes
-from sva_bluesky.dashboard.watch import Watch
+from sva_bluesky.dashboard.scene import Scene, SceneCache
 from sva_bluesky.plotting.summary import charts, show
 
 X, Y, Z = (sva.Axis(name, 0, high, units="mm") for name, high in zip("xyz", (10, 5, 1), strict=True))
@@ -116,7 +115,7 @@ def test_the_report_has_its_sections_and_figures(finished, tmp_path, monkeypatch
 def test_a_folder_opens_without_its_functions(rig, no_picture, two_axes):
     axes = (rig.x, 0, 10, rig.y, 0, 5) if two_axes else ()
     found = rig.run(*axes, num=16, strategy="no-gp", distance=lambda a, b: np.abs(a - b).max()).findings
-    view = Scenes(Watch(rig.folder)).latest().view
+    view = SceneCache(rig.folder).latest().view
     assert view.values == pytest.approx(found.values) and view.answer[0] == found.lines()[0]
 
 
@@ -127,9 +126,9 @@ def test_an_analysis_and_an_optimisation_open(rig, no_picture, tmp_path):
         main(["analyse", str(tmp_path / "series.npz"), "--axes", "a,b,c", "--out", str(tmp_path / "out")])
         == 0
     )
-    assert "measure next" in Scenes(Watch(tmp_path / "out")).latest().charts[0].title
+    assert "measure next" in SceneCache(tmp_path / "out").latest().charts[0].title
     rig.run(num=4, objectives=[sva.Maximise("peak", feature=lambda q, y: y.max()), sva.Maximise("value")])
-    assert {"pareto-1", "convergence-1"} <= {c.key for c in Scenes(Watch(rig.folder)).latest().charts}
+    assert {"pareto-1", "convergence-1"} <= {c.key for c in SceneCache(rig.folder).latest().charts}
 
 
 def test_the_live_view_follows_a_campaign_and_ignores_other_runs(rig, no_picture, wait_until):
