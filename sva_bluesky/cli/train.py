@@ -1,84 +1,73 @@
 """`sva train`: a learned distance, from the expected phases or from earlier patterns."""
 
-from __future__ import annotations
-
-import argparse
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
+from cyclopts import Parameter
+
+from ..config.campaign import MODEL_SUFFIX
 from ..errors import UserError
-from ..learning import SUFFIX
+from .terminal import WholeFlag, say
 
 if TYPE_CHECKING:
     from ..learning.training import Patterns
 
 MAX_STEPS = 100_000
+WITH_CIF = Parameter(group="With CIF files")
 
 
-def add_parser(subparsers: Any) -> None:
-    about = "train a distance: classifiers from CIF files, or an autoencoder from earlier patterns"
-    parser = subparsers.add_parser("train", help=about, description=about[0].upper() + about[1:])
-    add = parser.add_argument
-    add(
-        "inputs",
-        nargs="+",
-        metavar="INPUT",
-        type=Path,
-        help="a CIF file for each phase; or patterns, as for --like",
-    )
-    add("--out", metavar="FILE" + SUFFIX, type=Path, required=True, help="the model, for --distance")
-    add("--steps", metavar="N", type=int, help="of training (default: 1000 for each classifier, else 2000)")
-    add("--seed", metavar="S", type=int, default=0)
-    add = parser.add_argument_group("with CIF files").add_argument
-    add(
-        "--like",
-        nargs="+",
-        metavar="PATTERNS",
-        type=Path,
-        help="measured patterns, which give the range and scale of Q and the peaks' width: "
-        "a series.npz, a campaign's folder or files such as .xy",
-    )
-    add("--q", nargs=2, metavar=("LOW", "HIGH"), type=float, help="in 1/Å (default without --like: 1 6)")
-    add(
-        "--width",
-        metavar="W",
-        type=float,
-        help="of a peak at half height, in 1/Å (default without --like: 0.03)",
-    )
-    add("--networks", metavar="N", type=int, help="in the ensemble (default 3)")
-    parser.set_defaults(run=run)
-
-
-def run(args: argparse.Namespace) -> None:
+def train(
+    inputs: Annotated[list[Path], Parameter(name="INPUT...")],
+    /,
+    *,
+    out: Annotated[Path, Parameter(metavar="FILE.safetensors")],
+    steps: WholeFlag | None = None,
+    seed: WholeFlag = 0,
+    like: Annotated[list[Path] | None, WITH_CIF, Parameter(consume_multiple=1)] = None,
+    q: Annotated[tuple[float, float] | None, WITH_CIF, Parameter(metavar="LOW HIGH")] = None,
+    width: Annotated[float | None, WITH_CIF] = None,
+    networks: Annotated[WholeFlag | None, WITH_CIF] = None,
+) -> None:
+    """
+    Args:
+        inputs: A CIF file for each phase; or patterns, as for --like.
+        out: The model, for --distance.
+        steps: Of training. By default 1000 for each classifier, or 2000 for an autoencoder.
+        seed: The same seed and inputs give the same model.
+        like: Measured patterns (series.npz, a campaign's folder, .xy files), for Q and the peaks' width.
+        q: In 1/Å. Without --like, 1 6.
+        width: Of a peak at half height, in 1/Å. Without --like, 0.03.
+        networks: In the ensemble. By default 3.
+    """
     from ..science.space.axes import check_count
 
-    cifs = [path for path in args.inputs if path.suffix.lower() == ".cif"]
-    if cifs and cifs != args.inputs:
+    cifs = [path for path in inputs if path.suffix.lower() == ".cif"]
+    if cifs and cifs != inputs:
         raise UserError("give either CIF files or patterns. With CIF files, patterns go after --like")
-    if not cifs and any(option is not None for option in (args.like, args.q, args.width, args.networks)):
+    if not cifs and any(option is not None for option in (like, q, width, networks)):
         raise UserError("--like, --q, --width and --networks need CIF files")
-    check_count("--seed", args.seed, 0, 2**63)
-    if args.steps is not None:
-        check_count("--steps", args.steps, 10, MAX_STEPS)
-    _check_out(args.out)
+    check_count("--seed", seed, 0, 2**63)
+    if steps is not None:
+        check_count("--steps", steps, 10, MAX_STEPS)
+    _check_out(out)
 
     from ..learning import training
 
-    given = {"steps": args.steps, "members": args.networks, "width": args.width, "q_range": args.q}
+    given = {"steps": steps, "members": networks, "width": width, "q_range": q}
     options: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
-    options |= {"seed": args.seed, "say": print}
+    options |= {"seed": seed, "say": say}
     if cifs:
-        model = training.from_phases(cifs, args.like and _patterns(args.like), **options)
+        model = training.from_phases(cifs, _patterns(like) if like else None, **options)
     else:
-        model = training.from_patterns(_patterns(args.inputs), **options)
-    model.save(args.out)
-    print(f"Wrote {args.out}. Give that name as the distance.")
+        model = training.from_patterns(_patterns(inputs), **options)
+    model.save(out)
+    say(f"Wrote {out}. Give that name as the distance.")
 
 
 def _check_out(path: Path) -> None:
-    if path.suffix != SUFFIX:
-        raise UserError(f"--out must end in {SUFFIX}, which is how a distance is known to be a file")
+    if path.suffix != MODEL_SUFFIX:
+        raise UserError(f"--out must end in {MODEL_SUFFIX}, which is how a distance is known to be a file")
     if path.exists():
         raise UserError(f"{path} exists, and a campaign may rest on it. Choose another name, or remove it")
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -86,7 +75,7 @@ def _check_out(path: Path) -> None:
         raise UserError(f"{path.parent} cannot be written to")
 
 
-def _patterns(paths: list[Path]) -> Patterns:
+def _patterns(paths: list[Path]) -> "Patterns":
     import numpy as np
 
     from ..offline.inputs import read

@@ -4,23 +4,29 @@ In the demo's own process that would stall the RunEngine, and the simulator's sp
 stall into minutes of beam time.
 """
 
+import os
 import subprocess
 import sys
+import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from queue import SimpleQueue
+from typing import Any
 
 
 @contextmanager
-def archivist(folder: Path) -> Iterator[Callable[[], bool]]:
-    """Yields a function that has the folder's runs written to its Tiled store, and says whether they were."""
-    command = [sys.executable, "-P", "-m", __name__, str(folder)]
-    # Its own session keeps Ctrl-C from it.
-    with subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True) as process:
+def archivist(folders: list[Path]) -> Iterator[Callable[[Path], bool]]:
+    """Yields a function that has one folder's runs written to its Tiled store, and says whether they were."""
+    command = [sys.executable, "-P", "-m", __name__, *map(str, folders)]
+    pipes: Any = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
+    process: Any = subprocess.Popen(command, start_new_session=True, **pipes)  # out of Ctrl-C's reach
+    with process:
 
-        def store() -> bool:
-            process.communicate(b"store\n")
-            return process.returncode == 0
+        def store(folder: Path) -> bool:
+            with suppress(BrokenPipeError):  # it has died, and answers nothing
+                process.stdin.write(bytes([folders.index(folder)]))
+            return bool(process.stdout.read(1))
 
         try:
             yield store
@@ -28,27 +34,27 @@ def archivist(folder: Path) -> Iterator[Callable[[], bool]]:
             process.kill()
 
 
-def _serve(folder: str) -> None:
-    import os
-    import threading
-    from importlib import import_module
-
-    asked = threading.Event()
+def _serve(folders: list[str]) -> None:
+    """A byte on stdin is the index of a folder to store, and one on stdout says that it is stored."""
+    asked: SimpleQueue[str] = SimpleQueue()
 
     def follow_parent() -> None:
-        if not os.read(0, 1):  # it died
-            os._exit(0)
-        asked.set()
+        while index := os.read(0, 1):
+            asked.put(folders[index[0]])
+        os._exit(0)
 
     threading.Thread(target=follow_parent, daemon=True).start()
+    import bluesky_tiled_plugins  # noqa: F401
+    import tiled.catalog.adapter
+    import tiled.server.app  # noqa: F401
+
     from ..api import open_tiled
 
-    for module in ("tiled.server.app", "tiled.catalog.adapter", "tiled.client", "bluesky_tiled_plugins"):
-        import_module(module)
-    asked.wait()
-    with open_tiled(folder):
-        pass
+    while True:
+        with open_tiled(asked.get()):
+            pass
+        os.write(1, b"+")
 
 
 if __name__ == "__main__":
-    _serve(sys.argv[1])
+    _serve(sys.argv[1:])

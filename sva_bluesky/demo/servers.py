@@ -27,13 +27,13 @@ def simulated_namespace() -> dict[str, Any]:
     from event_model import RunRouter
 
     from sva_bluesky.beamline.simulated import connect
+    from sva_bluesky.demo.campaigns import devices_of
 
     beamline, engine = connect(int(os.environ["SVA_SIM_PORT"])), RunEngine()
     engine.subscribe(Publisher(os.environ["SVA_PROXY"], serializer=wire.pack))
     if spool := os.environ.get("SVA_SPOOL"):
         engine.subscribe(RunRouter([lambda _, start: ([partial(_spool, Path(spool), [])], [])]))
-    devices = {device.name: device for device in vars(beamline).values() if hasattr(device, "describe")}
-    return {"RE": engine, **devices, "count": count, "list_scan": list_scan, "scan": scan}
+    return {"RE": engine, **devices_of(beamline), "count": count, "list_scan": list_scan, "scan": scan}
 
 
 def _spool(folder: Path, run: list[bytes], name: str, doc: dict[str, Any]) -> None:

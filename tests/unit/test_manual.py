@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import pytest
 
 import sva_bluesky as sva
-from sva_bluesky.cli.main import parser
+from sva_bluesky.cli.main import app
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -27,7 +27,7 @@ def test_links_and_commands(page):
         assert target.exists() and (not anchor or anchor in anchors(target)), (name, anchor)
     for block in re.findall(r"^```.*?^```", text.replace("\\\n", ""), re.DOTALL | re.MULTILINE):
         for command in re.findall(r"^(?:\.venv/bin/)?sva (.*)", block, re.MULTILINE):
-            assert parser().parse_args(shlex.split(command, comments=True)).run
+            assert app.parse_args(shlex.split(command, comments=True))[0].__module__.startswith("sva_bluesky")
 
 
 @pytest.mark.parametrize("page", ["../README.md", "explore.md"])

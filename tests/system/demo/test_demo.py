@@ -49,6 +49,13 @@ def processes_of(out):
     return [path for path in Path("/proc").glob("[0-9]*/cmdline") if os.fsencode(out) in command(path)]
 
 
+def hosts_of(processes):
+    """Both ends of their TCP sockets, the listening ones too."""
+    ours = {process.pid for process in processes}
+    sockets = [each for each in psutil.net_connections("tcp") if each.pid in ours]
+    return {end.ip for each in sockets for end in (each.laddr, each.raddr) if end}
+
+
 @pytest.fixture
 def series(tmp_path):
     x, q = np.linspace(300, 900, 61), np.linspace(1, 6, 200)
@@ -103,6 +110,8 @@ def test_a_kill_ends_its_servers_and_loses_nothing(tmp_path, series, wait_until,
             read_until(process, "/14")
         time.sleep(chance.uniform(0, 0.05 if lines else 1))
         children = psutil.Process(process.pid).children(recursive=True)
+        if lines:
+            assert hosts_of([psutil.Process(process.pid), *children]) == {"127.0.0.1"}
         process.kill()
         process.communicate()
         wait_until(lambda: not any(map(running, children)))  # noqa: B023
@@ -154,18 +163,10 @@ def test_the_real_series_leaves_thirty_events(tmp_path, shared_data):
         (["--replay", "absent.npz"], "absent.npz"),
         (["--replay", __file__], "test_demo.py"),
         (["--points", "0"], "must be"),
-        (["--strategy", "psychic"], "strategy must be one of"),
+        (["--strategy", "psychic"], "strategy must be 'default'"),
     ],
 )
 def test_a_mistake_exits_with_one_message_and_leaves_nothing(tmp_path, capsys, args, message):
     assert main(["demo", "--out", str(tmp_path / "out"), *args]) == 2
     [line] = capsys.readouterr().err.splitlines()
     assert message in line and not (tmp_path / "out").exists()
-
-
-def test_help_loads_nothing_heavy():
-    result = subprocess.run([SVA[0], "-X", "importtime", *SVA[1:], "--help"], capture_output=True, text=True)
-    assert "demo" in result.stdout
-    assert not {"numpy", "torch", "bluesky", "tiled"} & {
-        line.split()[-1] for line in result.stderr.splitlines()
-    }

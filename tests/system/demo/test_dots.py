@@ -7,8 +7,8 @@ import sys
 import pytest
 
 from sim_iocs.robot import emission
-from sva_bluesky.cli.dots import CAMPAIGNS, RECIPE
 from sva_bluesky.cli.main import main
+from sva_bluesky.demo.campaigns import RECIPE, SYNTHESES
 
 
 def recipes(path):
@@ -23,7 +23,7 @@ def test_three_campaigns_run_on_the_robot(tmp_path, way, points):
         [*command, *way, "--points", str(points), "--out", tmp_path], capture_output=True, text=True
     )
     assert done.returncode == 0 and "A Pareto set of" in done.stdout, done.stdout + done.stderr
-    for name in CAMPAIGNS:
+    for name in SYNTHESES:
         assert len(recipes(tmp_path / name / "measurements.csv")) == points
         assert (tmp_path / name / "summary.png").exists()
         miss = abs(emission(*recipes(tmp_path / name / "best.csv")[0]) - 520)
