@@ -4,6 +4,10 @@ from .api import open_tiled as open_tiled
 from .campaign import Campaign as Campaign
 from .campaign import Suggestion as Suggestion
 from .campaign import plot as plot
+from .config.functions import Acquisition as Acquisition
+from .config.functions import CampaignState as CampaignState
+from .config.functions import Strategy as Strategy
+from .config.reduction import FrameReducer as FrameReducer
 from .dashboard.client import connect as connect
 from .dashboard.live import LiveView as LiveView
 from .errors import UserError as UserError

@@ -1,65 +1,121 @@
 """The public functions that need both the agent and the views."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
-from functools import partial
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, TypeAlias, TypeVar
+
+from numpy.typing import ArrayLike
 
 from .agent.campaign_group import CampaignGroup
 from .agent.handle import AgentHandle
 from .agent.runengine.config import ExploreConfig
 from .agent.runengine.plan import Exploration
 from .campaign import Campaign
-from .config.run import RunConfig
+from .config.base import naming_unknown_options
+from .config.campaign import AcquisitionName, DistanceName, Scale, StrategyName
+from .config.functions import Acquisition, Strategy
+from .config.objectives import Objective
+from .config.reduction import File, FrameReducer, Normalise
+from .config.reference import as_docstring, explore_options
+from .config.run import print_safely
 from .dashboard.server import serving
-from .dashboard.webhook import announcing, check_webhook
-from .science.results.findings import Findings
+from .dashboard.webhook import announcing
 from .storage.folder import JOURNAL, Folder, read_settings
 from .storage.journal import Journal
 
+T = TypeVar("T")
+PerAxis: TypeAlias = T | Mapping[Any, T] | None  # one value for every axis, or {device or its name: value}
+Distance = DistanceName | Callable[..., Any] | File
 
+
+@naming_unknown_options
 def explore(
     detectors: Sequence[Any],
     *args: Any,
     num: int | None = None,
     budget_s: float | None = None,
     precision: float | None = None,
-    folder: str | PathLike[str] | None = None,
-    md: dict[str, Any] | None = None,
-    **options: Any,
+    candidates: ArrayLike | None = None,
+    seed: int = 0,
+    strategy: StrategyName | Strategy = "default",
+    acquisition: AcquisitionName | Acquisition | None = None,
+    objectives: Sequence[Objective | Mapping[str, Any]] = (),
+    constraints: Sequence[str] = (),
+    distance: Distance | Mapping[str, Distance] = "euclidean",
+    abscissa_range: Sequence[float] | Mapping[str, Sequence[float]] | None = None,
+    scale: Scale = "neighbour",
+    own_units: bool = False,
+    mask: Callable[..., ArrayLike] | None = None,
+    dwell_s: float = 0.0,
+    speed: PerAxis[float] = None,
+    speed_down: PerAxis[float] = None,
+    settle_s: PerAxis[float] = 0.0,
+    resolution: PerAxis[float] = None,
+    approach: PerAxis[Literal["up", "down", "both"]] = None,
+    backoff: PerAxis[float] = None,
+    one_way: PerAxis[Literal["up", "down"]] = None,
+    units: PerAxis[str] = "",
+    integer: PerAxis[bool] = False,
+    tolerance: PerAxis[float] = None,
+    readback: PerAxis[str] = None,
+    pattern: str | Sequence[str] | None = None,
+    abscissa: str | ArrayLike | None = None,
+    stream: str = "primary",
+    path_map: Mapping[Any, Any] | None = None,
+    poni: File | None = None,
+    flip: bool | None = None,
+    bins: int | None = None,
+    polarization: float | None = None,
+    reducer: FrameReducer | None = None,
+    pixel_mask: File | ArrayLike | None = None,
+    flat: File | ArrayLike | None = None,
+    dark: bool | File | ArrayLike = True,
+    saturation: float | None = None,
+    monitor: str | None = None,
+    exposure: str | None = None,
+    normalise: Normalise = "auto",
+    min_flux: float = 0.1,
+    shutter: Any = None,
+    dark_every_s: float = 1800.0,
+    modes: Mapping[str, Mapping[str, Any]] | None = None,
+    companions: Mapping[str, Mapping[str, Any]] | None = None,
+    folder: File | None = None,
+    sample: str | None = None,
+    md: Mapping[str, Any] | None = None,
+    prior: File | Sequence[File] | Sequence[Mapping[str, Any]] = (),
+    tiled: Any = True,
+    adjudicator: Literal["auto", "review", "paused"] = "auto",
+    dashboard: bool | str = True,
+    webhook: str | None = None,
+    abscissa_label: str = "",
+    timeout_s: float | None = None,
+    file_timeout_s: float = 30.0,
+    beam_timeout_s: float = 21600.0,
+    max_failures: int = 9,
+    speedup: float | None = None,
+    progress: Callable[[Campaign, Any], object] | None = None,
+    report: Callable[[str], object] = print_safely,
 ) -> Exploration:
     """A plan like `scan` that chooses its own points, and looks for where the patterns change.
 
-        plan = explore([det], cryostream, 150, 445, num=40, distance="diffraction", poni="ceo2.poni")
+        plan = explore([det], cryostream, 150, 445, num=40, poni="ceo2.poni")
         RE(plan)
         plan.campaign.transitions()
 
     args: motor, start, stop for each axis, or a device and a list of its choices.
-    num, budget_s, precision: stop after so many points in all, within so many seconds of beam time, or once
-        every transition is known so well. At least one is needed, unless there are `candidates`.
-    folder: where the campaign is kept. The same call on the same folder carries on. By default a new
-        folder under ./sva-campaigns.
-    md: metadata for the start document.
 
-    The other options are in docs/explore.md:
-    the campaign: seed, strategy, acquisition, distance, abscissa_range, candidates, mask, dwell_s,
-        objectives, constraints, modes, companions, prior
-    each axis, as one value or {motor: value}: speed, speed_down, settle_s, resolution, approach, backoff,
-        one_way, integer, units, tolerance, readback
-    the pattern: pattern, abscissa, poni, pixel_mask, bins, monitor, min_flux, shutter, and those in
-        docs/frames.md
-    the sitting: adjudicator, dashboard, webhook, sample, abscissa_label, tiled, timeout_s, file_timeout_s,
-        beam_timeout_s, max_failures, speedup, progress, report
+    Say when to stop: give num, budget_s, precision or candidates. An axis's options take one value for every
+    axis, or {motor: value}.
     """
-    options |= {"num": num, "budget_s": budget_s, "precision": precision, "folder": folder, "md": md}
-    request = ExploreConfig.parse(detectors, args, options)
-    check_webhook(request.config.webhook)
-    prior = read_prior(request.config.prior, [motor.axis.name for motor in request.motors])
-    request = replace(request, config=replace(request.config, prior=prior))
-    return Exploration(request, draw, partial(serve, request.config))
+    config = ExploreConfig.parse(detectors, args, dict(locals()))
+    points = read_prior(prior, [motor.axis.name for motor in config.motors])
+    return Exploration(replace(config, run=config.run.model_copy(update={"prior": points})), serve)
+
+
+explore.__doc__ = f"{explore.__doc__}{as_docstring(explore_options())}"
 
 
 def read_prior(prior: Any, axes: Sequence[str]) -> Sequence[Mapping[str, Any]]:
@@ -73,8 +129,9 @@ def read_prior(prior: Any, axes: Sequence[str]) -> Sequence[Mapping[str, Any]]:
 
 
 @contextmanager
-def serve(config: RunConfig, handle: AgentHandle) -> Iterator[None]:
+def serve(handle: AgentHandle) -> Iterator[None]:
     """The dashboard and the webhook, as far as they are asked for."""
+    config = handle.config
     if not config.dashboard:
         with announcing(handle, config.webhook):
             yield
@@ -84,14 +141,8 @@ def serve(config: RunConfig, handle: AgentHandle) -> Iterator[None]:
         yield
 
 
-def draw(findings: Findings, path: Path) -> None:
-    from .plotting.summary import draw_summary
-
-    draw_summary(findings, path)
-
-
 def load(folder: str | PathLike[str], **functions: Any) -> Campaign:
-    """The campaign in a folder, even while it runs. Pass a `distance` or `mask` function again."""
+    """The campaign in a folder, even while it runs. Pass again each option that was a function."""
     path = Path(folder).expanduser()
     settings = read_settings(path)
     with closing(Journal(path / JOURNAL, read_only=True)) as journal:

@@ -20,16 +20,19 @@ class Failure(StrEnum):
     """Why a try gave no measurement."""
 
     NO_BEAM = "no beam"
-    FAINT = "faint"  # the beam is lost, or the sample gives little here: only a check can tell
+    # Without a monitor, only a check can tell these two from a lost beam.
+    BLANK = "blank"  # the frame holds nothing of the sample
+    FAINT = "faint"  # it holds far less than its neighbours
     UNREACHABLE = "unreachable"  # a connection is lost
     DEVICE = "device"  # it failed, timed out or did not arrive
     FRAME = "frame"  # the reading is useless or cannot be read
     PLAN = "plan"  # it was refused or removed, or it gave no reading
+    REJECTED = "rejected"  # by a person, in review
 
     @property
     def is_outage(self) -> bool:
         """Whether it is no point's fault, and may mend by itself."""
-        return self in (Failure.NO_BEAM, Failure.FAINT, Failure.UNREACHABLE)
+        return self in (Failure.NO_BEAM, Failure.BLANK, Failure.FAINT, Failure.UNREACHABLE)
 
 
 class State(StrEnum):
@@ -96,7 +99,7 @@ LIFE = {
     ProposalState.APPROVED: {ProposalState.PENDING, ProposalState.DROPPED},
     ProposalState.PENDING: {ProposalState.MEASURED, ProposalState.FAILED, ProposalState.RELEASED},
     ProposalState.FAILED: {ProposalState.RELEASED},  # the sample proved to be faint there
-    ProposalState.MEASURED: set(),
+    ProposalState.MEASURED: {ProposalState.FAILED},  # the frame proved to be dark
     ProposalState.RELEASED: set(),
     ProposalState.DROPPED: set(),
 }

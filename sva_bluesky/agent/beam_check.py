@@ -1,42 +1,95 @@
-"""Without a monitor, a faint part of the sample looks like a lost beam. A repeat tells them apart."""
+"""Without a monitor, a faint part of the sample looks like a lost beam. A bright place tells which."""
 
-from ..beamline.proposal import Proposal
-from ..storage.journal import Measurement
-from .intake import NO_MONITOR
+from collections.abc import Sequence
 
-CHECK = "a check of the beam, at the last good position"
-AS_BRIGHT = 0.5  # of the counts that the position gave before
+from ..beamline.proposal import OWN, Proposal
+from ..reduction.beam import ADVICE, AS_BRIGHT
+from ..states import Failure, PointKind
+from ..storage.journal import Journal
+from ..storage.records import Measurement
+from .adjudication.adjudicator import Adjudicator
+from .intake import Intake
+
+CHECK = "a check of the beam"
+FIRST = 101  # a priority that no command can have
+MAX_PLACES = 12  # at which to look for the beam, before any frame has shown it
 
 
 class BeamCheck:
-    """Asks for the last good position again, once a point has been too faint twice running."""
+    """Asks for a check once a point has been in doubt twice running, and finds the frames that were dark."""
 
-    def __init__(self) -> None:
-        self._good: dict[str | None, Measurement] = {}  # the latest of each mode
-        self._faint: list[Measurement] = []  # since the last good frame or check
+    def __init__(self, intake: Intake, adjudicator: Adjudicator, journal: Journal) -> None:
+        self._intake, self._adjudicator, self._journal = intake, adjudicator, journal
+        self._bright: dict[str | None, Measurement] = {}  # the latest of each mode
+        self._doubted: list[Measurement] = []  # since the last good frame or check
+        self._searches = 0
 
-    def note(self, measurement: Measurement) -> None:
-        if measurement.pattern:
-            self._good[measurement.mode], self._faint = measurement, []
-        elif (measurement.refusal or "").endswith(NO_MONITOR):
-            self._faint.append(measurement)
+    def forget(self) -> None:
+        self._bright.clear()
+        self._intake.forget()
 
-    def check(self) -> Proposal | None:
-        """The repeat, if one is due. Its negative id tells even a later process that it is no point."""
-        faint = self._faint
-        if len(faint) < 2 or faint[-1].requested != faint[-2].requested:
-            return None
-        if not (good := self._good.get(faint[-1].mode)):
-            return None
-        self._faint = []
-        return Proposal(-1, good.requested or good.position, CHECK, mode=good.mode)
+    def remember(self, m: Measurement) -> None:
+        if m.pattern:
+            self._doubted = []
+            if self._intake.remember(m.pattern, m.mode, m.position):
+                self._journal.excuse(m.requested, "it looked like a lost beam, but the sample is faint")
+            if not self._intake.beam(m.mode).is_on_blank:
+                self._bright[m.mode] = m
 
-    def objection(self, check: Measurement) -> str | None:
-        """Why this repeat does not show that the beam is there."""
+    def vet(self, found: Measurement, checkable: bool) -> Measurement:
+        """A check's frame is never a measurement. It has a `failure` only if it does not show the beam."""
+        if PointKind.of_id(found.id) is PointKind.BEAM_CHECK:
+            return self._judge(self._intake.vet_check(found))
+        m = self._intake.vet(found, checkable)
+        if checkable and m.failure in (Failure.BLANK, Failure.FAINT):
+            self._doubted.append(m)
+        return m
+
+    def _judge(self, check: Measurement) -> Measurement:
         if not check.pattern:
-            return check.refusal
-        good = self._good.get(check.mode, check).pattern or check.pattern
-        now, before = check.pattern.flux or 0.0, good.flux or 0.0
-        if now >= AS_BRIGHT * before:
+            return check
+        before = self._bright.get(check.mode, check).pattern or check.pattern
+        if (share := (check.pattern.flux or 1) / (before.flux or 1)) < AS_BRIGHT:
+            why = f"no beam: the last good position gives {share:.1%} of its earlier counts{ADVICE}"
+            return check.refused(why, Failure.FAINT)
+        self._intake.excuse(check.mode)  # the point is still measured again, in case the beam came back
+        return check.refused(CHECK, None)
+
+    def request(self, outage_s: float) -> None:
+        """Queue a check, if one is due."""
+        if len(self._doubted) < 2 or self._doubted[-1].requested != self._doubted[-2].requested:
+            return
+        mode, self._doubted = self._doubted[-1].mode, []
+        if bright := self._bright.get(mode):
+            position, reason = bright.requested or bright.position, f"{CHECK}, at the last good position"
+        elif elsewhere := self._elsewhere(outage_s):
+            position, reason = elsewhere.position, f"{CHECK}, in case the sample is blank only here"
+        else:
+            return self._intake.excuse(mode, proved=False)
+        check = Proposal(
+            -1, position, reason, priority=FIRST, repeat=True, mode=mode, insist=True, approved=True
+        )
+        if not self._adjudicator.resubmit(check):  # as against a one-way axis
+            self._intake.excuse(mode, proved=False)
+
+    def _elsewhere(self, outage_s: float) -> Proposal | None:
+        """Another place that the campaign would go, once waiting has cost as much as the trip would."""
+        group = self._adjudicator.group
+        if any(axis.one_way for axis in group.main.axes):
             return None
-        return f"no beam: the last good position gives {now / before:.1%} of its earlier counts{NO_MONITOR}"
+        found = group.ask(OWN, 0, 2 + self._searches % MAX_PLACES)
+        if not found or 2 * group.main.cost_s(found.position, found.mode) > outage_s:
+            return None
+        self._searches += 1
+        return found
+
+    def darks_before(self, found: Measurement) -> Sequence[Measurement]:
+        """The measurements in use that this frame shows to have had no beam."""
+        if PointKind.of_id(found.id) is PointKind.SAMPLE:
+            repeatable = not any(axis.one_way for axis in self._adjudicator.group.main.axes)
+            return self._live(found.mode) if self._intake.follows_darks(found, repeatable) else []
+        count, failure = self._intake.beam(found.mode).unproven, self._intake.vet_check(found).failure
+        return self._live(found.mode)[-count:] if count and failure and failure.is_outage else []
+
+    def _live(self, mode: str | None) -> Sequence[Measurement]:
+        return [m for m in self._journal.measurements() if m.event and m.pattern and m.mode == mode]

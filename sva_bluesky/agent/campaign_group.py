@@ -5,39 +5,37 @@ from dataclasses import replace
 from typing import Any
 
 from ..beamline.proposal import OWN, Proposal
-from ..campaign import Campaign
+from ..states import Ending
 from ..storage.journal import Journal
 from ..storage.records import Measurement
 from ..storage.settings import Settings
 
-
-def standing(journal: Journal, name: str, given: Any) -> Any:
-    """What a person made of a setting, unless the setting itself has changed since."""
-    then, value = journal.get(f"ordered_{name}", (given, given))
-    return value if then == given else given
+OUT_OF_TIME = Ending.BUDGET, "the time budget is spent"
 
 
 class CampaignGroup:
     """Built from the journal. `functions` are the options that a folder can store by name only."""
 
-    def __init__(self, settings: Settings, journal: Journal, **functions: Any) -> None:
-        self.num = standing(journal, "num", settings.options.get("num"))
-        self.budget_s = standing(journal, "budget_s", settings.options.get("budget_s"))
+    def __init__(
+        self,
+        settings: Settings,
+        journal: Journal,
+        measurements: Sequence[Measurement] | None = None,
+        **functions: Any,
+    ) -> None:
+        totals = {name: journal.standing(name, settings.options.get(name)) for name in ("num", "budget_s")}
+        self.num, self.budget_s = totals.values()
         self.asked = 0  # measurements that answer a suggestion; only they count towards `num`
-        shared = {"num": self.num, "budget_s": self.budget_s}
         options = {OWN: {}, **settings.companions}
         self.campaigns = {
-            name: settings.campaign(**functions | own | shared) for name, own in options.items()
+            name: settings.campaign(**{**functions, **own, **totals}) for name, own in options.items()
         }
-        self.main: Campaign = self.campaigns[OWN]
-        self.main.title, self.main.abscissa_label = (
-            journal.get("title", ""),
-            journal.get("abscissa_label", ""),
+        self.main = main = self.campaigns[OWN]
+        main.title, main.abscissa_label = journal.get("title", ""), journal.get("abscissa_label", "")
+        self.ingest(used := journal.measurements() if measurements is None else measurements)
+        self.reconcile(
+            journal.get("beam_s", 0.0), used[-1].requested if used else None, journal.get("dwell_s")
         )
-        self.used = journal.measurements()
-        self.ingest(self.used)
-        last = self.used[-1].requested if self.used else None
-        self.reconcile(journal.get("beam_s", 0.0), last, journal.get("dwell_s"))
         self.narrow(journal.get("ranges", {}))
 
     def ingest(self, measurements: Sequence[Measurement]) -> None:
@@ -62,22 +60,32 @@ class CampaignGroup:
         for campaign in self.campaigns.values():
             campaign.reconcile(beam_s, position, dwell_s)
 
-    def why_over(self) -> str:
-        if self.num and self.asked >= self.num:
-            return f"all {self.asked} points are measured"
-        return self.main.should_stop()[1] or "no new position is left to measure"
+    def is_over(self) -> bool:
+        return all(campaign.ending() for campaign in self.campaigns.values())
 
-    def ask(self, name: str, id: int) -> Proposal | None:
-        """That campaign's next point. It is pending only once it is `expect`ed."""
+    def has_more_outside(self) -> bool:
+        """Whether there would be more to measure, if a person had not narrowed the range."""
+        if not (ranges := self.ranges):
+            return False
+        self.narrow({})
+        over = self.is_over()
+        self.narrow(ranges)
+        return not over
+
+    def ending(self) -> tuple[Ending, str]:
+        if self.num and self.asked >= self.num:
+            return Ending.POINTS, f"all {self.asked} points are measured"
+        return self.main.ending() or (Ending.NO_POSITION, "no new position is left to measure")
+
+    def ask(self, name: str, id: int, count: int = 1) -> Proposal | None:
+        """The last of that campaign's next so many points. It is pending only once it is `expect`ed."""
         campaign = self.campaigns[name]
-        for point in campaign.suggest(1):
-            campaign.release([point])
-            position = {axis.name: point[axis.name] for axis in campaign.axes}
-            repeat = bool(campaign.objectives)  # a noisy optimum is worth measuring again
-            return Proposal(
-                id, position, point.reason, (), point.branch, name, repeat=repeat, mode=point.mode
-            )
-        return None
+        campaign.release(points := campaign.suggest(count))
+        if not points:
+            return None
+        point = points[-1]
+        position = {axis.name: point[axis.name] for axis in campaign.axes}
+        return Proposal(id, position, point.reason, (), point.branch, name, mode=point.mode)
 
     def expect(self, proposal: Proposal) -> Proposal:
         """Returns it with the run-up that its axes need."""
@@ -89,8 +97,7 @@ class CampaignGroup:
         for campaign in self.campaigns.values():
             campaign.release([{"_id": proposal.id}])
 
-    def blame(self, proposal: Proposal, retry: bool) -> None:
-        """Its campaign offers this expected point again, or avoids it from now on."""
-        if proposal.author in self.campaigns:
-            self.campaigns[proposal.author].register_failures([{"_id": proposal.id}], retry=retry)
-        self.release(proposal)
+    def avoid(self, proposal: Proposal) -> None:
+        self.expect(proposal)
+        for campaign in self.campaigns.values():
+            campaign.register_failures([{"_id": proposal.id}], retry=False)

@@ -1,23 +1,27 @@
 """A handle on a running agent, for any thread."""
 
+import math
+import threading
 import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import Executor
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Concatenate, ParamSpec, TypeVar
 from weakref import WeakValueDictionary
 
-from ..beamline.proposal import Verdict
+from ..beamline.proposal import Proposal, Verdict
 from ..science.results.findings import Findings
-from ..states import State
+from ..states import Ending, QueueMode, State
 from ..storage.journal import Journal
 from ..storage.settings import Settings
 from .adjudication.commands import Command
-from .campaign_group import standing
 from .loop import Agent
 
+P = ParamSpec("P")
 T = TypeVar("T")
+AHEAD_S = 5.0  # the journal's beam time runs ahead by up to this, so that no death can set the clock back
 _RUNNING: "WeakValueDictionary[Path, AgentHandle]" = WeakValueDictionary()
 
 
@@ -35,16 +39,53 @@ class Status:
     ranges: Mapping[str, tuple[float, float]]
 
 
-class AgentHandle:
-    """`worker` is the one thread on which the agent is used."""
+def on_agent_thread(job: Callable[Concatenate[Agent, P], T]) -> Callable[Concatenate["AgentHandle", P], T]:
+    """Makes a function of the agent into one of its handle. RuntimeError once the agent has gone."""
 
-    def __init__(self, folder: Path, agent: Agent, worker: Executor) -> None:
-        self.folder, self._agent, self._worker = folder, agent, worker
-        # Whoever runs the agent knows better. Neither may wait long.
-        self.positions: Callable[[], Mapping[str, Any]] = dict
-        self.clock: Callable[[], float] = lambda: agent.campaign.spent_s
+    def call(handle: "AgentHandle", /, *args: P.args, **kwargs: P.kwargs) -> T:
+        return handle._worker.submit(job, handle._agent, *args, **kwargs).result()
+
+    return call
+
+
+def _findings(agent: Agent) -> tuple[list[int], Findings | None, float]:
+    """The journal's rows that are in use, what they show, and the CPU seconds that this took."""
+    began, rows = time.thread_time(), agent.journal.rows_used()
+    return rows, agent.journal.findings(agent.campaign) if rows else None, time.thread_time() - began
+
+
+def _progress(agent: Agent, proposal: Proposal) -> None:
+    if agent.config.progress:
+        agent.config.progress(agent.campaign, proposal)
+
+
+class AgentHandle:
+    """`worker` is the one thread on which the agent is used. `clock` and `positions` must not wait long."""
+
+    suggest = on_agent_thread(Agent.suggest)
+    done = on_agent_thread(Agent.done)
+    fail = on_agent_thread(Agent.fail)
+    release = on_agent_thread(Agent.release)
+    waiting_for = on_agent_thread(Agent.waiting_for)
+    findings = on_agent_thread(_findings)
+    progress = on_agent_thread(_progress)
+
+    def __init__(
+        self,
+        folder: Path,
+        agent: Agent,
+        worker: Executor,
+        clock: Callable[[], float],
+        positions: Callable[[], Mapping[str, Any]],
+    ) -> None:
+        self.folder, self.settings, self.config = folder, agent.settings, agent.config
+        self._agent, self._worker, self._clock, self._positions = agent, worker, clock, positions
         self._doing: tuple[State, str, float | None] = State.STARTING, "", None
-        self._since_s = self.clock()
+        self.engine_paused = False
+        self._since_s = self._kept_s = clock()
+        self._stopped, self._timing = threading.Event(), threading.Lock()
+        self._ticker = threading.Thread(target=self._tick, name="sva-clock", daemon=True)
+        self._ticker.start()
         _RUNNING[folder] = self
 
     @staticmethod
@@ -52,46 +93,92 @@ class AgentHandle:
         """That of a campaign that runs in this process."""
         return _RUNNING.get(folder)
 
+    def now(self) -> float:
+        """The beam time used."""
+        with self._timing, suppress(RuntimeError):
+            if (now_s := self._clock()) > self._kept_s:
+                self._kept_s = now_s + AHEAD_S
+                self._worker.submit(self._agent.keep_time, self._kept_s)
+        return now_s
+
+    def _tick(self) -> None:
+        while not self._stopped.wait(1):
+            self.now()
+
+    def stop_clock(self, used_s: float | None = None) -> None:
+        """The first call counts."""
+        if not self._stopped.is_set():
+            self._stopped.set()
+            self._ticker.join()
+            with self._timing:
+                final_s = self._clock() if used_s is None else used_s
+                self._clock, self._kept_s = lambda: final_s, math.inf
+
+    def finish(self, interruption: str = "interrupted") -> Status:
+        """Show that it has ended or halted. Returns the status for `Session.close`."""
+        self.stop_clock()
+        kind, reason = self.ending or (Ending.ERROR, interruption)
+        self.show(State.ENDED if kind.as_planned else State.HALTED, reason)
+        return self.status()
+
     @property
     def state(self) -> State:
         return self._doing[0]
 
-    def show(self, state: str, detail: str = "", until: float | None = None) -> None:
-        if state in ("deciding", "moving", "measuring") and self._agent.retry.is_waiting:
+    @property
+    def ending(self) -> tuple[Ending, str] | None:
+        return self._agent.ending
+
+    @property
+    def mode(self) -> QueueMode:
+        return self._agent.mode
+
+    @property
+    def pending(self) -> dict[int, Proposal]:
+        return dict(self._agent.pending)
+
+    @property
+    def last_asked(self) -> Mapping[str, Any]:
+        return self._agent.last_asked
+
+    @property
+    def ranges(self) -> Mapping[str, tuple[float, float]]:
+        return self._agent.adjudicator.group.ranges
+
+    @property
+    def budget_s(self) -> float:
+        return self._agent.adjudicator.group.budget_s or math.inf
+
+    def end(self, ending: Ending, reason: str) -> None:
+        self._agent.ending = ending, reason
+
+    def show(self, state: State, detail: str = "", until: float | None = None) -> None:
+        if state.is_busy and self._agent.retry.is_waiting:
             state, detail = self._agent.waiting_for()  # it is only trying again
-        spent, before_s, self._since_s = self._agent.seconds_in, self._since_s, self.clock()
+        spent, before_s, self._since_s = self._agent.seconds_in, self._since_s, self.now()
         spent[self.state] = spent.get(self.state, 0.0) + max(0.0, self._since_s - before_s)
-        self._doing = State(state), detail, until
+        self._doing = state, detail, until
 
     def status(self) -> Status:
         """It never waits for the agent."""
-        agent, group = self._agent, self._agent.adjudicator.group
-        budget = self.clock(), group.budget_s, group.asked, group.num
-        return Status(*self._doing, agent.mode, self.positions(), *budget, group.ranges)
+        group, doing = self._agent.adjudicator.group, self._doing
+        if self.engine_paused and not self.state.is_over:
+            doing = State.WAITING, "the RunEngine is paused", None
+        budget = self.now(), group.budget_s, group.asked, group.num
+        return Status(*doing, self.mode, self._positions(), *budget, group.ranges)
 
-    def ask(self, job: Callable[[Agent], T]) -> T:
-        """RuntimeError once the agent's thread has ended."""
-        return self._worker.submit(job, self._agent).result()
-
-    def findings(self) -> tuple[list[int], Findings | None, float]:
-        """The journal's rows that are in use, what they show, and the CPU seconds that this took."""
-
-        def find(agent: Agent) -> tuple[list[int], Findings | None, float]:
-            began, rows = time.thread_time(), agent.journal.rows_used()
-            return rows, agent.journal.findings(agent.campaign) if rows else None, time.thread_time() - began
-
-        return self.ask(find)
-
-    def steer(self, order: Command) -> Verdict:
-        if self.state in ("halted", "ended"):
+    def steer(self, command: Command) -> Verdict:
+        if self.state.is_over:
             return Verdict(False, f"the campaign has {self.state}: start it again to carry on")
-        return self.ask(lambda agent: agent.steer(order))
+        return on_agent_thread(Agent.steer)(self, command)
 
 
 def stored_status(settings: Settings, journal: Journal) -> Status:
     """That of a campaign that is not running."""
-    budget_s, num = (standing(journal, name, settings.options.get(name)) for name in ("budget_s", "num"))
-    ending, spent_s = journal.get("ending"), journal.get("beam_s", 0.0)
+    budget_s, num = (journal.standing(name, settings.options.get(name)) for name in ("budget_s", "num"))
+    ending, rows = journal.get("ending"), journal.rows_used()
     state = State.ENDED if ending and not journal.get("halted") else State.HALTED
-    points, ranges = len(journal.rows_used()), journal.get("ranges", {})
-    return Status(state, ending or "interrupted", None, "", {}, spent_s, budget_s, points, num, ranges)
+    last = journal.measurement(journal.last_row())
+    position = journal.get("position") or (last.position if last and last.event else {})
+    budget = journal.get("beam_s", 0.0), budget_s, len(rows), num
+    return Status(state, ending or "interrupted", None, "", position, *budget, journal.get("ranges", {}))

@@ -15,14 +15,14 @@ from ..beamline.runs import context
 from ..beamline.runs.keys import ID, NOTE
 from ..config.reduction import Reduction
 from ..errors import SetupError, UselessFrame
-from ..reduction.beam import NO_MONITOR
+from ..reduction.beam import BeamWatch
 from ..reduction.reducer import Pattern
 from ..reduction.series import FrameSeries
 from ..states import Failure
 from ..storage.records import Measurement
 from .detectors import Detectors, pattern_keys
 
-__all__ = ["NO_MONITOR", "Intake", "Reduction"]
+__all__ = ["Intake", "Reduction"]
 
 log = logging.getLogger(__name__)
 Miss = Callable[[Any, Any], str | None]  # given a readback and its target, what is wrong
@@ -39,10 +39,9 @@ class Intake:
         outcomes: Iterable[str] = (),
         needs_pattern: bool = True,
     ) -> None:
-        self._reduction, self._outcomes, self._needs_pattern = reduction, list(outcomes), needs_pattern
+        self.reduction, self._outcomes, self._needs_pattern = reduction, list(outcomes), needs_pattern
         self._axes = dict(axes) if isinstance(axes, Mapping) else dict.fromkeys(axes)
         self._detectors = Detectors(reduction)
-        self.path_map = reduction.paths
         self._series = defaultdict[str | None, FrameSeries](partial(FrameSeries, reduction))
 
     def describe(self) -> dict[str, Any]:
@@ -53,8 +52,8 @@ class Intake:
     def integrates(self) -> bool:
         """Whether the patterns are against Q."""
         earlier = filter(None, (series.earlier for series in self._series.values()))
-        made = next((len(p.shape) > 1 and p.abscissa is not None for p in earlier), False)
-        return self._reduction.poni is not None or (made and not self._reduction.reducer)
+        made = any(len(p.shape) > 1 and p.abscissa is not None for p in earlier)
+        return self.reduction.poni is not None or (made and not self.reduction.reducer)
 
     def wants(self, reading: Reading) -> bool:
         """Whether it is of the sample, and not a dark, a calibrant or a baseline."""
@@ -62,19 +61,23 @@ class Intake:
         if is_dark_run(start) or start.get("is_calibration"):
             return False
         noted = ID in reading.data_keys and reading.stream.startswith("primary_")
-        return noted or reading.stream == self._reduction.stream
+        return noted or reading.stream == self.reduction.stream
 
     def measure(self, reading: Reading, last_try: bool) -> Measurement | None:
         """None if the frame's file cannot be read yet. SetupError if no frame could ever be used."""
         found = self.extract(reading, last_try)
         return found and self.vet(found)
 
-    def extract(self, reading: Reading, last_try: bool) -> Measurement | None:
-        """The part of `measure` that needs no earlier frames, so that any process can do it."""
-        asked, (run, _, seq_num) = context.Asked.of(reading), reading.key
+    def outline(self, reading: Reading) -> Measurement:
+        """Which event it is, and what was asked for."""
+        asked, (run, stream, seq_num) = context.Asked.of(reading), reading.key
         requested = {name: _plain(asked.position[name]) for name in self._axes if name in asked.position}
         event = reading.event["uid"], reading.event["time"], asked.id
-        found = Measurement(run, seq_num, *event, {}, requested, asked.branch, mode=asked.mode)
+        return Measurement(run, seq_num, *event, {}, requested, asked.branch, mode=asked.mode, stream=stream)
+
+    def extract(self, reading: Reading, last_try: bool) -> Measurement | None:
+        """The part of `measure` that needs no earlier frames, so that any process can do it."""
+        found = self.outline(reading)
         if not (last_try or reading.run.stopped) and any(context.baseline(reading, n) for n in self._axes):
             return None  # the closing baseline will show whether it stayed there
         try:
@@ -90,11 +93,11 @@ class Intake:
             unread = UselessFrame(f"the frame cannot be read: {error}{hint}")
             return _refused(found, unread) if last_try else None
         except Exception as error:  # one odd frame must not end the night
-            log.exception("Reducing event %s of run %s failed", seq_num, run)
+            log.exception("Reducing event %s of run %s failed", found.seq_num, found.run)
             return _refused(found, UselessFrame(f"the reduction failed: {error!r}"))
 
     def _position(self, reading: Reading) -> dict[str, Any]:
-        values = {name: context.lookup(reading, name, self.path_map) for name in self._axes}
+        values = {name: context.lookup(reading, name, self.reduction.paths) for name in self._axes}
         if missing := [name for name in values if values[name] is None and name not in reading.data_keys]:
             raise SetupError(
                 f"the events have no reading of {missing[0]}, only of {', '.join(reading.data_keys):.300}, "
@@ -120,10 +123,12 @@ class Intake:
 
     def _filled(self, found: Measurement, reading: Reading) -> Measurement:
         offered, hinted = _offer(reading, self._axes)
-        reduction = self._reduction.among(offered) if found.mode else self._reduction
+        reduction = self.reduction.among(offered) if found.mode else self.reduction
         needs = self._outcomes, self._needs_pattern
         keys = pattern_keys(reduction, offered, hinted, reading.configuration(), *needs)
-        outcomes = {name: float(np.mean(reading.value(name, self.path_map))) for name in self._outcomes}
+        outcomes = {
+            name: float(np.mean(reading.value(name, self.reduction.paths))) for name in self._outcomes
+        }
         for name, value in outcomes.items():
             if not math.isfinite(value):
                 raise UselessFrame(f"{name} reads {value}")
@@ -133,32 +138,56 @@ class Intake:
         patterns = self._detectors.patterns(reading, keys, not found.mode, earlier and earlier.shape)
         return replace(found, pattern=patterns.pop(keys[0]), others=patterns, outcomes=outcomes)
 
-    def vet(self, found: Measurement) -> Measurement:
-        """Hold it against the frames that were remembered, and put it on their scale."""
+    def vet(self, found: Measurement, checkable: bool = False) -> Measurement:
+        """Hold it against the frames that were remembered, and put it on their scale.
+
+        `checkable` says that the agent can check the beam, if the frame leaves it in doubt.
+        """
         series, others = self._series[found.mode], found.others
         if found.refusal and found.failure:
             return _refused(found, series.blame(UselessFrame(found.refusal, found.failure)))
         if not found.pattern:
             return found
         try:
-            pattern = series.vet(found.pattern)
+            pattern = series.vet(found.pattern, found.position, checkable)
         except UselessFrame as error:
             return _refused(found, error)
-        if self._reduction.monitor:  # which all detectors share, unlike an exposure
+        if self.reduction.monitor:  # which all detectors share, unlike an exposure
             others = {key: series.scaled(other) for key, other in others.items()}
         return replace(found, pattern=pattern, others=others)
 
-    def remember(self, pattern: Pattern, mode: str | None = None) -> bool:
-        """Later frames are held against this one. True if it is faint, and was excused."""
-        return self._series[mode].remember(pattern)
+    def vet_check(self, found: Measurement) -> Measurement:
+        """A check of the beam gets no benefit of the doubt."""
+        if not found.pattern:
+            return self.vet(found)
+        pattern = self._series[found.mode].scaled(found.pattern)
+        error = self.beam(found.mode).objection(pattern, found.position)
+        return _refused(found, error) if error else replace(found, pattern=pattern)
 
-    def excuse(self, mode: str | None = None) -> None:
-        """The beam is there, so the next frame may be as faint as the last that was refused."""
-        self._series[mode].beam.excuse()
+    def follows_darks(self, found: Measurement, repeatable: bool = False) -> bool:
+        """Whether it shows that no remembered frame of its mode had beam. Then `forget` them, and vet it."""
+        series = self._series[found.mode]
+        return bool(found.pattern and series.beam.follows_darks(series.scaled(found.pattern), repeatable))
+
+    def remember(
+        self, pattern: Pattern, mode: str | None = None, position: Mapping[str, Any] | None = None
+    ) -> bool:
+        """Later frames are held against this one. True if it looked like a lost beam, and was excused."""
+        self._series[mode].earlier = pattern
+        return self.beam(mode).remember(pattern, position or {})
+
+    def forget(self) -> None:
+        self._series.clear()
+
+    def excuse(self, mode: str | None = None, proved: bool = True) -> None:
+        self.beam(mode).excuse(proved)
+
+    def beam(self, mode: str | None) -> BeamWatch:
+        return self._series[mode].beam
 
 
 def _refused(found: Measurement, error: UselessFrame) -> Measurement:
-    return replace(found, pattern=None, others={}, outcomes={}, refusal=str(error), failure=error.failure)
+    return found.refused(str(error), error.failure)
 
 
 def _plain(value: Any) -> Any:

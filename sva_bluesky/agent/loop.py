@@ -1,43 +1,45 @@
 """The agent: documents in, proposals out. It knows neither their source nor their destination."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from ..beamline.documents import Reading
 from ..beamline.proposal import Proposal, Verdict
-from ..beamline.runs.context import Asked
+from ..beamline.runs.reading import Reading
 from ..campaign import Campaign
 from ..config.run import RunConfig
-from ..errors import SetupError
+from ..errors import SetupError, UserError
+from ..states import Ending, Failure, PointKind, ProposalState, QueueMode, State
 from ..storage.journal import Journal
 from ..storage.records import Measurement
 from ..storage.settings import Settings
-from .adjudication.adjudicator import OUT_OF_TIME, Adjudicator
+from .adjudication.adjudicator import Adjudicator
+from .adjudication.command_handler import CommandHandler
 from .adjudication.commands import Command
-from .beam_check import CHECK, BeamCheck
-from .command_handler import CommandHandler
+from .adjudication.validator import PlanCheck
+from .beam_check import BeamCheck
 from .intake import Intake
-from .prior import regrid_prior
-from .retry import RetryPolicy
-from .run_filter import RunFilter, Wanted
+from .prior import PriorCheck
+from .run_filter import RunFilter
+from .timing import PointTimer, RetryPolicy
 
 POLL_S = 0.1
-NO_BEAM = "no beam"  # how such a refusal begins
-FIRST = 101  # a priority that no order can have
 
 
-def always(_: Any) -> bool:
-    return True
+@dataclass(frozen=True)
+class Scope:
+    """What an agent that shares a beamline may use and do. The functions take a start document."""
+
+    wanted: Callable[[Mapping[str, Any]], bool] = bool  # the runs that it learns from
+    own: Callable[[Mapping[str, Any]], bool] = bool  # those that can answer its suggestions
+    plans: Mapping[str, PlanCheck] = field(default_factory=dict)  # that other agents may ask for
+    watch_only: bool = False
 
 
 class Agent:
-    """Call `hear` with every document, then `learn` and `decide` in turn, all from one thread.
-
-    It learns from the runs that are `wanted`. Only its `own` runs can answer its suggestions.
-    """
+    """Call `on_document` with every document, then `ingest` and `suggest` in turn, all from one thread."""
 
     def __init__(
         self,
@@ -45,24 +47,23 @@ class Agent:
         journal: Journal,
         intake: Intake,
         config: RunConfig,
-        wanted: Wanted = always,
-        own: Wanted = always,
+        scope: Scope | None = None,
     ) -> None:
         self.settings, self.journal, self.config = settings, journal, config
-        self.ending: str | None = None  # why it stopped suggesting
+        self._intake, self._scope = intake, scope or Scope()
+        self.ending: tuple[Ending, str] | None = None  # why it stopped suggesting
         self.last_asked: dict[str, Any] = {}  # for the latest good measurement
-        self.seconds_in: dict[str, float] = journal.get("seconds_in", {})  # beam time, by the Helm's states
-        self.adjudicator = Adjudicator(settings, journal, config)
-        self.retry = RetryPolicy(config.max_failures, config.beam_timeout_s)
-        self._intake, self._own = intake, own
-        self._runs, self._commands, self._beam_check = (
-            RunFilter(journal, wanted),
-            CommandHandler(self),
-            BeamCheck(),
-        )
+        self.seconds_in: dict[str, float] = journal.get("seconds_in", {})  # beam time, by State
+        self.adjudicator = Adjudicator(settings, journal, config.adjudicator, self._scope.plans)
+        self.retry, self._timer = RetryPolicy(config.max_failures, config.beam_timeout_s), PointTimer()
+        given = settings.options | {"mode": config.adjudicator}
+        self._commands = CommandHandler(self.adjudicator, journal, given, self._rebuild)
+        self._runs = RunFilter(journal, self._scope.wanted)
+        self._prior = PriorCheck(journal, self.adjudicator, config.report)
         self._unread: list[Reading] = []
-        self._beam_was_checked = self._has_live = False
-        self.rebuild()
+        self._has_live = False
+        self._beam = BeamCheck(intake, self.adjudicator, journal)
+        self._rebuild()
 
     @property
     def campaign(self) -> Campaign:
@@ -73,58 +74,44 @@ class Agent:
         return self.adjudicator.pending
 
     @property
-    def mode(self) -> str:
-        return self.adjudicator.turns.mode
+    def mode(self) -> QueueMode:
+        return self.adjudicator.queue.mode
 
-    @property
-    def gave_up(self) -> bool:
-        return self.retry.exhausted is not None
-
-    @property
-    def completed(self) -> bool:
-        """Whether it has ended as planned, and not by a fault or an interruption."""
-        return self.ending is not None and self.ending in (self.adjudicator.ending, OUT_OF_TIME)
-
-    def rebuild(self) -> None:
-        with self.journal.transaction():
-            for measurement in self.adjudicator.rebuild():
-                self._remember(measurement)
+    def _rebuild(self) -> None:
+        used = self.journal.measurements()
+        self.adjudicator.rebuild(used)
+        self._beam.forget()
+        for measurement in used:
+            self._remember(measurement)
 
     def _remember(self, m: Measurement) -> None:
         for position in filter(None, (m.position, m.requested)):
-            self.adjudicator.limits.remember(position, m.branch, m.mode)
-        if not m.event:  # earlier data says nothing of this detector or this beam
-            return
-        self._beam_check.note(m)
-        self.last_asked, self._has_live = m.requested, True
-        if m.pattern and self._intake.remember(m.pattern, m.mode):
-            self.journal.excuse(m.requested, "it looked like a lost beam, but the sample is faint")
+            self.adjudicator.validator.remember(position, m.branch, m.mode)
+        if m.event:  # earlier data says nothing of this detector or this beam
+            self.last_asked, self._has_live = m.requested, True
+            self._beam.remember(m)
 
     def recover(self) -> None:
-        """Take in what a dead process had heard but not yet learned."""
+        """Take in what a dead process had heard but not yet ingested."""
         self._runs.recover()
         with suppress(SetupError):  # the options may have been mended since that run
             self.ingest()
         self.retry.reset()
 
     def was_over(self) -> bool:
-        """Whether earlier sittings have left nothing to do."""
-        campaigns = self.adjudicator.group.campaigns.values()
-        if (
-            len(self.campaign)
-            and not self.adjudicator.turns.waiting
-            and all(c.should_stop()[0] for c in campaigns)
-        ):
-            self.ending = self.adjudicator.ending = self.adjudicator.group.why_over()
+        """Whether earlier sessions have left nothing to do."""
+        group = self.adjudicator.group
+        if len(group.main) and not self.adjudicator.queue.waiting and group.is_over():
+            self.ending = None if group.has_more_outside() else group.ending()
         return self.ending is not None
 
     def on_document(self, name: str, doc: dict[str, Any]) -> None:
         self._runs.on_document(name, doc)
 
-    def ingest(self, patience_s: float = 0.0, last_try: bool = False) -> bool:
+    def ingest(self, wait_s: float = 0.0, last_try: bool = False) -> bool:
         """Take in what was heard, waiting for late files. False if some are still not there."""
         self._unread += filter(self._intake.wants, self._runs.take())
-        deadline = time.monotonic() + patience_s
+        deadline = time.monotonic() + wait_s
         while True:
             late = time.monotonic() >= deadline
             unread, self._unread = self._unread, []
@@ -138,135 +125,144 @@ class Agent:
         earlier = self.journal.filed_at(*reading.key)
         if earlier is not None and earlier >= reading.event["time"]:
             return True
-        if (measurement := self._measure(reading, last_try)) is None:
+        if (found := self._extract(reading, last_try)) is None:
             return False
-        measurement = replace(measurement, stream=reading.key[1])
-        id, refusal = measurement.id, measurement.refusal
-        if id is not None and id < 0:  # the campaigns never see a check of the beam
-            refusal = self._beam_check.objection(measurement)
-            measurement = replace(measurement, pattern=None, others={}, refusal=refusal or CHECK)
-        elif not refusal and (refusal := self._ingest(measurement)):
-            measurement = replace(measurement, pattern=None, others={}, refusal=refusal)
         with self.journal.transaction():
-            self._conclude(measurement, refusal)
-            self.journal.add_measurements([measurement])
-        if earlier is not None:  # a rewind repeated it, and a campaign cannot forget
-            self.rebuild()
-        elif not measurement.refusal:
-            self._remember(measurement)
+            if darks := self._beam.darks_before(found):
+                self._take_back(darks)
+            m = self._beam.vet(found, checkable=found.id is not None and not self._is_foreign(found.id))
+            m = m if m.refusal else self._learn(m)
+            self.journal.add_measurements([m])
+            self._conclude(m)
+            # After a rewind an event replaces its first try, and a campaign cannot forget.
+            if self._prior.refutes(m) or earlier is not None:
+                self._rebuild()
+            elif not m.refusal:
+                self._remember(m)
         return True
 
-    def _measure(self, reading: Reading, last_try: bool) -> Measurement | None:
+    def _take_back(self, darks: Sequence[Measurement]) -> None:
+        """They keep their patterns in the journal, and are measured again where the axes allow."""
+        reason, failure = "no beam, as later frames showed", Failure.NO_BEAM
+        self.journal.add_measurements(replace(m, refusal=reason, failure=failure) for m in darks)
+        self._rebuild()
+        for proposal in (proposal for m in darks for proposal in self.journal.proposals(id=m.id)):
+            self.journal.advance(proposal.id, ProposalState.FAILED, detail=reason, failure=failure)
+            self.adjudicator.resubmit(proposal)
+
+    def _extract(self, reading: Reading, last_try: bool) -> Measurement | None:
         """Someone else's run answers no suggestion. Only our own first frames can prove the options wrong."""
-        own = self._own(reading.run.start)
-        id = Asked.of(reading).id if own else None
-        theirs = id is not None and id in self.pending and self.pending[id].plan
+        own = self._scope.own(reading.run.start)
         try:
-            found = self._intake.measure(reading, last_try)
+            m = self._intake.extract(reading, last_try)
         except SetupError as error:
-            if own and not theirs and not self._has_live:
+            m = self._intake.outline(reading).refused(str(error), Failure.FRAME)
+            if own and not self._has_live and not self._is_foreign(m.id):
                 raise
-            (run, _, seq_num), event = reading.key, reading.event
-            return Measurement(run, seq_num, event["uid"], event["time"], id, {}, {}, None, str(error))
-        if own or found is None:
-            return found
-        return replace(found, id=None, refusal=found.refusal or self.settings.astray(found.position))
+        if own or m is None:
+            return m
+        m = replace(m, id=None)
+        return (
+            m.refused(why, Failure.FRAME)
+            if not m.refusal and (why := self.settings.astray(m.position))
+            else m
+        )
 
-    def _ingest(self, measurement: Measurement) -> str | None:
-        """Returns the reason if the campaigns refuse it."""
-        if not self._has_live and measurement.pattern and regrid_prior(self.journal, measurement.pattern):
-            self.rebuild()
+    def _is_foreign(self, id: int | None) -> bool:
+        """Whether it is another agent's own plan."""
+        return id is not None and id in self.pending and bool(self.pending[id].plan)
+
+    def _learn(self, m: Measurement) -> Measurement:
+        """Returns it refused, if the campaigns refuse it."""
+        if not self._has_live and m.pattern and self._prior.regrid(m.pattern):
+            self._rebuild()
         try:
-            self.adjudicator.group.ingest([measurement])
-        except ValueError as error:
-            if measurement.id is not None and not self._has_live:
+            self.adjudicator.group.ingest([m])
+        except UserError as error:
+            if m.id is not None and not self._has_live:
                 raise SetupError(str(error)) from None  # the options or the prior are at fault
-            return str(error)
-        return None
+            return m.refused(str(error), Failure.FRAME)
+        return m
 
-    def _conclude(self, measurement: Measurement, refusal: str | None) -> None:
-        if (id := measurement.id) is None:
+    def _conclude(self, m: Measurement) -> None:
+        if m.id is None:
             return
-        if refusal:
-            if id >= 0:
-                self._beam_check.note(measurement)
-            return self.fail(id, refusal)
-        self._beam_was_checked = id < 0
-        if id < 0:  # the faint point is still measured again, in case the beam came back
-            self._intake.excuse(measurement.mode)
-            self.retry.outages.clear()
-        else:
-            self.retry.reset()
-        self.done(id)
+        if m.failure:
+            return self.fail(m.id, m.refusal or "", m.failure)
+        self.retry.reset() if PointKind.of_id(m.id) is PointKind.SAMPLE else self.retry.end_outage()
+        self.done(m.id)
 
-    def suggest(
-        self, beam_s: float, position: Mapping[str, Any], dwell_s: float | None, spare_s: float = 0.0
-    ) -> Proposal | None:
-        """The next point, given the beam time used, where the axes are and the time of an exposure.
+    def suggest(self, beam_s: float, position: Mapping[str, Any]) -> Proposal | None:
+        """The next point, given the beam time used and where the axes are.
 
-        It should end `spare_s` before the budget does. None without an `ending` means: ask again later.
+        None without an `ending` means: ask again later.
         """
+        group = self.adjudicator.group
         waits = self.retry.waits(beam_s) or (self.retry.outages and self.pending)
-        self.ending = self.retry.exhausted
-        if self.ending or waits:
+        if self._gives_up() or (waits and beam_s < (group.budget_s or float("inf"))):
             return None
+        due_s, self.adjudicator.position = beam_s + self._timer.spare_s, position
         with self.journal.transaction():
-            if check := self._beam_check.check():
-                check = replace(check, id=-self.journal.next_id(), repeat=True, priority=FIRST)
-                self.adjudicator.insert(check, approved=True)
-            self.adjudicator.group.reconcile(beam_s + spare_s, position, dwell_s)
-            proposal = self.adjudicator.next(beam_s + spare_s, position)
-            self.adjudicator.group.reconcile(beam_s)
-            if proposal:
-                self.journal.set(beam_s=beam_s, seconds_in=dict(self.seconds_in))
-        self.ending = self.adjudicator.ending
+            group.reconcile(due_s, position, self._timer.dwell_s(0.75))  # on the slow side, to fit a budget
+            if not self._scope.watch_only:
+                self._beam.request(self.retry.outage_s)
+                if self._prior.request():
+                    self._rebuild()
+                    return None
+            chosen = self.adjudicator.next(due_s)
+            group.reconcile(beam_s)
+        proposal, self.ending = (chosen, None) if isinstance(chosen, Proposal) else (None, chosen)
         return proposal
 
-    def waiting_for(self) -> tuple[str, str]:
-        """Why `decide` gave nothing, as a state and its detail."""
-        if self.mode == "paused":
-            return "paused", "nothing more is queued until it is resumed"
-        if outages := self.retry.outages[-1:]:
-            return "waiting for beam" if outages[-1].startswith(NO_BEAM) else "waiting", outages[-1]
-        if self.mode == "review" and self.adjudicator.turns.waiting:
-            return "review", "a suggestion awaits approval"
-        return "waiting", "for the points that are pending"
+    def _gives_up(self) -> bool:
+        if why := self.retry.exhausted:
+            self.ending = Ending.GAVE_UP, why
+        return bool(why)
 
-    def steer(self, order: Command) -> Verdict:
-        return self._commands.obey(order)
+    def waiting_for(self) -> tuple[State, str]:
+        """Why `suggest` gave nothing."""
+        if self.mode is QueueMode.PAUSED:
+            return State.PAUSED, "nothing more is queued until it is resumed"
+        if self.mode is QueueMode.REVIEW and self.adjudicator.queue.waiting and not self.retry.outages:
+            return State.REVIEW, "a suggestion awaits approval"
+        if self.retry.last and (self.retry.outages or not self.pending):
+            failure, reason = self.retry.last
+            if failure.is_outage and failure is not Failure.UNREACHABLE:
+                return State.WAITING_FOR_BEAM, reason
+            return State.WAITING, reason if failure.is_outage else f"to try again: {reason}"
+        if self.adjudicator.group.ranges and not self.pending:
+            return State.WAITING, "nothing is left to measure in the narrowed range. Widen it to go on"
+        return State.WAITING, "for the points that are pending"
 
-    def keep_time(self, beam_s: float, dwell_s: float | None) -> None:
-        """At the end of a sitting, for the summary and for the next one."""
-        self.adjudicator.group.reconcile(beam_s, dwell_s=dwell_s)
-        dwell_s = self.journal.get("dwell_s") if dwell_s is None else dwell_s
+    def steer(self, command: Command) -> Verdict:
+        return self._commands.handle(command)
+
+    def time_point(self, proposal: Proposal, seconds: float) -> None:
+        """What a point took, besides its travel."""
+        self._timer.note(seconds - (self.settings.options.get("modes") or {}).get(proposal.mode, 0))
+
+    def keep_time(self, beam_s: float, final: bool = False) -> None:
+        """For the next session and, if it is `final`, for the summary."""
+        dwell_s = self._timer.dwell_s(0.5) or self.journal.get("dwell_s")
+        if final:
+            self.adjudicator.group.reconcile(beam_s, dwell_s=dwell_s)
         self.journal.set(beam_s=beam_s, dwell_s=dwell_s, seconds_in=dict(self.seconds_in))
 
     def done(self, id: int) -> None:
         if id in self.pending:
-            self.adjudicator.close(id, "measured")
+            self.adjudicator.close(id, ProposalState.MEASURED)
 
-    def fail(self, id: int | None, reason: str, unreachable: bool = False) -> None:
+    def fail(self, id: int | None, reason: str, failure: Failure) -> None:
         """This point gave no pattern. It is tried again, and too many failures in a row end the campaign."""
-        proposal = None if id is None else self.pending.get(id)
-        theirs = bool(proposal and proposal.plan)  # another agent's bad plan must not end or stall the night
-        # Just after the beam was seen elsewhere, it is the point that is dark.
-        outage = not theirs and (unreachable or (reason.startswith(NO_BEAM) and not self._beam_was_checked))
-        self._beam_was_checked = False
-        with self.journal.transaction():
-            if proposal and (outage or proposal.id < 0):
-                self.adjudicator.close(proposal.id, "failed", reason)
-                if proposal.id >= 0:
-                    self.adjudicator.again(proposal, priority=max(proposal.priority, 1))
-            elif proposal:
-                self.adjudicator.fail(proposal.id, reason)
-        if not theirs:
-            self.retry.note(reason, outage)
-        self.ending = self.retry.exhausted
+        if not self._is_foreign(id):  # another agent's bad plan must not end or stall the night
+            self.retry.note(failure, reason)
+        if id is not None and id in self.pending:
+            with self.journal.transaction():
+                self.adjudicator.fail(id, reason, failure)
+        self._gives_up()
 
     def release(self, reason: str, id: int | None = None) -> None:
-        """What is pending was not measured, through no fault of its own. Other authors' points wait again."""
+        """That point, or all that is pending, was not measured, through no fault of its own."""
         with self.journal.transaction():
-            for proposal in [p for p in reversed(self.adjudicator.pending.values()) if id in (None, p.id)]:
-                self.adjudicator.close(proposal.id, "released", reason)
-                if proposal.author not in self.adjudicator.group.campaigns:
-                    self.adjudicator.again(proposal)
+            for each in [each for each in reversed(self.adjudicator.pending) if id in (None, each)]:
+                self.adjudicator.release(each, reason)

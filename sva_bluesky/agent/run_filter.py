@@ -6,13 +6,12 @@ from typing import Any
 from ..beamline.documents import Listener, Reading, is_dark_run
 from ..storage.journal import Journal
 
-Wanted = Callable[[Mapping[str, Any]], bool]  # given a start document
 PARENTS = ("run_start", "descriptor", "resource", "stream_resource")
 MAX_OPEN = 100  # runs; beyond that, the oldest is taken to have lost its stop document
 
 
 class RunFilter:
-    def __init__(self, journal: Journal, wanted: Wanted) -> None:
+    def __init__(self, journal: Journal, wanted: Callable[[Mapping[str, Any]], bool]) -> None:
         self._journal, self._wanted = journal, wanted
         self._listener = Listener(recall=journal.documents)
         self._run_of: dict[str, str] = {}  # from the uid of a start, a descriptor or a resource

@@ -1,6 +1,7 @@
 """One stretch of a campaign in its folder: from opening it to the exports."""
 
 import logging
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from importlib.metadata import version
@@ -9,16 +10,16 @@ from pathlib import Path
 from ..beamline import tiled_client
 from ..config.run import RunConfig
 from ..science.results.findings import Findings, count
+from ..states import Ending
 from ..storage.exports import export
 from ..storage.folder import Folder, replacing
 from ..storage.settings import Settings
+from .handle import Status
 from .intake import Intake
-from .loop import Agent, always
+from .loop import Agent, Scope
 from .prior import add_prior
-from .run_filter import Wanted
 
 log = logging.getLogger(__name__)
-Draw = Callable[[Findings, Path], None]
 FEW_RUNS = 5  # each takes Tiled about half a second
 PACKAGES = ("sva-bluesky", "bluesky", "botorch", "numpy", "ophyd", "pyFAI", "scipy", "torch")
 
@@ -30,13 +31,7 @@ class Session:
     """
 
     def __init__(
-        self,
-        folder: Path,
-        settings: Settings,
-        intake: Intake,
-        config: RunConfig,
-        wanted: Wanted = always,
-        own: Wanted = always,
+        self, folder: Path, settings: Settings, intake: Intake, config: RunConfig, scope: Scope | None = None
     ) -> None:
         self._intake, self._config = intake, config
         self._server = None if isinstance(config.tiled, bool | None) else tiled_client.connect(config.tiled)
@@ -46,51 +41,53 @@ class Session:
             settings = settings.with_models(self.folder.model_path)
             journal, versions = self.folder.journal, {name: version(name) for name in PACKAGES}
             title = settings.source.get("sample") or ""
-            journal.set(title=title, versions=versions, path_map=intake.path_map, ending=None)
+            journal.set(
+                title=title, versions=versions, path_map=intake.reduction.paths, ending=None, position=None
+            )
             self._label()
             add_prior(journal, settings, config.prior)
-            self.agent = Agent(settings, journal, intake, config, wanted, own)
+            self.agent = Agent(settings, journal, intake, config, scope)
             self.agent.recover()
         except BaseException:
             self.folder.close()
             raise
 
     def _label(self) -> None:
-        journal = self.folder.journal
-        integrated = self._intake.integrates or "calibration_md" in (self._config.md or {})
-        label = self._config.abscissa_label or (
-            "Q (1/Å)" if integrated else journal.get("abscissa_label", "")
-        )
-        journal.set(abscissa_label=label)
+        calibrated = "calibration_md" in (self._config.md or {}) and not self._intake.reduction.reducer
+        if label := self._config.abscissa_label or (
+            "Q (1/Å)" if calibrated or self._intake.integrates else ""
+        ):
+            self.folder.journal.set(abscissa_label=label)
 
-    def close(self, draw: Draw | None, hurried: Callable[[], bool] = bool) -> Findings | None:
-        """Keep everything, however the sitting ended, and say what was found."""
-        agent = self.agent
+    def close(self, last: Status | None = None, hurried: Callable[[], bool] = bool) -> Findings | None:
+        """Keep everything, however the session ended, and say what was found."""
+        agent, journal = self.agent, self.agent.journal
         try:
-            if agent.journal.broken:
+            if journal.broken:
                 return None
             agent.ingest(last_try=True)
-            agent.journal.set(ending=agent.ending, halted=not agent.completed)
-            found = self._export(draw) if len(agent.campaign) else None
-            lines = [f"Stopped: {agent.ending or 'interrupted'}."]
-            if (failures := agent.journal.failures()) and not agent.gave_up:
+            if last:
+                agent.keep_time(last.spent_s, final=True)
+                known = {n: v for n, v in last.positions.items() if isinstance(v, str) or math.isfinite(v)}
+                journal.set(position=known)
+            kind, reason = agent.ending or (Ending.ERROR, None)
+            journal.set(ending=reason, halted=not kind.as_planned)
+            found = self._export() if len(agent.campaign) else None
+            lines = [f"Stopped: {reason or 'interrupted'}."]
+            if (failures := journal.failures()) and kind is not Ending.GAVE_UP:
                 lines.append(f"{count(len(failures), 'attempt')} failed; the last: {failures[-1]}.")
             lines.append(f"The campaign is in {self.folder.path}")
-            lines += found.lines() if found else ["Nothing was measured."]
-            self._config.report("\n".join(lines))
+            self._config.report("\n".join(lines + (found.lines() if found else ["Nothing was measured."])))
             self._store(hurried)
             return found
         finally:
             self.folder.close()
 
-    def _export(self, draw: Draw | None) -> Findings:
-        journal, folder = self.folder.journal, self.folder.path
+    def _export(self) -> Findings:
         self._label()
-        found = journal.findings(self.agent.campaign)
-        export(folder, found, journal.runs_used())
-        if draw:
-            with replacing(folder / "summary.png") as draft:
-                draw(found, draft)
+        found = self.folder.journal.findings(self.agent.campaign)
+        export(self.folder.path, found, self.folder.journal.runs_used())
+        draw(self.folder.path, found)
         return found
 
     def _store(self, hurried: Callable[[], bool]) -> None:
@@ -110,5 +107,12 @@ class Session:
             if self._server is None:  # a named server's errors may quote its key
                 log.exception("Writing to the embedded Tiled failed")
             report(
-                f"Writing to Tiled ({place}) failed: {type(error).__name__}. The next sitting tries again."
+                f"Writing to Tiled ({place}) failed: {type(error).__name__}. The next session tries again."
             )
+
+
+def draw(folder: Path, found: Findings) -> None:
+    from ..plotting.summary import draw_summary  # matplotlib is slow to load
+
+    with replacing(folder / "summary.png") as draft:
+        draw_summary(found, draft)

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from ..states import PointKind
+
 OWN = "sva"  # the author's name of the main campaign
 
 
@@ -22,6 +24,13 @@ class Proposal:
     repeat: bool = False  # it is meant to measure a position again
     mode: str | None = None  # the fidelity
     plan: dict[str, Any] | None = None  # another agent's own: name, args and kwargs
+    insist: bool = False  # it does not wait for the sweep along a one-way axis
+    approved: bool = False  # by a person, which covers its repeats
+    tries: int = 0  # that have failed
+
+    @property
+    def kind(self) -> PointKind:
+        return PointKind.of_id(self.id)
 
     @property
     def path(self) -> list[dict[str, Any]]:

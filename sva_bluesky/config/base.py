@@ -1,14 +1,18 @@
 """The base of every model of options, and errors in plain words."""
 
 import difflib
-from collections.abc import Iterator, Mapping, Sequence
+import inspect
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Annotated, Any, Self
+from functools import wraps
+from typing import Annotated, Any, ParamSpec, Self, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from ..errors import UserError
 
+P = ParamSpec("P")
+T = TypeVar("T")
 MAX_COMPLAINTS = 5
 
 
@@ -60,6 +64,18 @@ def refuse_unknown(given: Mapping[str, Any], known: Sequence[str]) -> None:
         like = difflib.get_close_matches(unknown, known, 1)
         hint = f"Did you mean {like[0]}?" if like else f"The options are {', '.join(known)}"
         raise UserError(f"there is no option {unknown}. {hint}")
+
+
+def naming_unknown_options(function: Callable[P, T]) -> Callable[P, T]:
+    """A misspelt keyword gets a UserError with the likely option, in place of Python's TypeError."""
+    known = list(inspect.signature(function).parameters)
+
+    @wraps(function)
+    def checked(*args: P.args, **options: P.kwargs) -> T:
+        refuse_unknown(options, known)
+        return function(*args, **options)
+
+    return checked
 
 
 @contextmanager

@@ -10,12 +10,13 @@ from scipy.spatial import KDTree
 
 from ..agent.campaign_group import CampaignGroup
 from ..campaign import Campaign
+from ..config.functions import FUNCTION
 from ..errors import UserError
 from ..science import Gap, RegionMap, Transition
 from ..science.results.findings import Findings
 from ..science.space.search_space import Space
 from ..storage.journal import Journal
-from ..storage.settings import FUNCTION, Settings
+from ..storage.settings import Settings
 
 
 def stored_findings(folder: Path, settings: Settings, journal: Journal) -> Findings:

@@ -11,7 +11,7 @@ from importlib import import_module
 from typing import Any
 
 from ..agent.handle import AgentHandle
-from ..agent.session import Draw, Session
+from ..agent.session import Session
 from ..beamline import tiled_client
 from ..config.run import RunConfig
 from ..errors import SetupError
@@ -38,7 +38,7 @@ def connect(file: CampaignFile) -> QueueClient | None:
     return QueueClient(file.queue.address, file.queue.user, file.queue.group) if file.queue else None
 
 
-def serve(file: CampaignFile, stop: threading.Event, attend: Attend, draw: Draw | None, **config: Any) -> str:
+def serve(file: CampaignFile, stop: threading.Event, attend: Attend, draw: Any, **config: Any) -> str:
     """Returns "ended", "halted" or "stopped". What is wrong from the start raises ValueError or OSError.
 
     `attend` is entered while the agent runs, as for a dashboard. `config` holds more of Conduct's options.
@@ -104,7 +104,7 @@ def serve(file: CampaignFile, stop: threading.Event, attend: Attend, draw: Draw 
         return outcome
 
 
-def _close(session: Session, draw: Draw | None, stop: threading.Event) -> None:
+def _close(session: Session, draw: Any, stop: threading.Event) -> None:
     try:
         session.close(draw, stop.is_set)
     except OSError as error:

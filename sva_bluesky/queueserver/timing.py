@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from ..agent.loop import Agent
-from ..agent.run_filter import Wanted
 from ..beamline.plans.clock import BeamClock
 from ..beamline.plans.suggestion_signal import BEAM_S
 from ..beamline.proposal import Proposal
@@ -22,7 +21,7 @@ TURNOVER_S = 0.5  # between two plans: the manager polls its worker at this peri
 class Timing:
     """Beam time is the wall clock while the agent runs, and its own plans' time while it did not."""
 
-    def __init__(self, agent: Agent, own: Wanted, survey: Inspection) -> None:
+    def __init__(self, agent: Agent, own: Any, survey: Inspection) -> None:
         self.readbacks = dict(survey.position)
         self.speedup = agent.config.speedup or survey.speedup or 1.0  # of a simulator
         self._exposure_s = survey.exposure_s or 0.0

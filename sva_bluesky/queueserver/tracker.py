@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ..agent.handle import AgentHandle
-from ..agent.runengine.runner import RETRY_S
 from ..beamline.proposal import Proposal
 from ..beamline.worker import UNREACHABLE
 from .consumer import DocumentConsumer

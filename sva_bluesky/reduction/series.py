@@ -3,15 +3,17 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from statistics import median, mode
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from ..config.reduction import Reduction
 from ..errors import UselessFrame
 from ..states import Failure
-from .beam import NO_MONITOR, BeamWatch
+from .beam import ADVICE, BeamWatch, Position
 from .reducer import Pattern
+
+MAX_STRAYS = 2
 
 
 def monitor_level(reduction: Reduction, reading: Any) -> float | None:
@@ -28,7 +30,7 @@ def normalised(reduction: Reduction, pattern: Pattern, monitor: float | None, ex
     """The part that needs no other frame. With "auto" the dose is only noted, and `FrameSeries` scales it."""
     flux, dose = pattern.flux, None if reduction.normalise == "none" else monitor
     if flux == 0 and len(pattern.shape) > 1 and reduction.min_flux:
-        raise UselessFrame("the frame is no brighter than its dark", Failure.FAINT)
+        raise UselessFrame("the frame is no brighter than its dark", Failure.BLANK)
     if reduction.by_exposure:
         dose = None if exposure is None else float(np.mean(exposure))
         if dose is not None and not 0 < dose < np.inf:
@@ -46,13 +48,15 @@ class FrameSeries:
         self.beam = BeamWatch(reduction.min_flux, bool(reduction.monitor))
         self.earlier: Pattern | None = None
 
-    def vet(self, pattern: Pattern) -> Pattern:
+    def vet(self, pattern: Pattern, position: Position, checkable: bool) -> Pattern:
         """The pattern on the earlier ones' scale, or UselessFrame."""
-        pattern = self.scaled(pattern)
+        self.beam.check(pattern := self.matched(pattern), position, checkable)
+        return pattern
+
+    def matched(self, pattern: Pattern) -> Pattern:
         if self.earlier and self.earlier.shape and pattern.shape:
             _check_alike(pattern, self.earlier)
-        self.beam.check(pattern.flux)
-        return pattern
+        return self.scaled(pattern)
 
     def scaled(self, pattern: Pattern) -> Pattern:
         dose = self.earlier and self.earlier.dose
@@ -63,36 +67,37 @@ class FrameSeries:
 
     def blame(self, error: UselessFrame) -> UselessFrame:
         """An empty frame may mean a lost beam, unless the beam is known to be there."""
-        if error.failure is not Failure.FAINT:
+        if error.failure not in (Failure.BLANK, Failure.FAINT):
             return error
         if self._reduction.monitor or self.beam.proved or not self._reduction.min_flux:
             return UselessFrame(str(error))
-        return UselessFrame(f"no beam: {error}{NO_MONITOR}", Failure.FAINT)
-
-    def remember(self, pattern: Pattern) -> bool:
-        """Later frames are held against this one. True if it is faint, and was excused."""
-        self.earlier = pattern
-        return self.beam.remember(pattern.flux)
+        return UselessFrame(f"no beam: {error}{ADVICE}", Failure.BLANK)
 
 
 def vet_all(reduction: Reduction, found: Sequence[Pattern | UselessFrame]) -> list[Pattern | UselessFrame]:
-    """Files come in no certain order, so each is held against what is usual among all of them."""
+    """Files come in no certain order, so each is held against the one that is usual among them."""
     series, patterns = FrameSeries(reduction), [each for each in found if isinstance(each, Pattern)]
     if patterns:
         shape = mode(pattern.shape for pattern in patterns)
-        usual = [pattern for pattern in patterns if pattern.shape == shape]
-        least = reduction.min_flux * median(pattern.flux or 0 for pattern in usual)
-        series.earlier = next((pattern for pattern in usual if (pattern.flux or 0) >= least), usual[0])
-        if fluxes := [flux for pattern in usual if (flux := series.scaled(pattern).flux) is not None]:
-            series.beam.remember(median(fluxes))
+        alike = [pattern for pattern in patterns if pattern.shape == shape]
+        least = reduction.min_flux * median(pattern.flux or 0 for pattern in alike)
+        series.earlier = next((pattern for pattern in alike if (pattern.flux or 0) >= least), alike[0])
+        ranked = sorted(alike, key=lambda pattern: series.scaled(pattern).flux or 0)
+        series.beam.remember(series.scaled(ranked[len(ranked) // 2]), {})
 
     def vetted(pattern: Pattern) -> Pattern | UselessFrame:
         try:
-            return series.vet(pattern)
+            pattern = series.matched(pattern)
         except UselessFrame as error:
             return error
+        return series.beam.objection(pattern, {}, trusting=True) or pattern
 
-    return [vetted(each) if isinstance(each, Pattern) else series.blame(each) for each in found]
+    results = [vetted(each) if isinstance(each, Pattern) else series.blame(each) for each in found]
+    faint = [n for n, each in enumerate(results) if getattr(each, "failure", None) is Failure.FAINT]
+    # Several faint frames that hold features are a faint part of the sample.
+    for n in faint if len(faint) > MAX_STRAYS else ():
+        results[n] = series.scaled(cast(Pattern, found[n]))
+    return results
 
 
 def check_shape(shape: tuple[int, ...], earlier: tuple[int, ...]) -> None:

@@ -8,45 +8,39 @@ from typing import Any
 
 from ..errors import UserError
 
-# Step n leads from format n to n + 1. A new file takes them all. Never change one; add the next.
+FIRST_FORMAT = 2
+# The first step makes that format, and each later one the next. Never change one; add another.
 STEPS = (
     """
-    CREATE TABLE IF NOT EXISTS runs (uid TEXT PRIMARY KEY);
-    CREATE TABLE IF NOT EXISTS stored (run TEXT, tiled TEXT, PRIMARY KEY (run, tiled));
-    CREATE TABLE IF NOT EXISTS documents (run TEXT NOT NULL, name TEXT NOT NULL, body BLOB NOT NULL);
-    CREATE INDEX IF NOT EXISTS documents_by_run ON documents (run, name);
-    CREATE TABLE IF NOT EXISTS suggestions (
+    CREATE TABLE runs (uid TEXT PRIMARY KEY, whole INTEGER);
+    CREATE TABLE stored (run TEXT, tiled TEXT, PRIMARY KEY (run, tiled));
+    CREATE TABLE documents (run TEXT NOT NULL, name TEXT NOT NULL, body BLOB NOT NULL);
+    CREATE INDEX documents_by_run ON documents (run, name);
+    CREATE TABLE suggestions (
         time REAL, beam_s REAL, id INTEGER, position TEXT, via TEXT, branch TEXT, reason TEXT,
-        accepted INTEGER, verdict TEXT, outcome TEXT, detail TEXT);
-    CREATE TABLE IF NOT EXISTS measurements (
-        run TEXT, seq_num INTEGER, event TEXT, time REAL, id INTEGER, position TEXT, requested TEXT,
-        branch TEXT, refusal TEXT, pattern BLOB, PRIMARY KEY (run, seq_num));
-    CREATE TABLE IF NOT EXISTS state (name TEXT PRIMARY KEY, value TEXT);
-    """,
-    """
-    ALTER TABLE runs ADD whole INTEGER;
-    ALTER TABLE suggestions ADD author TEXT DEFAULT 'sva';
-    ALTER TABLE suggestions ADD priority INTEGER DEFAULT 0;
-    ALTER TABLE suggestions ADD expires REAL;
-    ALTER TABLE suggestions ADD repeat INTEGER DEFAULT 0;
-    ALTER TABLE suggestions ADD mode TEXT;
-    ALTER TABLE suggestions ADD plan TEXT DEFAULT 'null';
-    ALTER TABLE suggestions ADD key TEXT;
+        accepted INTEGER, verdict TEXT, outcome TEXT, detail TEXT, author TEXT, priority INTEGER,
+        expires REAL, repeat INTEGER, mode TEXT, plan TEXT, key TEXT);
     CREATE INDEX suggestions_by_id ON suggestions (id);
     CREATE INDEX suggestions_by_key ON suggestions (key);
-    ALTER TABLE measurements RENAME TO earlier;
     CREATE TABLE measurements (
         row INTEGER PRIMARY KEY AUTOINCREMENT, run TEXT, seq_num INTEGER, event TEXT, time REAL, id INTEGER,
         position TEXT, requested TEXT, branch TEXT, refusal TEXT, stream TEXT, mode TEXT, excluded INTEGER,
         outcomes TEXT, pattern BLOB, others BLOB, UNIQUE (run, stream, seq_num));
-    INSERT INTO measurements SELECT rowid, run, seq_num, event, time, id, position, requested, branch,
-        refusal, 'primary', NULL, 0, '{}', pattern, NULL FROM earlier;
-    DROP TABLE earlier;
     CREATE TABLE orders (time REAL, author TEXT, body TEXT, accepted INTEGER, verdict TEXT);
+    CREATE TABLE state (name TEXT PRIMARY KEY, value TEXT);
     """,
-    "ALTER TABLE measurements ADD failure TEXT;",
+    """
+    ALTER TABLE measurements ADD failure TEXT;
+    ALTER TABLE suggestions ADD failure TEXT;
+    ALTER TABLE suggestions ADD insist INTEGER DEFAULT 0;
+    ALTER TABLE suggestions ADD approved INTEGER DEFAULT 0;
+    ALTER TABLE suggestions ADD tries INTEGER DEFAULT 0;
+    UPDATE suggestions SET approved = outcome = 'approved';
+    UPDATE suggestions SET failure = 'rejected' WHERE id IN (
+        SELECT json_extract(body, '$.id') FROM orders WHERE accepted AND json_extract(body, '$.approve') = 0);
+    """,
 )
-FORMAT = len(STEPS)
+FORMAT = FIRST_FORMAT + len(STEPS) - 1
 
 
 class Database:
@@ -54,7 +48,9 @@ class Database:
 
     def __init__(self, path: Path, read_only: bool = False) -> None:
         self._path, self._depth = path, 0
-        self.broken = False  # a write has failed, so what is in memory is ahead of the file
+        self.broken = (
+            ""  # why a write failed. What is in memory is then ahead of the file, so none may follow
+        )
         # Even a reader must be able to roll back what a killed writer left.
         address = f"{path.absolute().as_uri()}?mode={'rw' if read_only else 'rwc'}"
         try:
@@ -64,7 +60,7 @@ class Database:
                 stored, self._db = self._db, sqlite3.connect(":memory:", check_same_thread=False)
                 stored.backup(self._db)
                 stored.close()
-            if steps := "".join(STEPS[version:]):
+            if steps := "".join(STEPS[max(0, version - FIRST_FORMAT + 1) :]):
                 self._db.executescript(f"BEGIN; {steps} PRAGMA user_version={FORMAT}; COMMIT")
         except sqlite3.DatabaseError as error:
             raise UserError(f"{path} cannot be opened as a campaign's journal: {error}") from None
@@ -89,6 +85,8 @@ class Database:
     @contextmanager
     def transaction(self, commit: bool = True) -> Iterator[None]:
         """All of it or none, with one wait for the disk. Without `commit` it shares the next one's."""
+        if self.broken:
+            raise OSError(self.broken)
         self._depth += 1
         try:
             yield
@@ -97,9 +95,9 @@ class Database:
         except BaseException as error:
             self._db.rollback()
             if isinstance(error, sqlite3.OperationalError):
-                self.broken = True
                 advice = "Mend that, and the same command carries on"
-                raise OSError(f"{self._path} cannot be written: {error}. {advice}") from None
+                self.broken = f"{self._path} cannot be written: {error}. {advice}"
+                raise OSError(self.broken) from None
             raise
         finally:
             self._depth -= 1

@@ -32,7 +32,8 @@ TABLES = (
     "best.csv",
     "next.csv",
 )
-OWN = (JOURNAL, tiled_store.STORE, *TABLES, "series.npz", "summary.png")
+EXPORTS = (*TABLES, "series.npz", "summary.png")
+OWN = (JOURNAL, tiled_store.STORE, *EXPORTS)
 
 
 def new_path() -> Path:
@@ -68,6 +69,22 @@ def check_usable(path: Path) -> None:
         raise UserError(f"{path} holds {taken[0]} but no campaign. Choose another folder, to keep that file")
 
 
+def check_journal(path: Path) -> None:
+    """The exports are made from the journal. If that is lost or older, they are all that is left."""
+    if not (kept := [name for name in EXPORTS if (path / name).exists()]):
+        return
+    filed = 0
+    if (path / JOURNAL).exists():
+        with closing(Journal(path / JOURNAL, read_only=True)) as journal:
+            filed = journal.last_row()
+    table = path / TABLES[0]
+    if not filed or (table.exists() and len(table.read_bytes().splitlines()) - 1 > filed):
+        raise UserError(
+            f"{path} holds {kept[0]}, but its {JOURNAL} is missing or lacks those measurements. "
+            "A campaign there would overwrite them. Put the journal back, or choose another folder"
+        )
+
+
 class Folder:
     """Held by one process, from construction to `close`. The system frees it if the process dies."""
 
@@ -91,6 +108,7 @@ class Folder:
 
     def _adopt(self, settings: Settings) -> None:
         given, settings = settings, settings.with_models(self.model_path)
+        check_journal(self.path)
         if (self.path / SETTINGS).exists() and (conflicts := settings.conflicts(read_settings(self.path))):
             with closing(Journal(self.path / JOURNAL)) as journal:
                 count = len(journal.runs_used())

@@ -12,7 +12,7 @@ import numpy as np
 from ..beamline.proposal import Proposal, Verdict
 from ..campaign import Campaign
 from ..science.results.findings import Findings
-from ..states import Failure
+from ..states import LIFE, Failure, ProposalState
 from .database import Database
 from .records import Decision, Measurement, as_pattern, pack, unpack
 
@@ -73,43 +73,48 @@ class Journal(Database):
     def add_suggestion(self, proposal: Proposal, verdict: Verdict, key: str | None = None) -> None:
         columns = vars(proposal) | {n: _json(getattr(proposal, n)) for n in ("position", "via", "plan")}
         ruling = {"accepted": verdict.accepted, "verdict": verdict.reason}
-        outcome = "waiting" if verdict.accepted else "dropped"
+        state = ProposalState.APPROVED if proposal.approved else ProposalState.WAITING
+        outcome = state if verdict.accepted else ProposalState.DROPPED
         self._insert("suggestions", time=time.time(), outcome=outcome, key=key, **columns, **ruling)
+
+    def advance(self, id: int, state: ProposalState, **columns: Any) -> None:
+        """A step of a suggestion's life. One that LIFE lacks changes nothing."""
+        before = ", ".join(f"'{earlier}'" for earlier, later in LIFE.items() if state in later)
+        changes = ", ".join(f"{name}=?" for name in ("outcome", *columns))
+        update = f"UPDATE suggestions SET {changes} WHERE id=? AND outcome IN ({before})"
+        self._write(update, state, *columns.values(), id)
 
     def dispatch(self, proposal: Proposal, beam_s: float) -> None:
         """It moves to the end of the table, which so keeps the order of the queue."""
-        last = "rowid=(SELECT max(rowid) + 1 FROM suggestions), outcome='pending'"
-        update = f"UPDATE suggestions SET {last}, time=?, beam_s=?, via=?, branch=? WHERE id=? AND {OPEN}"
-        self._write(update, time.time(), beam_s, _json(proposal.via), proposal.branch, proposal.id)
-
-    def drop(self, id: int, reason: str) -> None:
-        update = f"UPDATE suggestions SET outcome='dropped', accepted=0, verdict=? WHERE id=? AND {OPEN}"
-        self._write(update, reason, id)
-
-    def set_outcome(self, id: int, outcome: str, detail: str | None = None) -> None:
-        """One that is measured, failed, released or dropped stays so."""
-        self._write(f"UPDATE suggestions SET outcome=?, detail=? WHERE id=? AND {OPEN}", outcome, detail, id)
+        [(last,)] = self._rows("SELECT max(rowid) + 1 FROM suggestions")
+        route = {"via": _json(proposal.via), "branch": proposal.branch}
+        self.advance(proposal.id, ProposalState.PENDING, rowid=last, time=time.time(), beam_s=beam_s, **route)
 
     def excuse(self, position: Mapping[str, float], detail: str) -> None:
         """The tries at this position that were put down to the beam were no failures after all."""
-        update = "UPDATE suggestions SET outcome='released', detail=? WHERE position=? AND detail LIKE ?"
-        self._write(update, detail, _json(position), "no beam%")
+        query = "SELECT id FROM suggestions WHERE position=? AND failure IN (?, ?)"
+        for (id,) in self._rows(query, _json(position), Failure.BLANK, Failure.FAINT):
+            self.advance(id, ProposalState.RELEASED, detail=detail, failure=None)
 
     def decisions(self, last: int = -1, only_open: bool = False) -> list[Decision]:
         """In the order made: all, or the `last` so many."""
         query = f"SELECT * FROM suggestions WHERE {OPEN if only_open else 1} ORDER BY rowid DESC LIMIT ?"
         return [_decision(row) for row in reversed(self._rows(query, last))]
 
+    def proposals(self, **columns: Any) -> list[Proposal]:
+        """Those with these values."""
+        query = f"SELECT * FROM suggestions WHERE {' AND '.join(f'{name}=?' for name in columns)}"
+        return [_decision(row).proposal for row in self._rows(query, *columns.values())]
+
     def has_key(self, key: str) -> bool:
         return bool(self._rows("SELECT 1 FROM suggestions WHERE key=?", key))
 
     def next_id(self) -> int:
-        """Checks of the beam take their number with a minus sign."""
         return self._rows("SELECT coalesce(max(abs(id)) + 1, 0) FROM suggestions")[0][0]
 
     def failures(self) -> list[str]:
-        query = "SELECT detail FROM suggestions WHERE outcome='failed' ORDER BY rowid"
-        return [detail for (detail,) in self._rows(query)]
+        query = "SELECT detail FROM suggestions WHERE outcome=? ORDER BY rowid"
+        return [detail for (detail,) in self._rows(query, ProposalState.FAILED)]
 
     def add_order(self, author: str, body: str, verdict: Verdict) -> None:
         ruling = {"accepted": verdict.accepted, "verdict": verdict.reason}
@@ -123,7 +128,7 @@ class Journal(Database):
     # Measurements
 
     def add_measurements(self, measurements: Iterable[Measurement]) -> None:
-        """Each closes the suggestion that it answers, and replaces an earlier try of the same event."""
+        """Each replaces an earlier try of the same event."""
         with self.transaction():
             for m in measurements:
                 columns = {name: value for name, value in vars(m).items() if name != "row"}
@@ -131,8 +136,6 @@ class Journal(Database):
                 columns["pattern"] = pack(vars(m.pattern)) if m.pattern else None
                 columns["others"] = pack(m.others) if m.others else None
                 self._insert("measurements", **columns)
-                if m.id is not None:
-                    self.set_outcome(m.id, "failed" if m.refusal else "measured", m.refusal)
 
     def filed_at(self, run: str, stream: str, seq_num: int) -> float | None:
         """The time of the event that is filed there. Its uid would not survive a replay from Tiled."""
@@ -156,25 +159,33 @@ class Journal(Database):
     def measurement(self, row: int) -> Measurement | None:
         return next(map(_measurement, self._rows("SELECT * FROM measurements WHERE row=?", row)), None)
 
+    def prior(self) -> list[Measurement]:
+        """Those that were taken before the campaign, and read from a file."""
+        return list(map(_measurement, self._rows("SELECT * FROM measurements WHERE event = '' ORDER BY row")))
+
+    def last_row(self) -> int:
+        """It is at least the number of measurements that were ever filed."""
+        return self._rows("SELECT coalesce(max(row), 0) FROM measurements")[0][0]
+
+    def _used(self, column: str) -> list[Any]:
+        return [
+            cell for (cell,) in self._rows(f"SELECT {column} FROM measurements WHERE {USED} ORDER BY row")
+        ]
+
     def runs_used(self) -> list[str]:
         """The run of each measurement in use."""
-        return [run for (run,) in self._rows(f"SELECT run FROM measurements WHERE {USED} ORDER BY row")]
+        return self._used("run")
 
     def rows_used(self) -> list[int]:
-        return [row for (row,) in self._rows(f"SELECT row FROM measurements WHERE {USED} ORDER BY row")]
-
-    def earlier(self) -> list[bool]:
-        """For each measurement in use, whether it was taken before the campaign, and read from a file."""
-        return [
-            not event for (event,) in self._rows(f"SELECT event FROM measurements WHERE {USED} ORDER BY row")
-        ]
+        return self._used("row")
 
     def findings(self, campaign: Campaign) -> Findings:
         """With the title, label, notes and suggestions that it holds."""
         found = campaign.findings(self.get("title", ""), self.get("abscissa_label", ""))
         rows = [[a.number(p["position"][a.name]) for a in found.axes] for p in self.get("next", [])]
-        known = {"notes": self.get("notes", ()), "earlier": self.earlier()[: len(campaign)]}
-        return replace(found, next=np.array(rows) if rows else None, **known)
+        earlier = [not event for event in self._used("event")][: len(campaign)]
+        notes = self.get("notes", ())
+        return replace(found, next=np.array(rows) if rows else None, notes=notes, earlier=earlier)
 
     def excluded(self) -> set[int]:
         """Their rows."""
@@ -191,6 +202,14 @@ class Journal(Database):
             for name, value in values.items():
                 self._insert("state", name=name, value=_json(value))
 
+    def standing(self, name: str, given: Any) -> Any:
+        """What a person made of a setting, unless the setting itself has changed since."""
+        then, value = self.get(f"ordered_{name}", (given, given))
+        return value if then == given else given
+
+    def override(self, name: str, given: Any, value: Any) -> None:
+        self.set(**{f"ordered_{name}": (np.asarray(given).item(), value)})
+
     def version(self) -> int:
         """For a reader: it changes whenever the writer has committed something."""
         return self._rows("PRAGMA data_version")[0][0]
@@ -200,14 +219,14 @@ def _json(value: Any) -> str:
     return json.dumps(value, allow_nan=False)
 
 
-def _decoded(row: sqlite3.Row, as_json: Iterable[str], flag: str) -> dict[str, Any]:
-    return {**dict(row), **{name: json.loads(row[name]) for name in as_json}, flag: bool(row[flag])}
+def _decoded(row: sqlite3.Row, as_json: Iterable[str], *flags: str) -> dict[str, Any]:
+    return dict(row) | {name: json.loads(row[name]) for name in as_json} | {f: bool(row[f]) for f in flags}
 
 
 def _decision(row: sqlite3.Row) -> Decision:
-    columns = _decoded(row, ("position", "via", "plan"), "repeat")
+    columns = _decoded(row, ("position", "via", "plan"), "repeat", "insist", "approved")
     proposal = Proposal(**{field.name: columns[field.name] for field in fields(Proposal)})
-    ruling = bool(row["accepted"]), row["verdict"], row["outcome"], row["detail"]
+    ruling = bool(row["accepted"]), row["verdict"], ProposalState(row["outcome"]), row["detail"]
     return Decision(row["time"], row["beam_s"], proposal, *ruling)
 
 

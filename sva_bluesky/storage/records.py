@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import msgpack
@@ -10,7 +10,7 @@ import numpy as np
 
 from ..beamline.proposal import Proposal
 from ..reduction.reducer import Pattern
-from ..states import Failure
+from ..states import Failure, ProposalState
 
 ARRAY = 1  # msgpack extension type: a .npy file
 
@@ -37,6 +37,9 @@ class Measurement:
     excluded: bool = False  # by a person
     row: int = 0  # in the journal; later measurements have larger ones
 
+    def refused(self, reason: str, failure: Failure | None) -> "Measurement":
+        return replace(self, pattern=None, others={}, outcomes={}, refusal=reason, failure=failure)
+
     def as_point(self) -> dict[str, Any]:
         """What `Campaign.ingest` takes."""
         point = {**self.position, **self.outcomes, "_id": self.id, "_branch": self.branch}
@@ -55,17 +58,14 @@ class Measurement:
 
 @dataclass(frozen=True)
 class Decision:
-    """A suggestion and what became of it.
-
-    The outcome is waiting, approved or pending, and at last measured, failed, released or dropped.
-    """
+    """The adjudicator's verdict on a proposal, and what became of it."""
 
     time: float
     beam_s: float | None  # when it was sent off
     proposal: Proposal
     accepted: bool
     verdict: str
-    outcome: str
+    outcome: ProposalState
     detail: str | None
 
 

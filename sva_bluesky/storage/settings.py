@@ -1,6 +1,5 @@
 """What a campaign is, as its folder remembers it."""
 
-import inspect
 import json
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field, fields, is_dataclass, replace
@@ -11,30 +10,22 @@ import numpy as np
 
 from ..beamline.proposal import OWN
 from ..campaign import Campaign
+from ..config.campaign import CampaignConfig, is_model_file, without_effect
+from ..config.functions import Strategy, stored_name
 from ..errors import UserError
-from ..learning import SUFFIX, load_distance
+from ..learning import load_distance
 from ..science import Axis
+from ..science.validation import validate
 from .database import FORMAT
 
 # These set the pace and the end. Any other change would mix two experiments in one folder.
-MAY_CHANGE = {
-    "num",
-    "budget_s",
-    "precision",
-    "acquisition",
-    "dwell_s",
-    "speed",
-    "speed_down",
-    "settle_s",
-    "units",
-}
-DEFAULTS = {  # of Campaign's options, as settings.json would have them
-    name: list(option.default) if isinstance(option.default, tuple) else option.default
-    for name, option in inspect.signature(Campaign).parameters.items()
-    if name not in ("axes", "start")
+PACE = {"num", "budget_s", "precision", "acquisition", "dwell_s", "speed", "speed_down", "settle_s", "units"}
+DEFAULTS = {  # as settings.json would have them
+    name: list(value) if isinstance(value, tuple) else value
+    for name, value in CampaignConfig()
+    if name != "start"
 }
 SHARED = {"num", "budget_s", "dwell_s", "modes"}  # by all campaigns in a folder
-FUNCTION = "function "
 MARGIN = 0.05  # of a range: how far beyond it someone else's measurement is still of use
 
 
@@ -43,7 +34,9 @@ class Settings:
     axes: tuple[Axis, ...]
     options: dict[str, Any]  # Campaign's
     source: dict[str, Any] = field(default_factory=dict)  # the sample, the detectors and their reduction
-    companions: dict[str, dict[str, Any]] = field(default_factory=dict)  # more campaigns: what they change
+    companions: Mapping[str, Mapping[str, Any]] = field(
+        default_factory=dict
+    )  # more campaigns: what they change
 
     def __post_init__(self) -> None:
         for name, own in self.companions.items():
@@ -52,14 +45,11 @@ class Settings:
             if unknown := own.keys() - (DEFAULTS.keys() - SHARED):
                 raise UserError(f"the companion {name!r} cannot have its own {min(unknown)}")
 
-    def campaign(self, **functions: Any) -> Campaign:
+    def campaign(self, **changes: Any) -> Campaign:
         """An empty campaign. A function is stored by name only, so settings from a file need it again."""
-        options = self.options | functions
-        for option, value in options.items():
-            if isinstance(value, str) and value.startswith(FUNCTION):
-                raise UserError(f"this campaign's {option} is the {value}: pass it again, as {option}=")
-        return Campaign(
-            self.axes, **options | {"distance": load_distance(options.get("distance", "euclidean"))}
+        config = CampaignConfig.parse(self.options | changes)
+        return Campaign.from_config(
+            self.axes, config.model_copy(update={"distance": load_distance(config.distance)})
         )
 
     def with_models(self, place: Callable[[Path], Path]) -> "Settings":
@@ -68,16 +58,25 @@ class Settings:
         def moved(value: Any) -> Any:
             if isinstance(value, Mapping):
                 return {key: moved(each) for key, each in value.items()}
-            is_model = isinstance(value, Path) or (isinstance(value, str) and value.lower().endswith(SUFFIX))
-            return place(Path(value).expanduser()) if is_model else value
+            return place(Path(value).expanduser()) if is_model_file(value) else value
 
         return replace(self, options=moved(self.options), companions=moved(self.companions))
 
     def needs(self) -> tuple[list[str], bool]:
-        """The scalar readings that its campaigns learn from, and whether any of them needs a pattern."""
-        campaigns = [self.campaign(**own) for own in ({}, *self.companions.values())]
-        names = {name for campaign in campaigns for name in campaign.outcome_names}
-        return sorted(names), any(campaign.needs_pattern for campaign in campaigns)
+        """The scalar readings that its campaigns learn from, and whether any of them needs a pattern.
+
+        It refuses options that are wrong, or that would have no effect.
+        """
+        found = []
+        for own in ({}, *self.companions.values()):
+            config = CampaignConfig.parse({**self.options, **own})
+            found.append(validate(self.axes, config))
+            for option, why in without_effect(self.axes, config).items():
+                if option in own or len(found) == 1:  # a companion may inherit it in vain
+                    raise UserError(why)
+        return sorted({name for needs in found for name in needs.outcome_names}), any(
+            n.pattern for n in found
+        )
 
     def astray(self, position: Mapping[str, Any]) -> str | None:
         """Why a measurement that nobody here asked for lies too far out to learn from."""
@@ -91,10 +90,10 @@ class Settings:
         def plain(value: Any) -> Any:
             if isinstance(value, Path):
                 return value.name  # a model, which the folder holds
-            if is_dataclass(value) and not callable(value):
+            if callable(value) or isinstance(value, Strategy):
+                return stored_name(value)
+            if is_dataclass(value):
                 return {each.name: getattr(value, each.name) for each in fields(value)}
-            if callable(value):
-                return FUNCTION + getattr(value, "__name__", type(value).__name__)
             return np.asarray(value).tolist()
 
         axes = [asdict(axis) for axis in self.axes]
@@ -139,5 +138,5 @@ class Settings:
             **stored["campaign"],
         }
         for axis in stored["axes"]:
-            flat |= {f"{axis['name']}'s {k}": value for k, value in axis.items() if k not in MAY_CHANGE}
-        return {name: value for name, value in flat.items() if name not in MAY_CHANGE}
+            flat |= {f"{axis['name']}'s {k}": value for k, value in axis.items() if k not in PACE}
+        return {name: value for name, value in flat.items() if name not in PACE}

@@ -1,97 +1,108 @@
-"""The adjudicator at work: every suggestion, whoever made it, from its verdict to its outcome."""
+"""Every suggestion, whoever made it, from its verdict to its outcome."""
 
 import math
 import time
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 from ...beamline.proposal import Proposal, Verdict
-from ...config.run import RunConfig
+from ...errors import UserError
 from ...science.pending import TRIES
+from ...states import Ending, Failure, PointKind, ProposalState, QueueMode
 from ...storage.journal import Journal
 from ...storage.records import Measurement
 from ...storage.settings import Settings
-from ..campaign_group import CampaignGroup, standing
+from ..campaign_group import OUT_OF_TIME, CampaignGroup
 from .fair_queue import FairQueue
-from .validator import Validator
+from .validator import PlanCheck, Validator
 
-OUT_OF_TIME = "the time budget is spent"
 MAX_DROPS = 60  # in a row, before a campaign is taken to have nothing new to say
 
 
 class Adjudicator:
-    """A suggestion waits, and is then dropped or pending; a pending one is measured, failed or released."""
+    """Applies the Validator and the FairQueue, and journals each step. Call `rebuild` first."""
 
-    def __init__(self, settings: Settings, journal: Journal, config: RunConfig) -> None:
-        self._settings, self._journal, self._config = settings, journal, config
-        self.turns = FairQueue(standing(journal, "mode", config.adjudicator))
+    def __init__(
+        self, settings: Settings, journal: Journal, mode: QueueMode, plans: Mapping[str, PlanCheck]
+    ) -> None:
+        self._settings, self._journal, self._plans = settings, journal, plans
+        self.queue = FairQueue(QueueMode(journal.standing("mode", mode)))
         self.pending: dict[int, Proposal] = {}
-        self.ending: str | None = None  # as of the last call of `next`
-        self._position: Mapping[str, Any] = {}
+        self.position: Mapping[str, Any] = {}  # of the axes, as far as it is known
         self._costs: dict[int, float] = {}  # the seconds that each pending point should take
-        self._vouched: set[int] = set()  # those sent off with an approval, which covers their repeats
-        self._tries: Counter[int] = Counter()
+        self._one_way = next((axis for axis in settings.axes if axis.one_way), None)
         for decision in journal.decisions(only_open=True):
-            proposal = decision.proposal
-            (self.pending if decision.outcome == "pending" else self.turns.waiting)[proposal.id] = proposal
-            if decision.outcome == "approved":
-                self.turns.approved.add(proposal.id)
+            is_pending = decision.outcome is ProposalState.PENDING
+            (self.pending if is_pending else self.queue.waiting)[decision.proposal.id] = decision.proposal
 
-    def rebuild(self) -> list[Measurement]:
-        """Start the campaigns afresh from the journal, since they cannot forget. Returns what they hold."""
-        self.group = CampaignGroup(self._settings, self._journal)
+    def rebuild(self, measurements: Sequence[Measurement]) -> None:
+        """Start the campaigns afresh, since they cannot forget."""
+        self.group = CampaignGroup(self._settings, self._journal, measurements)
         modes = self._settings.options.get("modes") or ()
-        self.limits = Validator(
-            self._settings.axes, self.group.main.violation, self._config.allowed_plans, modes
-        )
-        self.limits.ranges = self.group.ranges
+        self.validator = Validator(self._settings.axes, self.group.main.violation, self._plans, modes)
+        self.validator.ranges = self.group.ranges
+        for proposal in self._journal.proposals(failure=Failure.REJECTED):
+            self._avoid(proposal)
         for proposal in self.pending.values():
-            if proposal.id >= 0:
-                self.group.expect(proposal)
-        used, self.group.used = self.group.used, []
-        return used
+            self._expect(proposal)
 
     def submit(self, proposal: Proposal, key: str | None = None) -> Verdict:
-        objection = self.turns.crowded(proposal.author) or self._objection(proposal)
+        objection = self.queue.crowded(proposal.author) or self.objection(proposal)
         how = "repeated on purpose" if proposal.repeat else "not yet measured"
         verdict = Verdict(not objection, objection or f"within the limits, and {how}")
         self._journal.add_suggestion(proposal, verdict, key)
         if verdict.accepted:
-            self.turns.waiting[proposal.id] = proposal
+            self.queue.waiting[proposal.id] = proposal
         return verdict
 
-    def insert(self, proposal: Proposal, approved: bool) -> None:
-        """Ahead of its equals."""
-        if self.submit(proposal).accepted:
-            self.turns.waiting = {proposal.id: proposal} | self.turns.waiting
-            if approved:
-                self.approve(proposal.id)
+    def resubmit(self, proposal: Proposal, **changes: Any) -> bool:
+        """Under a new id, and ahead of its equals. False if it is refused."""
+        sign = -1 if proposal.kind is PointKind.BEAM_CHECK else 1
+        proposal = replace(proposal, id=sign * self._journal.next_id(), via=(), **changes)
+        if accepted := self.submit(proposal).accepted:
+            self.queue.waiting = {proposal.id: proposal} | self.queue.waiting
+        return accepted
 
-    def approve(self, id: int) -> None:
-        self._journal.set_outcome(id, "approved")
-        self.turns.approved.add(id)
+    def approve(self, proposal: Proposal) -> None:
+        self._journal.advance(proposal.id, ProposalState.APPROVED, approved=True)
+        self.queue.waiting[proposal.id] = replace(proposal, approved=True)
 
-    def drop(self, proposal: Proposal, reason: str) -> None:
-        self._journal.drop(proposal.id, reason)
-        self.turns.remove(proposal.id)
+    def drop(self, proposal: Proposal, reason: str, failure: Failure | None = None) -> None:
+        self._journal.advance(proposal.id, ProposalState.DROPPED, accepted=0, verdict=reason, failure=failure)
+        del self.queue.waiting[proposal.id]
 
-    def shun(self, proposal: Proposal) -> None:
-        """A campaign would otherwise suggest a refused point again."""
-        with suppress(ValueError):  # it lies where no campaign would go again anyway
-            self.group.blame(self.group.expect(proposal), retry=False)
+    def reject(self, proposal: Proposal, reason: str) -> None:
+        """No campaign will suggest it again."""
+        self.drop(proposal, reason, Failure.REJECTED)
+        self._avoid(proposal)
 
-    def next(self, beam_s: float, position: Mapping[str, Any]) -> Proposal | None:
-        """The suggestion to run, now pending. With None, `ending` says whether any will follow."""
-        self._position, self.ending = position, None
-        for proposal in self.turns.expired(time.time()):
+    def narrow(self, ranges: Mapping[str, tuple[float, float]]) -> None:
+        self.group.narrow(ranges)
+        self.validator.ranges = self.group.ranges
+        self._journal.set(ranges=self.group.ranges)
+        for proposal in list(self.queue.waiting.values()):
+            if objection := self.validator.objection(proposal, {}):
+                self.drop(proposal, objection)
+
+    def _avoid(self, proposal: Proposal) -> None:
+        with suppress(UserError):  # it lies where no campaign would go anyway
+            self.group.avoid(proposal)
+
+    def _expect(self, proposal: Proposal) -> Proposal:
+        """The campaigns never see a check of the beam."""
+        return self.group.expect(proposal) if proposal.kind is PointKind.SAMPLE else proposal
+
+    def next(self, beam_s: float) -> Proposal | tuple[Ending, str] | None:
+        """The suggestion to run, now pending; or why none will follow; or None, if one may."""
+        for proposal in self.queue.expired(time.time()):
             self.drop(proposal, "it expired")
         left_s = (self.group.budget_s or math.inf) - beam_s - sum(self._costs.values())
         is_open = left_s > 0 and self.group.asked + len(self.pending) < (self.group.num or math.inf)
         asking, drops, fresh = list(self.group.campaigns), Counter[str](), None
-        while is_open and (turn := self.turns.next(asking)) is not None:
+        while is_open and (turn := self._turn(asking)) is not None:
             if isinstance(turn, Proposal):
                 # A campaign has held its own fresh point against the budget.
                 if chosen := self._dispatch(turn, beam_s, math.inf if turn is fresh else left_s):
@@ -101,52 +112,69 @@ class Adjudicator:
                 asking.remove(turn)
             elif not self.submit(fresh).accepted:
                 drops[turn] += 1
-                self.shun(fresh)
-        if not self.pending and not (is_open and (asking or self.turns.waiting)):
-            why = self.group.why_over()
-            self.ending = why if left_s > 0 else OUT_OF_TIME
-            for proposal in list(self.turns.waiting.values()):
-                self.drop(proposal, f"the campaign ended: {self.ending}")
-        return None
+                self._avoid(fresh)
+        if self.pending or (is_open and (asking or self.queue.waiting or self.group.has_more_outside())):
+            return None
+        ending = self.group.ending() if left_s > 0 else OUT_OF_TIME
+        for proposal in list(self.queue.waiting.values()):
+            self.drop(proposal, f"the campaign ended: {ending[1]}")
+        return ending
 
-    def _objection(self, proposal: Proposal) -> str | None:
+    def _turn(self, asking: Sequence[str]) -> Proposal | str | None:
+        """What a one-way axis skips is lost. So others' points run as the campaigns' sweep reaches them."""
+        if not (axis := self._one_way):
+            return self.queue.next(asking)
+
+        def along(proposal: Proposal) -> float:
+            return proposal.position[axis.name] * (1 if axis.one_way == "up" else -1)
+
+        held = {p.id: p for p in self.queue.ready() if not (p.insist or p.author in self.group.campaigns)}
+        turn, first = self.queue.next(asking, held), min(held.values(), key=along, default=None)
+        if isinstance(turn, Proposal):
+            return first if first and along(first) <= along(turn) else turn
+        return turn if asking else first
+
+    def objection(self, proposal: Proposal) -> str | None:
         ahead = list(self.pending.values())
-        return self.limits.objection(proposal, ahead[-1].position if ahead else self._position, ahead)
+        return self.validator.objection(proposal, ahead[-1].position if ahead else self.position, ahead)
 
     def _dispatch(self, proposal: Proposal, beam_s: float, left_s: float) -> Proposal | None:
         # Much may have changed while it waited, and only now is its run-up known.
-        if not (objection := self._objection(proposal)):
+        if not (objection := self.objection(proposal)):
             cost_s = self.group.main.cost_s(proposal.position, proposal.mode)
-            if proposal.id >= 0:  # the campaigns never see a check of the beam
-                proposal = self.group.expect(proposal)
-            objection = self._objection(proposal) if cost_s <= left_s else "it would overrun the time budget"
+            proposal = self._expect(proposal)
+            objection = self.objection(proposal) if cost_s <= left_s else "it would overrun the time budget"
         if objection:
             self.group.release(proposal)
             self.drop(proposal, objection)
             return None
         self._journal.dispatch(proposal, beam_s)
-        self._vouched |= self.turns.approved & {proposal.id}
-        self.turns.remove(proposal.id)
-        self.turns.charge(proposal.author, cost_s)
+        del self.queue.waiting[proposal.id]
+        self.queue.charge(proposal.author, cost_s)
         self.pending[proposal.id], self._costs[proposal.id] = proposal, cost_s
         return proposal
 
-    def close(self, id: int, outcome: str, detail: str | None = None) -> None:
-        self._journal.set_outcome(id, outcome, detail)
+    def close(self, id: int, state: ProposalState, **columns: Any) -> Proposal:
+        self._journal.advance(id, state, **columns)
         self._costs.pop(id, None)
-        self._tries.pop(id, None)
-        self.group.release(self.pending.pop(id))
+        self.group.release(proposal := self.pending.pop(id))
+        return proposal
 
-    def fail(self, id: int, reason: str) -> None:
-        """A point is tried three times. Another agent's own plan is tried once."""
-        proposal, tries = self.pending[id], self._tries[id] + 1
-        self.group.blame(proposal, retry=True)
-        self.close(id, "failed", reason)
-        if proposal.author not in self.group.campaigns and not proposal.plan and tries < TRIES:
-            self._tries[self.again(proposal)] = tries
+    def release(self, id: int, reason: str) -> None:
+        """A campaign chooses afresh. Anyone else's point waits again."""
+        proposal = self.close(id, ProposalState.RELEASED, detail=reason)
+        if proposal.author not in self.group.campaigns:
+            self.resubmit(proposal)
 
-    def again(self, proposal: Proposal, **changes: Any) -> int:
-        """Queue it once more, under a new id."""
-        id = self._journal.next_id()
-        self.insert(replace(proposal, id=id, via=(), **changes), proposal.id in self._vouched)
-        return id
+    def fail(self, id: int, reason: str, failure: Failure) -> None:
+        """A point is tried three times, and without limit in an outage. Others' plans are tried once."""
+        proposal = self.pending[id]
+        is_own = proposal.author in self.group.campaigns
+        repeats = proposal.kind is PointKind.SAMPLE and not proposal.plan
+        if repeats and is_own and not failure.is_outage:
+            self.group.campaigns[proposal.author].register_failures([{"_id": id}])
+        self.close(id, ProposalState.FAILED, detail=reason, failure=failure)
+        if repeats and failure.is_outage:
+            self.resubmit(proposal, priority=max(proposal.priority, 1))
+        elif repeats and not is_own and proposal.tries + 1 < TRIES:
+            self.resubmit(proposal, tries=proposal.tries + 1)

@@ -4,7 +4,9 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue
 
-MAX_POINTS = 1000  # in one order
+from ...states import QueueMode
+
+MAX_POINTS = 1000  # in one command
 Name = Annotated[str, Field(min_length=1, max_length=200)]
 Whole = Annotated[int, Field(gt=-(2**63), lt=2**63)]  # what SQLite holds
 
@@ -28,6 +30,7 @@ class Point(Strict):
     reason: str = Field("", max_length=2000)
     priority: int = Field(0, ge=-100, le=100, description="Higher goes first. Campaigns have 0.")
     repeat: bool = Field(False, description="Measure it even if that position has been measured.")
+    insist: bool = Field(False, description="On a one-way axis: go now, and give up the range before it.")
     expires_in_s: float | None = Field(None, gt=0)
     mode: Name | None = Field(None, description="The fidelity, if the campaign has several.")
     plan: PlanCall | None = Field(None, description="An allow-listed plan, instead of the campaign's own.")
@@ -42,7 +45,7 @@ class Suggest(Signed):
 
 class SetMode(Signed):
     kind: Literal["mode"] = "mode"
-    mode: Literal["auto", "review", "paused"]
+    mode: QueueMode
 
 
 class Resume(Signed):

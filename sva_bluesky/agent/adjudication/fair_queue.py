@@ -1,9 +1,10 @@
 """Whose suggestion runs next."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
 from ...beamline.proposal import Proposal
+from ...states import QueueMode
 
 MAX_WAITING = 1000  # for each author
 MAX_AUTHORS = 30
@@ -13,9 +14,8 @@ MAX_AUTHORS = 30
 class FairQueue:
     """The highest priority goes first. Authors of equal priority get equal beam time."""
 
-    mode: str = "auto"  # or "review" or "paused"
+    mode: QueueMode = QueueMode.AUTO
     waiting: dict[int, Proposal] = field(default_factory=dict)  # oldest first
-    approved: set[int] = field(default_factory=set)
     # Start-time fair queueing: an author earns nothing while it has nothing to suggest.
     _served_until: dict[str, float] = field(default_factory=dict)
     _clock: float = 0.0
@@ -34,26 +34,25 @@ class FairQueue:
     def expired(self, time: float) -> list[Proposal]:
         return [p for p in self.waiting.values() if p.expires is not None and p.expires <= time]
 
-    def next(self, campaigns: Sequence[str]) -> Proposal | str | None:
-        """A suggestion to run, or the name of a campaign to ask for one, or None.
+    def ready(self) -> list[Proposal]:
+        """Those that the mode lets run."""
+        if self.mode is QueueMode.PAUSED:
+            return []
+        return [p for p in self.waiting.values() if self.mode is QueueMode.AUTO or p.approved]
+
+    def next(self, campaigns: Sequence[str], held: Collection[int] = ()) -> Proposal | str | None:
+        """A suggestion to run, other than those `held`, or the name of a campaign to ask for one, or None.
 
         Campaigns are asked only when their turn has come, so that they choose from the latest data.
         """
-        if self.mode == "paused":
-            return None
-        unasked = [name for name in campaigns if not self.of(name)]
-        ready = [p for p in self.waiting.values() if self.mode == "auto" or p.id in self.approved]
-        if self.mode == "review" and ready:
-            unasked = []
+        ready = [proposal for proposal in self.ready() if proposal.id not in held]
+        asks = self.mode is QueueMode.AUTO or (self.mode is QueueMode.REVIEW and not ready)
+        unasked = [name for name in campaigns if asks and not self.of(name)]
         ranks: list[tuple[tuple[int, float], Proposal | str]] = [
             *(((-proposal.priority, self._start(proposal.author)), proposal) for proposal in ready),
             *(((0, self._start(name)), name) for name in unasked),
         ]
         return min(ranks, key=lambda ranked: ranked[0])[1] if ranks else None
-
-    def remove(self, id: int) -> None:
-        self.waiting.pop(id, None)
-        self.approved.discard(id)
 
     def charge(self, author: str, seconds: float) -> None:
         """This author's suggestion runs, and takes so long. Points of unknown length count alike."""

@@ -4,7 +4,6 @@ import asyncio
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -23,11 +22,14 @@ from ...beamline.proposal import Verdict
 from ...campaign import Campaign
 from ...errors import SetupError, UserError
 from ...science.results.findings import Findings
+from ...states import Ending
 from ...storage.exports import COLUMNS
 from ..adjudication.commands import Command
+from ..detectors import check_detectors
 from ..handle import AgentHandle
 from ..intake import Intake
-from ..session import Draw, Session
+from ..loop import Agent
+from ..session import Session
 from .config import ExploreConfig
 from .runner import RunEngineRunner
 
@@ -37,11 +39,10 @@ Serve = Callable[[AgentHandle], AbstractContextManager[Any]]
 class Exploration(Generator[Msg, Any, str | None]):
     """A plan that can be asked for its results. Like `scan`, it returns its run's uid."""
 
-    def __init__(self, request: ExploreConfig, draw: Draw | None, serve: Serve) -> None:
-        self.folder = request.folder
+    def __init__(self, config: ExploreConfig, serve: Serve) -> None:
+        self.folder = config.folder
         self.findings: Findings | None = None
-        self._request, self._draw, self._serve = request, draw, serve
-        self._serving = ExitStack()
+        self._config, self._serve, self._serving = config, serve, ExitStack()
         self._handle: AgentHandle | None = None
         self._worker = ThreadPoolExecutor(1, "sva-agent")
         self._opening: Future[Session] | None = None
@@ -61,24 +62,24 @@ class Exploration(Generator[Msg, Any, str | None]):
 
     @property
     def campaign(self) -> Campaign:
-        """All that was measured, in earlier sittings too. Use it once the plan has ended or paused."""
+        """All that was measured, in earlier sessions too. Use it once the plan has ended or paused."""
         return self._session().agent.campaign
 
     @property
     def ending(self) -> str | None:
         """Why it stopped, unless it was interrupted."""
-        return self._session().agent.ending
+        return ending[1] if (ending := self._session().agent.ending) else None
 
     @property
     def gave_up(self) -> bool:
         """Whether it stopped because too many tries in a row had failed."""
-        return self._opening is not None and self._session().agent.gave_up
+        return bool(self._handle and self._handle.ending and self._handle.ending[0] is Ending.GAVE_UP)
 
-    def steer(self, order: Command) -> Verdict:
+    def steer(self, command: Command) -> Verdict:
         """From another thread, or while the RunEngine is paused."""
         if self._handle is None:
             raise RuntimeError("this plan is not running")
-        return self._handle.steer(order)
+        return self._handle.steer(command)
 
     def _session(self) -> Session:
         if self._opening is None:
@@ -86,11 +87,19 @@ class Exploration(Generator[Msg, Any, str | None]):
         return self._opening.result()
 
     def _run(self) -> MsgGenerator[str | None]:
-        request = self._request
-        drives = yield from check_devices(request)
-        exposure_s = None if request.modes else largest(request.detectors, "exposure_s")
-        dwell_s = request.campaign["dwell_s"] or exposure_s or 0.0
-        self._opening = self._worker.submit(self._open, drives, dwell_s)
+        config = self._config
+        if (yield Msg("RE_class")) is None:
+            raise RuntimeError(
+                "explore chooses each point from the last, so only a RunEngine can step through it"
+            )
+        devices = yield from _inspect_motors(config)
+        exposure_s = None if config.modes else largest(config.detectors, "exposure_s")
+        settings = config.settings(devices, dwell_s=config.campaign["dwell_s"] or exposure_s or 0.0)
+        yield from _check_detectors(config, devices, needs := settings.needs())
+        misses = {device.axis.name: device.miss for device in devices}
+        self._opening = self._worker.submit(
+            lambda: Session(self.folder, settings, Intake(config.reduction, misses, *needs), config.run)
+        )
         closing = None
         try:
             try:
@@ -98,7 +107,7 @@ class Exploration(Generator[Msg, Any, str | None]):
                 yield from result_of(self._worker.submit(self._tidy, "its process ended"))
                 if (yield from result_of(self._worker.submit(agent.was_over))):
                     return None
-                return (yield from self._measure(drives, dwell_s))
+                return (yield from self._measure(agent, devices))
             except GeneratorExit:  # a halt, after which no message may be sent
                 closing = self._worker.submit(self._close)
                 raise
@@ -109,42 +118,48 @@ class Exploration(Generator[Msg, Any, str | None]):
             self._serving.close()
             self._worker.shutdown()
 
-    def _open(self, drives: Sequence[AxisDevice], dwell_s: float) -> Session:
-        request = self._request
-        settings = request.settings(drives, dwell_s=dwell_s)
-        misses = {drive.axis.name: drive.miss for drive in drives}
-        intake = Intake(request.reduction, misses, *settings.needs())
-        return Session(self.folder, settings, intake, request.config)
-
-    def _measure(self, drives: Sequence[AxisDevice], dwell_s: float) -> MsgGenerator[str]:
-        request, agent = self._request, self._session().agent
-        devices = [*request.detectors, *(drive.device for drive in drives)]
-        speedup = request.config.speedup or largest(devices, "speedup") or 1.0
-        clock = BeamClock(speedup, already_s=agent.campaign.spent_s)
-        self._handle = handle = AgentHandle(self.folder, agent, self._worker)
-        handle.clock, handle.positions = clock.now, (yield from awaited(partial(_watch, drives)))
+    def _measure(self, agent: Agent, devices: Sequence[AxisDevice]) -> MsgGenerator[str]:
+        config = self._config
+        speedup = config.run.speedup or largest([*config.detectors, *(d.device for d in devices)], "speedup")
+        clock = BeamClock(speedup or 1.0, already_s=agent.campaign.spent_s)
+        positions = yield from awaited(partial(_watch, devices))
+        self._handle = handle = AgentHandle(self.folder, agent, self._worker, clock.now, positions)
         self._serving.enter_context(self._serve(handle))
-        hardware: dict[str, Any] = {"shutter": request.shutter, "modes": request.modes, "tell": handle.show}
-        station = PointPlan(request.detectors, drives, clock, dwell_s, request.config.timeout_s, **hardware)
-        station.left_at.update(agent.last_asked)
-        pilot = RunEngineRunner(agent, self._worker, station, handle)
-        return (yield from bpp.subs_wrapper(station.attend(pilot.run(self._metadata(drives))), pilot.enqueue))
+        times = agent.settings.options["dwell_s"], config.run.timeout_s
+        plan = PointPlan(
+            config.detectors,
+            devices,
+            clock,
+            *times,
+            shutter=config.shutter,
+            modes=config.modes,
+            tell=handle.show,
+        )
+        plan.left_at.update(agent.last_asked)
+        runner = RunEngineRunner(agent, self._worker, plan, handle)
+        return (
+            yield from bpp.subs_wrapper(
+                plan.attend(runner.run(self._metadata(agent, devices))), runner.enqueue
+            )
+        )
 
-    def _metadata(self, drives: Sequence[AxisDevice]) -> dict[str, Any]:
-        request, md = self._request, dict(self._request.config.md or {})
-        settings, group = self._session().agent.settings, self._session().agent.adjudicator.group
-        num = group.num and int(group.num)
-        left = (num or 0) - group.asked
-        args = [item for d in drives for item in (repr(d.device), d.axis.low, d.axis.high)]
+    def _metadata(self, agent: Agent, devices: Sequence[AxisDevice]) -> dict[str, Any]:
+        config, md, group = self._config, dict(self._config.run.md or {}), agent.adjudicator.group
+        left = (group.num or 0) - group.asked
+        args = [item for d in devices for item in (repr(d.device), d.axis.low, d.axis.high)]
         return {
             "plan_name": "explore",
-            "detectors": [detector.name for detector in request.detectors],
-            "motors": [drive.device.name for drive in drives],
-            "plan_args": {"detectors": list(map(repr, request.detectors)), "args": args, "num": num},
-            "sva": {"folder": str(self.folder), **settings.summary(), "reduction": request.reduction.plain()},
-            **({"num_points": left, "num_intervals": left - 1} if num else {}),
+            "detectors": [detector.name for detector in config.detectors],
+            "motors": [each.device.name for each in devices],
+            "plan_args": {"detectors": list(map(repr, config.detectors)), "args": args, "num": group.num},
+            "sva": {
+                "folder": str(self.folder),
+                **agent.settings.summary(),
+                "reduction": config.reduction.plain(),
+            },
+            **({"num_points": left, "num_intervals": left - 1} if group.num else {}),
             **md,
-            "hints": {"dimensions": [([d.axis.name], "primary") for d in drives], **md.get("hints", {})},
+            "hints": {"dimensions": [([d.axis.name], "primary") for d in devices], **md.get("hints", {})},
         }
 
     def _tidy(self, reason: str) -> None:
@@ -155,79 +170,59 @@ class Exploration(Generator[Msg, Any, str | None]):
         session.folder.end_open_runs()
 
     def _close(self) -> None:
-        assert self._opening
-        if self._opening.exception() is None:
-            why = self._session().agent.ending
-            if self._handle:
-                self._handle.show(
-                    "ended" if self._session().agent.completed else "halted", why or "interrupted"
-                )
+        if self._opening and self._opening.exception() is None:
+            last = self._handle.finish() if self._handle else None
             try:
                 if not self._session().folder.journal.broken:
-                    self._tidy(why or "the run ended early")
+                    self._tidy(self.ending or "the run ended early")
             finally:
-                self.findings = self._session().close(self._draw)
+                self.findings = self._session().close(last)
 
 
-async def _watch(drives: Sequence[AxisDevice]) -> Readbacks:
-    return Readbacks(drives, asyncio.get_running_loop())
+async def _watch(devices: Sequence[AxisDevice]) -> Readbacks:
+    return Readbacks(devices, asyncio.get_running_loop())
 
 
-def check_devices(request: ExploreConfig) -> MsgGenerator[list[AxisDevice]]:
-    if (yield Msg("RE_class")) is None:
-        raise RuntimeError(
-            "explore chooses each point from the last, so only a RunEngine can step through it"
-        )
-    drives = []
-    for motor in request.motors:
-        drive = yield from awaited(partial(inspect_motor, motor.device, motor.axis, motor.options))
-        if drive.axis.name in COLUMNS:
-            raise UserError(f"an axis cannot be named {drive.axis.name!r}: the exports have such a column")
-        if drive.axis.one_way:
-            _check_way(drive, (yield from awaited(drive.position)), request)
-        drives.append(drive)
-    needs = request.settings(drives).needs()
-    for detectors in [mode.detectors for mode in request.modes.values()] or [request.detectors]:
-        check = partial(_check_keys, request, detectors, drives, needs)
-        try:
-            yield from check()
-        except SetupError:
-            if not any(map(writes_files, detectors)):
-                raise
-            yield from bpp.stage_wrapper(check(expose=True), detectors)
-    if request.shutter and isinstance(request.shutter.device, Readable):
-        yield from awaited(partial(inspect_detectors, [request.shutter.device], []))
-    return drives
+def _inspect_motors(config: ExploreConfig) -> MsgGenerator[list[AxisDevice]]:
+    devices = []
+    for motor in config.motors:
+        device = yield from awaited(partial(inspect_motor, motor.device, motor.axis, dict(motor.config)))
+        if (axis := device.axis).name in COLUMNS:
+            raise UserError(f"an axis cannot be named {axis.name!r}: the exports have such a column")
+        if axis.one_way:
+            now = yield from awaited(device.position)
+            first, last = (axis.low, axis.high) if axis.one_way == "up" else (axis.high, axis.low)
+            gone = (now - first) / (last - first) * axis.span
+            state = f"{motor.device.name} may only go {axis.one_way}, and is already at {now:g}"
+            if gone > axis.span + device.tolerance:
+                raise UserError(f"{state}, beyond the range of {axis.low:g} to {axis.high:g}")
+            if gone > device.tolerance:
+                config.run.report(f"{state}: only {now:g} to {last:g} can be measured.")
+        devices.append(device)
+    return devices
 
 
-def _check_way(drive: AxisDevice, now: float, request: ExploreConfig) -> None:
-    axis = drive.axis
-    first, last = (axis.low, axis.high) if axis.one_way == "up" else (axis.high, axis.low)
-    gone = (now - first) / (last - first)
-    state = f"{drive.device.name} may only go {axis.one_way}, and is already at {now:g}"
-    if gone > 1 + drive.tolerance / axis.span:
-        raise UserError(f"{state}, beyond the range of {axis.low:g} to {axis.high:g}")
-    if gone * axis.span > drive.tolerance:
-        request.config.report(f"{state}: only {now:g} to {last:g} can be measured.")
-
-
-def _check_keys(
-    request: ExploreConfig,
-    detectors: Sequence[Any],
-    drives: Sequence[AxisDevice],
-    needs: tuple[list[str], bool],
-    expose: bool = False,
+def _check_detectors(
+    config: ExploreConfig, devices: Sequence[AxisDevice], needs: tuple[list[str], bool]
 ) -> MsgGenerator[None]:
-    """`expose` is for detectors that cannot list their keys before their first frame."""
-    if expose:
+    def check(detectors: Sequence[Any]) -> MsgGenerator[None]:
+        offer = yield from awaited(partial(inspect_detectors, detectors, devices))
+        reduction = config.reduction.among(offer.keys) if config.modes else config.reduction
+        check_detectors(reduction, offer.keys, offer.hinted, offer.settings, *needs)
+
+    def expose_and_check(detectors: Sequence[Any]) -> MsgGenerator[None]:
         for detector in detectors:
             if isinstance(detector, Triggerable):
                 yield from bps.trigger(detector, group="sva-trial")
-        yield from bps.wait("sva-trial", timeout=request.config.timeout_s or UNKNOWN_S)
-    offer = yield from awaited(partial(inspect_detectors, detectors, drives))
-    reduction = request.reduction
-    if request.modes:  # one mode may lack the detectors of another
-        reduction = replace(
-            reduction, pattern=[k for k in reduction.keys.patterns if k in offer.keys] or None
-        )
-    reduction.check(offer.keys, offer.hinted, offer.settings, *needs)
+        yield from bps.wait("sva-trial", timeout=config.run.timeout_s or UNKNOWN_S)
+        yield from check(detectors)
+
+    for detectors in [mode.detectors for mode in config.modes.values()] or [config.detectors]:
+        try:
+            yield from check(detectors)
+        except SetupError:
+            if not any(map(writes_files, detectors)):  # which cannot list their keys before a first frame
+                raise
+            yield from bpp.stage_wrapper(expose_and_check(detectors), detectors)
+    if config.shutter and isinstance(config.shutter.device, Readable):
+        yield from awaited(partial(inspect_detectors, [config.shutter.device], []))

@@ -1,6 +1,5 @@
-"""The loop as one Bluesky run: ask the agent, move, expose, and let the agent learn."""
+"""The loop as one Bluesky run: ask the agent, move, expose, and let the agent ingest."""
 
-import math
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Executor, Future
@@ -8,43 +7,45 @@ from contextlib import nullcontext, suppress
 from typing import Any, TypeVar
 
 import bluesky.plan_stubs as bps
-import numpy as np
+from bluesky import Msg
 from bluesky.utils import MsgGenerator
 
 from ...beamline.plans.faults import Fault, OutOfTime
 from ...beamline.plans.point import PointPlan
 from ...beamline.plans.waiting import result_of
 from ...beamline.proposal import Proposal
-from ..adjudication.adjudicator import OUT_OF_TIME
+from ...states import Ending, State
+from ..campaign_group import OUT_OF_TIME
 from ..handle import AgentHandle
 from ..loop import Agent
 
 T = TypeVar("T")
 OPEN_FILE_S = 5.0  # a frame that takes longer than this may be waiting for its file to be closed
-RETRY_S = (0.25, 0.5, 1, 2, 4, 8, 16, 30)  # the waits after a device's failures, for an IOC to come back
 IDLE_S = 0.2  # between questions to an agent that is waiting
 
 
 class RunEngineRunner:
-    """Runs on the RunEngine's thread. It changes the agent only through `worker`."""
+    """Runs on the RunEngine's thread. It changes the agent only through `worker`, and never blocks."""
 
-    def __init__(self, agent: Agent, worker: Executor, station: PointPlan, handle: AgentHandle) -> None:
-        self._agent, self._worker, self._station, self._handle = agent, worker, station, handle
-        self._config = agent.config
-        self._overheads: deque[float] = deque(maxlen=10)  # what recent points took besides travel
+    def __init__(self, agent: Agent, worker: Executor, plan: PointPlan, handle: AgentHandle) -> None:
+        self._agent, self._worker, self._plan, self._handle = agent, worker, plan, handle
         self._heard: deque[Future[None]] = deque()
-        self._closes_files, self._told = False, ""
+        self._closes_files = False
+        self._reported: State | None = None
 
-    @property
-    def _budget_s(self) -> float:
-        return self._agent.adjudicator.group.budget_s or math.inf
+    def pause(self) -> None:
+        """The RunEngine calls this and `resume` on every object that it has seen."""
+        self._handle.engine_paused = True
+
+    def resume(self) -> None:
+        self._handle.engine_paused = False
 
     def enqueue(self, name: str, doc: dict[str, Any]) -> None:
         """The RunEngine's callback."""
         with suppress(RuntimeError):  # after a halt, the stop document comes when the worker has gone
             self._heard.append(self._worker.submit(self._agent.on_document, name, doc))
 
-    def _ask(self, job: Callable[..., T], *args: Any) -> MsgGenerator[T]:
+    def _call(self, job: Callable[..., T], *args: Any) -> MsgGenerator[T]:
         answer = yield from result_of(self._worker.submit(job, *args))
         while self._heard and self._heard[0].done():
             self._heard.popleft().result()  # a journal that cannot be written ends the run
@@ -52,97 +53,79 @@ class RunEngineRunner:
 
     def run(self, md: dict[str, Any]) -> MsgGenerator[str]:
         """Measure until the agent has no more to ask. It raises Fault if the hardware keeps failing."""
-        agent, station = self._agent, self._station
+        handle = self._handle
+        yield Msg("null", self)
         uid = yield from bps.open_run(md)
         try:
-            used_s = yield from self._loop()
+            handle.stop_clock((yield from self._loop()))
         except Exception as error:
             status = getattr(error, "exit_status", "fail")  # RE.stop() and RE.abort() have their own
-            if status == "fail":
-                agent.ending = str(error) or repr(error)
-            yield from station.halt()
-            self._keep_time(station.clock.now())
-            yield from bps.close_run(status, agent.ending)
+            if status == "fail" and not handle.ending:
+                handle.end(Ending.ERROR, str(error) or repr(error))
+            yield from self._plan.halt()
+            yield from bps.close_run(status, handle.ending and handle.ending[1])
             raise
-        self._keep_time(used_s)
-        yield from bps.close_run("success", agent.ending)
+        yield from bps.close_run("success", handle.ending and handle.ending[1])
         return uid
 
     def _loop(self) -> MsgGenerator[float]:
         """Returns the beam time used."""
-        agent, station = self._agent, self._station
-        while True:
-            proposal = None
+        agent, plan, handle = self._agent, self._plan, self._handle
+        while not handle.ending:
+            proposal, now_s = None, plan.clock.now()
             try:
-                position = yield from station.position()
-                dwell_s = self._dwell_s(0.75)  # on the slow side, so that the last point fits a budget
-                now = station.clock.now()
-                proposal = yield from self._ask(agent.suggest, now, position, dwell_s, self._spare_s())
-                if proposal:
+                position = yield from plan.position()
+                if proposal := (yield from self._call(agent.suggest, now_s := plan.clock.now(), position)):
                     yield from self._measure(proposal)
-                elif agent.ending:
-                    return now
+                elif handle.ending:
+                    return now_s
                 else:
                     yield from self._idle()
             except OutOfTime:
-                yield from station.halt()
+                yield from plan.halt()
+                handle.end(*OUT_OF_TIME)
             except Fault as fault:
                 yield from self._recover(proposal, fault)
-                if station.clock.now() < self._budget_s:
-                    continue
-            else:
-                continue
-            agent.ending = OUT_OF_TIME
-            return station.clock.now()
+        return plan.clock.now()
 
     def _measure(self, proposal: Proposal) -> MsgGenerator[None]:
-        agent, station, patience_s = self._agent, self._station, self._config.file_timeout_s
-        if self._config.progress:
-            yield from self._ask(self._config.progress, agent.campaign, proposal)
-        began = station.clock.working()
-        yield from station.measure(proposal, self._budget_s)
-        self._handle.show("deciding")
-        if self._closes_files or not (yield from self._ask(agent.ingest, min(OPEN_FILE_S, patience_s))):
-            yield from station.unstage()
-            yield from self._ask(agent.ingest, patience_s, True)
+        agent, plan, config = self._agent, self._plan, self._agent.config
+        if config.progress:
+            yield from self._call(config.progress, agent.campaign, proposal)
+        began = plan.clock.working()
+        yield from plan.measure(proposal, self._handle.budget_s)
+        self._handle.show(State.DECIDING)
+        if self._closes_files or not (
+            yield from self._call(agent.ingest, min(OPEN_FILE_S, config.file_timeout_s))
+        ):
+            yield from plan.unstage()
+            yield from self._call(agent.ingest, config.file_timeout_s, True)
             self._closes_files |= not agent.retry.failures
-        if not agent.retry.tries:
-            self._told = ""
+        if not agent.retry.last:
+            self._reported = None
         if proposal.id in agent.pending:
             raise Fault("the exposure gave no event")
-        modelled_s = station.modelled_s + (agent.settings.options.get("modes") or {}).get(proposal.mode, 0)
-        self._overheads.append(max(0.0, station.clock.working() - began - modelled_s))
+        self._worker.submit(agent.time_point, proposal, plan.clock.working() - began - plan.modelled_s)
 
     def _idle(self) -> MsgGenerator[None]:
-        state, detail = yield from self._ask(self._agent.waiting_for)
-        if state != self._told:
-            self._told = state
-            self._config.report(f"{state.capitalize()}: {detail}.")
+        state, detail = yield from self._call(self._agent.waiting_for)
+        if state is not self._reported:
+            self._reported = state
+            self._agent.config.report(f"{state.capitalize()}: {detail}.")
         self._handle.show(state, detail)
         yield from bps.checkpoint()
         # A simulator's beam comes back at the pace of its hardware. People keep their own pace.
-        with self._station.clock.hardware() if state == "waiting for beam" else nullcontext():
+        with self._plan.clock.hardware() if state is State.WAITING_FOR_BEAM else nullcontext():
             yield from bps.sleep(IDLE_S)
 
     def _recover(self, proposal: Proposal | None, fault: Fault) -> MsgGenerator[None]:
-        agent, station = self._agent, self._station
-        yield from station.halt()
-        yield from bps.checkpoint()
-        agent.retry.now_s = station.clock.now()
-        yield from self._ask(agent.fail, proposal and proposal.id, str(fault), fault.unreachable)
-        if agent.gave_up:
-            raise Fault(agent.ending) from None
-        self._handle.show("waiting", f"to try again: {fault}")
-        wait_s = RETRY_S[min(agent.retry.tries, len(RETRY_S)) - 1]
-        yield from bps.sleep(max(0, min(wait_s, self._budget_s - station.clock.now())))
-
-    def _keep_time(self, used_s: float) -> None:
-        self._worker.submit(self._agent.keep_time, used_s, self._dwell_s(0.5))
-
-    def _spare_s(self) -> float:
-        """A long move that ends a second late is all wasted. Fewer points timed need a wider margin."""
-        timed = self._overheads
-        return float(np.median(timed)) * (0.25 + 1 / len(timed)) if timed else 0.0
-
-    def _dwell_s(self, share: float) -> float | None:
-        return float(np.quantile(self._overheads, share)) if self._overheads else None
+        """It does not read the devices again until the next try is due."""
+        agent, clock = self._agent, self._plan.clock
+        yield from self._plan.halt()
+        yield from self._call(agent.fail, proposal and proposal.id, str(fault), fault.failure)
+        if agent.ending:
+            raise Fault(agent.ending[1]) from None
+        while agent.retry.waits(clock.now()) and clock.now() < self._handle.budget_s:
+            yield from self._idle()
+        if clock.now() >= self._handle.budget_s:
+            self._handle.end(*OUT_OF_TIME)

@@ -81,4 +81,4 @@ def agent(rig):
 
     agent.catch_up = catch_up
     yield agent
-    session.close(None)
+    session.close()

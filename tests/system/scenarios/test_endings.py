@@ -28,7 +28,7 @@ RunEngine()(sva.explore([b.camera], b.cryostream, 150, 190, num=3, strategy="gri
 
 
 def test_15_an_aborted_run_keeps_what_it_measured_and_releases_the_rest(rig, agent):
-    proposals, id = [agent.suggest(0, {"x": 0}, 1) for _ in range(5)], Signal(name="sva_id")
+    proposals, id = [agent.suggest(0, {"x": 0}) for _ in range(5)], Signal(name="sva_id")
 
     def batch():
         for proposal in proposals[:2]:
@@ -43,7 +43,7 @@ def test_15_an_aborted_run_keeps_what_it_measured_and_releases_the_rest(rig, age
     agent.release("the run was aborted")
     outcomes = [(decision.outcome, decision.detail) for decision in agent.journal.decisions()]
     assert outcomes == [("measured", None)] * 2 + [("released", "the run was aborted")] * 3
-    assert len(agent.campaign) == 2 and agent.suggest(0, {"x": 0}, 1)
+    assert len(agent.campaign) == 2 and agent.suggest(0, {"x": 0})
 
 
 def test_16_after_a_kill_in_mid_ramp_the_gas_flows_and_the_same_call_carries_on(night, wait_until):

@@ -1,7 +1,5 @@
 """Whatever happens, and whenever the process dies, the journal loses and doubles nothing."""
 
-import subprocess
-import sys
 from contextlib import closing
 
 import numpy as np
@@ -9,8 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-import sva_bluesky as sva
 from sva_bluesky.reduction.reducer import Pattern
+from sva_bluesky.states import Failure
 from sva_bluesky.storage.journal import Journal
 from sva_bluesky.storage.records import Measurement
 
@@ -43,7 +41,7 @@ def test_any_order_of_events_and_deaths_files_each_exposure_once(make_bench, act
                 [(name, doc | {"uid": "new"} if name == "event" else doc) for name, doc in exposed[0]]
             )
         elif act == "fail" and unsent:
-            bench.agent.fail(unsent.pop().id, "it stuck")
+            bench.agent.fail(unsent.pop().id, "it stuck", Failure.FRAME)
         elif act == "release" and unsent:
             bench.agent.release("withdrawn", unsent.pop().id)
         elif act == "die":
@@ -82,45 +80,3 @@ def test_a_run_with_a_lost_event_is_not_whole(make_bench):
     documents = bench.documents(1.0)
     bench.on_document([each for each in documents if each[0] != "event"])
     assert not bench.journal.has_run(documents[0][1]["uid"])
-
-
-# It forks a child for each life, since the imports take longer than the campaign.
-LIVES = """
-import os, random, signal, sys, time
-import numpy as np, ophyd.sim, bluesky
-import sva_bluesky as sva, sva_bluesky.api as api
-api.draw = None
-
-def live():
-    x = ophyd.sim.SynAxis(name="x", delay=0.01)
-    det = ophyd.sim.SynSignal(lambda: 1 + (np.arange(9) == (2 if x.position < 6 else 5)), name="det")
-    options = dict(strategy="sobol", folder=sys.argv[1], tiled=False, dashboard=False, report=len)
-    options["progress"] = lambda campaign, _: os.write(began, b".") and print(len(campaign), flush=True)
-    bluesky.RunEngine()(sva.explore([det], x, 0, 10, num=80, **options))
-
-moments = random.Random(0)
-for life in range(13):
-    heard, began = os.pipe()
-    if not (child := os.fork()):
-        live()
-        os._exit(0)
-    os.close(began)
-    if life < 12 and os.read(heard, 1):
-        time.sleep(moments.uniform(0, 0.08))
-        os.kill(child, signal.SIGKILL)
-    assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) in (0, -signal.SIGKILL)
-"""
-
-
-def test_explore_carries_on_after_kill_9_at_any_moment(tmp_path):
-    lives = subprocess.run(
-        [sys.executable, "-c", LIVES, tmp_path], capture_output=True, text=True, check=True
-    )
-    counts = list(map(int, lives.stdout.split()))
-    assert counts == sorted(counts)
-    campaign = sva.load(tmp_path)
-    assert len(campaign) == len(np.unique(campaign.x)) == 80
-    with closing(Journal(tmp_path / "journal.sqlite")) as journal:
-        runs = journal.runs_not_in("anywhere")
-        assert sum(name == "event" for run in runs for name, _ in journal.documents(run)) == 80
-        assert len(runs) > 3 and not journal.open_runs() and not journal.decisions(only_open=True)

@@ -1,5 +1,6 @@
 import math
 from collections import Counter
+from dataclasses import replace
 
 import pytest
 from hypothesis import given, settings
@@ -10,6 +11,7 @@ from sva_bluesky.agent.adjudication.validator import Validator
 from sva_bluesky.beamline.proposal import Proposal
 from sva_bluesky.campaign import Campaign
 from sva_bluesky.science import Axis
+from sva_bluesky.states import QueueMode
 
 T = Axis("T", 150, 445, resolution=1, units="K")
 seeded = settings(derandomize=True, max_examples=60, deadline=None)
@@ -90,7 +92,7 @@ def test_a_plan_must_be_allowed_and_pass_its_own_check():
 
 def waiting(suggestions, mode="auto"):
     return FairQueue(
-        mode, {id: Proposal(id, {}, author=a, priority=p) for id, (a, p) in enumerate(suggestions)}
+        QueueMode(mode), {id: Proposal(id, {}, author=a, priority=p) for id, (a, p) in enumerate(suggestions)}
     )
 
 
@@ -102,7 +104,7 @@ suggestions = st.lists(st.tuples(st.sampled_from("abc"), st.integers(-2, 2)), ma
 def test_each_runs_once_by_priority_and_in_its_authors_order(suggestions):
     turns, ran = waiting(suggestions), []
     while proposal := turns.next([]):
-        turns.remove(proposal.id)
+        del turns.waiting[proposal.id]
         turns.charge(proposal.author, 1 + proposal.id)
         ran.append(proposal)
     assert sorted(p.id for p in ran) == list(range(len(suggestions)))
@@ -116,10 +118,10 @@ def test_each_runs_once_by_priority_and_in_its_authors_order(suggestions):
 @given(suggestions, st.sets(st.integers(0, 24)))
 def test_nothing_runs_while_paused_or_unapproved(suggestions, approved):
     turns = waiting(suggestions, "review")
-    turns.approved = approved
+    turns.waiting = {id: replace(p, approved=id in approved) for id, p in turns.waiting.items()}
     turn = turns.next(["sva"])
     assert turn.id in approved if approved & turns.waiting.keys() else turn == "sva"
-    turns.mode = "paused"
+    turns.mode = QueueMode.PAUSED
     assert turns.next(["sva"]) is None
 
 

@@ -7,6 +7,7 @@ import pytest
 
 from sva_bluesky.agent.adjudication.commands import Exclude, Extend, Narrow, Resume, Review, SetMode
 from sva_bluesky.agent.handle import AgentHandle
+from sva_bluesky.states import Failure
 
 
 def last(bench):
@@ -23,7 +24,9 @@ def test_campaigns_and_a_person_take_turns_and_all_learn(make_bench):
         "person": 4,
     }
     assert [len(campaign) for campaign in bench.agent.adjudicator.group.campaigns.values()] == [12, 12]
-    assert bench.agent.ending == "all 12 points are measured" and not bench.journal.decisions(only_open=True)
+    assert bench.agent.ending[1] == "all 12 points are measured" and not bench.journal.decisions(
+        only_open=True
+    )
 
 
 def test_priority_goes_first_and_the_start_document_says_who_and_why(make_bench):
@@ -54,7 +57,7 @@ def test_a_message_that_comes_twice_counts_once_even_after_a_restart(make_bench)
     assert bench.suggest(1, key="m1", repeat=True).accepted
     bench.restart()
     assert not bench.suggest(1, key="m1", repeat=True, replace=True).accepted
-    assert len(bench.agent.adjudicator.turns.waiting) == 1
+    assert len(bench.agent.adjudicator.queue.waiting) == 1
 
 
 def test_a_flood_is_refused_before_it_is_journalled(make_bench):
@@ -68,10 +71,10 @@ def test_a_flood_is_refused_before_it_is_journalled(make_bench):
 def test_review_runs_only_what_a_person_approves(make_bench):
     bench = make_bench(config={"adjudicator": "review"})
     assert bench.step() is bench.step() is bench.agent.ending is None
-    [first] = bench.agent.adjudicator.turns.waiting.values()
+    [first] = bench.agent.adjudicator.queue.waiting.values()
     assert bench.agent.waiting_for()[0] == "review"
     assert bench.agent.steer(Review(id=first.id, approve=False)).accepted and bench.step() is None
-    [second] = bench.agent.adjudicator.turns.waiting.values()
+    [second] = bench.agent.adjudicator.queue.waiting.values()
     assert second.position != first.position
     bench.agent.steer(Review(id=second.id, approve=True))
     bench.agent.steer(SetMode(mode="paused"))
@@ -88,9 +91,9 @@ def test_a_point_taken_back_for_a_review_needs_one_approval(make_bench):
     bench.agent.steer(SetMode(mode="review"))
     bench.agent.release("the mode is now review", sent.id)
     assert bench.decide() is None
-    [waiting] = bench.agent.adjudicator.turns.of("person")
+    [waiting] = bench.agent.adjudicator.queue.of("person")
     bench.agent.steer(Review(id=waiting.id, approve=True))
-    bench.agent.fail(bench.decide().id, "it stuck")
+    bench.agent.fail(bench.decide().id, "it stuck", Failure.FRAME)
     assert bench.decide().position == {"x": 7.7}
 
 
@@ -150,7 +153,7 @@ def test_a_persons_point_waits_again_if_released_and_is_tried_three_times(make_b
     bench.suggest(7.7, priority=1)
     bench.agent.release("paused", bench.decide().id)
     while (proposal := bench.decide()).author == "person":
-        bench.agent.fail(proposal.id, "it stuck")
+        bench.agent.fail(proposal.id, "it stuck", Failure.FRAME)
     assert [d.outcome for d in bench.journal.decisions()] == ["released", *["failed"] * 3, "pending"]
 
 
@@ -159,7 +162,7 @@ def test_other_peoples_runs_teach_but_cost_no_points(make_bench):
     for x, md in [(1.5, {}), (2.5, {"sample": "other"}), (50.0, {}), (3.5, {})]:
         bench.on_document(bench.documents(x, md))
     assert bench.agent.campaign.x[:, 0].tolist() == [1.5, 3.5]
-    assert len(list(iter(bench.step, None))) == 2 and not bench.agent.retry.tries
+    assert len(list(iter(bench.step, None))) == 2 and not bench.agent.retry.last
 
 
 def test_a_lost_beam_is_waited_for_at_a_slowing_pace(make_bench):

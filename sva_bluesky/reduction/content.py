@@ -1,0 +1,97 @@
+"""What a frame holds: the sample's features, or only the detector's noise and dark. See docs/safety.md."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+from scipy.ndimage import median_filter
+
+SIGMAS = 6.0  # noise alone passes this about once in 10,000 patterns of 100,000 bins
+MIN_BINS = 32  # fewer cannot tell noise from features
+MIN_COMPARED = 8
+QUICK_SIDE = 128  # pixels in a first look, which is enough for most frames with beam
+
+
+def noise(y: np.ndarray) -> float:
+    """The standard deviation of a bin, from second differences, of which peaks change only a few."""
+    return float(np.median(np.abs(np.diff(y, 2)))) / (0.6745 * math.sqrt(6)) if len(y) > 2 else 0.0
+
+
+def _binned(*arrays: np.ndarray) -> Iterator[tuple[int, list[np.ndarray]]]:
+    """As they are, and as means of 4, 16... bins, in which broad, faint features rise above the noise."""
+    width, count = 1, len(arrays[0])
+    while count // width >= MIN_COMPARED:
+        yield width, [y[: count // width * width].reshape(-1, width).mean(1) for y in arrays]
+        width *= 4
+
+
+def correlated(a: np.ndarray, b: np.ndarray) -> bool:
+    """Whether the two rise and fall together, beyond chance."""
+    for _, pair in _binned(*finite(a, b)):
+        da, db = np.diff(pair)
+        shared, total = max(da @ db, 0) ** 2, (da @ da) * (db @ db)
+        if shared * len(da) > SIGMAS**2 * (total - shared) and shared:
+            return True
+    return False
+
+
+def finite(a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The bins that both have. Patterns of different lengths have none."""
+    kept = np.isfinite(a) & np.isfinite(b) if len(a) == len(b) else slice(0)
+    return a[kept], b[kept]
+
+
+def is_flat(y: np.ndarray) -> bool:
+    """Whether it looks like noise around one level. A pattern without noise is never a detector's dark."""
+    y = y[np.isfinite(y)]
+    if len(y) < MIN_BINS or not (sigma := noise(y)):
+        return False
+    level = y.mean()
+    return all(np.abs(means - level).max() * width**0.5 < SIGMAS * sigma for width, [means] in _binned(y))
+
+
+def lacks_sample(y: np.ndarray, bright: np.ndarray) -> bool:
+    """Whether `y` is `bright` with its main features gone, and nothing gained.
+
+    A transition moves intensity from some bins to others, and a fainter sample keeps its features.
+    """
+    y, bright = finite(y, bright)
+    if len(y) < MIN_COMPARED or np.cov(y, bright)[0, 1] >= np.var(bright, ddof=1) / 2:
+        return False
+    lost = bright - y
+    chance = SIGMAS * noise(lost)
+    only_lost = lost.min() >= -chance and lost.mean() > chance / math.sqrt(len(y))
+    return bool(only_lost) and not correlated(y, lost)
+
+
+def has_own_features(y: np.ndarray, bright: np.ndarray) -> bool:
+    """A dark's features are in every frame of its detector, at the same height. Any others are a sample's."""
+    y, bright = finite(y, bright)
+    own, theirs = (each - median_filter(each, len(y) // 4 | 1, mode="mirror") for each in (y, bright))
+    strong = np.abs(own) > max(SIGMAS * noise(y), np.abs(own).max() / 2)
+    return bool(strong.any()) and not 0.5 < np.median(theirs[strong] / own[strong]) < 2
+
+
+def scatters(image: np.ndarray, valid: np.ndarray) -> bool:
+    """Whether a diffraction frame holds more than its detector makes: offsets of rows and columns, and noise.
+
+    Rings, halos and spots all leave neighbouring pixels alike once those offsets are taken out.
+    """
+    if min(image.shape) < MIN_BINS:
+        return True
+    step = math.ceil(max(image.shape) / QUICK_SIDE)
+    return any(_has_shapes(image[::n, ::n], valid[::n, ::n]) for n in dict.fromkeys((step, 1)))
+
+
+def _has_shapes(image: np.ndarray, valid: np.ndarray) -> bool:
+    rest = np.where(valid, image, 0).astype(float)
+    for axis in (0, 1) * 4:  # a mask couples the rows to the columns, so once is not enough
+        rest -= valid * rest.sum(axis, keepdims=True) / np.maximum(valid.sum(axis, keepdims=True), 1)
+    while min(rest.shape) >= MIN_COMPARED:
+        # Each product is weighed by its own size, so hot pixels and uneven noise count for nothing.
+        products = np.r_[(rest[1:] * rest[:-1]).ravel(), (rest[:, 1:] * rest[:, :-1]).ravel()]
+        if products.sum() >= SIGMAS * np.linalg.norm(products):
+            return True
+        rows, columns = (side // 4 for side in rest.shape)
+        rest = rest[: 4 * rows, : 4 * columns].reshape(rows, 4, columns, 4).sum((1, 3))
+    return False
