@@ -9,7 +9,7 @@ from typing import Annotated, Any, Self
 from pydantic import Field, JsonValue, ValidationError, ValidationInfo, field_validator, model_validator
 
 from ..agent.adjudication.commands import Name
-from ..agent.reduction_config import FILES, Reduction
+from ..config.reduction import FILES, Reduction
 from ..config.run import RunConfig
 from ..errors import UserError
 from ..science import Axis

@@ -24,7 +24,8 @@ def test_campaigns_and_a_person_take_turns_and_all_learn(make_bench):
         "person": 4,
     }
     assert [len(campaign) for campaign in bench.agent.adjudicator.group.campaigns.values()] == [12, 12]
-    assert bench.agent.ending[1] == "all 12 points are measured" and not bench.journal.decisions(
+    assert bench.agent.ending[1] == "all 12 points are measured"
+    assert not bench.journal.decisions(
         only_open=True
     )
 
