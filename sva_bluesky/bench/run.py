@@ -1,7 +1,7 @@
 """`sva bench`: strategies side by side, on simulated samples or a recorded series."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -21,7 +21,11 @@ MAX_SEEDS = 1000
 
 
 def catalogue() -> str:
-    groups = {"Samples": SHAPES, "Noises, as SAMPLE+NOISE": NOISES, "Strategies": contenders.NAMES}
+    groups: dict[str, Iterable[str]] = {
+        "Samples": SHAPES,
+        "Noises, as SAMPLE+NOISE": NOISES,
+        "Strategies": contenders.NAMES,
+    }
     return "\n".join(f"{title}: {', '.join(names)}" for title, names in groups.items())
 
 

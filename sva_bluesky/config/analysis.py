@@ -10,7 +10,7 @@ from ..errors import UserError
 from .base import Flag, Positive, Whole
 from .campaign import Distance, Scale
 from .objectives import Range
-from .reduction import Array, File, Reduction
+from .reduction import File, Image, Reduction
 
 # Options that do nothing without that kind of input.
 FOR_FILES = ("names", "positions", "readers")
@@ -56,7 +56,7 @@ class ReadConfig(Reduction):
     """A table of positions, with a row for each file or frame."""
     wavelength: Positive | None = None
     """In Å, to turn 2θ into Q. By default that in each file's header."""
-    mask: File | Array | None = None
+    mask: Image | None = None
     """A short name for `pixel_mask`."""
     readers: Mapping[Annotated[str, AfterValidator(_suffix)], FileReader] | None = None
     """Your own `sva.FileReader` for each suffix, as in {".raw": read_raw}."""

@@ -1,11 +1,11 @@
 """The options that say where the pattern is, and how to get it. See docs/frames.md."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from os import PathLike, fspath
 from os.path import abspath
 from typing import Annotated, Any, Literal, Protocol, Self, runtime_checkable
 
-from pydantic import Field, model_validator
+from pydantic import Field, ValidationError, WrapValidator, model_validator
 
 from ..errors import UserError
 from .base import Config, Flag, NotNegative, Number, Positive, Whole
@@ -22,8 +22,21 @@ class SupportsArray(Protocol):
     def __array__(self) -> Any: ...
 
 
-File = str | PathLike[str]
+def _one_of(kinds: str) -> WrapValidator:
+    """pydantic's own complaint would name each class of a union."""
+
+    def validate(value: Any, check: Callable[[Any], Any]) -> Any:
+        try:
+            return check(value)
+        except ValidationError:
+            raise UserError(f"give {kinds}, not {value!r:.60}") from None
+
+    return WrapValidator(validate)
+
+
+File = Annotated[str | PathLike[str], _one_of("the name of a file or folder")]
 Array = SupportsArray | Sequence[Any]
+Image = Annotated[File | Array, _one_of("an array or the name of a file")]
 Normalise = Literal["auto", "monitor", "exposure", "none"]
 
 
@@ -45,7 +58,7 @@ class Reduction(Config):
     pattern: str | Sequence[str] | None = None
     """The data key to learn from, or a list of them. By default the detectors' only array, or else their
     only number. Within one detector, hints break a tie."""
-    abscissa: str | Array | None = None
+    abscissa: Annotated[str | Array, _one_of("an array or a data key")] | None = None
     """An array, or the key of a reading or of a configuration value. By default the configuration value
     `DETECTOR_abscissa`, if there is one."""
     stream: str = "primary"
@@ -65,11 +78,11 @@ class Reduction(Config):
     """pyFAI's polarisation factor, from -1 to 1. By default there is no correction."""
     reducer: FrameReducer | None = None
     """Your own function from a frame to a pattern, in place of the integration."""
-    pixel_mask: File | Array | None = None
+    pixel_mask: Image | None = None
     """An image, or its file. Pixels where it is not zero are left out."""
-    flat: File | Array | None = None
+    flat: Image | None = None
     """Each pixel's gain, or its file. Pixels where it is not positive are left out."""
-    dark: Flag | File | Array = True
+    dark: Flag | Image = True
     """A dark for every frame, or its file, or false to subtract none. By default the darks in the
     documents."""
     saturation: Positive | None = None

@@ -12,7 +12,7 @@ def load_distance(distance: Any) -> Any:
     if isinstance(distance, Mapping):
         return {key: load_distance(value) for key, value in distance.items()}
     if isinstance(distance, os.PathLike) or (isinstance(distance, str) and distance.lower().endswith(SUFFIX)):
-        from .model import Model
+        from .model import TrainedDistance
 
-        return Model.load(distance)
+        return TrainedDistance.load(distance)
     return distance

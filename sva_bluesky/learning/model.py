@@ -28,7 +28,7 @@ def resampled(y: np.ndarray, q: np.ndarray, grid: np.ndarray) -> np.ndarray:
     return np.interp(grid[:, None] + step * (np.arange(parts) - (parts - 1) / 2) / parts, q, y).mean(1)
 
 
-class Model(Embedding):
+class TrainedDistance(Embedding):
     """`grid` is the network's abscissa. `ideal` holds each phase's pattern on it; an autoencoder has none.
 
     `abscissa`, that of the patterns it was made for, serves for those that come without one.
@@ -90,7 +90,7 @@ class Model(Embedding):
         path.write_bytes(safetensors.torch.save(tensors, {"sva": json.dumps(about)}))
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str]) -> "Model":
+    def load(cls, path: str | os.PathLike[str]) -> "TrainedDistance":
         path = Path(path).expanduser()
         if not path.is_file():
             raise UserError(f"there is no model file {path}. `sva train` makes one")
@@ -108,7 +108,7 @@ class Model(Embedding):
         raise UserError(f"{path} has format {about['format']}, but this release reads {FORMAT}. Upgrade it")
 
     @classmethod
-    def _built(cls, about: dict[str, Any], tensors: dict[str, torch.Tensor]) -> "Model":
+    def _built(cls, about: dict[str, Any], tensors: dict[str, torch.Tensor]) -> "TrainedDistance":
         if not all(tensor.isfinite().all() for tensor in tensors.values()):
             raise UserError("it holds NaN or infinity")
         grid, abscissa, ideal = (tensors.pop(name).numpy() for name in ("grid", "abscissa", "ideal"))

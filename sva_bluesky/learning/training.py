@@ -10,7 +10,7 @@ from torch.nn.functional import cross_entropy, normalize
 
 from ..errors import UserError
 from .crystals import read_phase
-from .model import MAX_BINS, MAX_MEMBERS, Model, resampled
+from .model import MAX_BINS, MAX_MEMBERS, TrainedDistance, resampled
 from .networks import LATENT, Autoencoder, Classifiers
 from .powder import STRETCH, Powder, matches, peak_width
 
@@ -35,7 +35,7 @@ def from_phases(
     steps: int = 1000,
     seed: int = 0,
     say: Say = lambda line: None,
-) -> Model:
+) -> TrainedDistance:
     """Classifiers of simulated patterns. `like` gives the range, the peaks' width and the scale of Q."""
     if not 2 <= len(cifs) <= MAX_PHASES or not 1 <= members <= MAX_MEMBERS:
         raise UserError(f"training takes 2 to {MAX_PHASES} CIF files, and 1 to {MAX_MEMBERS} networks")
@@ -59,7 +59,9 @@ def from_phases(
             say(f"Training network {i + 1} of {members}.")
             _fit(member, lambda net, rows: cross_entropy(net(inputs[rows]), shares[rows]), len(inputs), steps)
     names = [phase.name for phase in powder.phases]
-    model = Model(network, powder.q * factor, np.empty(0) if like is None else like[1], powder.ideal(), names)
+    model = TrainedDistance(
+        network, powder.q * factor, np.empty(0) if like is None else like[1], powder.ideal(), names
+    )
     patterns, shares = _tensors(*powder.draw(600, rng))
     pure, truth = shares.max(1).values == 1, shares.argmax(1)
     with torch.no_grad():
@@ -103,7 +105,7 @@ def _factor(cifs: Sequence[Path], y: np.ndarray, q: np.ndarray, say: Say) -> flo
 
 def from_patterns(
     earlier: Patterns, *, steps: int = 2000, seed: int = 0, say: Say = lambda line: None
-) -> Model:
+) -> TrainedDistance:
     """A variational autoencoder of earlier patterns, whatever their abscissa."""
     y, q = _usable(*earlier)
     if len(y) < 10:
@@ -130,7 +132,7 @@ def from_patterns(
         network.blur = (log_variance.mean(0) / 2).exp()
         missed = ((network.decoder(mean) - inputs) ** 2).sum() / (inputs**2).sum()
     say(f"{LATENT} numbers keep {1 - missed:.0%} of the variance of these {len(y)} patterns.")
-    return Model(network, grid, earlier[1], np.empty((0, len(grid))), [])
+    return TrainedDistance(network, grid, earlier[1], np.empty((0, len(grid))), [])
 
 
 def _fit(network: torch.nn.Module, loss: Callable[..., Tensor], count: int, steps: int) -> None:

@@ -12,18 +12,18 @@ from httpx2 import HTTPError, HTTPStatusError
 
 from ..beamline import past, tiled_client
 from ..beamline.sources import KafkaSource, Source, ZmqSource
+from ..config.analysis import ReadConfig
 from ..errors import UserError
 from ..extras import require
 from ..storage import tiled_store
 from ..storage.folder import SETTINGS, Folder
-from .options import Options
 
 Pair = tuple[str, dict[str, Any]]
 Feed = Callable[[bool], Iterable[Pair]]  # what is new since the last call, given whether more is expected
 ASK_EVERY_S = 5  # of a catalog that is being watched
 
 
-def open_feed(given: Any, uids: Sequence[str], options: Options, stack: ExitStack) -> Feed:
+def open_feed(given: Any, uids: Sequence[str], options: ReadConfig, stack: ExitStack) -> Feed:
     if isinstance(given, str) and given.startswith(("tcp://", "kafka://")):
         source = stack.enter_context(closing(_listen(given, options)))
         return lambda _: (pair for pairs in iter(source.poll, []) for pair in pairs)
@@ -33,7 +33,7 @@ def open_feed(given: Any, uids: Sequence[str], options: Options, stack: ExitStac
     return Catalog(past.catalog(_client(given, stack)), uids, options)
 
 
-def _listen(address: str, options: Options) -> Source:
+def _listen(address: str, options: ReadConfig) -> Source:
     if address.startswith("tcp://"):
         return ZmqSource(address, trust_pickle=options.trust_pickle)
     servers, _, topics = address.removeprefix("kafka://").partition("/")
@@ -67,7 +67,7 @@ def _client(given: Any, stack: ExitStack) -> Any:
 class Catalog:
     """A run without a stop document is replayed each time, since it may have grown."""
 
-    def __init__(self, client: Any, uids: Sequence[str], options: Options) -> None:
+    def __init__(self, client: Any, uids: Sequence[str], options: ReadConfig) -> None:
         self._client, self._uids, self._query = client, uids, options.query
         self._stopped: set[str] = set()
         self._due = 0.0

@@ -1,36 +1,104 @@
 """From files to entries with positions."""
 
 import os
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
-from ..config.reduction import Reduction
-from ..errors import UserError
+import numpy as np
+
+from ..config.analysis import FileReader, ReadConfig
+from ..errors import SetupError, UselessFrame, UserError
 from ..parallel import ParallelMap
-from ..readers import hdf5
-from ..readers.entry import Entry, check_amount, listed
+from ..readers import arrays, curves, hdf5, images, sheets, tables
+from ..readers.custom import custom_reader, read_custom
+from ..readers.entry import Entry, Q, cause, check_amount, listed
 from ..reduction.reducer import Reducer
-from .jobs import Job, Reader, cause
-from .listing import FRAMES, Listing
-from .options import LoadedData, Options
+from .listing import FRAMES, FileKind, Listing
+from .loaded import LoadedData
 from .placing import place
 
 MAX_BYTES = 10**10
 FOR_ANY_FILE = {"pattern", "monitor", "exposure", "normalise", "min_flux"}  # of the options of a reduction
+MAY_HOLD_FRAMES = {*FRAMES, FileKind.CUSTOM}
+WRITTEN_ONCE = {FileKind.CURVE, FileKind.COLUMNS, FileKind.IMAGE}
 Stamp = tuple[int, int]
 
 
-class Files:
-    """A `Source`. A later `poll` reads only what has changed."""
+class FileJob(NamedTuple):
+    path: Path
+    kind: FileKind
+    part: hdf5.Part | None = None  # one frame of a stack
 
-    def __init__(self, inputs: Sequence[Path], options: Options, bulk: ParallelMap) -> None:
-        self._inputs, self._options, self._bulk = inputs, options, bulk
-        self._reduction = Reduction(**options.reduction)
-        self._reader = Reader(options.sought, options.reduction.get("pattern"), Reducer.of(self._reduction))
+
+@dataclass
+class JobReader:
+    """Reads one file, or one frame of a stack. This is what Dask's workers run."""
+
+    sought: tuple[str, ...]
+    pattern: str | None  # a column, variable or dataset
+    reducer: Reducer
+    readers: Mapping[str, FileReader] | None
+    has_axes: bool
+    _abscissa: np.ndarray | None = None
+
+    def __call__(self, job: FileJob) -> list[Entry] | str:
+        """The entries, or why the file cannot be read."""
+        try:
+            entries = [self._reduced(entry) for entry in self._read(*job)]
+        except SetupError as error:
+            raise SetupError(f"{job.path.name}: {error}") from None
+        except Exception as error:
+            return cause(error)
+        for i, entry in enumerate(entries):
+            entry.label = entry.label or (f":{i}" if len(entries) > 1 else "")
+            if np.array_equal(entry.abscissa, self._abscissa):  # type: ignore[arg-type]
+                entry.abscissa = self._abscissa  # one copy for all files halves the memory
+            self._abscissa = entry.abscissa
+        return entries
+
+    def _read(self, path: Path, kind: FileKind, part: hdf5.Part | None) -> Iterable[Entry]:
+        if reader := custom_reader(path, self.readers):
+            return read_custom(reader, path, self.sought if self.has_axes else ())
+        if part:
+            return [Entry(y=hdf5.read_frame(path, part))]
+        match kind:
+            case FileKind.TABLE:
+                return tables.read_spectra(sheets.Sheet(path, self.sought), self.sought, self.pattern)
+            case FileKind.SERIES:
+                return arrays.read_series(path, self.sought)
+            case FileKind.NETCDF:
+                return arrays.read_netcdf(path, self.sought, self.pattern)
+            case FileKind.IMAGE:
+                return images.read_frames(path, self.sought)
+        return curves.read_curves(path, self.sought, self.pattern)
+
+    def _reduced(self, entry: Entry) -> Entry:
+        if entry.y.ndim < 2:
+            return entry
+        try:
+            made = self.reducer.reduce(entry.y)
+        except UselessFrame as error:
+            return Entry(position=entry.position, refusal=str(error), failure=error.failure)
+        quantity = Q if self.reducer.geometry else ""
+        return replace(
+            entry, y=made.y, abscissa=made.abscissa, quantity=quantity, flux=made.flux, shape=made.shape
+        )
+
+
+class FileLoader:
+    """A `Loader`. A later `poll` reads only what has changed."""
+
+    def __init__(self, inputs: Sequence[Path], options: ReadConfig, parallel: ParallelMap) -> None:
+        if len(options.patterns) > 1:
+            raise UserError("files have one pattern each, so pattern takes one name")
+        self._inputs, self._options, self._parallel = inputs, options, parallel
+        pattern, reducer = next(iter(options.patterns), None), Reducer.of(options)
+        self._reader = JobReader(options.sought, pattern, reducer, options.readers, bool(options.axes))
         self._found: dict[Path, list[Entry]] = {}
         self._faults: dict[Path, str] = {}
-        self._frames: dict[Job, Entry] = {}  # of stacks, which grow
+        self._frames: dict[FileJob, Entry] = {}  # of stacks, which grow
         self._seen: dict[Path, Stamp] = {}
         self._read_at: dict[Path, Stamp] = {}
         self._listing: Listing | None = None
@@ -39,18 +107,18 @@ class Files:
         """While `filling`, a new pattern must first keep still."""
         listing, before = Listing(self._inputs, self._options), self._listing
         stamps = {path: stamp for path in listing.files() if (stamp := _stamp(path))}
-        if sum(stamps[p][0] for p in stamps if listing.kinds.get(p) not in FRAMES) > MAX_BYTES:
+        if sum(stamps[p][0] for p in stamps if listing.kinds.get(p) not in MAY_HOLD_FRAMES) > MAX_BYTES:
             raise UserError(f"the files hold more than {MAX_BYTES / 1e9:g} GB, the limit for all but frames")
         new = [path for path, stamp in stamps.items() if self._read_at.get(path) != stamp]
         if filling:
-            single = {path for path, kind in listing.kinds.items() if kind in ("curve", "columns", "image")}
+            single = {path for path, kind in listing.kinds.items() if kind in WRITTEN_ONCE}
             new = [p for p in new if p not in single or p in self._read_at or self._seen.get(p) == stamps[p]]
         self._seen, self._listing = stamps, listing
         self._read({path: listing.kinds[path] for path in new if path in listing.kinds})
         self._read_at |= {path: stamps[path] for path in new}
         return bool(new) or bool(before and before.kinds.keys() - listing.kinds.keys())
 
-    def haul(self, filling: bool = False) -> LoadedData:
+    def loaded(self, filling: bool = False) -> LoadedData:
         """While `filling`, a file that cannot be read may yet become whole, so it stops nothing."""
         listing = self._listing
         assert listing
@@ -66,31 +134,32 @@ class Files:
             for path, label in labels.items()
             if path in self._found and (filling or label not in faults)
         }
-        haul = place(found, labels, listing, self._options)
-        haul.entries += [Entry(label, refusal=fault) for label, fault in faults.items()]
-        if (idle := self._options.reduction.keys() - FOR_ANY_FILE) and not set(FRAMES) & {
-            *listing.kinds.values()
-        }:
-            haul.notes.append(f"No input holds frames, so these had no effect: {', '.join(sorted(idle))}.")
-        haul.notes += [] if labels else [f"No file to read: {listed(self._inputs)}."]
-        haul.title = next(iter(labels.values())) if len(labels) == 1 else root.name
-        return haul
+        data = place(found, labels, listing, self._options)
+        data.entries += [Entry(label, refusal=fault) for label, fault in faults.items()]
+        has_frames = FRAMES & {*listing.kinds.values()} or any(entry.shape for entry in data.entries)
+        if not has_frames and (idle := self._options.reduction.keys() - FOR_ANY_FILE):
+            data.notes.append(f"No input holds frames, so these had no effect: {', '.join(sorted(idle))}.")
+        data.notes += [] if labels else [f"No file to read: {listed(self._inputs)}."]
+        data.title = next(iter(labels.values())) if len(labels) == 1 else root.name
+        return data
 
-    def _read(self, kinds: dict[Path, str]) -> None:
+    def _read(self, kinds: dict[Path, FileKind]) -> None:
         reader, stacks = self._reader, {}
         for path, kind in kinds.items():
             self._faults.pop(path, None)
-            if kind == "hdf5":
+            if kind is FileKind.HDF5:
                 try:
-                    integrated = "poni" in self._options.reduction
-                    stacks[path] = hdf5.contents(path, reader.axes, reader.pattern, integrated)
-                except Exception as error:  # as in `Reader`
+                    are_frames = bool(self._options.poni or self._options.reducer)
+                    stacks[path] = hdf5.contents(path, reader.sought, reader.pattern, are_frames)
+                except Exception as error:
                     self._faults[path] = cause(error)
-        frames = [Job(path, "hdf5", part) for path, parts in stacks.items() for _, part in parts if part]
-        jobs = [Job(path, kind) for path, kind in kinds.items() if kind != "hdf5"]
+        frames = [
+            FileJob(path, FileKind.HDF5, part) for path, parts in stacks.items() for _, part in parts if part
+        ]
+        jobs = [FileJob(path, kind) for path, kind in kinds.items() if kind is not FileKind.HDF5]
         jobs += [job for job in frames if job not in self._frames or self._frames[job].refusal]
         check_amount(len(jobs), 1)
-        for job, result in zip(jobs, self._bulk.map(reader, jobs), strict=True):
+        for job, result in zip(jobs, self._parallel.map(reader, jobs), strict=True):
             if isinstance(result, str):
                 self._faults[job.path] = f"frame {job.part[1]}: {result}" if job.part else result
             elif job.part:
@@ -103,7 +172,7 @@ class Files:
     def _filled(self, path: Path, entry: Entry, part: hdf5.Part | None) -> Entry:
         if part is None:
             return entry
-        frame = self._frames[Job(path, "hdf5", part)]
+        frame = self._frames[FileJob(path, FileKind.HDF5, part)]
         return replace(frame, label=entry.label, position=entry.position, units=entry.units)
 
 

@@ -2,39 +2,34 @@
 
 import logging
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from os import PathLike
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
+from ..config.analysis import FOR_FILES, FOR_RUNS, FileReader, ReadConfig
+from ..config.reduction import Array, File, FrameReducer, Image, Normalise
 from ..errors import UserError
 from ..parallel import ParallelMap
 from ..readers.abscissae import gives_q, to_q
+from ..readers.custom import custom_reader
 from ..readers.entry import RADIANS, TWO_THETA, listed
 from ..storage.folder import SETTINGS
-from .files import Files
+from .files import FileLoader
 from .listing import bare
+from .loaded import JournalLoader, LoadedData, Loader
 from .measurements import prepare
-from .options import LoadedData, Options
-from .recorded import Recorded
 
 log = logging.getLogger(__name__)
+LIVE = ("tcp://", "kafka://")
 UID = re.compile(r"[0-9a-f]{6}[0-9a-f-]*")
 
 
-class Source(Protocol):
-    def poll(self, filling: bool = False) -> bool:
-        """Read what is new, and say if anything was. While `filling`, more is expected."""
-
-    def haul(self, filling: bool = False) -> LoadedData:
-        """All that was read so far, as entries that the caller may change."""
-
-
 class Inputs(ExitStack):
-    """A `Source` of them all. It holds connections and workers while its `with` block lasts."""
+    """A `Loader` of them all. It holds connections and workers while its `with` block lasts."""
 
-    def __init__(self, inputs: Sequence[Any], options: Options) -> None:
+    def __init__(self, inputs: Sequence[Any], options: ReadConfig) -> None:
         super().__init__()
         inputs = [
             each for given in inputs for each in (given if isinstance(given, list | tuple) else [given])
@@ -42,21 +37,19 @@ class Inputs(ExitStack):
         if not inputs:
             raise UserError("name something to read: a file, a folder, Tiled or a live stream")
         self._inputs, self._options = inputs, options
-        self._sources: list[Source] = []
-        self.live = any(
-            isinstance(given, str) and given.startswith(("tcp://", "kafka://")) for given in inputs
-        )
+        self._loaders: list[Loader] = []
+        self.live = any(isinstance(given, str) and given.startswith(LIVE) for given in inputs)
 
     def __enter__(self) -> "Inputs":
         with ExitStack() as stack:
-            stack.callback(self._sources.clear)  # and with them, what they remember
+            stack.callback(self._loaders.clear)  # and with them, what they remember
             self._open(stack)
             self.enter_context(stack.pop_all())
         return self
 
     def _open(self, stack: ExitStack) -> None:
         options, files, feeds, uids = self._options, [], [], list(self._options.uids)
-        bulk = stack.enter_context(ParallelMap(options.scheduler, options.progress))
+        parallel = stack.enter_context(ParallelMap(options.scheduler, options.progress))
         for given in self._inputs:
             path = _as_path(given)
             if path is None or _holds_runs(path, options):
@@ -64,28 +57,29 @@ class Inputs(ExitStack):
             elif feeds and not path.exists() and UID.fullmatch(str(given)):
                 uids.append(given)
             elif (path / SETTINGS).exists():
-                self._sources.append(Recorded(path, stack))
+                self._loaders.append(JournalLoader(path, stack))
             else:
                 files.append(path)
+        for present, names, kind in ((files, FOR_FILES, "files"), (feeds, FOR_RUNS, "runs")):
+            if not present and (idle := [name for name in options.changed() if name in names]):
+                raise UserError(f"{idle[0]} would have no effect: it is for {kind}, but no input holds any")
         if files:
-            self._sources.append(Files(files, options, bulk))
+            self._loaders.append(FileLoader(files, options, parallel))
         if feeds:
-            from .runs import Runs
+            from .runs import RunLoader
 
-            self._sources.append(Runs(feeds, uids, options, bulk, stack))
-        elif uids or options.query:
-            raise UserError("--uid and --query choose among runs, but no input holds any")
+            self._loaders.append(RunLoader(feeds, uids, options, parallel, stack))
 
     def poll(self, filling: bool = False) -> bool:
-        return any([source.poll(filling) for source in self._sources])  # noqa: C419 (each must be polled)
+        return any([loader.poll(filling) for loader in self._loaders])  # noqa: C419 (each must be polled)
 
-    def haul(self, filling: bool = False) -> LoadedData:
-        hauls = [source.haul(filling) for source in self._sources]
+    def loaded(self, filling: bool = False) -> LoadedData:
+        parts = [loader.loaded(filling) for loader in self._loaders]
         return LoadedData(
-            [entry for haul in hauls for entry in haul.entries],
-            [note for haul in hauls for note in haul.notes],
-            hauls[0].recorded if len(hauls) == 1 else None,
-            listed(filter(None, (haul.title for haul in hauls)), 2),
+            [entry for data in parts for entry in data.entries],
+            [note for data in parts for note in data.notes],
+            parts[0].recorded if len(parts) == 1 else None,
+            listed(filter(None, (data.title for data in parts)), 2),
         )
 
 
@@ -95,32 +89,67 @@ def _as_path(given: Any) -> Path | None:
     return None
 
 
-def _holds_runs(path: Path, options: Options) -> bool:
+def _holds_runs(path: Path, options: ReadConfig) -> bool:
     """A campaign's folder gives the patterns in its journal, unless its frames are to be reduced anew."""
     if (path / SETTINGS).exists():
         return bool(options.uids or options.query or options.reduction)
+    if custom_reader(path, options.readers):
+        return False
     return (path / "catalog.db").exists() or bare(path).suffix.lower() in (".json", ".jsonl")
 
 
-def read(*inputs: Any, **options: Any) -> list[dict[str, Any]]:
+def read(
+    *inputs: Any,
+    axes: str | Sequence[str] = (),
+    names: str | None = None,
+    positions: File | None = None,
+    wavelength: float | None = None,
+    readers: Mapping[str, FileReader] | None = None,
+    query: Mapping[str, Any] | None = None,
+    uids: str | Sequence[str] = (),
+    pattern: str | Sequence[str] | None = None,
+    abscissa: str | Array | None = None,
+    stream: str | None = None,
+    path_map: Mapping[Any, File] | None = None,
+    poni: File | None = None,
+    flip: bool | None = None,
+    bins: int | None = None,
+    polarization: float | None = None,
+    reducer: FrameReducer | None = None,
+    pixel_mask: Image | None = None,
+    mask: Image | None = None,
+    flat: Image | None = None,
+    dark: bool | Image | None = None,
+    saturation: float | None = None,
+    monitor: str | None = None,
+    exposure: str | None = None,
+    normalise: Normalise | None = None,
+    min_flux: float | None = None,
+    skip_bad: bool = False,
+    trust_pickle: bool = False,
+    scheduler: str | None = None,
+    progress: bool = False,
+) -> list[dict[str, Any]]:
     """Data already taken, as points for `Campaign.ingest` or for `explore`'s `prior`.
 
-    It takes what `analyse` takes. Each point has its axes, "pattern", "abscissa" and its source as "_label".
+    docs/options.md describes each option.
+
+    Each point has its axes, "pattern", "abscissa" and its source as "_label".
     The abscissa is Q in 1/Å wherever that can be known, as it is live. What is left out is logged.
     """
-    parsed = Options.parse(**options)
-    with Inputs(inputs, parsed) as sources:
-        sources.poll()
-        haul = sources.haul()
-    good, names = prepare(haul, parsed)
+    options = ReadConfig.of_call(locals())
+    with Inputs(inputs, options) as loader:
+        loader.poll()
+        data = loader.loaded()
+    good, found_axes = prepare(data, options)
     if all(map(gives_q, good)):
         to_q(good)
     elif good[0].quantity in (TWO_THETA, RADIANS):
-        haul.notes.append("The patterns stay against 2θ. Give wavelength= for Q, as a live campaign has.")
-    for line in (*haul.notes, *(f"{e.label} is left out: {e.refusal}" for e in haul.entries if e.refusal)):
+        data.notes.append("The patterns stay against 2θ. Give wavelength= for Q, as a live campaign has.")
+    for line in (*data.notes, *(f"{label} is left out: {why}" for label, why in data.refused)):
         log.warning("%s", line)
     return [
-        {name: e.position[name] for name in names}
+        {name: e.position[name] for name in found_axes}
         | {"pattern": e.y, "abscissa": e.abscissa, "_label": e.label}
         for e in good
     ]

@@ -5,23 +5,39 @@ import os
 import re
 from collections import Counter
 from collections.abc import Sequence
+from enum import Enum, auto
 from pathlib import Path
 
+from ..config.analysis import ReadConfig
+from ..config.reduction import FILES
 from ..errors import UserError
 from ..readers import arrays, curves, hdf5, images, sheets
+from ..readers.custom import custom_reader
 from ..readers.entry import check_amount, listed
+from ..readers.names import Names
 from ..readers.tables import spectrum_columns
 from ..storage.folder import SETTINGS
-from .options import Options
 
-# A folder gives the first of these groups that it holds; with a geometry, its frames.
-FRAMES = ("image", "hdf5")
-PREFERENCE = (("curve",), FRAMES, ("table", "series", "netcdf"), ("columns",))
+
+class FileKind(Enum):
+    CURVE = auto()  # a 1D pattern
+    COLUMNS = auto()  # text that may be one
+    IMAGE = auto()
+    HDF5 = auto()
+    TABLE = auto()  # of spectra
+    SERIES = auto()
+    NETCDF = auto()
+    POSITIONS = auto()  # of other files
+    CUSTOM = auto()  # the user has a reader for it
+
+
+CURVE, COLUMNS, IMAGE, HDF5, TABLE, SERIES, NETCDF, POSITIONS, CUSTOM = FileKind
+FRAMES = {IMAGE, HDF5}
 KINDS = {
-    **dict.fromkeys(curves.SUFFIXES, "curve"),
-    **dict.fromkeys(hdf5.SUFFIXES, "hdf5"),
-    **dict.fromkeys(arrays.NETCDF, "netcdf"),
-    **{".txt": "columns", ".npz": "series", ".npy": "image"},
+    **dict.fromkeys(curves.SUFFIXES, CURVE),
+    **dict.fromkeys(hdf5.SUFFIXES, HDF5),
+    **dict.fromkeys(arrays.NETCDF, NETCDF),
+    **{".txt": COLUMNS, ".npz": SERIES, ".npy": IMAGE},
 }
 
 
@@ -31,7 +47,7 @@ def bare(path: Path) -> Path:
 
 def is_measurement(path: Path) -> bool:
     suffix = bare(path).suffix.lower()
-    return KINDS[suffix] in ("curve", *FRAMES) if suffix in KINDS else suffix in images.suffixes()
+    return KINDS[suffix] in (CURVE, *FRAMES) if suffix in KINDS else suffix in images.suffixes()
 
 
 def natural(path: Path) -> list[str | int]:
@@ -42,19 +58,20 @@ def natural(path: Path) -> list[str | int]:
 class Listing:
     """`kinds` has the files to read, in order. `notes` names all that were passed over."""
 
-    def __init__(self, inputs: Sequence[Path], options: Options) -> None:
-        self.kinds: dict[Path, str] = {}
+    def __init__(self, inputs: Sequence[Path], options: ReadConfig) -> None:
+        self.kinds: dict[Path, FileKind] = {}
         self.notes: list[str] = []
         self._options = options
-        helpers = [options.positions, *map(options.reduction.get, ("poni", "pixel_mask", "dark", "flat"))]
+        self.names = names = None if options.names is None else Names(options.names)
+        helpers = [getattr(options, name) for name in ("positions", *FILES)]
         self._helpers = {Path(path).absolute() for path in helpers if isinstance(path, str | os.PathLike)}
         for given in inputs:
             for path in _meant(given):
                 if path.is_dir():
                     self.kinds |= self._folder(path)
                 elif path not in self._helpers:
-                    self.kinds[path] = self._kind(path) or ("curve" if _is_text(path) else "image")
-        if list(self.kinds.values()) == ["positions"]:  # its files lie beside it
+                    self.kinds[path] = self._kind(path) or (CURVE if _is_text(path) else IMAGE)
+        if list(self.kinds.values()) == [POSITIONS]:  # its files lie beside it
             [table] = self.kinds
             if not any(re.search(r"\.[A-Za-z]\w+$", cell) for row in sheets.Sheet(table).top for cell in row):
                 raise UserError(
@@ -62,12 +79,12 @@ class Listing:
                 )
             self._helpers.add(table)
             self.kinds |= self._folder(table.parent, tables=False)
-        tables = [path for path, kind in self.kinds.items() if kind == "positions"]
+        tables = [path for path, kind in self.kinds.items() if kind is POSITIONS]
         if len(tables) + bool(options.positions) > 1:
             raise UserError(f"give one table of positions, with --positions. There are {listed(tables)}")
         self.positions = Path(options.positions) if options.positions else next(iter(tables), None)
-        self.kinds = {path: kind for path, kind in self.kinds.items() if kind != "positions"}
-        if (names := options.names) is not None:
+        self.kinds = {path: kind for path, kind in self.kinds.items() if kind is not POSITIONS}
+        if names:
             unfit = [path for path in self.kinds if names.position(path) is None]
             self.leave_out(unfit, f"their names do not fit {names.pattern}")
         check_amount(len(self.kinds), 1)
@@ -81,17 +98,19 @@ class Listing:
         if paths:
             self.notes.append(f"Left out, since {why}: {listed(path.name for path in paths)}.")
 
-    def _folder(self, folder: Path, tables: bool = True) -> dict[Path, str]:
-        names = self._options.names
+    def _folder(self, folder: Path, tables: bool = True) -> dict[Path, FileKind]:
+        """The files of one group of kinds: the first that it holds."""
+        names = self.names
         within = folder.glob("/".join("*" * (names.depth if names else 1)))
         members = sorted((p for p in within if p.name[0] not in ".~" and p not in self._helpers), key=natural)
         kinds = {path: self._kind(path) if path.is_file() else None for path in members}
-        groups = (FRAMES, *PREFERENCE) if "poni" in self._options.reduction else PREFERENCE
+        first = [{CUSTOM}, FRAMES] if self._options.poni or self._options.reducer else [{CUSTOM}]
+        groups = [*first, {CURVE}, FRAMES, {TABLE, SERIES, NETCDF}, {COLUMNS}]
         fitting = {path: kind for path, kind in kinds.items() if not names or names.position(path)}
         present = set((fitting or kinds).values())
-        group: tuple[str, ...] = next((group for group in groups if present & set(group)), ())
+        group = next((group for group in groups if present & group), set())
         if tables and group and not names and not self._options.positions:
-            group += ("positions",)
+            group = group | {POSITIONS}
         chosen = {path: kind for path, kind in kinds.items() if kind and kind in group}
         rest = [path for path in members if path not in chosen and not (path / SETTINGS).exists()]
         inner = [] if chosen else [path for path in rest if path.is_dir() and not path.is_symlink()]
@@ -104,11 +123,13 @@ class Listing:
             chosen |= self._folder(path, tables)
         return chosen
 
-    def _kind(self, path: Path) -> str | None:
+    def _kind(self, path: Path) -> FileKind | None:
         suffix, axes = bare(path).suffix.lower(), self._options.axes
+        if custom_reader(path, self._options.readers):
+            return CUSTOM
         if suffix in sheets.SUFFIXES or (suffix in (".txt", ".dat") and axes):
-            return _kind_of_sheet(path, self._options) or KINDS.get(suffix, "columns")
-        return KINDS.get(suffix) or ("image" if suffix in images.suffixes() else None)
+            return _kind_of_sheet(path, self._options) or KINDS.get(suffix, COLUMNS)
+        return KINDS.get(suffix) or (IMAGE if suffix in images.suffixes() else None)
 
 
 def _meant(given: Path) -> list[Path]:
@@ -120,31 +141,31 @@ def _meant(given: Path) -> list[Path]:
     return sorted((Path(name).absolute() for name in glob.glob(str(given), recursive=True)), key=natural)
 
 
-def _kind_of_sheet(path: Path, options: Options) -> str | None:
+def _kind_of_sheet(path: Path, options: ReadConfig) -> FileKind | None:
     """A table of spectra or of positions; None for one pattern in columns."""
     is_sheet = path.suffix.lower() in sheets.SUFFIXES
     try:
         sheet = sheets.Sheet(path, options.axes)
     except Exception:  # reading it will say why
-        return "table" if is_sheet else None
+        return TABLE if is_sheet else None
     bins = len(spectrum_columns(sheet)[0])
-    if sheet.names_axes and (bins > 1 or (is_sheet and options.reduction.get("pattern") in sheet.header)):
-        return "table"
+    if sheet.names_axes and (bins > 1 or (is_sheet and options.pattern in sheet.header)):
+        return TABLE
     if not is_sheet:
         return None
     is_book = path.suffix.lower().startswith(".xls")
     if 1 < bins < len(sheet.header) or bins > 4 or (is_book and bins):
-        return "table"
+        return TABLE
     texts = any(cell.strip() and sheet.number(cell) is None for row in sheet.top[-1:] for cell in row)
-    return "positions" if (sheet.names_axes and not bins) or texts or is_book else None
+    return POSITIONS if (sheet.names_axes and not bins) or texts or is_book else None
 
 
-def _twins(chosen: dict[Path, str]) -> list[Path]:
+def _twins(chosen: dict[Path, FileKind]) -> list[Path]:
     """One pattern may be saved as .xy and .chi, or .iq and .gr. An Eiger's master holds its data files."""
     counts, seen, twins = Counter(path.suffix for path in chosen), set[Path](), []
     for path in sorted(chosen, key=lambda path: (-counts[path.suffix], path.suffix == ".gr")):
         stem, master = bare(path).with_suffix(""), re.sub(r"_data_\d{6}\.h5$", "_master.h5", path.name)
-        if chosen[path] != "positions":
+        if chosen[path] is not POSITIONS:
             if stem in seen or (master != path.name and path.with_name(master) in chosen):
                 twins.append(path)
             seen.add(stem)

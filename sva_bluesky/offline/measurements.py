@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ..config.analysis import ReadConfig
 from ..errors import UserError
 from ..readers.abscissae import align
 from ..readers.entry import Q_NM, RADIANS, TWO_THETA, Entry, Q, check_amount, listed
@@ -14,29 +15,29 @@ from ..science import Axis
 from ..storage.exports import COLUMNS
 from ..storage.records import Measurement
 from ..storage.settings import Settings
-from .options import LoadedData, Options
+from .loaded import LoadedData
 
 KEPT = ("distance", "abscissa_range", "scale", "own_units", "constraints", "modes")  # of a recorded campaign
 UNLIKE = 10  # axes whose spans differ so many times are taken to be in unlike units
 LEG, JITTER = 10, 0.01  # a ramp's fewest points, and the share of its span by which it may step back
-ORDER = "number"  # the axis of patterns that have no position
+NUMBERED = "number"  # the axis of patterns that have no position
 
 
-def prepare(haul: LoadedData, options: Options) -> tuple[list[Entry], list[str]]:
+def prepare(data: LoadedData, options: ReadConfig) -> tuple[list[Entry], list[str]]:
     """Refuse what is useless, and put the rest on one abscissa. Returns those, and the names of the axes."""
-    for entry in haul.entries:
+    for entry in data.entries:
         entry.refusal = entry.refusal or _objection(entry)
-    if not (good := [entry for entry in haul.entries if not entry.refusal]):
-        reasons = by_reason([(entry.label, str(entry.refusal)) for entry in haul.entries])
-        raise UserError("\n".join(["there is no pattern to analyse.", *reasons, *haul.notes]))
+    if not (good := [entry for entry in data.entries if not entry.refusal]):
+        reasons = by_reason(data.refused)
+        raise UserError("\n".join(["there is no pattern to analyse.", *reasons, *data.notes]))
     check_amount(len(good), len(good[0].y))
     names = list(options.axes or dict.fromkeys(name for entry in good for name in entry.position))
     if not names:
-        names = [ORDER]
+        names = [NUMBERED]
         for number, entry in enumerate(good, 1):
-            entry.position = {ORDER: float(number)}
+            entry.position = {NUMBERED: float(number)}
         if len(good) > 1:
-            haul.notes.append(
+            data.notes.append(
                 "No positions were given (--names, --positions or --axes), so they are numbered."
             )
     for name in names:
@@ -44,11 +45,11 @@ def prepare(haul: LoadedData, options: Options) -> tuple[list[Entry], list[str]]
             raise UserError(f"an axis cannot be named {name!r}, which is a column of the exports")
         if lacking := [entry.label for entry in good if name not in entry.position]:
             raise UserError(f"no {name} is given for {listed(lacking, 3)}. Give --names or --positions")
-    if not haul.recorded:  # a campaign has its own way, and the values should be the live ones
-        haul.notes += align(good)
+    if not data.recorded:  # a campaign has its own way, and the values should be the live ones
+        data.notes += align(good)
         good = [entry for entry in good if not entry.refusal]
     if gappy := [entry.label for entry in good if entry.flux is None and not np.isfinite(entry.y).all()]:
-        haul.notes.append(f"Empty or infinite values, which count as no change: {listed(gappy, 3)}.")
+        data.notes.append(f"Empty or infinite values, which count as no change: {listed(gappy, 3)}.")
     return good, names
 
 
@@ -61,46 +62,45 @@ def by_reason(refused: list[tuple[str, str]]) -> list[str]:
 
 
 def _objection(entry: Entry) -> str | None:
-    if wrong := [
-        k for k, value in entry.position.items() if isinstance(value, float) and not np.isfinite(value)
-    ]:
-        return f"its {wrong[0]} is not a finite number"
+    for name, value in entry.position.items():
+        if isinstance(value, float) and not np.isfinite(value):
+            return f"its {name} is not a finite number"
     if not (finite := np.isfinite(entry.y)).any():
         return "it has no finite value"
     return "every value is zero" if finite.size > 1 and not entry.y[finite].any() else None
 
 
-def settings_for(haul: LoadedData, good: list[Entry], names: list[str], chosen: dict[str, Any]) -> Settings:
+def settings_for(data: LoadedData, good: list[Entry], names: list[str], chosen: dict[str, Any]) -> Settings:
     """`chosen` holds the user's own options of the campaign. The rest suit the data."""
-    if haul.recorded and [axis.name for axis in haul.recorded.axes] == names:
-        axes = [replace(a, speed=None, speed_down=None, settle_s=0, one_way=None) for a in haul.recorded.axes]
-        usual = {name: value for name, value in haul.recorded.options.items() if name in KEPT}
+    if data.recorded and [axis.name for axis in data.recorded.axes] == names:
+        axes = [replace(a, speed=None, speed_down=None, settle_s=0, one_way=None) for a in data.recorded.axes]
+        usual = {name: value for name, value in data.recorded.options.items() if name in KEPT}
     else:
-        axes = _axes(good, names, haul.notes)
+        axes = _axes(good, names, data.notes)
         if len(axes) == 1 and _mark_branches(good, axes[0].name):
-            haul.notes.append(f"{axes[0].name} goes there and back, so the two ways are analysed apart.")
+            data.notes.append(f"{axes[0].name} goes there and back, so the two ways are analysed apart.")
             axes = [replace(axes[0], approach="both")]
         elif len(axes) == 1 and (passes := _passes(good, axes[0].name)) > 1:
-            haul.notes.append(
+            data.notes.append(
                 f"{axes[0].name} covers its range {passes} times, and all count as one series. "
                 "If they differ, as heating and cooling do, analyse each on its own."
             )
         spans, units = [axis.span for axis in axes], {axis.units for axis in axes}
         alike = len(units - {""}) < 2 and ("" not in units or max(spans) < UNLIKE * min(spans))
         if not alike and len(axes) > 1 and "own_units" not in chosen:
-            haul.notes.append(
+            data.notes.append(
                 "The axes seem to be in unlike units, so each counts by its range (--own-units)."
             )
         # Only along one axis, usually temperature, is a shift of every peak more likely drift than news.
         diffraction = len(axes) == 1 and good[0].quantity in (Q, Q_NM, TWO_THETA, RADIANS)
         usual = {"distance": "diffraction" if diffraction else "euclidean", "own_units": alike}
         if diffraction and "distance" not in chosen and len(good) > 1:
-            haul.notes.append(
+            data.notes.append(
                 "The distance is diffraction, which ignores brightness and a stretch of the whole pattern. "
                 "--distance euclidean counts them."
             )
         elif len(axes) == 1 and not good[0].quantity and "distance" not in chosen and len(good[0].y) > 100:
-            haul.notes.append("For diffraction patterns, --distance diffraction shows subtler transitions.")
+            data.notes.append("For diffraction patterns, --distance diffraction shows subtler transitions.")
     return Settings(tuple(axes), usual | chosen)
 
 
@@ -151,12 +151,11 @@ def as_measurements(entries: list[Entry], axes: tuple[Axis, ...]) -> list[Measur
     for entry in entries:
         seq_num = entry.seq_num + taken[entry.label, entry.seq_num]  # the journal needs each pair once
         taken[entry.label, entry.seq_num] += 1
-        position = {a.name: entry.position[a.name] for a in axes if not entry.refusal}
-        pattern = None
-        if not entry.refusal:
+        m = Measurement(entry.label, seq_num, "", 0.0, None, {}, {}, None)
+        if entry.refusal:
+            m = replace(m, refusal=entry.refusal, failure=entry.failure)
+        else:
             pattern = Pattern(entry.y, entry.abscissa, entry.flux, entry.y.shape)
-        known = Measurement(
-            entry.label, seq_num, "", entry.time, None, position, {}, None, entry.refusal, pattern
-        )
-        found.append(replace(known, failure=entry.failure if entry.refusal else None, **entry.recorded))
+            m = replace(m, position={axis.name: entry.position[axis.name] for axis in axes}, pattern=pattern)
+        found.append(replace(m, **entry.recorded))
     return found

@@ -1,6 +1,6 @@
 """An analysis's folder: a campaign's, which the dashboard and the report open like any other."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -20,7 +20,6 @@ from .measurements import by_reason
 
 MARK = "analysis"  # in the settings' source
 REFUSED = "refused.csv"
-Draw = Callable[[Findings, Path], None]
 
 
 @dataclass(frozen=True, repr=False)
@@ -59,9 +58,9 @@ def check_out(out: Path) -> None:
         raise UserError(f"{out} holds data ({listed(data, 2)}). Give the answers a folder of their own")
 
 
-def write(
-    out: Path, analysis: Analysis, settings: Settings, measurements: Sequence[Measurement], draw: Draw
-) -> None:
+def write(out: Path, analysis: Analysis, settings: Settings, measurements: Sequence[Measurement]) -> None:
+    from ..plotting.summary import draw_summary
+
     check_out(out)
     found, settings = analysis.findings, replace(settings, source={MARK: True, **settings.source})
     with closing(Folder(out, None if (out / SETTINGS).exists() else settings)) as folder:
@@ -73,11 +72,7 @@ def write(
             draft.unlink(missing_ok=True)  # a killed analysis's
             with closing(Journal(draft)) as journal:
                 journal.add_measurements(measurements)
-                about = {
-                    "title": found.title,
-                    "abscissa_label": found.abscissa_label,
-                    "notes": found.notes,
-                }
+                about = {"title": found.title, "abscissa_label": found.abscissa_label, "notes": found.notes}
                 journal.set(**about, next=analysis.next, ending="an analysis of data already taken")
         with replacing(out / SETTINGS) as draft:
             draft.write_text(settings.to_json(), encoding="utf-8")
@@ -86,7 +81,7 @@ def write(
         write_table(out / "next.csv", [*(axis.name for axis in found.axes), "reason"], rows)
         write_table(out / REFUSED, ["uid", "reason"], analysis.refused)
         with replacing(out / "summary.png") as draft:
-            draw(found, draft)
+            draw_summary(found, draft)
 
 
 def _form(settings: Settings) -> list[str | None]:

@@ -7,29 +7,26 @@ from pathlib import Path, PureWindowsPath
 
 import numpy as np
 
-from ..config.reduction import Reduction
-from ..errors import UselessFrame, UserError
-from ..readers.abscissae import TO_Q
-from ..readers.entry import Entry, listed
+from ..config.analysis import ReadConfig
+from ..errors import UserError
+from ..readers.entry import Entry, cause, listed
 from ..readers.sheets import Sheet
 from ..readers.tables import read_positions
-from ..reduction.reducer import Pattern
-from ..reduction.series import monitor_level, normalised, vet_all
-from .jobs import cause
-from .listing import FRAMES, Listing, bare
-from .options import LoadedData, Options
+from .listing import Listing, bare
+from .loaded import LoadedData
+from .normalising import normalise
 
 Found = dict[Path, list[Entry]]
-POWDERS = (".xy", ".xye", ".chi")
 SERIAL = re.compile(r"(scan|run|file|image|frame)[ _-]*(n(o|r|um|umber)?\.?|id|#)?", re.I)
 
 
-def place(found: Found, labels: dict[Path, str], listing: Listing, options: Options) -> LoadedData:
-    haul, names, rows = LoadedData(notes=list(listing.notes)), options.names, None
+def place(found: Found, labels: dict[Path, str], listing: Listing, options: ReadConfig) -> LoadedData:
+    data, names, rows = LoadedData(notes=list(listing.notes)), listing.names, None
     if listing.positions:
+        axes = [axis for axis in options.sought if not names or axis not in names.axes]
         try:
-            rows = _rows_by_file(listing.positions, found, labels, options, haul.notes)
-        except Exception as error:  # as in `Reader`
+            rows = _rows_by_file(listing.positions, found, labels, axes, data.notes)
+        except Exception as error:
             raise UserError(f"{listing.positions.name}: {cause(error)}") from None
     remarks = defaultdict[str, list[str]](list)
     placed: Found = {}
@@ -48,63 +45,15 @@ def place(found: Found, labels: dict[Path, str], listing: Listing, options: Opti
             entry.units = entry.units | row.units | named.units
             entry.wavelength = options.wavelength or entry.wavelength
         placed[path] = entries
-    _vet(placed, Reduction(**options.reduction))
+    normalise(placed, options)
     for path, entries in placed.items():
         together = entries[0].position and all(entry.position == entries[0].position for entry in entries)
-        if listing.kinds[path] in FRAMES and together and len(entries) > 1:
+        if together and len(entries) > 1 and any(entry.shape for entry in entries):
             entries = _averaged(labels[path], entries)
             remarks["frames at one position were averaged"].append(labels[path])
-        haul.entries += entries
-    haul.notes += [f"{listed(files, 3)}: {remark}." for remark, files in remarks.items()]
-    return haul
-
-
-def _vet(found: Found, reduction: Reduction) -> None:
-    """Normalise each entry or refuse it, as the live agent would."""
-    if reduction.normalise == "exposure" and not reduction.exposure:
-        raise UserError("to normalise files by their exposure, give its name as exposure")
-    entries = [entry for own in found.values() for entry in own]
-    groups = defaultdict[bool, list[tuple[Entry, Pattern | UselessFrame]]](list)
-    for entry, flux in zip(entries, _fluxes(found), strict=True):
-        # The counts of a frame and of a 1D file are not comparable, but their monitors are.
-        groups[not (entry.shape or reduction.monitor)].append((entry, _normalised(entry, flux, reduction)))
-    for group in groups.values():
-        for (entry, _), vetted in zip(group, vet_all(reduction, [each for _, each in group]), strict=True):
-            if isinstance(vetted, Pattern):
-                entry.y, entry.flux = vetted.y, vetted.flux if entry.shape else None
-            else:
-                entry.refusal, entry.failure = str(vetted), vetted.failure
-
-
-def _normalised(entry: Entry, flux: float | None, reduction: Reduction) -> Pattern | UselessFrame:
-    """The monitor and the exposure were read like positions."""
-    readings = {}
-    for option, name in (("monitor", reduction.monitor), ("exposure", reduction.exposure)):
-        if name:
-            if name not in entry.position:
-                raise UserError(f"{entry.label} has no reading of the {option}, {name}")
-            readings[option] = entry.position.pop(name)
-    try:
-        monitor = monitor_level(reduction, readings["monitor"]) if reduction.monitor else None
-        if entry.refusal:
-            return UselessFrame(entry.refusal, entry.failure)
-        pattern = Pattern(entry.y, entry.abscissa, flux, entry.shape)
-        return normalised(reduction, pattern, monitor, readings.get("exposure"))
-    except UselessFrame as error:
-        return error
-
-
-def _fluxes(found: Found) -> list[float | None]:
-    """A 1D pattern has one only if it is of scattered counts. A spectrum, F(Q) or G(r) may be near zero."""
-    entries = [(path, entry) for path, own in found.items() for entry in own]
-    means, sizes = {}, []
-    for i, (path, entry) in enumerate(entries):
-        known = entry.quantity in TO_Q if entry.quantity else path.suffix.lower() in POWDERS
-        if known and not entry.shape and (y := entry.y[np.isfinite(entry.y)]).any():
-            means[i] = float(y.mean())
-            sizes.append(np.abs(y).mean())
-    are_counts = means and np.median(list(means.values())) > 0.9 * np.median(sizes)
-    return [means.get(i, entry.flux) if are_counts else entry.flux for i, (_, entry) in enumerate(entries)]
+        data.entries += entries
+    data.notes += [f"{listed(files, 3)}: {remark}." for remark, files in remarks.items()]
+    return data
 
 
 def _averaged(label: str, frames: list[Entry]) -> list[Entry]:
@@ -117,10 +66,9 @@ def _averaged(label: str, frames: list[Entry]) -> list[Entry]:
 
 
 def _rows_by_file(
-    table: Path, found: Found, labels: dict[Path, str], options: Options, notes: list[str]
+    table: Path, found: Found, labels: dict[Path, str], axes: list[str], notes: list[str]
 ) -> Found:
     """By the column that names or numbers the files or, if there is none, by their order."""
-    axes = [axis for axis in options.sought if not options.names or axis not in options.names.axes]
     sheet = Sheet(table, axes)
     rows, paths = read_positions(sheet, axes), _paths_by_name(labels)
     columns = list(zip(*(cells for cells, _ in rows), strict=True))

@@ -12,34 +12,38 @@ import numpy as np
 
 from ..agent.intake import Intake
 from ..beamline.documents import Listener, Reading, is_dark_run
-from ..config.reduction import FILES, Reduction
+from ..config.analysis import ReadConfig
+from ..config.reduction import FILES, INTEGRATION, Reduction
 from ..errors import SetupError, UserError
 from ..parallel import ParallelMap
 from ..readers.entry import Q, listed
 from ..science import Axis
-from ..states import Failure
+from ..states import Failure, PointKind
 from ..storage.records import Measurement
 from ..storage.settings import Settings
 from .feeds import home_of, open_feed
-from .options import LoadedData, Options
-from .recorded import as_entry
+from .loaded import LoadedData, as_entry
 
 BATCH_BYTES, BATCH_EVENTS = 200_000_000, 1024  # of events that wait to be reduced
-PATIENCE_S = 60  # for a live frame's file
+FILE_TIMEOUT_S = 60  # for a live frame's file
 
 
-class Runs:
-    """A `Source`. The first run of the sample sets the axes and the reduction, where the user has not."""
+class RunLoader:
+    """A `Loader`. The first run of the sample sets the axes and the reduction, where the user has not."""
 
     def __init__(
-        self, feeds: Sequence[Any], uids: Sequence[str], options: Options, bulk: ParallelMap, stack: ExitStack
+        self,
+        feeds: Sequence[Any],
+        uids: Sequence[str],
+        options: ReadConfig,
+        parallel: ParallelMap,
+        stack: ExitStack,
     ) -> None:
-        self._options, self._uids, self._bulk = options, tuple(uids), bulk
+        self._options, self._uids, self._parallel = options, tuple(uids), parallel
         self._home = next(filter(None, (home_of(feed) for feed in feeds if isinstance(feed, Path))), None)
         self._feeds = [open_feed(feed, uids, options, stack) for feed in feeds]
         self._listener = Listener()
         self._intake: Intake | None = None
-        self._stream = options.reduction.get("stream", "primary")
         self._waiting: list[tuple[float, Reading]] = []  # each with the time at which to give it up
         self._found: dict[tuple[str, str, int], Measurement] = {}
         self._starts: dict[str, dict[str, Any]] = {}
@@ -51,16 +55,16 @@ class Runs:
         before, size, events = dict(self._found), 0, 0
         for feed in self._feeds:
             for name, doc in feed(filling):
-                self._hear(name, doc)
+                self._on_document(name, doc)
                 if name == "event":
                     size, events = size + sum(map(_bytes, doc.get("data", {}).values())), events + 1
                 if size > BATCH_BYTES or events >= BATCH_EVENTS:
-                    self._learn(patient=True)
+                    self._reduce_waiting(may_wait=True)
                     size = events = 0
-        self._learn(patient=filling)
+        self._reduce_waiting(may_wait=filling)
         return any(before.get(key) is not found for key, found in self._found.items())
 
-    def _hear(self, name: str, doc: dict[str, Any]) -> None:
+    def _on_document(self, name: str, doc: dict[str, Any]) -> None:
         try:
             if name == "start" and not is_dark_run(doc):
                 asked = (self._options.query or {}).items()
@@ -71,21 +75,21 @@ class Runs:
         except (KeyError, TypeError, ValueError, AttributeError) as error:
             self._damaged[f"{name!s:.20} ({error!r:.60})"] += 1
 
-    def _learn(self, patient: bool) -> None:
+    def _reduce_waiting(self, may_wait: bool) -> None:
         now = time.monotonic()
         self._waiting += [
-            (now + PATIENCE_S, reading) for reading in self._listener.take() if self._wants(reading)
+            (now + FILE_TIMEOUT_S, reading) for reading in self._listener.take() if self._wants(reading)
         ]
         if not (intake := self._intake):
             return
         waiting = self._waiting
-        jobs = [(reading.alone(), not patient or due < now) for due, reading in waiting]
-        results = self._bulk.map(partial(_extract, intake), jobs)
+        jobs = [(reading.alone(), not may_wait or due < now) for due, reading in waiting]
+        results = self._parallel.map(partial(_extract, intake), jobs)
         self._waiting = []
         for (due, reading), found in zip(waiting, results, strict=True):
             if found is None:
                 self._waiting.append((due, reading))
-            elif found.id is not None and found.id < 0:  # the agent's check of the beam
+            elif PointKind.of_id(found.id) is PointKind.BEAM_CHECK:
                 if intake.vet(found).pattern:
                     intake.excuse(found.mode)
             else:
@@ -99,7 +103,7 @@ class Runs:
         if start["uid"] not in self._starts or start.get("is_calibration"):
             return False
         names = self._options.axes or _axes_of(start)
-        if self._intake is None and names and reading.stream.startswith(self._stream):
+        if self._intake is None and names and reading.stream.startswith(self._options.stream):
             self._begin(reading, names)
         if (known := self._found.get(reading.key)) and known.time == reading.event["time"]:
             return False
@@ -107,23 +111,22 @@ class Runs:
 
     def _begin(self, reading: Reading, names: Sequence[str]) -> None:
         ours = dict(reading.run.start.get("sva") or {})
-        reduction = _reduction_of(ours, self._home) | self._options.reduction
-        if lost := [name for name, value in reduction.items() if isinstance(value, str) and value == "array"]:
-            raise UserError(f"the campaign's {lost[0]} was an array, which no run holds: give it again")
-        if isinstance(function := reduction.get("reducer"), str):
-            raise UserError(f"the campaign's reducer is the {function}: pass it again, as reducer=")
-        self._intake = Intake(Reduction.parse(reduction), names)
+        self._intake = Intake(_reduction_of(ours, self._home, self._options.reduction), names)
         self._units = {name: reading.data_keys.get(name, {}).get("units") or "" for name in names}
         if "axes" in ours:
             self._recorded = Settings(tuple(Axis(**axis) for axis in ours["axes"]), ours)
 
-    def haul(self, filling: bool = False) -> LoadedData:
+    def loaded(self, filling: bool = False) -> LoadedData:
         quantity = Q if self._intake and self._intake.integrates else ""
         entries = [as_entry(found, quantity, self._units) for found in self._found.values()]
         used, notes = {key[0] for key in self._found}, [] if self._starts else ["No run was found."]
         if idle := [uid[:8] for uid in self._starts if uid not in used]:
             has_axes = self._intake or self._options.axes
-            lack = f"{self._stream} events of a sample (--stream)" if has_axes else "scanned axis (--axes)"
+            lack = (
+                f"{self._options.stream} events of a sample (--stream)"
+                if has_axes
+                else "scanned axis (--axes)"
+            )
             notes.append(f"Left out, since they have no {lack}: the runs {listed(idle)}.")
         if self._damaged:
             notes.append(f"Damaged documents were skipped: {listed(self._damaged, 3)}.")
@@ -141,13 +144,18 @@ def _axes_of(start: Mapping[str, Any]) -> list[str]:
     return list(named or scanned or start.get("motors") or ())
 
 
-def _reduction_of(ours: dict[str, Any], home: Path | None) -> dict[str, Any]:
-    """A campaign's own. Files in its folder have moved with that, to `home`."""
-    reduction = dict(ours.get("reduction", {}))
-    for name in reduction.keys() & set(FILES):
-        if home and "folder" in ours and (path := Path(str(reduction[name]))).is_relative_to(ours["folder"]):
-            reduction[name] = home / path.relative_to(ours["folder"])
-    return reduction
+def _reduction_of(ours: dict[str, Any], home: Path | None, given: dict[str, Any]) -> Reduction:
+    """A campaign's own, but for what is `given`. Files in its folder have moved with that, to `home`."""
+    replaced = ("reducer", *INTEGRATION) if "reducer" in given else ("reducer",) if "poni" in given else ()
+    own = {name: value for name, value in ours.get("reduction", {}).items() if name not in replaced}
+    if "reducer" in own:
+        raise UserError(f"the campaign's reducer is the {own['reducer']}: pass it again, as reducer=")
+    if lost := [name for name, value in own.items() if value == "array" and name not in given]:
+        raise UserError(f"the campaign's {lost[0]} was an array, which no run holds: give it again")
+    for name in own.keys() & set(FILES):
+        if home and "folder" in ours and (path := Path(str(own[name]))).is_relative_to(ours["folder"]):
+            own[name] = home / path.relative_to(ours["folder"])
+    return Reduction.parse(own).model_copy(update=given)
 
 
 def _sample(start: Mapping[str, Any]) -> str:

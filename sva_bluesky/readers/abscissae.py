@@ -69,9 +69,8 @@ def _regrid(entries: Sequence[Entry]) -> list[str]:
     short = np.maximum(lows - low, 0) + np.maximum(high - highs, 0) > MAX_LACKING * (high - low)
     if 0 < short.mean() <= FEW:
         for i in map(int, np.flatnonzero(short)):
-            entries[
-                i
-            ].refusal = f"it runs from {lows[i]:g} to {highs[i]:g}, but most from {low:g} to {high:g}"
+            span = f"{lows[i]:g} to {highs[i]:g}"
+            entries[i].refusal = f"it runs from {span}, but most from {low:g} to {high:g}"
         return _regrid([entry for entry in entries if not entry.refusal])
     steps = (highs - lows) / [max(len(grid) - 1, 1) for grid in grids]
     model = np.sort(grids[np.argsort(steps, kind="stable")[(len(grids) - 1) // 2]])

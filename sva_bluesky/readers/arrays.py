@@ -37,7 +37,7 @@ def read_netcdf(path: Path, axes: Sequence[str] = (), name: str | None = None) -
     with xarray.open_dataset(path, decode_times=False, decode_timedelta=False) as data:
         names = [str(key) for key in data.variables]
         places = {axis: data[names[_index(axis, names)]] for axis in axes}
-        patterns = data[names[_index(name, names)]] if name else _only_series(data, places)
+        patterns = data[names[_index(name, names)]] if name else _only_series(data)
         spanned = {dim for place in places.values() for dim in place.dims}
         if not (free := [dim for dim in patterns.dims if dim not in spanned]):
             raise UserError(f"--axes leaves none of {listed(patterns.dims)} to be the abscissa")
@@ -63,7 +63,7 @@ def _index(name: str, names: list[str]) -> int:
     return index
 
 
-def _only_series(data: Any, places: dict[str, Any]) -> Any:
+def _only_series(data: Any) -> Any:
     most = max((v.size for v in data.data_vars.values() if v.dtype.kind in "iuf"), default=0)
     found = [v for v in data.data_vars.values() if v.size == most and v.dtype.kind in "iuf"]
     found = [v for v in found if not ERRORS.search(str(v.name))] or found
@@ -93,13 +93,18 @@ def _coordinates(patterns: Any, dims: list[Any]) -> dict[str, Any]:
     }
 
 
-def as_entries(
-    y: np.ndarray, abscissa: Any, quantity: str, x: dict[str, np.ndarray], units: dict[str, str]
-) -> list[Entry]:
+def checked_abscissa(abscissa: Any) -> np.ndarray | None:
     if abscissa is not None:
         steps = np.diff(abscissa := np.asarray(abscissa, float))
         if not np.isfinite(abscissa).all() or not ((steps > 0).all() or (steps < 0).all()):
             raise UserError("its abscissa must be finite, and rise or fall throughout")
+    return abscissa
+
+
+def as_entries(
+    y: np.ndarray, abscissa: Any, quantity: str, x: dict[str, np.ndarray], units: dict[str, str]
+) -> list[Entry]:
+    abscissa = checked_abscissa(abscissa)
     if wrong := [axis for axis, values in x.items() if values.dtype.kind not in "iuf"]:
         raise UserError(f"{wrong[0]} must hold numbers")
     return [

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from ..errors import UserError
-from .entry import ERRORS, Entry, Q, R, check_amount, find_name, listed, quantity_of
+from .entry import ERRORS, Entry, Q, R, check_amount, find_name, listed, named_values, quantity_of
 from .text import NUMBER, leading_number, number, open_text
 
 SUFFIXES = (".chi", ".xy", ".xye", ".gr", ".iq", ".sq", ".fq", ".dat", ".txt", ".spec")
@@ -86,12 +86,9 @@ def _curve(
         name = names[counts] if names else f"number {counts + 1}"
         entry.notes.append(f"of {data.shape[1]} columns, {name} is the pattern; --pattern names another")
     values = _settings(header)
-    if (index := find_name("wavelength", list(values))) is not None:
-        length = list(values.values())[index]
+    if (length := named_values(["wavelength"], values).get("wavelength")) is not None:
         entry.wavelength = length * 1e10 if length < 1e-6 else length  # pyFAI gives metres
-    for axis in axes:
-        if (index := find_name(axis, list(values))) is not None:
-            entry.position[axis] = list(values.values())[index]
+    entry.position = named_values(axes, values)
     return entry
 
 

@@ -2,7 +2,7 @@
 
 import re
 import zipfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -45,8 +45,7 @@ class Entry:
     flux: float | None = None
     shape: tuple[int, ...] = ()  # of the frame, if it was one
     seq_num: int = 1
-    time: float = 0.0
-    recorded: dict[str, Any] = field(default_factory=dict)  # what else a campaign knew: branch, mode, others
+    recorded: dict[str, Any] = field(default_factory=dict)  # further fields of its `Measurement`
 
 
 def quantity_of(name: str) -> str:
@@ -62,6 +61,20 @@ def find_name(wanted: str, names: Sequence[str]) -> int | None:
         if found:
             return found[0]
     return None
+
+
+def named_values(wanted: Sequence[str], values: Mapping[str, Any]) -> dict[str, Any]:
+    """Of those wanted names that `find_name` finds."""
+    names = list(values)
+    return {name: values[names[i]] for name in wanted if (i := find_name(name, names)) is not None}
+
+
+def cause(error: Exception) -> str:
+    """Why a file cannot be read. Each library fails in its own way on a damaged one."""
+    text = error.strerror if isinstance(error, OSError) and error.strerror else str(error)
+    return (
+        text if isinstance(error, ValueError | OSError) else f"it is damaged ({type(error).__name__}: {text})"
+    )
 
 
 def listed(names: Iterable[object], most: int = 8) -> str:

@@ -28,15 +28,15 @@ def read_frame(path: Path, part: Part) -> np.ndarray:
 
 
 def contents(
-    path: Path, axes: Sequence[str], name: str | None, integrated: bool
+    path: Path, axes: Sequence[str], name: str | None, are_frames: bool
 ) -> list[tuple[Entry, Part | None]]:
     """An entry for each pattern, or an empty one for each frame with the place to read it from.
 
-    Unless it is to be `integrated`, a 2D dataset with a position for each row holds patterns.
+    Without `are_frames`, a 2D dataset with a position for each row holds patterns.
     """
     with h5py.File(path, "r", swmr=True) as file:
         scans = _scans(dict(_walk(file, "", ())), name)
-        found = [item for datasets in scans for item in _scan(datasets, axes, name, integrated)]
+        found = [item for datasets in scans for item in _scan(datasets, axes, name, are_frames)]
     for i, (entry, _) in enumerate(found):
         entry.label = f":{i}"
     return found
@@ -58,12 +58,12 @@ def _scans(datasets: Datasets, name: str | None) -> list[Datasets]:
 
 
 def _scan(
-    datasets: Datasets, axes: Sequence[str], name: str | None, integrated: bool
+    datasets: Datasets, axes: Sequence[str], name: str | None, are_frames: bool
 ) -> list[tuple[Entry, Part | None]]:
     stacks = [_named(name, datasets)] if name else _largest(datasets)
     first = datasets[stacks[0]]
     places = {axis: found for axis in axes if (found := _matches(axis, datasets))}
-    if first.ndim == 2 and not integrated and (places or _abscissa(stacks[0], datasets, ())):
+    if first.ndim == 2 and not are_frames and (places or _abscissa(stacks[0], datasets, ())):
         check_amount(*first.shape)
         x, units = _positions(places, datasets, first.shape[:1])
         along = _abscissa(stacks[0], datasets, [key for keys in places.values() for key in keys])
@@ -170,10 +170,5 @@ def _units(data: Any) -> str:
 
 
 def _text(value: Any) -> str:
-    return (
-        value.decode(errors="replace")
-        if isinstance(value, bytes)
-        else value
-        if isinstance(value, str)
-        else ""
-    )
+    text = value.decode(errors="replace") if isinstance(value, bytes) else value
+    return text if isinstance(text, str) else ""

@@ -11,7 +11,7 @@ import numpy as np
 
 from ..errors import UserError
 from ..reduction.limits import check_size
-from .entry import find_name
+from .entry import Entry, named_values
 from .text import leading_number
 
 SETTING = re.compile(r"^[#\s]*([^:=\n]+?)\s*[:=](.*)", re.M)
@@ -25,13 +25,13 @@ def suffixes() -> set[str]:
     return known - {".msk", ".xml", ".jpg", ".jpeg"}  # beside frames, these are masks, logs and photographs
 
 
-def frames_in(path: Path, axes: Sequence[str] = ()) -> Iterator[tuple[np.ndarray, dict[str, float]]]:
-    """One at a time, each with the positions that its header gives."""
+def read_frames(path: Path, axes: Sequence[str] = ()) -> Iterator[Entry]:
+    """One at a time and not yet reduced, each with the positions that its header gives."""
     for images, header in _parts(path):
         if images.ndim < 2 or images.shape[-1] < 5:  # as a photograph's colours are
             raise UserError(f"it holds no frame, but an array of shape {images.shape}")
         for index in np.ndindex(images.shape[:-2]):
-            yield np.array(images[index]), _position(header, axes)
+            yield Entry(y=np.array(images[index]), position=_position(header, axes))
 
 
 def _parts(path: Path) -> Iterator[tuple[np.ndarray, dict[str, object]]]:
@@ -64,5 +64,4 @@ def _position(header: dict[str, object], axes: Sequence[str]) -> dict[str, float
     for group in ("motor", "counter"):  # as SPEC writes them into EDF files
         texts |= zip(*(texts.get(f"{group}_{part}", "").split() for part in ("mne", "pos")), strict=False)
     values = {name: value for name, text in texts.items() if (value := leading_number(text)) is not None}
-    found = {axis: find_name(axis, list(values)) for axis in axes}
-    return {axis: list(values.values())[index] for axis, index in found.items() if index is not None}
+    return named_values(axes, values)

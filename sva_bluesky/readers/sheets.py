@@ -40,8 +40,8 @@ class Sheet:
             self.notes.append(f"the sheet {self._part!r} was read, and not {listed(others)}")
 
     def rows(self) -> Iterator[Row]:
-        """Those below the header, each as wide as it."""
-        width = len(self.header)
+        """Those below the header, each as wide as it. There must be one."""
+        width, found = len(self.header), False
         for line, cells in self._rows(self._part):
             if line <= self.line or cells[0].startswith("# ") or cells == self._cells:
                 continue
@@ -49,7 +49,10 @@ class Sheet:
                 cells += [""] * (width - len(cells))
             if len(cells) < width or "".join(cells[width:]).strip():
                 raise UserError(f"line {line} has {len(cells)} cells, but the header has {width}")
+            found = True
             yield line, cells[:width]
+        if not found:
+            raise UserError(f"no row follows the header on line {self.line}")
 
     def number(self, cell: str) -> float | None:
         return number(cell, self.mark)

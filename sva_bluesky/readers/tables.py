@@ -49,8 +49,6 @@ def read_spectra(sheet: Sheet, axes: Sequence[str], column: str | None = None) -
         position = {axis: _cell(sheet, line, cells, index) for axis, index in places.items()}
         y = _spectrum(sheet, line, cells, spectrum)
         entries.append(Entry(f":{line}", y, abscissa, unit, position=position, units=units))
-    if not entries:
-        raise UserError(f"no row follows the header on line {sheet.line}")
     entries[0].notes += sheet.notes
     if names := [sheet.header[index] or f"column {index + 1}" for index in unused]:
         entries[0].notes.append(f"neither an axis nor part of the spectrum: {listed(names)}")
@@ -82,8 +80,6 @@ def _cell(sheet: Sheet, line: int, cells: list[str], index: int, may_be_empty: b
 def read_positions(sheet: Sheet, axes: Sequence[str]) -> list[tuple[list[str], Entry]]:
     """Each row's cells, one of which may name a file, and its position."""
     rows = list(sheet.rows())
-    if not rows:
-        raise UserError(f"no row follows the header on line {sheet.line}")
     if not axes:
         numeric = Counter(
             i for _, cells in rows for i, cell in enumerate(cells) if sheet.number(cell) is not None
@@ -94,14 +90,9 @@ def read_positions(sheet: Sheet, axes: Sequence[str]) -> list[tuple[list[str], E
                 f"name the columns of positions with --axes; there are {listed(sheet.header, 30)}"
             )
     places, units = {axis: sheet.column(axis) for axis in axes}, {axis: sheet.units(axis) for axis in axes}
-    return [
-        (
-            [cell.strip() for index, cell in enumerate(cells) if index not in places.values()],
-            Entry(
-                f"line {line}",
-                position={a: _cell(sheet, line, cells, i) for a, i in places.items()},
-                units=units,
-            ),
-        )
-        for line, cells in rows
-    ]
+    found = []
+    for line, cells in rows:
+        position = {axis: _cell(sheet, line, cells, index) for axis, index in places.items()}
+        others = [cell.strip() for index, cell in enumerate(cells) if index not in places.values()]
+        found.append((others, Entry(f"line {line}", position=position, units=units)))
+    return found

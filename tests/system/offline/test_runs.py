@@ -74,6 +74,16 @@ def test_a_file_of_documents_with_a_rewind_and_another_scan(tmp_path, sample, ca
         sva.read(path)
 
 
+def test_a_campaigns_reducer_must_be_given_again_and_may_replace_its_geometry(tmp_path, sample):
+    for reduction in ({"poni": "lost.poni", "bins": 9}, {"reducer": "function head"}):
+        pairs = documents(sample, [200], sva={"reduction": reduction})
+        (path := tmp_path / "runs.json").write_text(json.dumps(pairs))
+        [point] = sva.read(path, reducer=lambda y: y[:3])
+        assert point["pattern"] == pytest.approx(sample.pattern(200)[:3])
+    with pytest.raises(ValueError, match="function head: pass it again"):
+        sva.read(path)
+
+
 @pytest.mark.parametrize("transport", ["tcp", "kafka"])
 def test_a_live_stream(sample, transport, request):
     if transport == "tcp":
