@@ -6,7 +6,7 @@ from ..config.objectives import Maximise, Minimise, Objective, Target
 from .results.optimum import Optimum
 from .results.regions import RegionMap
 from .results.transitions import Gap, Transition
-from .value import scientific_value
+from .signal.value import scientific_value
 
 __all__ = [
     "DISTANCES",

@@ -1,100 +1,161 @@
 """The life of suggestions, and the beam time that they use."""
 
 from collections import Counter
-from collections.abc import Hashable
-from dataclasses import dataclass
+from collections.abc import Hashable, Mapping, Sequence
 from numbers import Integral
+from typing import Any, Literal
 
 import numpy as np
 
+from ..config.axis import validated
+from ..config.campaign import CampaignConfig
+from ..errors import UserError
 from .space.coordinates import FINEST
-from .space.cost import CostModel, Place
+from .space.cost import AxesState, CostModel
+from .space.search_space import JITTER, Space
+from .strategies.context import Candidate
 
 TRIES = 3
-SAME = 0.005  # of the range: a readback this near counts as the same place
 
 
-@dataclass(frozen=True)
-class Request:
-    point: tuple[float, ...]  # on the unit cube
-    branch: str | None
+class Suggestion(dict[str, Any]):
+    """Axis names to positions, plus "_id"."""
+
+    reason: str = ""
+    via: Sequence[dict[str, float]] = ()  # waypoints to pass first, so as to approach from the right side
+    branch: str | None = None
     mode: str | None = None
 
 
 class PendingPoints:
-    """A request is pending, and then answered, released, or failed: tried again and at last given up."""
+    """A suggestion is pending, and then answered, released, or failed: tried again and at last given up."""
 
-    def __init__(self, travel: CostModel, start: np.ndarray, mode_s: dict[str | None, float]) -> None:
-        self.travel = travel
-        self.mode_s = mode_s  # what each mode adds to the dwell, the quick one first
-        self.place = Place(start, np.zeros(len(start)))
+    def __init__(self, space: Space, config: CampaignConfig) -> None:
+        self._space, self.cost = space, CostModel(space, config.dwell_s)
+        self.branches: list[str | None] = ["up", "down"] if space.axes[0].approach == "both" else [None]
+        modes: Mapping[Any, float] = config.modes or {None: 0.0}
+        self.mode_s = dict(sorted(modes.items(), key=lambda mode: mode[1]))  # the quick one first
+        start = space.partly(config.start or {}, (self.cost.one_way < 0).astype(float))
+        self.state = AxesState(start, np.zeros(space.dim))
         self.spent_s = 0.0
-        self.pending: dict[Hashable, Request] = {}
-        self.answered: list[Request] = []
+        self.by_id: dict[Hashable, Candidate] = {}
+        self.answered: list[Candidate] = []
         self.misses: list[np.ndarray] = []  # readback minus request
-        self.failures: Counter[Request] = Counter()
-        self.next_id = 0
+        self.failures: Counter[Candidate] = Counter()
+        self._next_id = 0
 
-    def issue(self, request: Request, key: Hashable | None = None) -> Hashable:
-        key = self.next_id if key is None else key
-        self.pending[key] = request
-        self.note(key)
-        return key
+    def issue(self, candidate: Candidate, given: Mapping[str, Any] | None = None) -> Suggestion:
+        """Makes it pending. A point that was `given` by someone else keeps its own keys."""
+        space, state, point = self._space, self.ahead([])[1], np.array([candidate.point])
+        suggestion = Suggestion(given or self._position(candidate))
+        suggestion["_id"] = key = self._next_id if suggestion.get("_id") is None else suggestion["_id"]
+        self.by_id[key] = candidate
+        self.reserve(key)
+        via = self.cost.run_up(state, point, candidate.branch)[0]
+        named = space.named(np.clip(space.from_unit(via), *space.limits))
+        moves = (via != state.at) & (via != point[0])
+        waypoint = {name: named[name] for name, moved in zip(space.names, moves, strict=True) if moved}
+        suggestion.reason, suggestion.branch = candidate.reason, candidate.branch
+        suggestion.mode = candidate.mode
+        suggestion.via = [waypoint] if waypoint and not space.broken(space.numbers(named)) else []
+        return suggestion
 
-    def note(self, key: Hashable | None) -> None:
+    def reserve(self, key: Hashable | None) -> None:
         """Later ids are larger than any seen."""
         if isinstance(key, Integral):
-            self.next_id = max(self.next_id, int(key) + 1)
+            self._next_id = max(self._next_id, int(key) + 1)
 
-    def match(self, point: np.ndarray, among: dict[Hashable, Request]) -> Hashable | None:
-        """The id of the pending request that a measurement without one answers, if any."""
-        apart = {key: np.abs(request.point - point).max() for key, request in among.items()}
-        return min(apart, key=apart.__getitem__) if apart and min(apart.values()) < SAME else None
+    def _position(self, candidate: Candidate) -> dict[str, Any]:
+        return self._space.named(self._space.to_user(np.array([candidate.point]))[0])
 
-    def answer(self, key: Hashable | None, point: np.ndarray, branch: str | None, mode: str | None) -> None:
-        self.note(key)
-        if request := self.pending.pop(key, None):
-            self.answered.append(request)
-            self.misses.append(point - request.point)
-            self.failures.pop(request, None)
+    def foreign(self, point: Mapping[str, Any]) -> Candidate:
+        """A point that someone else chose, to follow those that are pending."""
+        at, (branch, mode) = self._space.to_unit(self._space.numbers(point)), self._labels(point)
+        return Candidate(tuple(at), "chosen elsewhere", self._branch(branch, at, self.ahead([])[1]), mode)
+
+    def _labels(self, point: Mapping[str, Any], pending: Candidate | None = None) -> tuple[Any, Any]:
+        """Its "_branch" and "_mode", or else the pending point's. Failing both, the mode is the quick one."""
+        branch = point.get("_branch") or (pending and pending.branch)
+        mode = point.get("_mode") or (pending and pending.mode) or next(iter(self.mode_s))
+        return (
+            validated("_branch", Literal["up", "down", None], branch),
+            validated("_mode", Literal[*self.mode_s], mode),
+        )
+
+    def _branch(self, given: str | None, at: np.ndarray, before: AxesState) -> str | None:
+        return None if None in self.branches else given or ("down" if at[0] < before.at[0] else "up")
+
+    def identify(
+        self, point: Mapping[str, Any], unanswered: dict[Hashable, Candidate]
+    ) -> tuple[Hashable | None, np.ndarray, str | None, str | None]:
+        """A measurement's id, position, branch and mode. The readback counts, where there is one."""
+        space, key = self._space, point.get("_id")
+        if key in unanswered:
+            point = {**self._position(unanswered[key]), **point}
+        if missing := [name for name in space.names if name not in point]:
+            raise UserError(
+                f"a measurement lacks {missing[0]!r} and the _id of a pending point: {list(point)}"
+            )
+        position = space.numbers(point)
+        if key is None:
+            apart = {
+                k: np.abs(each.point - space.to_unit(position)).max()
+                for k, each in unanswered.items()
+                if point.get("_mode") in (None, each.mode)
+            }
+            key = min((k for k in apart if apart[k] < JITTER), key=apart.__getitem__, default=None)
+        return key, position, *self._labels(point, unanswered.pop(key, None))
+
+    def answer(
+        self, key: Hashable | None, at: np.ndarray, asked: np.ndarray | None, branch: Any, mode: str | None
+    ) -> str | None:
+        """Charges for a measurement, and gives its branch. A journal says where it was `asked` for."""
+        branch = self._branch(branch, at, self.state)
+        self.reserve(key)
+        if asked is not None and key is not None:
+            self.by_id.setdefault(key, Candidate(tuple(asked), "", branch, mode))
+        if candidate := self.by_id.pop(key, None):
+            self.answered.append(candidate)
+            self.misses.append(at - candidate.point)
+            self.failures.pop(candidate, None)
             # The axes are where they were sent: a readback's jitter is neither a move nor a reversal.
-            point = np.where(np.abs(point - request.point) < SAME, request.point, point)
-        self._go(point, branch, mode)
+            at = np.where(np.abs(at - candidate.point) < JITTER, candidate.point, at)
+        self._go(at, branch, mode)
+        return branch
 
     def fail(self, key: Hashable) -> None:
-        if request := self.pending.pop(key, None):
-            self.failures[request] += 1
-            self._go(np.array(request.point), request.branch, request.mode)
+        if candidate := self.by_id.pop(key, None):
+            self.failures[candidate] += 1
+            self._go(np.array(candidate.point), candidate.branch, candidate.mode)
 
     def give_up(self, key: Hashable) -> None:
-        if request := self.pending.pop(key, None):
-            self.failures[request] = TRIES
+        if candidate := self.by_id.pop(key, None):
+            self.failures[candidate] = TRIES
 
     def _go(self, point: np.ndarray, branch: str | None, mode: str | None) -> None:
         # A one-way axis is as far on as it has ever been, whatever a readback says.
-        point = np.where((point - self.place.at) * self.travel.one_way < 0, self.place.at, point)
-        seconds, self.place = self.travel.tour(self.place, point[None], [branch])
+        point = np.where((point - self.state.at) * self.cost.one_way < 0, self.state.at, point)
+        seconds, self.state = self.cost.tour(self.state, point[None], [branch])
         self.spent_s += seconds + self.mode_s[mode]
 
-    def relocate(self, point: np.ndarray) -> None:
+    def relocate(self, position: Mapping[str, Any]) -> None:
         """After a move that was not ours, the way that an axis came is unknown."""
-        moved = np.abs(point - self.place.at)
-        self.place = Place(
-            np.where(moved < FINEST / 2, self.place.at, point), self.place.heading * (moved < SAME)
-        )
+        at, heading = self.state
+        point = self._space.partly(position, at)
+        moved = np.abs(point - at)
+        self.state = AxesState(np.where(moved < FINEST / 2, at, point), heading * (moved < JITTER))
 
-    def ahead(self, requests: list[Request]) -> tuple[float, Place]:
-        """The clock and the place once the pending requests, and then these, are done."""
-        queue = [*self.pending.values(), *requests]
-        points = np.array([request.point for request in queue]).reshape(-1, len(self.place.at))
-        way = self.travel.one_way
-        reached = np.maximum.accumulate(np.vstack([self.place.at, points]) * way)[1:] * way
+    def ahead(self, more: list[Candidate]) -> tuple[float, AxesState]:
+        """The clock and the axes once the pending points, and then these, are done."""
+        queue, way = [*self.by_id.values(), *more], self.cost.one_way
+        points = np.array([each.point for each in queue]).reshape(-1, self._space.dim)
+        reached = np.maximum.accumulate(np.vstack([self.state.at, points]) * way)[1:] * way
         points = np.where(way != 0, reached, points)
-        seconds, place = self.travel.tour(self.place, points, [request.branch for request in queue])
-        return self.spent_s + seconds + sum(self.mode_s[request.mode] for request in queue), place
+        seconds, state = self.cost.tour(self.state, points, [each.branch for each in queue])
+        return self.spent_s + seconds + sum(self.mode_s[each.mode] for each in queue), state
 
-    def retries(self) -> list[Request]:
-        return [request for request, tries in self.failures.items() if tries < TRIES]
+    def retries(self) -> list[Candidate]:
+        return [candidate for candidate, tries in self.failures.items() if tries < TRIES]
 
-    def given_up(self) -> list[Request]:
-        return [request for request, tries in self.failures.items() if tries >= TRIES]
+    def given_up(self) -> list[Candidate]:
+        return [candidate for candidate, tries in self.failures.items() if tries >= TRIES]

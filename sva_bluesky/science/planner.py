@@ -1,126 +1,159 @@
-"""Turns a strategy's wishes into legal requests, within the points and the time that are left."""
+"""Asks the strategy for points, within the points and the time that are left, and says when it is over."""
 
 import math
-from dataclasses import dataclass, field
-from functools import cache, partial
+from dataclasses import replace
+from functools import cache
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from .pending import TRIES, PendingPoints, Request
-from .results.precision import settled
-from .results.transitions import Transition, on_unit_axis
-from .signal.denoising import Signal
-from .signal.observations import MAX_POINTS, Observations
-from .space.search_space import Space
-from .strategies.context import Candidate, StrategyContext, UnitStrategy
+from ..config.campaign import MAX_POINTS, CampaignConfig
+from ..states import Ending
+from . import strategies
+from .models.outcomes import Outcomes
+from .pending import TRIES, PendingPoints
+from .results.transitions import Transition, in_units, on_unit_axis
+from .strategies import two_modes
+from .strategies.adaptive_1d import settled
+from .strategies.context import Candidate, StrategyContext
 
-STINT = 16  # points on one branch before the other's turn, when the campaign has no set end
+BRANCH_TURN = 16  # points on one branch before the other's turn, when the campaign has no set end
 blas = cache(ThreadpoolController)
 
 
-@dataclass
 class Planner:
-    space: Space
-    record: Observations
-    ledger: PendingPoints
-    strategies: dict[str | None, UnitStrategy]  # one per branch
-    seed: int
-    num: float
-    budget_s: float
-    precision: float | None  # on the unit axis
-    branches: list[str | None] = field(default_factory=list)  # of each measurement
-    _signals: dict[tuple[str | None, str | None], tuple[int, Signal]] = field(default_factory=dict)
+    def __init__(self, config: CampaignConfig, outcomes: Outcomes, pending: PendingPoints) -> None:
+        self._space, self._observations, self._pending = outcomes.space, outcomes.observations, pending
+        self._axis, self._seed = self._space.axes[0], config.seed
+        self._precision = config.precision and config.precision / self._axis.span
+        self.strategies = {branch: strategies.make(config, outcomes) for branch in pending.branches}
+        self.num, self.budget_s = config.num or math.inf, config.budget_s or math.inf
 
-    def rows(self, branch: str | None, mode: str | None = None) -> np.ndarray:
-        """Without a mode, those of all modes."""
-        pairs = zip(self.branches, self.record.modes, strict=True)
-        return np.flatnonzero([own == branch and mode in (None, its) for own, its in pairs])
+    def batch(self, count: int) -> list[Candidate]:
+        """Up to so many points, each chosen given those before it, and then put in order of travel."""
+        wanted, batch = self._unfinished(), list[Candidate]()
+        while len(batch) < count and (candidate := self._next(batch, wanted)):
+            batch.append(candidate)
+        points, branches = np.array([each.point for each in batch]), [each.branch for each in batch]
+        return [batch[i] for i in self._pending.cost.order(self._pending.ahead([])[1], points, branches)]
 
-    def signal(self, branch: str | None, mode: str | None = None) -> Signal:
-        key, count = (branch, mode), self.record.modes.count(mode) if mode else len(self.record)
-        if key not in self._signals or self._signals[key][0] != count:
-            self._signals[key] = count, self.record.signal(self.rows(branch, mode))
-        return self._signals[key][1]
+    def ending(self) -> tuple[Ending, str] | None:
+        if self._precision and not self._unfinished():
+            return Ending.PRECISION, self._precision_reached(self._precision * self._axis.span)
+        if len(self._observations) >= min(self.num, MAX_POINTS):
+            return Ending.POINTS, f"all {len(self._observations)} points are measured"
+        if self._pending.by_id:
+            return None
+        contexts = [ctx for branch in self.strategies for ctx in self._contexts(branch, [])]
+        cloud = self._space.cloud
+        if any(ctx.farthest("") for ctx in contexts):
+            return None
+        if any((ctx.new(cloud) & np.isfinite(ctx.seconds(cloud))).any() for ctx in contexts):
+            return Ending.BUDGET, "the time budget is spent"
+        return Ending.NO_POSITION, "no new position is left to measure"
 
-    def transitions(self, branch: str | None) -> list[Transition]:
-        """On the unit axis."""
-        return list(on_unit_axis(self.signal(branch)))
+    def _precision_reached(self, goal: float) -> str:
+        worst = max((t.uncertainty for t in self.transitions()), default=0)
+        within = f"within {goal:g} {self._axis.units}".strip()
+        if worst > goal:
+            return f"more points would not place every transition {within}"
+        return f"every transition is known {within}" if worst else "no transition was found"
 
-    def situations(
-        self, branch: str | None, batch: list[Request], share: float = 1.0
+    def transitions(self) -> list[Transition]:
+        """In the axis's units, branch by branch."""
+        return [t for b in self.strategies for t in in_units(self._unit_transitions(b), self._axis, b)]
+
+    def _unit_transitions(self, branch: str | None) -> list[Transition]:
+        return list(on_unit_axis(self._observations.signal(branch)))
+
+    def _contexts(
+        self, branch: str | None, batch: list[Candidate], share: float = 1
     ) -> list[StrategyContext]:
         """One for each mode."""
-        return [self.situation(branch, batch, share, mode) for mode in self.ledger.mode_s]
+        return [self.context(branch, batch, share, mode) for mode in self._pending.mode_s]
 
-    def situation(
-        self, branch: str | None, batch: list[Request], share: float = 1.0, mode: str | None = None
+    def context(
+        self, branch: str | None, batch: list[Candidate], share: float = 1, mode: str | None = None
     ) -> StrategyContext:
         """`share` is how much of the campaign's points and time may be gone when this branch is done."""
-        ledger = self.ledger
+        space, pending = self._space, self._pending
 
-        def points(requests: list[Request]) -> np.ndarray:
-            own = [r.point for r in requests if (r.branch, r.mode) == (branch, mode)]
-            return np.array(own).reshape(-1, self.space.dim)
+        def points(candidates: list[Candidate]) -> np.ndarray:
+            own = [each.point for each in candidates if (each.branch, each.mode) == (branch, mode)]
+            return np.array(own).reshape(-1, space.dim)
 
-        clock, place = ledger.ahead(batch)
-        count = len(self.record) + len(ledger.pending) + len(batch)
+        clock, state = pending.ahead(batch)
+        count = len(self._observations) + len(pending.by_id) + len(batch)
         # Steps smaller than the usual gap between request and readback would land anywhere.
-        miss = np.median(np.abs(ledger.misses[-25:]), axis=0) if len(ledger.misses) >= 5 else 0
+        miss = np.median(np.abs(pending.misses[-25:]), axis=0) if len(pending.misses) >= 5 else 0
         return StrategyContext(
-            space=self.space,
-            travel=ledger.travel.longer(ledger.mode_s[mode]),
-            record=self.record,
-            signal=partial(self.signal, branch, mode),
+            space=space,
+            cost=pending.cost.longer(pending.mode_s[mode]),
+            observations=self._observations,
             branch=branch,
-            rows=self.rows(branch, mode),
-            pending=points([*ledger.pending.values(), *batch, *ledger.given_up()]),
-            asked=points(ledger.answered),
-            fineness=np.maximum(self.space.fineness, miss if self.space.pool is None else 0),
-            place=place,
+            mode=mode,
+            pending=points([*pending.by_id.values(), *batch, *pending.given_up()]),
+            asked=points(pending.answered),
+            fineness=np.maximum(space.fineness, miss if space.pool is None else 0),
+            state=state,
             points_left=np.ceil(share * self.num) - count,
             seconds_left=share * self.budget_s * (1 - 1e-9) - clock,
-            precision=self.precision,
-            seed=self.seed,
-            turn=count + len(ledger.given_up()),
+            precision=self._precision,
+            seed=self._seed,
+            turn=count + len(pending.given_up()),
         )
 
-    def unfinished(self) -> list[str | None]:
+    def _unfinished(self) -> list[str | None]:
         """The branches on which the precision asked for, if any, has not been reached."""
-        return [b for b in self.strategies if not (self.precision and self._settled(b))]
+        return [b for b in self.strategies if not (self._precision and self._settled(b))]
 
     def _settled(self, branch: str | None) -> bool:
-        return settled(self.situation(branch, []))
+        return settled(self.context(branch, []))
 
-    def next(self, batch: list[Request], wanted: list[str | None]) -> tuple[Request, str] | None:
-        """The request to follow `batch`, on one of the wanted branches, and the reason for it."""
-        count = len(self.record) + len(self.ledger.pending) + len(batch)
+    def _next(self, batch: list[Candidate], wanted: list[str | None]) -> Candidate | None:
+        """The point to follow `batch`, on one of the wanted branches."""
+        pending = self._pending
+        count = len(self._observations) + len(pending.by_id) + len(batch)
         if count >= min(self.num, MAX_POINTS):
             return None
-        for request in self.ledger.retries():
-            now = self.situation(request.branch, batch, mode=request.mode)
-            if request.branch in wanted and now.allowed(np.array([request.point]))[0]:
-                return request, f"try {self.ledger.failures[request] + 1} of {TRIES} at a point that failed"
-        turns = [(branch, 1.0) for branch in wanted]
-        if len(wanted) == 2:
-            endless = math.isinf(min(self.num, self.budget_s))
-            turns.reverse()
-            if not endless or count // STINT % 2 == 0:
-                turns.insert(0, (wanted[0], 0.5))
+        for failed in pending.retries():
+            ctx = self.context(failed.branch, batch, mode=failed.mode)
+            if failed.branch in wanted and ctx.allowed(np.array([failed.point]))[0]:
+                reason = f"try {pending.failures[failed] + 1} of {TRIES} at a point that failed"
+                return replace(failed, reason=reason)
+        turns = [(branch, 1.0) for branch in reversed(wanted)]
+        endless = math.isinf(min(self.num, self.budget_s))
+        if len(wanted) == 2 and (not endless or count // BRANCH_TURN % 2 == 0):
+            turns.insert(0, (wanted[0], 0.5))
         for branch, share in turns:
-            if chosen := self._request(branch, batch, share):
-                return chosen
+            contexts = self._contexts(branch, batch, share)
+            with blas().limit(limits=1):  # the matrices are small, and the other core has a scan to run
+                if contexts[0].points_left > 0 and (candidate := self._choose(contexts)):
+                    return candidate
         return None
 
-    def _request(self, branch: str | None, batch: list[Request], share: float) -> tuple[Request, str] | None:
-        now = self.situation(branch, batch, share)
-        choice = self._choose(now) if now.points_left > 0 else None
-        return choice and (Request(tuple(choice.point.tolist()), branch), choice.reason)
-
-    def _choose(self, now: StrategyContext) -> Candidate | None:
+    def _choose(self, contexts: list[StrategyContext]) -> Candidate | None:
+        [ctx] = contexts
         try:
-            with blas().limit(limits=1):  # the matrices are small, and the other core has a scan to run
-                choice = self.strategies[now.branch].choose(now)
+            return self.strategies[ctx.branch].choose(ctx) or ctx.farthest("the emptiest place left")
         except np.linalg.LinAlgError as error:
-            return now.farthest(f"fallback: the GP fit failed ({error}), so this is the emptiest place")
-        return choice or now.farthest("the emptiest place left")
+            return ctx.farthest(f"fallback: the GP fit failed ({error}), so this is the emptiest place")
+
+
+class TwoModePlanner(Planner):
+    """A quick and a slow way to measure. Each is compared only with itself, and their answers are merged."""
+
+    def _unit_transitions(self, branch: str | None) -> list[Transition]:
+        signals = [self._observations.signal(branch, mode) for mode in self._pending.mode_s]
+        return [match.merged for match in two_modes.match_transitions(signals)]
+
+    def _settled(self, branch: str | None) -> bool:
+        return two_modes.both_settled(*self._contexts(branch, []))
+
+    def _choose(self, contexts: list[StrategyContext]) -> Candidate | None:
+        quick, slow = contexts
+        return (
+            two_modes.choose(quick, slow)
+            or super()._choose([two_modes.with_short_horizon(quick)])
+            or slow.farthest("the quick mode has measured every position")
+        )

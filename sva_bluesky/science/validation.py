@@ -1,10 +1,11 @@
 """Whether a campaign's options fit its axes, and what its measurements must then hold."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from ..config.axis import Axis
-from ..config.campaign import CampaignConfig
+from ..config.campaign import CampaignConfig, is_model_file
+from ..config.functions import is_stored_name
 from ..errors import UserError
 from .models.outcomes import outcome_names
 from .space.search_space import Space
@@ -17,7 +18,11 @@ class Needs(NamedTuple):
 
 def validate(axes: Sequence[Axis], config: CampaignConfig) -> Needs:
     """Raises what `Campaign.from_config` would, but needs no trained model or function to be loaded."""
-    names, readings = outcome_names(checked_space(axes, config), config.objectives)
+    return needs(checked_space(axes, config), config)
+
+
+def needs(space: Space, config: CampaignConfig) -> Needs:
+    names, readings = outcome_names(space, config.objectives)
     return Needs(readings, not config.objectives or len(readings) < len(names))
 
 
@@ -33,3 +38,13 @@ def checked_space(axes: Sequence[Axis], config: CampaignConfig) -> Space:
         raise UserError("modes need the default strategy, no objectives and no one_way axis")
     space.partly(config.start or {}, space.low)
     return space
+
+
+def require_loaded(config: CampaignConfig) -> None:
+    """A folder's settings hold only the names of functions and the paths of trained distances."""
+    for option, value in [*config, *(("objectives", objective.feature) for objective in config.objectives)]:
+        for each in value.values() if option == "distance" and isinstance(value, Mapping) else [value]:
+            if is_stored_name(each):
+                raise UserError(f"this campaign's {option} is the {each}: pass it again, as {option}=")
+            if option == "distance" and is_model_file(each):
+                raise UserError(f"a Campaign reads no files: give distance=sva.load_distance({str(each)!r})")

@@ -3,10 +3,13 @@
 import math
 from collections.abc import Callable
 from functools import cache
+from itertools import combinations
 
 import numpy as np
 from scipy.spatial import Delaunay, KDTree, QhullError
 from scipy.special import roots_jacobi
+
+from ..signal.neighbours import Neighbours
 
 Predict = Callable[[np.ndarray], np.ndarray]
 
@@ -17,6 +20,14 @@ def triangulate(x: np.ndarray) -> Delaunay | None:
         return Delaunay(x) if x.shape[1] <= 3 else None
     except QhullError:
         return None
+
+
+def edges(mesh: Delaunay | None, x: np.ndarray) -> np.ndarray:
+    """(m, 2) rows of `x` that are joined in the mesh or, without one, are neighbours."""
+    if mesh is not None:
+        return np.vstack([mesh.simplices[:, pair] for pair in combinations(range(x.shape[1] + 1), 2)])
+    near = Neighbours(x).index
+    return np.column_stack([np.repeat(np.arange(len(x)), near.shape[1]), near.ravel()])
 
 
 def interpolate(mesh: Delaunay | None, x: np.ndarray, values: np.ndarray, points: np.ndarray) -> np.ndarray:

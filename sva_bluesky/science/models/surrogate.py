@@ -11,13 +11,61 @@ from scipy.spatial.distance import cdist
 from ..signal.denoising import Signal
 from ..signal.neighbours import Neighbours
 from ..space.search_space import thinned
-from .unmixing import LogShares
 
 CONDITIONED = 320  # the most measurements behind one prediction
 FITTED = 128  # the most that the kernel is fitted to
 GROWTH = 1.25  # of the data, between fits
 ROUGH = 0.1  # the share of a rough quantity's variance that is taken for noise
 Kernel = tuple[np.ndarray, float]  # length scales and variance
+DISTINCT = 0.3  # of the largest distance: a pattern this far from all mixtures of known phases is a new one
+TRACE = 0.02  # a smaller share counts as none
+DRIFT_SCALE = 8  # brings what is left after unmixing to the size of the logarithms
+
+
+class LogShares:
+    """The logarithm of each phase's share, which stays smooth across even a sharp boundary.
+
+    What mixing the phases cannot explain, such as a drifting peak, is modelled as it is.
+    """
+
+    def __init__(self, z: np.ndarray, noise: np.ndarray) -> None:
+        self._phases = phases = extremes(z, noise, DISTINCT)
+        sides, offsets = phases[1:] - phases[0], z - phases[0]
+        unmix = np.linalg.pinv(sides, rcond=1e-6)
+        unmix = np.column_stack([-unmix.sum(1), unmix])
+        shares = offsets @ unmix + np.eye(len(phases))[0]
+        blur = np.sqrt(noise**2 @ unmix**2)
+        self._floor = np.maximum(TRACE, 1.5 * blur)
+        self._low = np.minimum(shares.min(0) + 4 * blur, 0)
+        self._drifts = np.linalg.svd(sides)[2][len(sides) :]
+        shares -= self._low
+        self.targets = np.column_stack(
+            [np.arcsinh(shares / self._floor), DRIFT_SCALE * offsets @ self._drifts.T]
+        )
+        runner_up = np.sort(shares, axis=1)[:, -2]
+        self.noise = np.mean(blur**2) / (np.mean(self._floor**2) + runner_up**2)  # of each row of targets
+
+    def back(self, targets: np.ndarray) -> np.ndarray:
+        """The signal that predicted targets stand for."""
+        logs, drift = np.split(targets, [len(self._phases)], axis=-1)
+        shares = np.sinh(np.clip(logs, 0, 20)) * self._floor + 1e-9
+        shares = shares / shares.sum(-1, keepdims=True) * (1 - self._low.sum()) + self._low
+        return shares @ self._phases + drift @ self._drifts / DRIFT_SCALE
+
+
+def extremes(z: np.ndarray, noise: np.ndarray, distinct: float) -> np.ndarray:
+    """The most extreme patterns: each the farthest from all mixtures of those before."""
+    rows = [int(np.linalg.norm(z, axis=1).argmax())]
+    rest = z - z[rows[0]]
+    bar = distinct * np.linalg.norm(rest, axis=1).max()
+    while (far := np.linalg.norm(rest, axis=1)).max() > bar:
+        rows.append(int(far.argmax()))
+        rest = rest - np.outer(rest @ rest[rows[-1]], rest[rows[-1]]) / far.max() ** 2
+    phases = z[rows]
+    for _ in range(3):  # an extreme is also an extreme of the noise, so move to the middle of its like
+        alike = cdist(phases / noise, z / noise, "sqeuclidean") < 6 + 2 * len(noise)
+        phases = alike @ z / alike.sum(1, keepdims=True)
+    return phases
 
 
 def matern(a: np.ndarray, b: np.ndarray) -> np.ndarray:
@@ -65,7 +113,7 @@ class LocalGP:
         """(m, d) positions to (m, k) signals."""
         return self._shares.back(self._by_tile(Posterior.mean, points) + self._centre)
 
-    def doubt(self, points: np.ndarray) -> np.ndarray:
+    def variance(self, points: np.ndarray) -> np.ndarray:
         """The posterior variance of the signal at each point."""
         mean = self._by_tile(Posterior.mean, points) + self._centre
         draws = np.random.default_rng(0).standard_normal((8, 1, mean.shape[1]))
@@ -105,19 +153,19 @@ class Surrogate:
     """Refits warm as the data grows, and only conditions in between. A failed fit raises LinAlgError."""
 
     def __init__(self, dim: int) -> None:
-        self.distrust = 1.0  # the field's misses as a share of those of a local plane, up to 1
+        self.error_ratio = 1.0  # the GP's misses as a share of those of a local plane, up to 1
         self._kernel: Kernel = (np.full(dim, 0.3), 1.0)
         self._fitted_at = 0
 
-    def field(self, signal: Signal) -> LocalGP:
+    def fit(self, signal: Signal) -> LocalGP:
         x, z, shares = signal.x, signal.z, LogShares(signal.z, signal.noise)
         refitted = self._refit_if_due(x, shares.targets, shares.noise)
-        field = LocalGP(x, shares, self._kernel)
+        gp = LocalGP(x, shares, self._kernel)
         if refitted:
             rows = thinned(len(x), CONDITIONED)
             plane = np.linalg.norm(z[rows] - Neighbours(x[rows]).predict(z[rows]), axis=1).mean()
-            self.distrust = min(field.miss(rows) / (plane + 1e-30), 1.0)
-        return field
+            self.error_ratio = min(gp.miss(rows) / (plane + 1e-30), 1.0)
+        return gp
 
     def upper_bound(self, x: np.ndarray, y: np.ndarray, points: np.ndarray) -> np.ndarray:
         """Two deviations above the mean of a GP on one rough quantity y (n,), at the points."""
@@ -132,12 +180,12 @@ class Surrogate:
     def _refit_if_due(self, x: np.ndarray, targets: np.ndarray, noise: np.ndarray) -> bool:
         if len(x) < GROWTH * self._fitted_at:
             return False
-        from . import gp
+        from .gp import hyperparameters
 
         self._fitted_at = len(x)  # first, so that after a failure the last good kernel serves a while
         rows, centred = thinned(len(x), FITTED), targets - targets.mean(0)
         strongest = centred @ np.linalg.svd(centred, full_matrices=False)[2][:2].T
         size = np.mean(strongest**2) + 1e-30
         y, noise = strongest[rows] / np.sqrt(size), noise[rows] / size + 1e-2
-        self._kernel = gp.hyperparameters(x[rows], y, noise, self._kernel)
+        self._kernel = hyperparameters(x[rows], y, noise, self._kernel)
         return True

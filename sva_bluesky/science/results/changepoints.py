@@ -9,7 +9,7 @@ CONTRAST = 1.7  # how many times faster than on both sides
 MAX_CORNERS = 160
 
 
-def bursts(x: np.ndarray, z: np.ndarray, noise: float) -> list[tuple[int, int]]:
+def fast_stretches(x: np.ndarray, z: np.ndarray, noise: float) -> list[tuple[int, int]]:
     """First and last rows of the stretches, which do not overlap and together stand out most. x ascends."""
     corners = _corners(x, z, max(noise, WEAKEST / 10))
     first, last = (corners[ends] for ends in np.triu_indices(len(corners), 1))

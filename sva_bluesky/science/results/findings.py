@@ -9,9 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from ...config.axis import Axis
 from ...config.objectives import VALUE
-from .. import Axis, Gap, Optimum, RegionMap, Transition
-from .transitions import MIN_POINTS
+from .optimum import Optimum
+from .regions import RegionMap
+from .transitions import MIN_POINTS, Gap, Transition
 
 WIDEST_GAP = 0.25  # of the range
 MAX_LISTED = 12  # of a Pareto set

@@ -44,25 +44,25 @@ class Optimum:
 
     @classmethod
     def of(
-        cls, belief: "OutcomeModels", x: np.ndarray, acquisition: Callable[[np.ndarray], np.ndarray] | None
+        cls, models: "OutcomeModels", x: np.ndarray, acquisition: Callable[[np.ndarray], np.ndarray] | None
     ) -> "Optimum":
-        places = belief.places[belief.best]
-        x = np.where(places == belief.x[belief.best], x[belief.best], belief.space.to_user(places))
-        merits = belief.utilities if belief.is_pareto else [belief.merit] * len(belief.objectives)
+        places = models.places[models.best]
+        x = np.where(places == models.x[models.best], x[models.best], models.space.to_user(places))
+        merits = models.utilities if models.is_pareto else [models.merit] * len(models.objectives)
         leaders = {
-            o.name: _leaders(m, belief.feasible) for o, m in zip(belief.objectives, merits, strict=True)
+            o.name: _leaders(m, models.feasible) for o, m in zip(models.objectives, merits, strict=True)
         }
         return cls(
-            belief.objectives,
-            belief.is_pareto,
-            belief.best,
-            [belief.space.named(row) for row in x],
-            dict(belief.measured),
-            belief.mean,
-            belief.sd,
-            belief.feasible,
+            models.objectives,
+            models.is_pareto,
+            models.best,
+            [models.space.named(row) for row in x],
+            dict(models.measured),
+            models.mean,
+            models.sd,
+            models.feasible,
             leaders,
-            _cuts(belief, acquisition) if acquisition and len(belief.best) else [],
+            _cuts(models, acquisition) if acquisition and len(models.best) else [],
         )
 
     def points(self, ids: Sequence[Hashable | None]) -> list[tuple[Any, dict[str, Any], dict[str, float]]]:
@@ -79,18 +79,18 @@ class Optimum:
 
 def _leaders(merit: np.ndarray, feasible: np.ndarray) -> np.ndarray:
     merit = np.where(feasible, merit, -np.inf)
-    record = merit > np.r_[-np.inf, np.maximum.accumulate(merit)[:-1]]
-    return np.maximum.accumulate(np.where(record, np.arange(len(merit)), -1))
+    leads = merit > np.r_[-np.inf, np.maximum.accumulate(merit)[:-1]]
+    return np.maximum.accumulate(np.where(leads, np.arange(len(merit)), -1))
 
 
-def _cuts(belief: "OutcomeModels", acquisition: Callable[[np.ndarray], np.ndarray]) -> list[Cut]:
-    space, parts = belief.space, []
+def _cuts(models: "OutcomeModels", acquisition: Callable[[np.ndarray], np.ndarray]) -> list[Cut]:
+    space, parts = models.space, []
     for i, axis in enumerate(space.axes[:MAX_CUTS]):
-        points = np.tile(belief.places[belief.best[0]], (TICKS, 1))
+        points = np.tile(models.places[models.best[0]], (TICKS, 1))
         points[:, i] = np.linspace(0, 1, TICKS)
         points = np.unique(points if space.pool is not None else space.snap(points), axis=0)
-        promise = np.where(space.inside(points), acquisition(points), np.nan)
-        mean, sd = belief.predict(points, belief.objectives[0].name)
-        parts.append((axis, axis.low + points[:, i] * axis.span, mean, sd, promise))
+        merit = np.where(space.inside(points), acquisition(points), np.nan)
+        mean, sd = models.predict(points, models.objectives[0].name)
+        parts.append((axis, axis.low + points[:, i] * axis.span, mean, sd, merit))
     top = max(np.nanmax(part[-1], initial=-1e300) for part in parts)
     return [Cut(*part[:-1], np.exp(part[-1] - top)) for part in parts]

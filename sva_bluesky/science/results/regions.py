@@ -2,22 +2,21 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from itertools import combinations
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.spatial.distance import cdist
 
-from ..models.mesh import interpolate, triangulate
-from ..models.unmixing import extremes
-from ..signal.denoising import Signal, fewest
+from ..models import mesh
+from ..models.surrogate import extremes
+from ..signal.denoising import Signal, min_points
 from ..signal.neighbours import Neighbours
 from ..space.search_space import Space
 
 DISTINCT = 0.07  # of the spread of all patterns: closer patterns are one phase
 SHARP = 2.0  # a boundary changes this many times faster than the calmer region beside it
 BROAD = 0.4  # of the range: a change that takes longer is no boundary
-MAX_COUNT = 48  # phases
+MAX_PHASES = 48
 
 
 @dataclass(frozen=True)
@@ -38,28 +37,22 @@ class RegionMap:
 
 def find_regions(signal: Signal, space: Space, measured: np.ndarray) -> RegionMap:
     x, z = signal.x, signal.z
-    if not z.shape[1] or len(x) < fewest(space.dim):
+    if not z.shape[1] or len(x) < min_points(space.dim):
         none = np.zeros((0, 2), int)
         return RegionMap(np.zeros(len(measured), int), x[:0], none, space, lambda at: np.zeros(len(at), int))
-    cells, near = triangulate(x), Neighbours(x).index
-    if cells is None:
-        edges = np.column_stack([np.repeat(np.arange(len(x)), near.shape[1]), near.ravel()])
-    else:
-        edges = np.vstack([cells.simplices[:, pair] for pair in combinations(range(space.dim + 1), 2)])
-    edges = np.unique(np.sort(edges), axis=0)
+    cells, near = mesh.triangulate(x), Neighbours(x).index
+    edges = np.unique(np.sort(mesh.edges(cells, x)), axis=0)
     shares = _merged(_shares(z, _typical(signal, near)), signal, edges)
 
     def label(points: np.ndarray) -> np.ndarray:
-        return interpolate(cells, x, shares, points).argmax(1)
+        return mesh.interpolate(cells, x, shares, points).argmax(1)
 
     shares = shares[:, np.argsort(-np.bincount(label(space.cloud), minlength=shares.shape[1]), kind="stable")]
     own, labels = shares.argmax(1), label(measured)
     labels[signal.rows] = own
     a, b = edges[own[edges[:, 0]] != own[edges[:, 1]]].T
     lead_a, lead_b = shares[a, own[a]] - shares[a, own[b]], shares[b, own[b]] - shares[b, own[a]]
-    crossings = space.low + space.span * (
-        x[a] + (lead_a / (lead_a + lead_b + 1e-30))[:, None] * (x[b] - x[a])
-    )
+    crossings = space.from_unit(x[a] + (lead_a / (lead_a + lead_b + 1e-30))[:, None] * (x[b] - x[a]))
     inside = space.exists(crossings)
     return RegionMap(
         labels, crossings[inside], np.sort(np.column_stack([own[a], own[b]]))[inside], space, label
@@ -72,7 +65,7 @@ def _typical(signal: Signal, near: np.ndarray) -> np.ndarray:
     distinct = max(DISTINCT, 4 * noise)
     phases = extremes(z, signal.noise, min(distinct, 0.5))
     calm = z[np.linalg.norm(z[near[:, :4]] - z[:, None], axis=2).max(1) < DISTINCT / 4 + 2 * noise]
-    while len(calm) and len(phases) < MAX_COUNT and (far := cdist(calm, phases).min(1)).max() > distinct:
+    while len(calm) and len(phases) < MAX_PHASES and (far := cdist(calm, phases).min(1)).max() > distinct:
         phases = np.vstack([phases, calm[far.argmax()]])
     return phases
 

@@ -11,7 +11,7 @@ from ..space.search_space import thinned
 
 TEN_TO_NINETY = 2 * np.log(9)  # a logistic step's width, in units of its scale
 ODDNESS = 0.03  # of its height: how far a real step is taken to depart from the fitted shape
-MAX_COUNT = 400  # points; more are thinned
+MAX_FITTED = 400  # points; more are thinned
 Shape = Callable[[np.ndarray, np.ndarray], np.ndarray]  # of the distance from the centre, and one parameter
 
 
@@ -27,7 +27,7 @@ def fit_step(x: np.ndarray, y: np.ndarray, noise: float, low: float, high: float
     It is logistic, unless it far better fits an onset: a power of the distance on one side and nothing on the
     other, as at a continuous transition.
     """
-    keep = thinned(len(x), MAX_COUNT)
+    keep = thinned(len(x), MAX_FITTED)
     x, y = x[keep], y[keep]
     noise = float(np.hypot(noise, ODDNESS * np.ptp(y)))
     scales = np.log(np.array([1 / 300, 1 / 2.5]) * (high - low))

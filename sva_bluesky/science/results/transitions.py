@@ -7,12 +7,12 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from ...config.axis import Axis
-from ..signal.denoising import Signal, fewest
-from .changepoints import bursts
+from ..signal.denoising import Signal, min_points
+from .changepoints import fast_stretches
 from .stepfit import fit_step
 
 BROAD = 0.28  # of the range; a wider change counts only if it has a plateau on both sides
-MIN_POINTS = fewest(1)
+MIN_POINTS = min_points(1)
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ def on_unit_axis(signal: Signal) -> tuple[Transition, ...]:
     x, z = along_axis(signal)
     if len(x) < MIN_POINTS or not z.shape[1]:
         return ()
-    stretches = bursts(x, z, float(np.linalg.norm(signal.noise)))
+    stretches = fast_stretches(x, z, float(np.linalg.norm(signal.noise)))
     fences = [0, *np.ravel(stretches), len(x) - 1]
     found: list[Transition] = []
     for i, (first, last) in enumerate(stretches):

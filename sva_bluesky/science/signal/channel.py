@@ -8,11 +8,10 @@ from typing import Any, Self
 import numpy as np
 
 from ...errors import UserError
-from ..value import Rows, euclidean_rows
-from .components import Components, from_distances, from_encodings
-from .denoising import Signal, extract
+from .denoising import Components, Signal, extract, from_distances, from_encodings
 from .distances import Distance, call, feature_rows
 from .embedding import Embedding, bridged
+from .value import Rows, euclidean_rows
 
 MAX_BINS = 100_000
 FIRST = 5  # patterns, which settle the bins that count
@@ -23,7 +22,7 @@ class Channel:
 
     def __init__(self, distance: Distance, abscissa_range: Sequence[float] | None) -> None:
         self._distance, self._range = distance, abscissa_range
-        self.rows = np.empty(0, int)  # of the record, ascending
+        self.rows = np.empty(0, int)  # of the campaign's measurements, ascending
         self.patterns: list[np.ndarray] = []
         self.abscissa: np.ndarray | None = None
         self._in_range = self._bins = np.empty(0, int)
@@ -91,7 +90,7 @@ class Channel:
         return from_encodings(self._components) if isinstance(self._distance, Embedding) else self._components
 
     def holds(self, rows: np.ndarray) -> np.ndarray:
-        """Which of this channel's patterns belong to these rows of the record."""
+        """Which of this channel's patterns belong to these rows of the campaign's measurements."""
         return np.flatnonzero(np.isin(self.rows, rows, kind="table"))
 
     def lines_up_with(self, other: Self) -> bool:
@@ -112,12 +111,16 @@ def _extent(q: np.ndarray) -> str:
     return f"from {q.min():g} to {q.max():g}"
 
 
-def _checked(pattern: Any, bins: int | None) -> np.ndarray:
+def _numbers(values: Any, what: str) -> np.ndarray:
     try:
-        y = np.atleast_1d(np.asarray(pattern).squeeze())
-        y = y.astype(float) if y.size <= MAX_BINS else y  # what is too large is refused uncopied
+        array = np.asarray(values)
+        return array.astype(float) if array.size <= MAX_BINS else array  # what is too large is left uncopied
     except (TypeError, ValueError) as error:
-        raise UserError(f"a pattern must be an array of numbers ({error})") from error
+        raise UserError(f"{what} must be an array of numbers ({error})") from error
+
+
+def _checked(pattern: Any, bins: int | None) -> np.ndarray:
+    y = np.atleast_1d(_numbers(pattern, "a pattern").squeeze())
     if y.ndim != 1 or not 0 < len(y) <= MAX_BINS:
         raise UserError(f"a pattern must be 1D, with 1 to {MAX_BINS} bins, not of shape {y.shape}")
     if bins is not None and len(y) != bins:
@@ -131,7 +134,7 @@ def _checked(pattern: Any, bins: int | None) -> np.ndarray:
 
 
 def _checked_abscissa(abscissa: Any, bins: int) -> np.ndarray:
-    q = np.array(abscissa, dtype=float).ravel()
+    q = _numbers(abscissa, "an abscissa").ravel()
     if len(q) != bins:
         raise UserError(f"the abscissa has {len(q)} values, but the pattern has {bins} bins")
     if not np.isfinite(q).all() or not ((np.diff(q) > 0).all() or (np.diff(q) < 0).all()):

@@ -5,13 +5,70 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from . import artefacts
-from .components import Components
-from .neighbours import Neighbours
+from .neighbours import Neighbours, steady_flux, stray_frames
 
-MAX_COUNT = 40  # components
+MAX_COMPONENTS = 40
 CLEAR = 20  # a component this many times above the noise edge is surely real
 QUARTILE = 0.319  # a quarter of Gaussian noise lies within so many standard deviations
+KEPT = 64  # directions that survive a compression
+BATCH = 32
+
+
+class Components:
+    """An incremental singular value decomposition: `scores` (n, m) on an orthonormal `basis` (m, bins)."""
+
+    def __init__(self) -> None:
+        self.basis = np.empty((0, 0))
+        self.scores = np.empty((0, 0))
+        self.lost = 0.0  # the sum of squares that compression dropped, which is noise
+        self.bins: int | None = None  # unknown where only distances were given
+
+    def add(self, features: list[np.ndarray]) -> None:
+        for start in range(0, len(features), BATCH):
+            self._add(np.array(features[start : start + BATCH]))
+
+    def _add(self, rows: np.ndarray) -> None:
+        if self.bins is None:
+            self.bins, self.basis = rows.shape[1], rows[:0]
+        rest = rows - rows @ self.basis.T @ self.basis
+        rest -= rest @ self.basis.T @ self.basis  # twice, to stay orthogonal
+        energy, turn = np.linalg.eigh(rest @ rest.T)
+        new = energy > max(1e-20 * np.sum(rows**2), 1e-10 * energy[-1])
+        self.basis = np.vstack([self.basis, (turn[:, new] / np.sqrt(energy[new])).T @ rest])
+        self.scores = np.vstack([np.pad(self.scores, ((0, 0), (0, new.sum()))), rows @ self.basis.T])
+        if len(self.basis) >= KEPT + BATCH:
+            energy, turn = np.linalg.eigh(self.scores.T @ self.scores)
+            self.lost += float(np.maximum(energy[:-KEPT], 0).sum())
+            self.basis, self.scores = turn[:, -KEPT:].T @ self.basis, self.scores @ turn[:, -KEPT:]
+
+    def binned(self, factor: int) -> "Components":
+        """The same with every `factor` bins joined, which leaves white noise as loud in fewer of them."""
+        coarse, bins = Components(), self.basis.shape[1] // factor
+        joined = self.basis[:, : bins * factor].reshape(-1, bins, factor).sum(2) / np.sqrt(factor)
+        turn, size, coarse.basis = np.linalg.svd(joined, full_matrices=False)
+        coarse.scores, coarse.lost, coarse.bins = self.scores @ turn * size, self.lost / factor, bins
+        return coarse
+
+
+def from_distances(apart: np.ndarray) -> Components:
+    """Classical scaling: coordinates whose Euclidean distances come closest to those given."""
+    from scipy.linalg import eigh
+
+    gram = -0.5 * apart**2
+    gram -= gram.mean(0)
+    gram -= gram.mean(1, keepdims=True)
+    energy, turn = eigh(gram, subset_by_index=(max(len(gram) - KEPT, 0), len(gram) - 1))
+    components = Components()
+    components.scores = turn * np.sqrt(np.maximum(energy, 0))
+    return components
+
+
+def from_encodings(encodings: Components) -> Components:
+    """An embedding's coordinates have no order, brightness or white noise, so only their distances count."""
+    scores = encodings.scores - encodings.scores.mean(0)
+    components = Components()
+    components.scores = np.pad(scores, ((0, 0), (0, max(KEPT - scores.shape[1], 0))))
+    return components
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,17 +76,17 @@ class Signal:
     x: np.ndarray  # (n, d) on the unit cube, in the order measured, strays left out
     z: np.ndarray  # (n, k), scaled to a spread of about 1; k is 0 while nothing varies
     noise: np.ndarray  # (k,) standard deviations
-    rows: np.ndarray  # (n,) into the record
+    rows: np.ndarray  # (n,) into the measurements
     strays: np.ndarray  # (m, d) positions of frames that are unlike all others
 
 
-def fewest(dim: int) -> int:
+def min_points(dim: int) -> int:
     """With fewer points than this, noise cannot be told from change."""
     return 8 + 2 * dim
 
 
 def extract(x: np.ndarray, get_components: Callable[[], Components], rows: np.ndarray) -> Signal:
-    """The signal in the given rows of a record."""
+    """The signal in the given rows of the measurements."""
     x = x[rows]
     if len(rows) < 3:
         return Signal(x, np.zeros((len(rows), 0)), np.zeros(0), rows, x[:0])
@@ -44,16 +101,16 @@ def extract(x: np.ndarray, get_components: Callable[[], Components], rows: np.nd
             scores, white, edge = coarse
     scores, around = scores[rows], Neighbours(x)
     if (components.bins or 0) > 1:
-        scores = artefacts.steady_flux(scores, around, CLEAR * edge)
-    stray = artefacts.strays(scores, around, white)
+        scores = steady_flux(scores, around, CLEAR * edge)
+    stray = stray_frames(scores, around, white)
     strays = x[stray]
     if stray.any():
         x, scores, rows = x[~stray], scores[~stray], rows[~stray]
         around = Neighbours(x)
     z, energy = _principal(scores - scores.mean(0))
-    z = z[:, energy > max(edge, 1e-14 * np.sum(scores**2))][:, :MAX_COUNT]
+    z = z[:, energy > max(edge, 1e-14 * np.sum(scores**2))][:, :MAX_COMPONENTS]
     noise = np.full(z.shape[1], white)
-    if z.shape[1] and len(x) >= fewest(x.shape[1]):
+    if z.shape[1] and len(x) >= min_points(x.shape[1]):
         z, noise = _without_correlated_noise(z, around, white, edge / len(x))
     size = float(np.linalg.norm(np.ptp(z, axis=0))) or 1.0
     return Signal(x, z / size, np.maximum(noise / size, 1e-7), rows, strays)
@@ -70,7 +127,7 @@ def _above_noise(components: Components) -> tuple[np.ndarray, float, float]:
     energy, turn = np.linalg.eigh(components.scores.T @ components.scores)
     energy, turn = np.maximum(energy[::-1], 0), turn[:, ::-1]
     count, bins = len(components.scores), components.bins or 0
-    half = min(count // 2, (bins or count) // 2, MAX_COUNT)
+    half = min(count // 2, (bins or count) // 2, MAX_COMPONENTS)
     keep, white, edge = energy > 1e-15 * energy.sum(), 0.0, 0.0
     if count >= 8 and not bins:
         edge = 3 * float(energy[half])

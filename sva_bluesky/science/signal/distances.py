@@ -54,10 +54,10 @@ def _unstretched(y: np.ndarray, q: np.ndarray | None, like: np.ndarray, slack: f
     by = np.zeros(moves.shape[1])
     by[0] = _rough_stretch(y, grid, like)
     for _ in range(12):
-        now = moved(by)
+        warped = moved(by)
         slopes = moved(by, 1)[:, None] * moves
         # Pulling towards the match in proportion to its quality leaves an unrelated pattern where it is.
-        terms = np.vstack([slopes.T, now])
+        terms = np.vstack([slopes.T, warped])
         fit = np.linalg.lstsq(terms @ terms.T, terms @ like, rcond=None)[0]
         step = fit[:-1]
         by[0], by[1:] = np.clip(by[0] + step[0], -2 * MAX_STRETCH, 2 * MAX_STRETCH), by[1:] + step[1:]

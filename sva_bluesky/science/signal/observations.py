@@ -6,71 +6,74 @@ from functools import reduce
 from typing import Any
 
 import numpy as np
+from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
 from ...config.campaign import MAX_POINTS as MAX_POINTS
+from ...config.campaign import CampaignConfig
 from ...errors import UserError
-from ..value import euclidean_rows, weighted_sum
+from ..space.search_space import Space
 from .channel import Channel
-from .components import Components
-from .denoising import Signal
-from .distances import Distance
+from .denoising import Components, Signal
 from .embedding import as_embedding
-from .joining import blend, join
+from .value import euclidean_rows, scaled, weighted_sum
 
 MAX_DETECTORS = 16
-Range = Sequence[float] | None
-Source = tuple[str | None, str | None]  # a mode and a detector's key; None where there is only one
+ChannelKey = tuple[str | None, str | None]  # a mode and a detector's key; None where there is only one
+QUIETEST = 0.007  # of a signal's spread: with less noise than this, one detector would drown the others
 
 
 class Observations:
-    """Positions are on the unit cube. A distance or range that names no detector is the first one's."""
+    """`x` is `positions` on the unit cube. A distance or range that names no detector is the first one's."""
 
-    def __init__(
-        self,
-        dim: int,
-        distance: Distance | Mapping[str, Distance],
-        abscissa_range: Range | Mapping[str, Range],
-    ) -> None:
-        self._distances = {key: as_embedding(value) for key, value in _by_key(distance).items()}
-        self._ranges = _by_key(abscissa_range)
-        self.x = np.empty((0, dim))
+    def __init__(self, space: Space, config: CampaignConfig) -> None:
+        self._distances = {key: as_embedding(value) for key, value in _by_key(config.distance).items()}
+        self._ranges = _by_key(config.abscissa_range)
+        self._scale, self._spans = config.scale, space.span if config.own_units else 1
+        self._space = space
+        self.positions = self.x = np.empty((0, space.dim))
         self.modes: list[str | None] = []  # of each measurement
-        self._channels: dict[Source, Channel] = {}
+        self.branches: list[str | None] = []
+        self._channels: dict[ChannelKey, Channel] = {}
+        self._values = np.zeros(0)
+        self._signals: dict[tuple[str | None, str | None], tuple[int, Signal]] = {}
 
     def __len__(self) -> int:
         return len(self.x)
 
     def add(
-        self, x: np.ndarray, patterns: list[Any], abscissae: list[Any], modes: Sequence[str | None] = ()
+        self, positions: np.ndarray, patterns: list[Any], abscissae: list[Any], modes: Sequence[str | None]
     ) -> None:
         """Take all of the measurements or, if one is bad, none."""
-        if len(self) + len(x) > MAX_POINTS:
+        if len(self) + len(positions) > MAX_POINTS:
             raise UserError(f"a campaign holds at most {MAX_POINTS} measurements")
-        modes, x = modes or [None] * len(x), np.vstack([self.x, x])
-        arrivals: dict[Source, list[Any]] = defaultdict(list)
+        x = np.vstack([self.x, self._space.to_unit(positions)])
+        arrivals: dict[ChannelKey, list[Any]] = defaultdict(list)
         for row, (pattern, q, mode) in enumerate(zip(patterns, abscissae, modes, strict=True), len(self)):
             known = [key for own, key in {**self._channels, **arrivals} if own == mode]
             for key, (y, abscissa) in _by_detector(pattern, q, known).items():
                 arrivals[mode, key].append((row, y, abscissa))
         channels = dict(self._channels)
-        for source, measurements in arrivals.items():
-            channel = channels.get(source) or self._channel(source, [*channels, *arrivals])
+        for channel_key, measurements in arrivals.items():
+            channel = channels.get(channel_key) or self._channel(channel_key, [*channels, *arrivals])
             try:
-                channels[source] = channel.plus(x, measurements)
-            except ValueError as error:
-                if source[1] is None:
+                channels[channel_key] = channel.plus(x, measurements)
+            except UserError as error:
+                if channel_key[1] is None:
                     raise
-                raise UserError(f"{source[1]}: {error}") from error
+                raise UserError(f"{channel_key[1]}: {error}") from error
         self.x, self.modes, self._channels = x, [*self.modes, *modes], channels
+        self.positions = np.vstack([self.positions, positions])
 
-    def _channel(self, source: Source, sources: list[Source]) -> Channel:
-        if source[0] is None or len({mode for mode, _ in sources}) > 1:  # no more detectors are to come
-            known = {name for each in sources for name in _names(each, sources)}
+    def _channel(self, channel_key: ChannelKey, channel_keys: list[ChannelKey]) -> Channel:
+        if (
+            channel_key[0] is None or len({mode for mode, _ in channel_keys}) > 1
+        ):  # no more detectors are to come
+            known = {name for each in channel_keys for name in _names(each, channel_keys)}
             if unknown := {*self._distances, *self._ranges} - known:
                 offer = sorted(filter(None, known))
                 raise UserError(f"distance or abscissa_range names {unknown.pop()!r}, not one of {offer}")
-        names = _names(source, sources)
+        names = _names(channel_key, channel_keys)
         distance = next((self._distances[name] for name in names if name in self._distances), "euclidean")
         return Channel(distance, next((self._ranges[name] for name in names if name in self._ranges), None))
 
@@ -85,13 +88,24 @@ class Observations:
             return np.empty((0, 0))
         main = next(iter(self._channels.values()))
         patterns = [np.full(len(main.patterns[0]), np.nan)] * len(self)
-        for source, channel in self._channels.items():
-            if None in _names(source, list(self._channels)) and channel.lines_up_with(main):
+        for channel_key, channel in self._channels.items():
+            if None in _names(channel_key, list(self._channels)) and channel.lines_up_with(main):
                 for row, y in zip(channel.rows, channel.patterns, strict=True):
                     patterns[row] = y
         return np.array(patterns)
 
-    def signal(self, rows: np.ndarray) -> Signal:
+    def rows(self, branch: str | None, mode: str | None = None) -> np.ndarray:
+        """Without a mode, those of all modes."""
+        pairs = zip(self.branches, self.modes, strict=True)
+        return np.flatnonzero([own == branch and mode in (None, its) for own, its in pairs])
+
+    def signal(self, branch: str | None, mode: str | None = None) -> Signal:
+        key, count = (branch, mode), self.modes.count(mode) if mode else len(self)
+        if key not in self._signals or self._signals[key][0] != count:
+            self._signals[key] = count, self._signal(self.rows(branch, mode))
+        return self._signals[key][1]
+
+    def _signal(self, rows: np.ndarray) -> Signal:
         """What changes among these measurements, in all of their detectors."""
         by_mode = defaultdict(list)
         for (mode, _), channel in self._channels.items():
@@ -99,36 +113,42 @@ class Observations:
                 by_mode[mode].append(channel.signal(self.x, own))
         if not by_mode:
             return Signal(self.x[:0], np.zeros((0, 0)), np.zeros(0), rows[:0], self.x[:0])
-        return reduce(blend, map(join, by_mode.values()))
+        return reduce(_blend, map(_join, by_mode.values()))
 
     def components(self) -> Components:
         """The first detector's."""
         return next(iter(self._channels.values())).components()
 
+    def values(self) -> np.ndarray:
+        """The scientific value as the campaign's options define it."""
+        if len(self._values) != len(self):
+            self._values = self.value(self._scale, self._spans)
+        return self._values.copy()
+
     def value(self, scale: str = "neighbour", spans: np.ndarray | float = 1) -> np.ndarray:
-        """With several channels, g is between the joined signals, and a stray frame has the top value."""
+        """From 0 to 1. With several channels, g is between the joined signals, and a stray frame has 1."""
         if not len(self):
             return np.zeros(0)
         if len(self._channels) == 1:
             rows, g = np.arange(len(self)), next(iter(self._channels.values())).distances()
         else:
-            signal = self.signal(np.arange(len(self)))
+            signal = self._signal(np.arange(len(self)))
             rows, g = signal.rows, euclidean_rows(signal.z)
         x = self.x[rows] * spans
         known = weighted_sum(g, lambda part: cdist(x[part], x), len(x), scale)
         value = np.full(len(self), known.max())
         value[rows] = known
-        return value
+        return scaled(value)
 
 
 def _by_key(value: Any) -> Mapping[str | None, Any]:
     return value if isinstance(value, Mapping) else {None: value}
 
 
-def _names(source: Source, sources: list[Source]) -> list[str | None]:
+def _names(channel_key: ChannelKey, channel_keys: list[ChannelKey]) -> list[str | None]:
     """What an option may call it: its key; its mode, if it leads that; None, if it is the first detector."""
-    (mode, key), first = source, sources[0][1]
-    leads = source == next(other for other in sources if other[0] == mode)
+    (mode, key), first = channel_key, channel_keys[0][1]
+    leads = channel_key == next(other for other in channel_keys if other[0] == mode)
     is_first = key == first or (leads and None in (key, first))
     return [key or "pattern", *[mode] * (leads and mode is not None), *[None] * is_first]
 
@@ -150,3 +170,38 @@ def _by_detector(pattern: Any, abscissa: Any, known: list[str | None]) -> dict[s
     if unknown := set(abscissae) - set(patterns):
         raise UserError(f"there is an abscissa for {unknown.pop()!r}, but no such pattern")
     return {key: (y, abscissae.get(key)) for key, y in patterns.items()}
+
+
+def _join(signals: list[Signal]) -> Signal:
+    """Of the same measurements. A frame that is a stray in any detector is one in all."""
+    if len(signals) == 1:
+        return signals[0]
+    rows = reduce(np.intersect1d, [signal.rows for signal in signals])
+    z = [signal.z[np.isin(signal.rows, rows)] for signal in signals]
+    return _side_by_side(signals, signals[0].x[np.isin(signals[0].rows, rows)], z, rows)
+
+
+def _blend(a: Signal, b: Signal) -> Signal:
+    """Of two modes, at the positions of both.
+
+    Where the sparser was not measured, it is copied from a place that is near and looks alike to the denser.
+    That is good enough for a picture, but not for an error bar.
+    """
+    sparse, dense = sorted([a, b], key=lambda signal: len(signal.x))
+    if not len(sparse.x):
+        return dense
+    x, rows = np.vstack([dense.x, sparse.x]), np.r_[dense.rows, sparse.rows]
+    everywhere = np.vstack([dense.z, dense.z[KDTree(dense.x).query(sparse.x)[1]]])
+    looks, count = np.hstack([x, everywhere]), len(dense.x)
+    copied = np.vstack([sparse.z[KDTree(looks[count:]).query(looks[:count])[1]], sparse.z])
+    order = np.argsort(rows)
+    return _side_by_side([dense, sparse], x[order], [everywhere[order], copied[order]], rows[order])
+
+
+def _side_by_side(signals: list[Signal], x: np.ndarray, parts: list[np.ndarray], rows: np.ndarray) -> Signal:
+    units = [max(float(np.sqrt(np.mean(s.noise**2))), QUIETEST) if s.noise.size else 1 for s in signals]
+    z = np.hstack([part / unit for part, unit in zip(parts, units, strict=True)])
+    noise = np.concatenate([signal.noise / unit for signal, unit in zip(signals, units, strict=True)])
+    size = float(np.linalg.norm(np.ptp(z, axis=0))) if z.size else 0.0
+    strays = np.unique(np.vstack([signal.strays for signal in signals]), axis=0)
+    return Signal(x, z / (size or 1), noise / (size or 1), rows, strays)

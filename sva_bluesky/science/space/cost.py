@@ -2,8 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from copy import copy
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -43,8 +42,7 @@ def _displacement(axis: Axis, start: Any, end: Any) -> float:
     return axis.number(end) - axis.number(start)
 
 
-@dataclass(frozen=True)
-class Place:
+class AxesState(NamedTuple):
     """Where the axes are on the unit cube, and the way that each last moved (+1, -1, or 0 if unknown)."""
 
     at: np.ndarray
@@ -69,26 +67,26 @@ class CostModel:
         self.timed = self.pass_s > 0
 
     def longer(self, extra_s: float) -> "CostModel":
-        travel = copy(self)
-        travel.dwell_s += extra_s
-        return travel
+        longer = copy(self)
+        longer.dwell_s += extra_s
+        return longer
 
     def sides(self, branch: str | None) -> np.ndarray:
         """The way that each axis must arrive."""
         return np.array([SIGN[branch if side == "both" else side] for side in self._approach])
 
-    def run_up(self, place: Place, points: np.ndarray, branch: str | None) -> np.ndarray:
+    def run_up(self, state: AxesState, points: np.ndarray, branch: str | None) -> np.ndarray:
         """Where each axis must go before each point; where it is now, if it can go straight there."""
         side = self.sides(branch)
-        ahead = (points - place.at) * side
-        straight = (side == 0) | (ahead >= self.backoff) | ((ahead >= 0) & (place.heading == side))
-        return np.where(straight, place.at, np.clip(points - side * self.backoff, *self._box))
+        ahead = (points - state.at) * side
+        straight = (side == 0) | (ahead >= self.backoff) | ((ahead >= 0) & (state.heading == side))
+        return np.where(straight, state.at, np.clip(points - side * self.backoff, *self._box))
 
-    def seconds(self, place: Place, points: np.ndarray, branch: str | None = None) -> np.ndarray:
-        """Travel, settling and dwell, from `place` to each of the points."""
-        via = self.run_up(place, points, branch)
-        cost = self._leg(via - place.at) + self._leg(points - via) + self.dwell_s
-        return np.where(((points - place.at) * self.one_way < 0).any(1), np.inf, np.round(cost, 9))
+    def seconds(self, state: AxesState, points: np.ndarray, branch: str | None = None) -> np.ndarray:
+        """Travel, settling and dwell, from `state` to each of the points."""
+        via = self.run_up(state, points, branch)
+        cost = self._leg(via - state.at) + self._leg(points - via) + self.dwell_s
+        return np.where(((points - state.at) * self.one_way < 0).any(1), np.inf, np.round(cost, 9))
 
     def _leg(self, move: np.ndarray) -> np.ndarray:
         return _slowest_s(move, self.up_s, self.down_s, self.settle_s)
@@ -98,33 +96,35 @@ class CostModel:
         ramp_s = self.down_s[0] if branch == "down" else self.up_s[0]
         return float(self.open_share * ramp_s + count * (self.dwell_s + self.settle_s[0]))
 
-    def arrive(self, place: Place, point: np.ndarray, branch: str | None) -> Place:
-        side, moved = self.sides(branch), np.sign(point - place.at)
-        return Place(point, np.where(side != 0, side, np.where(moved != 0, moved, place.heading)))
+    def arrive(self, state: AxesState, point: np.ndarray, branch: str | None) -> AxesState:
+        side, moved = self.sides(branch), np.sign(point - state.at)
+        return AxesState(point, np.where(side != 0, side, np.where(moved != 0, moved, state.heading)))
 
-    def tour(self, place: Place, points: np.ndarray, branches: list[str | None]) -> tuple[float, Place]:
+    def tour(
+        self, state: AxesState, points: np.ndarray, branches: list[str | None]
+    ) -> tuple[float, AxesState]:
         """The time to measure the points in this order, and where that ends."""
         total = 0.0
         for point, branch in zip(points, branches, strict=True):
-            total += float(self.seconds(place, point[None], branch)[0])
-            place = self.arrive(place, point, branch)
-        return total, place
+            total += float(self.seconds(state, point[None], branch)[0])
+            state = self.arrive(state, point, branch)
+        return total, state
 
-    def order(self, place: Place, points: np.ndarray, branches: list[str | None]) -> list[int]:
+    def order(self, state: AxesState, points: np.ndarray, branches: list[str | None]) -> list[int]:
         """The quickest of a few orders: as given, along each axis either way, and nearest first."""
         orders = [list(range(len(points)))]
         if len(points) < 2:
             return orders[0]
         orders += [np.argsort(way * along, kind="stable").tolist() for along in points.T for way in (1, -1)]
         weight = np.maximum(self.up_s, self.down_s) if self.timed else 1
-        left, at, nearest = orders[0][:], place.at, []
+        left, at, nearest = orders[0][:], state.at, []
         while left:
             nearest.append(left.pop(int(tidy(np.abs(points[left] - at) * weight).max(1).argmin())))
             at = points[nearest[-1]]
 
         def cost(order: list[int]) -> tuple[float, float]:
-            path = np.diff(np.vstack([place.at, points[order]]), axis=0)
-            seconds = self.tour(place, points[order], [branches[i] for i in order])[0]
+            path = np.diff(np.vstack([state.at, points[order]]), axis=0)
+            seconds = self.tour(state, points[order], [branches[i] for i in order])[0]
             return round(seconds, 6), round(float(np.linalg.norm(path, axis=1).sum()), 9)
 
         return min([*orders, nearest], key=cost)

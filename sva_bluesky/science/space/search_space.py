@@ -11,9 +11,11 @@ from ...config.axis import Axis
 from ...errors import UserError
 from .constraints import parse
 from .coordinates import Coordinates
-from .feasible import walk_in
 
-JITTER = 0.005  # of the range: how far a readback may stray
+JITTER = 0.005  # of the range: a readback this near counts as the same place
+WALKERS = 1024
+ROUNDS = 60
+Function = Callable[[np.ndarray], np.ndarray]
 
 
 def thinned(count: int, most: int) -> np.ndarray:
@@ -147,9 +149,9 @@ class Space(Coordinates):
         apart, nearest = self._tree.query(self.to_unit(positions))
         return on_sample & (apart <= spacing[nearest])
 
-    def excused(self, points: np.ndarray) -> np.ndarray:
+    def nudged_inside(self, points: np.ndarray) -> np.ndarray:
         """Readbacks just over a limit become the nearest permitted point. Those far over become NaN."""
-        points, outside = points.copy(), ~self._permitted(self.low + points * self.span)
+        points, outside = points.copy(), ~self._permitted(self.from_unit(points))
         for row in np.flatnonzero(outside | (np.abs(points - 0.5) > 0.5).any(1)):
             nudges = np.linspace(0, JITTER, 256)[:, None] * (2 * sobol(self.dim, 256, 0) - 1)
             near = np.clip(points[row] + nudges, *self.to_unit(self.limits))
@@ -196,3 +198,24 @@ class Space(Coordinates):
             else:
                 points = self.snap(self.spread(sobol(self.dim, 2**17, 0)))
         return np.unique(points[self.inside(points)], axis=0)
+
+
+def walk_in(points: np.ndarray, shortfall: Function, snap: Function) -> np.ndarray:
+    """Points spread over where the shortfall is 0, or none.
+
+    This is subset simulation: keep the best fifth, let copies of them wander without getting worse than that
+    fifth, and repeat.
+    """
+    rng = np.random.default_rng(0)
+    points = rng.permutation(points)
+    for _ in range(ROUNDS):
+        short = shortfall(points)
+        level = np.sort(short)[min(len(short), WALKERS) // 5]
+        points = rng.choice(points[short <= level], WALKERS)
+        for _ in range(8 if level else 40):
+            stride = (rng.permutation(points) - rng.permutation(points)) * rng.random((WALKERS, 1)) ** 2
+            moved = snap(points + stride)
+            points = np.where((shortfall(moved) <= level)[:, None], moved, points)
+        if not level:
+            break
+    return points[shortfall(points) == 0]

@@ -5,8 +5,7 @@ from ..models.outcomes import Outcomes
 from .baselines import Grid, KMeans, Paper, Random, Sobol
 from .context import UnitStrategy
 from .custom import Custom
-from .default import Default
-from .optimise import Optimise
+from .default import Default, Optimise
 
 PLAIN: dict[str, type[UnitStrategy]] = {"grid": Grid, "random": Random, "sobol": Sobol, "kmeans": KMeans}
 

@@ -1,15 +1,16 @@
 """The default strategy on one axis: cut the gaps that a straight line crosses worst."""
 
+from itertools import product
+
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from ..models.surrogate import Surrogate
-from ..results.precision import open_gaps
-from ..results.transitions import along_axis
-from .checks import CHECK, checks
-from .context import Candidate, StrategyContext
-from .curvature import missed
-from .local_value import local_value
-from .passes import next_gap, plan
+from ..results.transitions import MIN_POINTS, along_axis, on_unit_axis
+from ..signal.value import local_value
+from ..space.coordinates import tidy
+from ..space.search_space import thinned
+from .context import CHECK, Candidate, StrategyContext, beside_strays
 
 SEARCH = 0.3  # the need of all that may hide, as a share of the need of all that is seen
 REASONS = (
@@ -17,48 +18,56 @@ REASONS = (
     "a thin phase could hide in this gap",
     "the change here is not yet placed well enough",
 )
+STEEP = 6  # a change this quick would cover the spread of all patterns so many times over the range
+RUNS = (4, 6, 10, 16, 26, 42)  # points that a parabola is fitted to
+MAX_CUTS = 48  # of one gap
+MAX_PLANNED = 500
+DETOURS = 1.3  # halving a gap goes to and fro, which lengthens the trip
+COARSEST = 0.09  # the widest gap that a finished map may have; a quarter of it if nothing was found
+UNSEEN = 0.06  # of the spread of all patterns: a gap with more change than this could hide a transition
+FUTILE = 40  # points across a transition, past which more hardly narrow it
 
 
 class Adaptive1D:
     def __init__(self, surrogate: Surrogate | None) -> None:
         self._surrogate = surrogate
 
-    def choose(self, now: StrategyContext) -> Candidate | None:
-        x, z = along_axis(now.signal())
+    def choose(self, ctx: StrategyContext) -> Candidate | None:
+        x, z = along_axis(ctx.signal())
         if len(x) < 3:
             return None
-        needs, cut = self._needs(now, x, z)
+        needs, cut = self._needs(ctx, x, z)
         # Pending points and strays cut gaps into pieces, which share their need.
-        edges = np.unique(now.covered[:, 0])
+        edges = np.unique(ctx.covered[:, 0])
         length, middle = np.diff(edges), (edges[:-1] + edges[1:]) / 2
         whole = (np.searchsorted(x, middle) - 1).clip(0, len(x) - 2)
         need = needs.max(0)[whole] * length / np.diff(x)[whole]
-        beside = checks(now)
+        beside = beside_strays(ctx)
         checked = np.searchsorted(edges, beside[:, 0]).clip(1, len(length)) - 1
         need[checked] = np.maximum(need.max(), (0.1 * length[checked]) ** 0.2)
 
-        room, free = _room(now, edges, middle)
-        cuts = plan(now, need * (room > 0), room, middle, int(np.count_nonzero(needs[2])))
+        room, free = _room(ctx, edges, middle)
+        cuts = plan(ctx, need * (room > 0), room, middle, int(np.count_nonzero(needs[2])))
         if not cuts.any():
             return None
-        gap = next_gap(now, need, middle, np.flatnonzero(cuts))
+        gap = next_gap(ctx, need, middle, np.flatnonzero(cuts))
         if gap in checked:
-            return Candidate(beside[checked == gap][0], CHECK)
-        parts, side = cuts[gap] + 1, now.travel.sides(now.branch)[0]
-        if side and now.travel.timed:  # going back is dear, so step through the gap instead of halving it
+            return ctx.candidate(beside[checked == gap][0], CHECK)
+        parts, side = cuts[gap] + 1, ctx.cost.sides(ctx.branch)[0]
+        if side and ctx.cost.timed:  # going back is dear, so step through the gap instead of halving it
             share = 0.5 + side * (1 / min(parts, 3) - 0.5)
         else:
-            share = cut[whole[gap]] - 0.5 + (parts + (middle[gap] < now.place.at[0])) // 2 / parts
+            share = cut[whole[gap]] - 0.5 + (parts + (middle[gap] < ctx.state.at[0])) // 2 / parts
         target = edges[gap] + np.clip(share, 0.15, 0.85) * length[gap]
         options = np.r_[target, middle[gap], free[np.abs(free - target).argsort(kind="stable")[:8]]]
-        return now.first(options[:, None], REASONS[needs[:, whole[gap]].argmax()])
+        return ctx.first(options[:, None], REASONS[needs[:, whole[gap]].argmax()])
 
-    def _needs(self, now: StrategyContext, x: np.ndarray, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _needs(self, ctx: StrategyContext, x: np.ndarray, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """A row per reason of each gap's need, and where to cut it.
 
         Need is the fifth root of an error, which makes it proportional to the points that the gap should get.
         """
-        signal, length = now.signal(), np.diff(x)
+        signal, length = ctx.signal(), np.diff(x)
         seen, cut, gentle = 0 * length, np.full(len(length), 0.5), 1.0
         if z.shape[1]:
             error, cut, smooth = missed(x, z, signal.noise)
@@ -74,16 +83,147 @@ class Adaptive1D:
             hidden = length * np.exp((1 - gentle) * np.clip(0.1 * (bound - np.median(bound)), -0.3, 0.3))
         # While all that is seen is gentle, searching evenly matters as much as following it.
         hidden = hidden / hidden.sum() * ((SEARCH + (1 - SEARCH) * gentle) * seen.sum() or 1)
-        asked = 1.5 * max(seen.max(), hidden.max()) * open_gaps(now) if now.precision else 0 * length
+        asked = 1.5 * max(seen.max(), hidden.max()) * open_gaps(ctx) if ctx.precision else 0 * length
         return np.stack([seen, hidden, asked]), cut
 
 
-def _room(now: StrategyContext, edges: np.ndarray, middle: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _room(ctx: StrategyContext, edges: np.ndarray, middle: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """How many more points each gap can hold and, where not all positions exist, those that are free."""
-    space = now.space
-    room = (np.floor(np.diff(edges) / now.fineness[0] + 1e-3) - 1) * now.allowed(space.snap(middle[:, None]))
+    space = ctx.space
+    room = (np.floor(np.diff(edges) / ctx.fineness[0] + 1e-3) - 1) * ctx.allowed(space.snap(middle[:, None]))
     if space.pool is None and not space.partial:
         return room, middle[:0]
-    free = space.cloud[now.allowed(space.cloud), 0]
+    free = space.cloud[ctx.allowed(space.cloud), 0]
     held = np.diff(np.searchsorted(free, edges))
     return (np.maximum(room, held) if space.pool is None else held), free
+
+
+def curvature(x: np.ndarray, z: np.ndarray, noise: float, size: int) -> tuple[np.ndarray, np.ndarray]:
+    """The t² term of a parabola through each run of `size` points, and its variance from noise."""
+    t = sliding_window_view(x, size)
+    span = t[:, -1:] - t[:, :1]
+    t = (t - t.mean(1, keepdims=True)) / span
+    second, third = (np.mean(t**power, axis=1, keepdims=True) for power in (2, 3))
+    bow = t**2 - second - t * third / second  # t² without its straight part
+    weights = bow / np.sum(bow**2, axis=1, keepdims=True) / span**2
+    bend = np.einsum("nm,nkm->nk", weights, sliding_window_view(z, size, axis=0))
+    return bend, noise * np.sum(weights**2, axis=1)
+
+
+def missed(x: np.ndarray, z: np.ndarray, sigma: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For each gap: the integral of the squared error, where to cut it, and whether it is gentle."""
+    noise, gaps = float(np.sum(sigma**2)), np.arange(len(x) - 1)
+    length, change = np.diff(x), np.sum(np.diff(z, axis=0) ** 2, axis=1)
+    bend, blur = curvature(x, z, noise, 3)
+    ends = np.clip([gaps - 1, gaps], 0, len(bend) - 1)
+    at_ends = np.maximum(np.sum(bend**2, axis=1) - blur, 0)[ends]
+    square = 0.7 * at_ends.max(0) + 0.3 * at_ends.min(0)
+    arched = (np.sum(bend[ends[0]] * bend[ends[1]], axis=1) > 0) & (ends[0] != ends[1])
+
+    # Noise hides a gentle bend and feigns a sharp one, so take the longest run that agrees with all shorter.
+    # Until something steep has shown itself, it takes more proof that a bend is not noise.
+    deviations = 2.2 if ((np.sqrt(change) - 3 * np.sqrt(noise)) / length).max() > STEEP else 3.6
+    disagree = (1 + deviations / np.sqrt(len(sigma))) ** 2
+    shorter = [(bend[end], blur[end]) for end in ends]
+    longest, agrees = np.zeros(len(gaps)), np.ones(len(gaps), bool)
+    for size in (size for size in RUNS if size <= len(x)):
+        centred = np.clip(gaps + 1 - size // 2, 0, len(x) - size)
+        bend, blur = (v[centred] for v in curvature(x, z, noise, size))
+        for other, its_blur in shorter:
+            agrees &= np.sum((bend - other) ** 2, axis=1) < disagree * its_blur
+        square = np.where(agrees, np.maximum(np.sum(bend**2, axis=1) - blur, 0.1 * blur), square)
+        longest[agrees] = size
+        shorter.append((bend, blur))
+
+    # Next to a step the bend is the step's. Unless it arches, a gap holds only as much as its ends differ.
+    cap = 0.1 * length * (np.maximum(change - 2 * noise, 0) + 0.3 * noise)
+    error = np.minimum(square * length**5 / 30, np.maximum(cap, arched * at_ends.min(0) * length**5 / 30))
+
+    # Where one neighbour is far steeper, its tail ends near that side.
+    slope = np.pad(np.sqrt(change) / length, 1, mode="edge")
+    pull = np.maximum(np.stack([slope[:-2], slope[2:]]) / (slope[1:-1] + 1e-12), 1) ** 0.4
+    return error, np.where(longest > 0, 0.5, np.clip(pull[1] / pull.sum(0), 0.2, 0.8)), longest >= 10
+
+
+def share_out(need: np.ndarray, room: np.ndarray, count: int) -> tuple[np.ndarray, float]:
+    """How many of `count` points each gap gets, and the error that they remove. m parts leave 1/m⁴ of it."""
+    rows = np.argsort(-tidy(need), kind="stable")[:count]
+    parts = np.arange(1.0, min(count, MAX_CUTS) + 1)
+    gains = tidy(need)[rows, None] ** 5 * (parts**-4 - (parts + 1) ** -4) * (parts <= room[rows, None])
+    best = np.argsort(-gains, axis=None, kind="stable")[:count]
+    best = best[gains.flat[best] > 0]
+    return np.bincount(rows[best // max(len(parts), 1)], minlength=len(need)), float(gains.flat[best].sum())
+
+
+def plan(
+    ctx: StrategyContext, need: np.ndarray, room: np.ndarray, middle: np.ndarray, urgent: int
+) -> np.ndarray:
+    """How many more points each gap should get, before the campaign's end or else in the next pass.
+
+    If some gaps are `urgent` for the precision asked for, the pass is just long enough for them.
+    """
+    cost, here = ctx.cost, ctx.state.at[0]
+    horizon = min(ctx.points_left, ctx.affordable())
+    if np.isinf(horizon) or ctx.precision:
+        horizon = min(horizon, (urgent or max(8, len(need) // 2)) if cost.timed else 1)
+    count = int(np.clip(horizon, 1, MAX_PLANNED))
+    cuts, _ = share_out(need, room, count)
+    if not (cost.timed and cuts.any()) or (urgent and np.isinf(ctx.seconds_left)):
+        return cuts
+    # A far gap may not be worth the trip: try stretches, each with the points that it leaves time for.
+    wanted, sweep_s = middle[cuts > 0], (cost.up_s[0] + cost.down_s[0]) / 2
+    near = middle[need > 0][np.argsort(np.abs(middle[need > 0] - here), kind="stable")[:2]]
+    ends = np.r_[wanted[thinned(len(wanted), 10)], near, here]
+    base_s = 2 * sweep_s + (len(need) + count) * ctx.each_s
+    plans = []
+    for low, high in product(ends[ends <= here], ends[ends >= here]):
+        trip_s = DETOURS * (high - low + min(here - low, high - here)) * sweep_s
+        points = int(np.clip(ctx.affordable(trip_s), 1, count))
+        cuts, removed = share_out(need * (middle >= low) * (middle <= high), room, points)
+        error = max(float(np.sum(need**5)) - removed, 0)
+        if np.isinf(ctx.seconds_left):  # with no budget time still counts, as it would buy more points
+            error *= (base_s + trip_s) ** 4
+        plans.append((not cuts.any(), error, cuts))
+    return min(plans, key=lambda option: option[:2])[2]
+
+
+def next_gap(ctx: StrategyContext, need: np.ndarray, middle: np.ndarray, gaps: np.ndarray) -> int:
+    """The neediest of the planned gaps or, if travel takes time, the next on the way to the nearer end."""
+    cost, away = ctx.cost, tidy(middle[gaps] - ctx.state.at[0])
+    if not cost.timed:
+        return int(gaps[tidy(need[gaps]).argmax()])
+    way = -1 if -away.min() < away.max() else 1
+    side = cost.sides(ctx.branch)[0]
+    if ((away * side > 0) & (away * side < cost.backoff[0])).any():
+        way = side
+    nearest = (np.abs(away) + (away * way <= 0)).argmin()
+    if away[nearest] * side < 0:  # one run-up serves a whole group
+        nearest = np.where(np.abs(away - away[nearest]) < cost.backoff[0], away * side, np.inf).argmin()
+    return int(gaps[nearest])
+
+
+def open_gaps(ctx: StrategyContext) -> np.ndarray:
+    """Which gaps between the signal's sorted positions still need a point, and can take one."""
+    assert ctx.precision
+    signal = ctx.signal()
+    x, z = along_axis(signal)
+    found, length, change = on_unit_axis(signal), np.diff(x), np.linalg.norm(np.diff(z, axis=0), axis=1)
+    middle = ctx.space.snap((x[:-1] + length / 2)[:, None])
+    cuttable = ctx.new(middle) & (middle[:, 0] > x[:-1]) & (middle[:, 0] < x[1:])
+    bar = np.full(len(length), max(UNSEEN, 5 * float(np.linalg.norm(signal.noise))))
+    wanted = length > (COARSEST if found or (change > bar).any() else COARSEST / 4)
+    for transition in found:
+        reach = max(transition.uncertainty, transition.width / 2)
+        across = (x[1:] > transition.position - reach) & (x[:-1] < transition.position + reach)
+        bar[across] = np.maximum(bar[across], transition.strength / 3)
+        if transition.uncertainty > ctx.precision and across.sum() < FUTILE:
+            wanted[np.argmax(across * cuttable * length * (change + 1e-9))] |= (across & cuttable).any()
+    return cuttable & (wanted | (change > bar) & (length > 2 * ctx.precision))
+
+
+def settled(ctx: StrategyContext) -> bool:
+    """Whether the whole axis has been seen, and no point would bring the precision nearer."""
+    seen, cloud = ctx.signal().x, ctx.space.cloud
+    if len(seen) < MIN_POINTS or max(seen.min() - cloud.min(), cloud.max() - seen.max()) > COARSEST / 4:
+        return False
+    return not open_gaps(ctx).any()

@@ -6,40 +6,39 @@ import numpy as np
 
 from ...config.functions import Acquisition
 from ..space.search_space import lattice, sobol
-from ..value import scaled
 from .context import Candidate, StrategyContext
 
 
-def _some(now: StrategyContext, count: int) -> np.ndarray:
+def _some(ctx: StrategyContext, count: int) -> np.ndarray:
     """Allowed points in random order."""
-    pool = now.space.pool
-    points = now.legal(now.scatter(count) if pool is None else now.rng.permutation(pool))
-    return (points if len(points) else now.legal(now.rng.permutation(now.space.cloud)))[:count]
+    pool = ctx.space.pool
+    points = ctx.legal(ctx.scatter(count) if pool is None else ctx.rng.permutation(pool))
+    return (points if len(points) else ctx.legal(ctx.rng.permutation(ctx.space.cloud)))[:count]
 
 
 class Random:
-    def choose(self, now: StrategyContext) -> Candidate | None:
-        return now.first(_some(now, 256), "a random point")
+    def choose(self, ctx: StrategyContext) -> Candidate | None:
+        return ctx.first(_some(ctx, 256), "a random point")
 
 
 class Sobol:
-    def choose(self, now: StrategyContext) -> Candidate | None:
-        points = now.space.spread(sobol(now.space.dim, 4 * now.turn + 256, now.seed))
-        return now.first(points, "the next point of a Sobol design")
+    def choose(self, ctx: StrategyContext) -> Candidate | None:
+        points = ctx.space.spread(sobol(ctx.space.dim, 4 * ctx.turn + 256, ctx.seed))
+        return ctx.first(points, "the next point of a Sobol design")
 
 
 class Grid:
     """The largest even lattice that the points allow, ends included, in a snake's order."""
 
-    def choose(self, now: StrategyContext) -> Candidate | None:
-        total, counts = len(now.covered) + now.points_left, [1] * now.space.dim
+    def choose(self, ctx: StrategyContext) -> Candidate | None:
+        total, counts = len(ctx.covered) + ctx.points_left, [1] * ctx.space.dim
         while np.prod(counts) / min(counts) * (min(counts) + 1) <= total:
             counts[counts.index(min(counts))] += 1
-        ways = now.travel.one_way + now.travel.sides(now.branch)
+        ways = ctx.cost.one_way + ctx.cost.sides(ctx.branch)
         ticks = [np.linspace(0, 1, count)[:: way or 1] for count, way in zip(counts, ways, strict=True)]
-        points = now.space.snap(now.space.spread(lattice(ticks)))
-        return now.first(
-            points[now.room(points) > 0.25 * np.ptp(now.space.box, axis=0).min() / max(counts)],
+        points = ctx.space.snap(ctx.space.spread(lattice(ticks)))
+        return ctx.first(
+            points[ctx.room(points) > 0.25 * np.ptp(ctx.space.box, axis=0).min() / max(counts)],
             "the next point of an even grid",
         )
 
@@ -50,17 +49,17 @@ class Paper:
     def __init__(self, acquisition: str | Acquisition) -> None:
         self.acquisition = acquisition
 
-    def choose(self, now: StrategyContext) -> Candidate | None:
-        value = scaled(now.record.value())
+    def choose(self, ctx: StrategyContext) -> Candidate | None:
+        value = ctx.observations.value()
         if len(value) < 3 or not value.any():
-            return now.first(_some(now, 256), "a random point, as there is no value to model yet")
+            return ctx.first(_some(ctx, 256), "a random point, as there is no value to model yet")
         from ..models import gp
 
-        seed = int(now.rng.integers(2**31))
-        others = _some(now, 128 if now.space.pool is None else 4096)
-        points = gp.ranked(now.record.x, value, now.pending, others, self.acquisition, seed)
+        seed = int(ctx.rng.integers(2**31))
+        others = _some(ctx, 128 if ctx.space.pool is None else 4096)
+        points = gp.ranked(ctx.observations.x, value, ctx.pending, others, self.acquisition, seed)
         name = self.acquisition.upper() if isinstance(self.acquisition, str) else "acquisition"
-        return now.first(points, f"the GP's {name} of scientific value is highest here")
+        return ctx.first(points, f"the GP's {name} of scientific value is highest here")
 
 
 class KMeans:
@@ -68,23 +67,23 @@ class KMeans:
 
     clusters = 4
 
-    def choose(self, now: StrategyContext) -> Candidate | None:
-        if len(now.record) <= 2 * self.clusters:
-            return now.first(_some(now, 256), "a random point, as there is too little to cluster yet")
+    def choose(self, ctx: StrategyContext) -> Candidate | None:
+        if len(ctx.observations) <= 2 * self.clusters:
+            return ctx.first(_some(ctx, 256), "a random point, as there is too little to cluster yet")
         from sklearn import cluster, exceptions, gaussian_process
 
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", exceptions.ConvergenceWarning)  # fewer patterns than clusters
-            scores = now.record.components().scores
-            labels = cluster.KMeans(self.clusters, n_init=3, random_state=now.seed % 2**32).fit_predict(
+            scores = ctx.observations.components().scores
+            labels = cluster.KMeans(self.clusters, n_init=3, random_state=ctx.seed % 2**32).fit_predict(
                 scores
             )
-        points = _some(now, 512)
+        points = _some(ctx, 512)
         if len(set(labels)) < 2 or not len(points):
             return None
         kernel = 25 * gaussian_process.kernels.Matern(0.2, nu=2.5)
         classifier = gaussian_process.GaussianProcessClassifier(kernel, optimizer=None).fit(
-            now.record.x, labels
+            ctx.observations.x, labels
         )
         best = classifier.predict_proba(points).max(1).argmin()
-        return Candidate(points[best], "the classifier of K-means labels is least sure here")
+        return ctx.candidate(points[best], "the classifier of K-means labels is least sure here")

@@ -1,38 +1,44 @@
-"""All that a strategy knows when it chooses one point."""
+"""All that a strategy knows when it chooses one point, and the questions that they all ask of it."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 import numpy as np
 from scipy.spatial import KDTree
 
 from ..signal.denoising import Signal
 from ..signal.observations import Observations
-from ..space.cost import CostModel, Place
+from ..space.cost import AxesState, CostModel
 from ..space.search_space import Space
 
+CLOSE = 0.002  # of the range, for each axis that the campaign has
+CHECK = "one frame here is unlike all others: a second will tell a fault from a thin phase"
 
-class Candidate(NamedTuple):
-    point: np.ndarray
-    reason: str
+
+@dataclass(frozen=True)
+class Candidate:
+    """One point to measure, on the unit cube. The user gets it as a Suggestion."""
+
+    point: tuple[float, ...]
+    reason: str = field(compare=False)
+    branch: str | None
+    mode: str | None
 
 
 @dataclass(frozen=True)
 class StrategyContext:
-    """Positions are on the unit cube, and belong to one branch."""
+    """Positions are on the unit cube, and belong to one branch and mode."""
 
     space: Space
-    travel: CostModel
-    record: Observations
-    signal: Callable[[], Signal]
+    cost: CostModel
+    observations: Observations
     branch: str | None
-    rows: np.ndarray  # of this branch's and mode's measurements
+    mode: str | None
     pending: np.ndarray  # promised, or given up: to be planned round as if measured
     asked: np.ndarray  # earlier requests, which their readbacks may have missed
     fineness: np.ndarray  # per axis, the least step that is worth taking
-    place: Place  # once the pending points are done
+    state: AxesState  # once the pending points are done
     points_left: float
     seconds_left: float
     precision: float | None
@@ -44,8 +50,15 @@ class StrategyContext:
         return np.random.default_rng([self.seed, self.turn])
 
     @cached_property
+    def rows(self) -> np.ndarray:
+        return self.observations.rows(self.branch, self.mode)
+
+    def signal(self) -> Signal:
+        return self.observations.signal(self.branch, self.mode)
+
+    @cached_property
     def measured(self) -> np.ndarray:
-        return self.record.x[self.rows]
+        return self.observations.x[self.rows]
 
     @cached_property
     def covered(self) -> np.ndarray:
@@ -61,21 +74,21 @@ class StrategyContext:
         return self.space.spread(self.rng.random((count, self.space.dim)))
 
     def seconds(self, points: np.ndarray) -> np.ndarray:
-        return self.travel.seconds(self.place, points, self.branch)
+        return self.cost.seconds(self.state, points, self.branch)
 
-    def appeal(self, points: np.ndarray) -> np.ndarray:
+    def cost_weight(self, points: np.ndarray) -> np.ndarray:
         """What a gain at each point is worth, given the time that it takes."""
-        if not self.travel.timed:
+        if not self.cost.timed:
             return np.ones(len(points))
-        least = 0.02 * self.travel.pass_s  # so that no move counts as free
+        least = 0.02 * self.cost.pass_s  # so that no move counts as free
         return (self.seconds(points) + least) ** -(1.5 if np.isfinite(self.seconds_left) else 0.5)
 
     @property
     def each_s(self) -> float:
         """The time of a point besides its travel. With `approach`, about one in three needs a run-up."""
-        travel = self.travel
-        run_up = np.max(np.abs(travel.sides(self.branch)) * travel.backoff * (travel.up_s + travel.down_s))
-        return max(float(travel.dwell_s + travel.settle_s.max() + run_up / 3), 1e-3)
+        cost = self.cost
+        run_up = np.max(np.abs(cost.sides(self.branch)) * cost.backoff * (cost.up_s + cost.down_s))
+        return max(float(cost.dwell_s + cost.settle_s.max() + run_up / 3), 1e-3)
 
     def affordable(self, trip_s: float = 0.0) -> float:
         """About how many more points the time allows, after so many seconds of travel."""
@@ -96,9 +109,12 @@ class StrategyContext:
         points = self.space.snap(points)
         return points[self.allowed(points)]
 
+    def candidate(self, point: np.ndarray, reason: str) -> Candidate:
+        return Candidate(tuple(point), reason, self.branch, self.mode)
+
     def first(self, points: np.ndarray, reason: str) -> Candidate | None:
         points = self.legal(points)
-        return Candidate(points[0], reason) if len(points) else None
+        return self.candidate(points[0], reason) if len(points) else None
 
     def room(self, points: np.ndarray) -> np.ndarray:
         """The distance from each point to the nearest that is covered."""
@@ -109,15 +125,27 @@ class StrategyContext:
         points = self.legal(np.vstack([self.space.cloud, self.scatter(256)]))
         if not len(points):
             return None
-        if self.travel.one_way.any():  # what is skipped is lost, so keep to the nearest tenth
-            along = points @ self.travel.one_way
+        if self.cost.one_way.any():  # what is skipped is lost, so keep to the nearest tenth
+            along = points @ self.cost.one_way
             points = points[along <= np.quantile(along, 0.1)]
-        merit = (self.space.dim + 2) * np.log(self.room(points)) + np.log(self.appeal(points))
-        return Candidate(points[np.round(merit, 6).argmax()], reason)
+        merit = (self.space.dim + 2) * np.log(self.room(points)) + np.log(self.cost_weight(points))
+        return self.candidate(points[np.round(merit, 6).argmax()], reason)
 
 
 class UnitStrategy(Protocol):
     """A strategy as the planner calls it: on the unit cube, and trusted to keep to what is allowed."""
 
-    def choose(self, now: StrategyContext) -> Candidate | None:
+    def choose(self, ctx: StrategyContext) -> Candidate | None:
         """An allowed point, or None to leave the choice to space filling."""
+
+
+def beside_strays(ctx: StrategyContext) -> np.ndarray:
+    """For each stray frame that has no close neighbour yet, an allowed point beside it."""
+    space, found = ctx.space, []
+    steps = np.diag(np.maximum(CLOSE * space.dim, 1.01 * ctx.fineness))
+    for stray in ctx.signal().strays:
+        points = ctx.legal(stray + np.vstack([steps, -steps]) if space.pool is None else space.pool)
+        apart = np.linalg.norm(points - stray, axis=1)
+        if len(points) and 1.5 * apart.min() < KDTree(ctx.covered).query(stray, k=2)[0][1]:
+            found.append(points[np.round(apart, 9).argmin()])
+    return np.array(found).reshape(-1, space.dim)

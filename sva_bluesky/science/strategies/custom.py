@@ -15,42 +15,42 @@ class Custom:
     def __init__(self, strategy: Strategy, outcomes: Outcomes) -> None:
         self._strategy, self._outcomes, self._name = strategy, outcomes, type(strategy).__name__
 
-    def choose(self, now: StrategyContext) -> Candidate | None:
-        space, rows, outcomes = now.space, now.rows, self._outcomes
-        if not len(allowed := space.cloud[now.allowed(space.cloud)]):
+    def choose(self, ctx: StrategyContext) -> Candidate | None:
+        space, rows, outcomes = ctx.space, ctx.rows, self._outcomes
+        if not len(allowed := space.cloud[ctx.allowed(space.cloud)]):
             return None
-        abscissa = now.record.abscissa
+        abscissa = ctx.observations.abscissa
         state = CampaignState(
             axes=space.axes,
-            x=space.from_unit(now.measured),
-            y=now.record.y[rows],
+            x=ctx.observations.positions[rows],
+            y=ctx.observations.y[rows],
             abscissa=None if abscissa is None else abscissa.copy(),
-            values=outcomes.values()[rows],
+            values=ctx.observations.values()[rows],
             outcomes={name: column[rows] for name, column in outcomes.measured().items()},
-            pending=space.from_unit(now.pending),
-            position=space.from_unit(now.place.at),
+            pending=space.to_user(ctx.pending),
+            position=space.from_unit(ctx.state.at),
             candidates=space.to_user(allowed),
-            cost_s=lambda positions: now.seconds(space.to_unit(np.reshape(positions, (-1, space.dim)))),
-            points_left=now.points_left,
-            seconds_left=now.seconds_left,
-            branch=now.branch,
-            rng=now.rng,
+            cost_s=lambda positions: ctx.seconds(space.to_unit(np.reshape(positions, (-1, space.dim)))),
+            points_left=ctx.points_left,
+            seconds_left=ctx.seconds_left,
+            branch=ctx.branch,
+            rng=ctx.rng,
         )
-        points = space.to_unit(self._positions(self._strategy.choose(state), now))
+        points = space.to_unit(self._positions(self._strategy.choose(state), ctx))
         within = (np.abs(points - 0.5) <= 0.5).all(1)  # or snapping would move the others to a bound
-        return now.first(points[within], f"{self._name} chose it") or now.farthest(
+        return ctx.first(points[within], f"{self._name} chose it") or ctx.farthest(
             f"{self._name} named no position that is allowed, so this is the emptiest place"
         )
 
-    def _positions(self, chosen: Any, now: StrategyContext) -> np.ndarray:
-        dim = now.space.dim
+    def _positions(self, chosen: Any, ctx: StrategyContext) -> np.ndarray:
+        dim = ctx.space.dim
         try:
             if isinstance(chosen, Mapping):
-                chosen = now.space.numbers(chosen)
+                chosen = ctx.space.numbers(chosen)
             rows = np.array(() if chosen is None else chosen, dtype=float, ndmin=1)
             if rows.size and rows.shape[-1] != dim and (dim, rows.ndim) != (1, 1):
                 raise UserError(f"it has the shape {rows.shape}")
         except (TypeError, ValueError) as error:
-            wanted = f"{{axis: value}}, or rows of {', '.join(now.space.names)}"
+            wanted = f"{{axis: value}}, or rows of {', '.join(ctx.space.names)}"
             raise UserError(f"{self._name}.choose must return {wanted}: {error}") from None
         return rows.reshape(-1, dim)

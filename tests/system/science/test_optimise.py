@@ -183,7 +183,8 @@ def test_a_feature_that_cannot_be_called_is_refused_before_anything_is_measured(
 
 
 def test_the_examples_in_the_manual_run(examples):
-    exec(examples("optimise.md")[0], names := {})
+    exec("".join(examples("optimise.md")), names := {})
+    assert names["own"].get_best_points()[0][2]["emission"] > 590
     assert np.mean([names["synthesise"](**names["recipe"]) for _ in range(999)]) == pytest.approx(520, abs=2)
     table = tomllib.loads(examples("optimise.md", "toml")[0])["campaign"]
     assert Campaign(names["campaign"].axes, **table).outcome_names == ("yield",)

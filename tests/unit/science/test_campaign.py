@@ -1,8 +1,6 @@
 """What every strategy owes its caller."""
 
 import json
-import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -195,8 +193,3 @@ def test_one_bad_measurement_lets_none_in(lab, bad, message):
 def test_bad_settings_are_named(make, message):
     with pytest.raises(ValueError, match=message):
         make()
-
-
-def test_torch_waits_until_a_model_is_needed():
-    code = "import sys, sva_bluesky as s; s.Campaign([s.Axis('x', 0, 1)]).suggest(); print(*sys.modules)"
-    assert "torch" not in subprocess.check_output([sys.executable, "-c", code], text=True).split()

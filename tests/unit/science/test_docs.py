@@ -1,3 +1,4 @@
-def test_the_example_in_the_manual_runs(examples):
-    exec(examples("campaign.md")[0], names := {})
+def test_the_examples_in_the_manual_run(examples):
+    exec("".join(examples("campaign.md")), names := {})
     assert names["campaign"].should_stop() == (True, "every transition is known within 1 K")
+    assert abs(names["own"].transitions()[0].position - 290) < 0.2

@@ -39,7 +39,7 @@ def test_a_campaign_embeds_each_pattern_once_and_follows_only_the_encoding(lab, 
     assert max(campaign.transitions(), key=lambda t: t.strength).position == pytest.approx(0.7, abs=0.003)
 
 
-def test_an_embedding_gets_every_bin_in_the_order_given_and_cannot_spoil_the_record(lab):
+def test_an_embedding_gets_every_bin_in_the_order_given_and_cannot_spoil_the_patterns(lab):
     seen = []
 
     def spoiling(y):

@@ -112,8 +112,8 @@ def test_a_mode_goes_with_its_request_and_costs_its_seconds(lab):
     ("options", "message"),
     [
         ({"modes": {"only": 1}}, "two names"),
-        ({"modes": ["quick", "slow"]}, "two names"),
-        ({"modes": {"a": 1, "b": 0}}, "mode 'b'"),
+        ({"modes": ["quick", "slow"]}, "modes must be a valid dictionary"),
+        ({"modes": {"a": 1, "b": 0}}, "modes.b must be greater than 0"),
         ({"modes": MODES, "strategy": "paper"}, "default strategy"),
         ({"modes": MODES, "objectives": [sva.Maximise("yield")]}, "no objectives"),
     ],

@@ -7,11 +7,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.spatial.distance import cdist
 
-from ..config.axis import validated
-from ..config.campaign import DISTANCES, Scale
-from ..errors import UserError
-from .signal.distances import Distance, Metric, call, feature_rows
-from .signal.embedding import Embedding, as_embedding, bridged
+from ...config.axis import validated
+from ...config.campaign import DISTANCES, Scale
+from ...errors import UserError
+from .denoising import Signal
+from .distances import Distance, Metric, call, feature_rows
+from .embedding import Embedding, as_embedding, bridged
+from .neighbours import Neighbours
 
 Rows = Callable[[Any], np.ndarray]  # part of an (n, n) matrix of distances, given its index
 BLOCK = 128  # rows at a time, so that memory grows with n and not its square
@@ -122,3 +124,24 @@ def _metric_rows(points: np.ndarray, metric: str | Metric, role: str) -> Rows:
 def scaled(value: np.ndarray) -> np.ndarray:
     """To the range 0 to 1; all 0 when nothing varies."""
     return (value - value.min()) / (np.ptp(value) or 1) if len(value) else value
+
+
+def local_value(signal: Signal) -> tuple[np.ndarray, np.ndarray]:
+    """Each measurement's value, and the spacing s of its neighbours.
+
+    This is Eq. 1 over the nearest neighbours, as a weighted mean. g is a pattern's squared departure
+    from their common slope, less the noise, because interpolation already gets a steady slope right.
+    """
+    x, z = signal.x, signal.z
+    near = np.column_stack([np.arange(len(x)), Neighbours(x).index])
+    offsets = x[near] - x[:, None]
+    apart = np.linalg.norm(offsets, axis=2)
+    spacing = apart[:, min(x.shape[1] + 1, apart.shape[1] - 1), None] + 1e-12
+    weight = np.exp(-0.5 * (apart / spacing) ** 2)
+    terms = np.concatenate([np.ones_like(apart)[..., None], offsets / spacing[..., None]], axis=2)
+    weighted = (terms * weight[..., None]).mT
+    slope = np.linalg.solve(weighted @ terms + 1e-6 * np.eye(terms.shape[2]), weighted @ z[near])
+    g = np.sum((z[near] - terms @ slope) ** 2, axis=2)
+    return np.maximum(np.sum(g * weight, axis=1) / weight.sum(1) - 2 * np.sum(signal.noise**2), 0), spacing[
+        :, 0
+    ]
