@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from pydantic import Field
 
 from .config.axis import Axis, validated
-from .config.base import NotNegative, Positive, Whole
+from .config.base import NotNegative, Positive, Whole, naming_unknown_options
 from .config.campaign import (
     MAX_POINTS,
     AcquisitionName,
@@ -22,6 +22,7 @@ from .config.campaign import (
 )
 from .config.functions import Acquisition, Strategy
 from .config.objectives import VALUE, Objective
+from .config.reference import as_docstring, options_of
 from .errors import UserError
 from .science.models.outcomes import Outcomes
 from .science.models.value_map import value_map
@@ -53,14 +54,12 @@ def _ids(suggestions: Iterable[Mapping[str, Any]]) -> list[Hashable]:
 
 
 class Campaign:
-    """Chooses where to measure. It follows bluesky-adaptive's `Optimizer` protocol; see docs/campaign.md.
-
-    The options are described in `sva_bluesky.config.campaign.CampaignConfig`, and in docs/options.md.
-    """
+    """Chooses where to measure. It follows bluesky-adaptive's `Optimizer` protocol; see docs/campaign.md."""
 
     title = abscissa_label = ""  # for pictures
     on_checkpoint: Callable[["Campaign"], object] | None = None
 
+    @naming_unknown_options
     def __init__(
         self,
         axes: Sequence[Axis],
@@ -81,7 +80,7 @@ class Campaign:
         budget_s: float | None = None,
         num: int | None = None,
         precision: float | None = None,
-        start: Mapping[str, float] | None = None,
+        start: Mapping[str, Any] | None = None,
     ) -> None:
         options = {name: value for name, value in locals().items() if name in CampaignConfig.model_fields}
         self._set_up(axes, CampaignConfig.parse(options))
@@ -358,4 +357,5 @@ class Campaign:
         return count * len(branches), sum(cost.sweep_s(count, branch) for branch in branches)
 
 
+Campaign.__doc__ = f"{Campaign.__doc__}\n{as_docstring({'Options': options_of(CampaignConfig)})}"
 plot = Campaign.plot

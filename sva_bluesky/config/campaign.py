@@ -109,10 +109,13 @@ class CampaignConfig(Config):
 def without_effect(axes: Sequence[Axis], config: CampaignConfig) -> dict[str, str]:
     """The options that are given but would change nothing, each with a sentence that says why."""
     reasons = {}
-    if config.acquisition and config.strategy not in ("paper", "default" if config.objectives else "paper"):
+    acquires = config.strategy == "paper" or (config.strategy == "default" and config.objectives)
+    if config.acquisition and not acquires:
         reasons["acquisition"] = 'it needs objectives with the default strategy, or strategy="paper"'
     if names := [axis.name for axis in axes if axis.backoff and not axis.approach]:
         reasons["backoff"] = f"it is the length of a run-up, and {names[0]} has no approach"
+    if config.own_units and len(axes) == 1:
+        reasons["own_units"] = "on one axis, the value is the same in any units"
     if len(config.objectives) == 1 and config.objectives[0].weight:
         reasons["weight"] = "it weighs objectives against each other, and there is only one"
     return {option: f"{option} would have no effect: {reason}" for option, reason in reasons.items()}

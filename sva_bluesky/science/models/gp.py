@@ -75,8 +75,8 @@ def ranked(
         )
         points = torch.cat([maxima[:, 0].detach(), torch.tensor(others)])
         with torch.no_grad():
-            worth = torch.cat([acquisition(part[:, None]) for part in points.split(256)])
-    return points.numpy()[np.argsort(-worth.numpy(), kind="stable")]
+            merit = torch.cat([acquisition(part[:, None]) for part in points.split(256)])
+    return points.numpy()[np.argsort(-merit.numpy(), kind="stable")]
 
 
 def hyperparameters(

@@ -159,8 +159,8 @@ def _botorch_acquisition(
 
     def evaluate(points: np.ndarray) -> np.ndarray:
         with guarded(seed), torch.no_grad():
-            worth = torch.cat([function(part[:, None]) for part in torch.tensor(points).split(256)])
-            return (worth.log() if name == "pi" else worth).numpy()
+            merit = torch.cat([function(part[:, None]) for part in torch.tensor(points).split(256)])
+            return (merit.log() if name == "pi" else merit).numpy()
 
     return evaluate
 
@@ -306,13 +306,13 @@ class OutcomeModels:
             unit = (top - tenth if -np.inf < tenth < top else 1) / np.log(10)
             return lambda at: (function(self._inputs(at)) - top) / unit + np.log(self.chance(at) + 1e-300)
 
-        def worth(points: np.ndarray) -> np.ndarray:
+        def merit(points: np.ndarray) -> np.ndarray:
             value = function(self._inputs(points))
             if name == "ucb":  # BoTorch's takes no constraints
                 value = np.log(np.logaddexp(0, 20 * (value - best)) * self.chance(points) + 1e-300)
             return value
 
-        return worth
+        return merit
 
 
 def _size(values: np.ndarray) -> float:

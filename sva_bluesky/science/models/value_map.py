@@ -23,7 +23,7 @@ def value_map(x: np.ndarray, values: np.ndarray, points: np.ndarray) -> tuple[np
 
 
 def _pooled(x: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Means over cells, if there are too many. Leaving points out would show doubt where there is none."""
+    """Means over cells, if there are too many. Leaving points out would overstate the uncertainty."""
     cell, side = np.arange(len(x)), 2e-3
     while cell.max() >= CONDITIONED:
         cell, side = np.unique(np.floor(x / side), axis=0, return_inverse=True)[1].ravel(), 1.3 * side

@@ -82,14 +82,6 @@ class Findings:
             lines.append(f"  {place(self.axes, position)}: {', '.join(outcomes)}")
         return lines + [f"  and {total - MAX_LISTED} more"] * (total > MAX_LISTED)
 
-    def _parts_old_from_new(self, position: float) -> bool:
-        """Another set-up's peak width or background would look like a step there."""
-        if len(self.earlier) != len(self.x):
-            return False
-        order = np.argsort(self.x[:, 0])
-        after = int(np.clip(np.searchsorted(self.x[order, 0], position), 1, len(order) - 1))
-        return self.earlier[order[after - 1]] != self.earlier[order[after]]
-
     def _transitions(self) -> list[str]:
         axis, lines = self.axes[0], []
         if self.too_few:
@@ -102,8 +94,6 @@ class Findings:
             for t in self.transitions:
                 way = f" on the way {t.branch}" if t.branch else ""
                 lines.append(f"  {plus_minus(t.position, t.uncertainty, axis.units)}{way}")
-                if self._parts_old_from_new(t.position):
-                    lines[-1] += " (doubtful: it parts an earlier measurement from a new one)"
         for gap in self.gaps:
             width = plus_minus(gap.gap, gap.uncertainty, axis.units)
             lines.append(f"  hysteresis near {(gap.up + gap.down) / 2:.4g}: {width}")

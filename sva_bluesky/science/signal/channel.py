@@ -7,13 +7,13 @@ from typing import Any, Self
 
 import numpy as np
 
+from ...config.reduction import MAX_BINS
 from ...errors import UserError
 from .denoising import Components, Signal, extract, from_distances, from_encodings
 from .distances import Distance, call, feature_rows
 from .embedding import Embedding, bridged
 from .value import Rows, euclidean_rows
 
-MAX_BINS = 100_000
 FIRST = 5  # patterns, which settle the bins that count
 
 

@@ -54,7 +54,7 @@ class Adaptive1D:
         if gap in checked:
             return ctx.candidate(beside[checked == gap][0], CHECK)
         parts, side = cuts[gap] + 1, ctx.cost.sides(ctx.branch)[0]
-        if side and ctx.cost.timed:  # going back is dear, so step through the gap instead of halving it
+        if side and ctx.cost.timed:  # going back is slow, so step through the gap instead of halving it
             share = 0.5 + side * (1 / min(parts, 3) - 0.5)
         else:
             share = cut[whole[gap]] - 0.5 + (parts + (middle[gap] < ctx.state.at[0])) // 2 / parts
@@ -114,9 +114,9 @@ def missed(x: np.ndarray, z: np.ndarray, sigma: np.ndarray) -> tuple[np.ndarray,
     """For each gap: the integral of the squared error, where to cut it, and whether it is gentle."""
     noise, gaps = float(np.sum(sigma**2)), np.arange(len(x) - 1)
     length, change = np.diff(x), np.sum(np.diff(z, axis=0) ** 2, axis=1)
-    bend, blur = curvature(x, z, noise, 3)
+    bend, variance = curvature(x, z, noise, 3)
     ends = np.clip([gaps - 1, gaps], 0, len(bend) - 1)
-    at_ends = np.maximum(np.sum(bend**2, axis=1) - blur, 0)[ends]
+    at_ends = np.maximum(np.sum(bend**2, axis=1) - variance, 0)[ends]
     square = 0.7 * at_ends.max(0) + 0.3 * at_ends.min(0)
     arched = (np.sum(bend[ends[0]] * bend[ends[1]], axis=1) > 0) & (ends[0] != ends[1])
 
@@ -124,16 +124,16 @@ def missed(x: np.ndarray, z: np.ndarray, sigma: np.ndarray) -> tuple[np.ndarray,
     # Until something steep has shown itself, it takes more proof that a bend is not noise.
     deviations = 2.2 if ((np.sqrt(change) - 3 * np.sqrt(noise)) / length).max() > STEEP else 3.6
     disagree = (1 + deviations / np.sqrt(len(sigma))) ** 2
-    shorter = [(bend[end], blur[end]) for end in ends]
+    shorter = [(bend[end], variance[end]) for end in ends]
     longest, agrees = np.zeros(len(gaps)), np.ones(len(gaps), bool)
     for size in (size for size in RUNS if size <= len(x)):
         centred = np.clip(gaps + 1 - size // 2, 0, len(x) - size)
-        bend, blur = (v[centred] for v in curvature(x, z, noise, size))
-        for other, its_blur in shorter:
-            agrees &= np.sum((bend - other) ** 2, axis=1) < disagree * its_blur
-        square = np.where(agrees, np.maximum(np.sum(bend**2, axis=1) - blur, 0.1 * blur), square)
+        bend, variance = (v[centred] for v in curvature(x, z, noise, size))
+        for other, its_variance in shorter:
+            agrees &= np.sum((bend - other) ** 2, axis=1) < disagree * its_variance
+        square = np.where(agrees, np.maximum(np.sum(bend**2, axis=1) - variance, 0.1 * variance), square)
         longest[agrees] = size
-        shorter.append((bend, blur))
+        shorter.append((bend, variance))
 
     # Next to a step the bend is the step's. Unless it arches, a gap holds only as much as its ends differ.
     cap = 0.1 * length * (np.maximum(change - 2 * noise, 0) + 0.3 * noise)

@@ -35,7 +35,7 @@ class StrategyContext:
     observations: Observations
     branch: str | None
     mode: str | None
-    pending: np.ndarray  # promised, or given up: to be planned round as if measured
+    pending: np.ndarray  # suggested, or given up: to be planned round as if measured
     asked: np.ndarray  # earlier requests, which their readbacks may have missed
     fineness: np.ndarray  # per axis, the least step that is worth taking
     state: AxesState  # once the pending points are done

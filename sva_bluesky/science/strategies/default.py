@@ -135,7 +135,7 @@ def _search(
     """
     space, rng = ctx.space, ctx.rng
 
-    def worth(points: np.ndarray) -> np.ndarray:
+    def merit(points: np.ndarray) -> np.ndarray:
         return acquisition(points) + np.log(ctx.cost_weight(points))
 
     def around(centres: np.ndarray, stride: float) -> np.ndarray:
@@ -151,9 +151,9 @@ def _search(
     )
     if not len(points):
         return points
-    values = worth(points)
+    values = merit(points)
     for stride in STRIDES:
         more = np.unique(ctx.legal(around(points[np.argsort(-values, kind="stable")[:8]], stride)), axis=0)
         if len(more):
-            points, values = np.vstack([points, more]), np.r_[values, worth(more)]
+            points, values = np.vstack([points, more]), np.r_[values, merit(more)]
     return points[np.argsort(-values, kind="stable")[:1]]

@@ -185,8 +185,10 @@ def _on_axis(quick: StrategyContext, slow: StrategyContext) -> Iterator[RatedCan
     found = match_transitions([quick.signal(), slow.signal()])
     for match in found:
         # Any mode that sees a step can halve its gap. On its slope, what counts is information per second.
-        worth = {m: min(c, MAX_SNR) ** 2 / (quick, slow)[m].each_s for m, c in match.snr.items()}
-        for mode in [max(worth, key=worth.__getitem__)] if on_slope(match.merged) else worth:
+        information = {m: min(c, MAX_SNR) ** 2 / (quick, slow)[m].each_s for m, c in match.snr.items()}
+        for mode in (
+            [max(information, key=information.__getitem__)] if on_slope(match.merged) else information
+        ):
             yield from _sharpen(match, mode, (quick, slow)[mode])
     for mode, ctx in zip(Pace, (quick, slow), strict=True):
         if len(np.unique(ctx.signal().x)) >= MIN_POINTS:

@@ -23,6 +23,12 @@ def test_the_signature_is_the_models():
     assert all(field.description for field in fields.values())
 
 
+def test_the_options_are_explained_and_a_misspelt_one_is_named():
+    assert "budget_s: Seconds in all" in Campaign.__doc__
+    with pytest.raises(UserError, match="Did you mean budget_s"):
+        Campaign([X], budget=60)
+
+
 def test_numpy_numbers_are_numbers():
     axis = Axis("T", np.int64(150), np.float32(445), choices=None, integer=np.True_)
     campaign = Campaign([axis], num=np.int32(3), abscissa_range=np.array([1, 2]), constraints=["T < 300"])
@@ -95,6 +101,7 @@ def test_options_are_held_against_the_axes(axes, options, message):
     [
         (X, {"acquisition": "pi"}, "acquisition"),
         (X, {"acquisition": "pi", "strategy": "sobol", "objectives": [Maximise("f")]}, "acquisition"),
+        (X, {"own_units": True}, "own_units"),
         (replace(X, backoff=0.3), {}, "backoff"),
         (X, {"objectives": [Maximise("f", weight=2)]}, "weight"),
     ],
