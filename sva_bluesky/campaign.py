@@ -237,7 +237,7 @@ class Campaign:
     def predict(self, positions: ArrayLike, name: str = VALUE) -> tuple[np.ndarray, np.ndarray]:
         """The mean and standard deviation of the value, or of an outcome, at (k, d) positions."""
         validated("name", Literal[VALUE, *self._outcomes.names], name)
-        points = self._space.to_unit(np.asarray(positions, dtype=float).reshape(-1, self._space.dim))
+        points = self._space.to_unit(self._space.as_rows(positions))
         if name in self._outcomes.names and len(self):
             return tuple(self._outcomes.models().predict(points, name))
         with blas().limit(limits=1):

@@ -9,6 +9,7 @@ from ...config.axis import RESERVED, validated
 from ...config.base import Number
 from ...config.objectives import FEATURES, VALUE, Maximise, Objective
 from ...errors import UserError
+from ..signal.channel import as_numbers
 from ..signal.observations import Observations
 from ..space.search_space import Space
 
@@ -65,8 +66,8 @@ class Outcomes:
         if not (feature := self._feature(name)):
             return np.nan
         y, q = (_first(point.get(key)) for key in ("pattern", "abscissa"))
-        y, q = np.asarray(y, dtype=float).ravel(), self.observations.abscissa if q is None else q
-        q = np.arange(len(y), dtype=float) if q is None else np.asarray(q, dtype=float).ravel()
+        y, q = as_numbers(y, "a pattern").ravel(), self.observations.abscissa if q is None else q
+        q = np.arange(len(y), dtype=float) if q is None else as_numbers(q, "an abscissa").ravel()
         if len(q) != len(y):
             raise UserError(f"the abscissa has {len(q)} values, but the pattern has {len(y)} bins")
         within = self._named[name].within if name in self._named else None

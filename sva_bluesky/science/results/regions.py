@@ -31,7 +31,7 @@ class RegionMap:
 
     def label_at(self, positions: ArrayLike) -> np.ndarray:
         """The region at each of (k, d) positions, or -1 outside the mask and far from all candidates."""
-        positions = np.asarray(positions, dtype=float).reshape(-1, self._space.dim)
+        positions = self._space.as_rows(positions)
         return np.where(self._space.exists(positions), self._label(self._space.to_unit(positions)), -1)
 
 

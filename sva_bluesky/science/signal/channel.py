@@ -111,7 +111,7 @@ def _extent(q: np.ndarray) -> str:
     return f"from {q.min():g} to {q.max():g}"
 
 
-def _numbers(values: Any, what: str) -> np.ndarray:
+def as_numbers(values: Any, what: str) -> np.ndarray:
     try:
         array = np.asarray(values)
         return array.astype(float) if array.size <= MAX_BINS else array  # what is too large is left uncopied
@@ -120,7 +120,7 @@ def _numbers(values: Any, what: str) -> np.ndarray:
 
 
 def _checked(pattern: Any, bins: int | None) -> np.ndarray:
-    y = np.atleast_1d(_numbers(pattern, "a pattern").squeeze())
+    y = np.atleast_1d(as_numbers(pattern, "a pattern").squeeze())
     if y.ndim != 1 or not 0 < len(y) <= MAX_BINS:
         raise UserError(f"a pattern must be 1D, with 1 to {MAX_BINS} bins, not of shape {y.shape}")
     if bins is not None and len(y) != bins:
@@ -134,7 +134,7 @@ def _checked(pattern: Any, bins: int | None) -> np.ndarray:
 
 
 def _checked_abscissa(abscissa: Any, bins: int) -> np.ndarray:
-    q = _numbers(abscissa, "an abscissa").ravel()
+    q = as_numbers(abscissa, "an abscissa").ravel()
     if len(q) != bins:
         raise UserError(f"the abscissa has {len(q)} values, but the pattern has {bins} bins")
     if not np.isfinite(q).all() or not ((np.diff(q) > 0).all() or (np.diff(q) < 0).all()):

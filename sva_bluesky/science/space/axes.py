@@ -22,8 +22,3 @@ def check_number(what: str, value: Any, *, least: float = -math.inf, above: floa
 def check_count(what: str, value: Any, least: int, most: float) -> None:
     if isinstance(value, bool) or not isinstance(value, Integral) or not least <= int(value) <= most:
         raise UserError(f"{what} must be a whole number from {least} to {most}, not {value!r}")
-
-
-def check_choice(what: str, value: Any, choices: tuple[Any, ...]) -> None:
-    if not isinstance(value, str | None) or value not in choices:
-        raise UserError(f"{what} must be one of {', '.join(map(repr, choices))}, not {value!r}")

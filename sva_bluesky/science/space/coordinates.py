@@ -47,6 +47,14 @@ class Coordinates:
             raise UserError(f"a point lacks {missing[0]!r}: it has only {list(position)}")
         return np.array([axis.number(position[axis.name]) for axis in self.axes])
 
+    def as_rows(self, positions: ArrayLike) -> np.ndarray:
+        try:
+            return np.asarray(positions, dtype=float).reshape(-1, self.dim)
+        except (TypeError, ValueError):
+            raise UserError(
+                f"positions must be rows of numbers for {self.names}: {positions!r:.80}"
+            ) from None
+
     def partly(self, position: Mapping[str, Any], otherwise: np.ndarray) -> np.ndarray:
         """On the unit cube, a position that need not name every axis."""
         numbers = {name: self.axis(name).number(value) for name, value in position.items()}

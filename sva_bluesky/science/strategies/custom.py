@@ -30,7 +30,7 @@ class Custom:
             pending=space.to_user(ctx.pending),
             position=space.from_unit(ctx.state.at),
             candidates=space.to_user(allowed),
-            cost_s=lambda positions: ctx.seconds(space.to_unit(np.reshape(positions, (-1, space.dim)))),
+            cost_s=lambda positions: ctx.seconds(space.to_unit(space.as_rows(positions))),
             points_left=ctx.points_left,
             seconds_left=ctx.seconds_left,
             branch=ctx.branch,

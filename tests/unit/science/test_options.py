@@ -131,6 +131,14 @@ def test_each_ending_has_its_kind(lab, options, ending):
     assert kind is ending and campaign.should_stop() == (True, words)
 
 
+def test_what_numpy_cannot_read_is_the_users_mistake():
+    campaign = Campaign([X, Y], objectives=[Maximise("peak_height")])
+    with pytest.raises(UserError, match="positions must be rows"):
+        campaign.predict([1, 2, 3])
+    with pytest.raises(UserError, match="a pattern must be an array of numbers"):
+        campaign.ingest([{"x": 0, "y": 0, "pattern": ["a", "b"]}])
+
+
 def test_a_narrowed_range_is_cut_to_the_axis():
     campaign = Campaign([Axis("T", 150, 445)])
     campaign.narrow({"T": (100, 500)})
