@@ -2,6 +2,7 @@
 
 import signal
 import sys
+import warnings
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from copy import deepcopy
@@ -59,7 +60,10 @@ class ParallelMap(ExitStack):
             )
             self.callback(self._pool.shutdown, kill_workers=True)
         keys = {task.key for task in tasks}
-        with Callback(posttask=lambda key, result, *_: advance(len(result) if key in keys else 0)):
+        counting = Callback(posttask=lambda key, result, *_: advance(len(result) if key in keys else 0))
+        with counting, warnings.catch_warnings():
+            # loky replaces a worker that has grown, as one does by loading torch, and warns of a leak.
+            warnings.filterwarnings("ignore", module=ProcessPoolExecutor.__module__)
             return dask.compute(tasks, scheduler=self._pool, chunksize=1)[0]
 
     def _on_cluster(self, tasks: list[Any], advance: Callable[[int], Any]) -> list[list[Any]]:

@@ -1,14 +1,15 @@
 """A benchmark's picture: error against the number of points, and where each strategy put them."""
 
 import math
-from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+
+from .results import ErrorCurve
+from .subject import Subject
 
 STYLE = {
     "text.parse_math": False,  # names are the user's text
@@ -32,45 +33,42 @@ COLOURS = {
 }
 
 
-class Entry(NamedTuple):
-    strategy: str
-    counts: np.ndarray
-    log_errors: np.ndarray  # (seeds, counts)
-    x: np.ndarray  # one campaign's positions, in the order measured
-
-
-def draw_bench(
-    path: Path,
-    title: str,
-    entries: Sequence[Entry],
-    axes: Sequence[tuple[str, float, float, str]],
-    change: np.ndarray | None,
-) -> None:
-    """`axes` are (name, low, high, units). `change`, from 0 to 1, is shaded behind the points."""
+def draw_bench(path: Path, subject: Subject, curves: list[ErrorCurve]) -> None:
+    axes, change, most = subject.build(0).axes, _change(subject), max(len(curve.x) for curve in curves)
+    line = len(axes) == 1
+    extent = (axes[0].low, axes[0].high, *((0, most + 1) if line else (axes[1].low, axes[1].high)))
     with mpl.rc_context(STYLE):  # type: ignore[arg-type]
         figure = Figure(figsize=(14, 7.6), layout="constrained", facecolor="white")
-        figure.suptitle(title, x=0.006, ha="left", fontsize=14)
+        figure.suptitle(subject.name, x=0.006, ha="left", fontsize=14)
         halves = figure.add_gridspec(1, 2, width_ratios=(1, 1.25))
         left, right = figure.add_subfigure(halves[0]), figure.add_subfigure(halves[1])
-        _errors(left.subplots(), entries)
-        columns = math.ceil(math.sqrt(len(entries)))
-        panels = right.subplots(
-            math.ceil(len(entries) / columns), columns, sharex=True, sharey=True, squeeze=False
-        )
-        for panel, entry in zip(panels.flat, entries, strict=False):
-            _points(panel, entry, axes, change, max(len(other.x) for other in entries))
-        for panel in panels.flat[len(entries) :]:
+        _errors(left.subplots(), curves, subject.points)
+        columns = math.ceil(math.sqrt(len(curves)))
+        rows = math.ceil(len(curves) / columns)
+        panels = right.subplots(rows, columns, sharex=True, sharey=True, squeeze=False)
+        for panel, curve in zip(panels.flat, curves, strict=False):
+            if change is not None:
+                shade = np.sqrt(np.atleast_2d(change.T))  # so that a gentle change shows beside a sharp one
+                panel.imshow(
+                    shade, extent=extent, origin="lower", aspect="auto", cmap="Greys", vmin=0, vmax=2
+                )
+            up = np.arange(1, len(curve.x) + 1) if line else curve.x[:, 1]
+            panel.scatter(curve.x[:, 0], up, s=9, color=COLOURS[curve.strategy], lw=0, clip_on=False)
+            panel.set_title(curve.strategy, fontsize=10.5, weight="normal")
+        for panel in panels.flat[len(curves) :]:
             panel.set_visible(False)
         labels = [f"{name} ({units})" if units else name for name, _, _, units in axes]
         right.supxlabel(labels[0], fontsize=10.5)
-        right.supylabel(labels[1] if len(axes) > 1 else "order of measurement", fontsize=10.5)
+        right.supylabel("order of measurement" if line else labels[1], fontsize=10.5)
         note = "projected on two axes" if change is None else "shaded: where the sample changes"
         right.suptitle(f"Where the points went with seed 0 ({note})", fontsize=11.5, weight="bold")
         figure.savefig(path, dpi=110)
 
 
-def _errors(panel: Axes, entries: Sequence[Entry]) -> None:
-    for strategy, counts, logs, _ in entries:
+def _errors(panel: Axes, curves: list[ErrorCurve], points: int) -> None:
+    for curve in curves:
+        shown = (curve.counts <= points) & curve.errors.all(axis=0)
+        strategy, counts, logs = curve.strategy, curve.counts[shown], curve.log_errors[:, shown]
         mean, colour = logs.mean(axis=0), COLOURS[strategy]
         width = 3.6 if strategy == "default" else 1.4
         panel.plot(counts, mean, "o-", color=colour, lw=width, ms=3, label=strategy)
@@ -82,19 +80,18 @@ def _errors(panel: Axes, entries: Sequence[Entry]) -> None:
     panel.legend(loc="lower left")
 
 
-def _points(
-    panel: Axes,
-    entry: Entry,
-    axes: Sequence[tuple[str, float, float, str]],
-    change: np.ndarray | None,
-    most: int,
-) -> None:
-    line = len(axes) == 1
-    up = np.arange(1, len(entry.x) + 1) if line else entry.x[:, 1]
-    bottom, top = (0, most + 1) if line else axes[1][1:3]
-    extent = (*axes[0][1:3], bottom, top)
-    if change is not None:
-        shade = np.sqrt(np.atleast_2d(change.T))  # the root lets a gentle change show beside a sharp one
-        panel.imshow(shade, extent=extent, origin="lower", aspect="auto", cmap="Greys", vmin=0, vmax=2)
-    panel.scatter(entry.x[:, 0], up, s=9, color=COLOURS[entry.strategy], lw=0, clip_on=False)
-    panel.set_title(entry.strategy, fontsize=10.5, weight="normal")
+def _change(subject: Subject) -> np.ndarray | None:
+    """The size of the truth's gradient for seed 0, from 0 to 1, on an even lattice indexed [x] or [x, y]."""
+    sample = subject.build(0)
+    (low, high), d = sample.bounds, len(sample.axes)
+    if d > 2:
+        return None
+    side = 600 if d == 1 else 150 if subject.recorded is None else 60
+    x = low + np.indices((side,) * d).reshape(d, -1).T / (side - 1) * (high - low)
+    truth = sample.truth(x).reshape(*(side,) * d, -1)
+    slope = np.sqrt(sum((np.gradient(truth, axis=axis) ** 2).sum(axis=-1) for axis in range(d)))
+    if subject.recorded is not None:  # noise alone would shade all of it
+        slope = np.maximum(slope - np.median(slope), 0)
+    if sample.outline is not None:
+        slope[(x @ sample.outline[:, :-1].T + sample.outline[:, -1] > 0).any(axis=1).reshape(slope.shape)] = 0
+    return slope / (slope.max() or 1)

@@ -2,7 +2,7 @@
 
 import csv
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,13 +10,13 @@ import numpy as np
 
 from .contenders import NAMES
 from .subject import Subject
-from .trials import Outcome
+from .trials import TrialResult
 
 NO_ERROR = 1e-30  # stands in for an error of zero, which has no logarithm
 
 
 @dataclass(frozen=True)
-class Curve:
+class ErrorCurve:
     strategy: str
     variant: str
     counts: np.ndarray
@@ -38,20 +38,20 @@ class Curve:
         return float(self.error[self.counts == count][0])
 
 
-def curves(subject: Subject, outcomes: Iterable[Outcome]) -> dict[str, Curve]:
+def curves(subject: Subject, outcomes: Iterable[TrialResult]) -> dict[str, ErrorCurve]:
     """By strategy. Of a strategy's variants, the one that ends with the least error counts."""
     groups = defaultdict(list)
     for outcome in sorted(outcomes, key=lambda o: (NAMES.index(o.trial.strategy), *vars(o.trial).values())):
         groups[outcome.trial.strategy, outcome.trial.variant].append(outcome)
-    best: dict[str, Curve] = {}
-    for (strategy, variant), panel in groups.items():
-        full = [outcome for outcome in panel if outcome.trial.counts[-1] == subject.points]
-        curve = Curve(
+    best: dict[str, ErrorCurve] = {}
+    for (strategy, variant), group in groups.items():
+        full = [outcome for outcome in group if outcome.trial.counts[-1] == subject.points]
+        curve = ErrorCurve(
             strategy,
             variant,
-            np.unique(np.concatenate([outcome.trial.counts for outcome in panel])),
-            np.concatenate([outcome.errors for outcome in panel]).reshape(len(full), -1),
-            np.concatenate([outcome.beam_s for outcome in panel]).reshape(len(full), -1),
+            np.unique(np.concatenate([outcome.trial.counts for outcome in group])),
+            np.concatenate([outcome.errors for outcome in group]).reshape(len(full), -1),
+            np.concatenate([outcome.beam_s for outcome in group]).reshape(len(full), -1),
             np.array([outcome.decision_s for outcome in full]),
             full[0].x,
         )
@@ -59,11 +59,11 @@ def curves(subject: Subject, outcomes: Iterable[Outcome]) -> dict[str, Curve]:
     return best
 
 
-def write_csv(path: Path, results: Sequence[tuple[str, dict[str, Curve]]]) -> None:
+def write_csv(path: Path, results: dict[str, dict[str, ErrorCurve]]) -> None:
     with path.open("w", newline="", encoding="utf-8") as file:
         writer = csv.writer(file)
         writer.writerow(["sample", "strategy", "variant", "seed", "points", "error", "beam_s", "decision_ms"])
-        for label, by_strategy in results:
+        for label, by_strategy in results.items():
             for curve in by_strategy.values():
                 for (seed, column), error in np.ndenumerate(curve.errors):
                     figures = (error, curve.beam_s[seed, column], 1000 * curve.decision_s[seed])

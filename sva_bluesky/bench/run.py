@@ -8,11 +8,9 @@ from pathlib import Path
 from ..errors import UserError
 from ..parallel import ParallelMap
 from . import contenders, trials
-from .backdrop import change
-from .noises import NOISES
-from .picture import Entry, draw_bench
+from .picture import draw_bench
 from .results import curves, write_csv
-from .samples import ALL, SHAPES
+from .samples import ALL, NOISES, SHAPES
 from .subject import Subject, recorded, simulated
 from .text import describe, overview
 
@@ -59,15 +57,9 @@ def compare(
             planned = list(trials.plan(subject, strategies, seeds))
             outcomes = parallel.map(partial(trials.run, subject), planned, label, quick=False)
             results[label] = found = curves(subject, outcomes)
-            write_csv(out / "bench.csv", list(results.items()))
+            write_csv(out / "bench.csv", results)
             report(describe(subject, found) + "\n")
-            entries = []
-            for curve in found.values():
-                shown = (curve.counts <= subject.points) & curve.errors.all(axis=0)
-                entries.append(
-                    Entry(curve.strategy, curve.counts[shown], curve.log_errors[:, shown], curve.x)
-                )
-            draw_bench(out / f"{label}.png", subject.name, entries, subject.build(0).axes, change(subject))
+            draw_bench(out / f"{label}.png", subject, list(found.values()))
     if summary := overview(list(subjects.values()), list(results.values())):
         report(summary + "\n")
     report(f"Wrote bench.csv and a picture of each sample to {out}")

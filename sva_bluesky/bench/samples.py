@@ -3,19 +3,21 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from itertools import count
 
 import numpy as np
+from scipy.ndimage import gaussian_filter1d
 
 from sim_iocs.batio3 import TRANSITIONS_K, barium_titanate
-from sim_iocs.sample import Field, Sample, Span, peaks, random_phases, white
+from sim_iocs.sample import Field, Noise, Sample, Span, peaks, poisson, random_phases, white
 from sim_iocs.samples import four_phase, sine_wafer
 
 from ..errors import UserError
 from . import shapes
-from .noises import NOISES
 from .shapes import Rng
 
 Q = np.linspace(1, 6, 300)
+FLOOR = white(0.01)  # peaks are about 1 high
 
 
 def _axes(d: int) -> tuple[Span, ...]:
@@ -25,7 +27,7 @@ def _axes(d: int) -> tuple[Span, ...]:
 def _mixture(shape: Callable[[Rng, int], Field], d: int, rng: Rng) -> Sample:
     fractions = shape(rng, d)
     phases = random_phases(Q, fractions(np.zeros((1, d))).shape[1], rng)
-    return Sample("", _axes(d), Q, lambda x: fractions(x) @ phases, fractions, white(0.01))
+    return Sample("", _axes(d), Q, lambda x: fractions(x) @ phases, fractions, FLOOR)
 
 
 def _drifting(d: int, rng: Rng) -> Sample:
@@ -36,9 +38,45 @@ def _drifting(d: int, rng: Rng) -> Sample:
     def patterns(x: np.ndarray) -> np.ndarray:
         return 0.1 + peaks(Q, np.outer(1 + 0.05 * x @ tilt, centres), fractions(x) @ heights, 0.05)
 
-    return Sample("", _axes(d), Q, patterns, patterns, white(0.01))
+    return Sample("", _axes(d), Q, patterns, patterns, FLOOR)
 
 
+def correlated() -> Noise:
+    """A background that wanders from frame to frame, over about a twentieth of the pattern."""
+
+    def noise(pattern: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        wander = gaussian_filter1d(rng.normal(size=len(pattern)), len(pattern) / 40)
+        return FLOOR(pattern, rng) + 0.03 * wander / np.sqrt(np.mean(wander**2))
+
+    return noise
+
+
+def flux() -> Noise:
+    """A beam that decays by a quarter between refills, and jitters by 3%."""
+    frames = count()
+    return lambda pattern, rng: FLOOR(pattern * (1 - next(frames) % 17 / 64) * rng.normal(1, 0.03), rng)
+
+
+def outlier() -> Noise:
+    """The twelfth frame is spoilt by spikes."""
+    frames = count(1)
+
+    def noise(pattern: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        spikes = 5.0 * (rng.random(len(pattern)) < 0.03) if next(frames) == 12 else 0.0
+        return FLOOR(pattern + spikes, rng)
+
+    return noise
+
+
+# Each call starts a new series of frames.
+NOISES: dict[str, Callable[[], Noise]] = {
+    "white": lambda: white(0.05),
+    "poisson": lambda: poisson(200),
+    "correlated": correlated,
+    "faint": lambda: white(0.4),
+    "flux": flux,
+    "outlier": outlier,
+}
 SHAPES: dict[str, Callable[[Rng], Sample]] = {
     "four-phase": lambda rng: four_phase(int(rng.integers(2**31)), shift=rng.uniform(-5, 5)),
     "batio3": lambda rng: barium_titanate(tuple(TRANSITIONS_K + rng.uniform(-8, 8, 3))),

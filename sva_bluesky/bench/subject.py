@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -16,8 +17,8 @@ from ..campaign import Campaign
 from ..errors import UserError
 from ..science import DISTANCES, Axis
 from ..science.signal.distances import feature_rows
+from ..science.space.cost import move_s
 from . import samples
-from .tours import short_tour
 
 MIN_POINTS, MAX_POINTS = 8, 5000
 USUAL_POINTS = {1: 40, 2: 120}  # by the number of axes; 250 beyond
@@ -42,17 +43,47 @@ class Subject:
             raise UserError("the speed must be above 0, and the dwell 0 or more")
         _check_distance(self.distance)
 
-    def campaign(self, sample: Sample, **options: object) -> Campaign:
-        axes = [Axis(a.name, a.low, a.high, speed=self.speed, units=a.units) for a in sample.axes]
-        shared = {"distance": self.distance, "candidates": self.recorded, "dwell_s": self.dwell_s}
-        return Campaign(axes, **shared, **options)  # type: ignore[arg-type]
+    def axes(self, sample: Sample) -> list[Axis]:
+        return [Axis(a.name, a.low, a.high, speed=self.speed, units=a.units) for a in sample.axes]
 
-    def beam_s(self, start: np.ndarray, route: np.ndarray, any_order: bool = False) -> float:
-        """The time to measure along a route, with the axes moving at once."""
-        if any_order and self.speed:
-            return min(self.beam_s(start, route), self.beam_s(start, short_tour(start, route)))
-        travel = abs(np.diff(route, axis=0, prepend=[start])).max(axis=1).sum()
-        return float(len(route) * self.dwell_s + travel / (self.speed or math.inf))
+    def campaign(self, sample: Sample, **options: Any) -> Campaign:
+        options |= {"distance": self.distance, "candidates": self.recorded, "dwell_s": self.dwell_s}
+        return Campaign(self.axes(sample), **options)
+
+    def beam_s(self, sample: Sample, route: np.ndarray, any_order: bool = False) -> float:
+        """The time to measure along a route, from the low end of every axis."""
+        start = sample.bounds[0]
+        routes = [route, short_tour(start, route)] if any_order and self.speed else [route]
+        travel_s = min(move_s(self.axes(sample), np.diff(r, axis=0, prepend=[start])).sum() for r in routes)
+        return float(len(route) * self.dwell_s + travel_s)
+
+
+def short_tour(start: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """The points on a short route from `start`, with the axes moving at once. On one axis, in order."""
+    left, stops = points, [start]
+    while len(left):
+        nearest = _apart(left, stops[-1]).argmin()
+        stops.append(left[nearest])
+        left = np.delete(left, nearest, axis=0)
+    return _untangled(np.array(stops))[1:]
+
+
+def _apart(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    return abs(a - b).max(axis=-1)
+
+
+def _untangled(route: np.ndarray) -> np.ndarray:
+    """Reverse stretches for as long as that shortens the route (2-opt). Its end is free."""
+    least, shortened = 1e-9 * np.ptp(route, axis=0).max(), True
+    while shortened:
+        shortened = False
+        for i in range(1, len(route) - 1):
+            saved = _apart(route[i - 1], route[i]) - _apart(route[i - 1], route[i:])
+            saved[:-1] += _apart(route[i:-1], route[i + 1 :]) - _apart(route[i], route[i + 1 :])
+            if saved.max() > least:
+                end = i + saved.argmax() + 1
+                route[i:end], shortened = route[i:end][::-1].copy(), True
+    return route
 
 
 def _check_distance(distance: str) -> None:

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 
+import numpy as np
+
 from ..science.results.findings import count, duration, plus_minus
 from .contenders import OURS
-from .results import NO_ERROR, Curve
-from .savings import Saving, savings, transitions_from, whole_series_s
+from .results import NO_ERROR, ErrorCurve
 from .subject import Subject
 
 
@@ -15,11 +16,11 @@ def _table(rows: Sequence[Sequence[str]]) -> Iterator[str]:
         yield "  ".join(["", first.ljust(widths[0]), *map(str.rjust, others, widths[1:])]).rstrip()
 
 
-def _ratio(curve: Curve, ours: Curve, points: int) -> str:
+def _ratio(curve: ErrorCurve, ours: ErrorCurve, points: int) -> str:
     return f"{curve.error_at(points) / ours.error_at(points):.2f}"
 
 
-def describe(subject: Subject, curves: dict[str, Curve]) -> str:
+def describe(subject: Subject, curves: dict[str, ErrorCurve]) -> str:
     timed, ours = subject.recorded is not None, curves.get(OURS)
     rows = [["strategy", "error", *["÷ default's"] * bool(ours), *["beam time"] * timed, "ms a decision"]]
     for curve in curves.values():
@@ -39,9 +40,10 @@ def describe(subject: Subject, curves: dict[str, Curve]) -> str:
     return "\n".join(lines)
 
 
-def _saved(subject: Subject, ours: Curve, grid: Curve | None) -> Iterator[str]:
+def _saved(subject: Subject, ours: ErrorCurve, grid: ErrorCurve | None) -> Iterator[str]:
     assert subject.recorded is not None
-    whole_s, agent_s = whole_series_s(subject), ours.beam_s[:, -1].mean()
+    sample = subject.build(0)
+    whole_s, agent_s = subject.beam_s(sample, subject.recorded, any_order=True), ours.beam_s[:, -1].mean()
     travel = f"{subject.speed:g} axis units a second" if subject.speed else "no time to travel"
     yield f"Beam time, with {subject.dwell_s:g} s at each point and {travel}:"
     yield f"  The whole series, {len(subject.recorded)} points, takes {duration(whole_s)}."
@@ -49,19 +51,33 @@ def _saved(subject: Subject, ours: Curve, grid: Curve | None) -> Iterator[str]:
     yield f"  The agent's {subject.points} points take {duration(agent_s)}: {verdict}."
     if subject.recorded.shape[1] == 1:
         for whose, x in (("whole series", subject.recorded), ("agent's points (seed 0)", ours.x)):
-            found = [plus_minus(t.position, t.uncertainty) for t in transitions_from(subject, x)]
+            campaign, name = subject.campaign(sample), sample.axes[0].name
+            campaign.ingest(
+                {name: at, "pattern": pattern, "abscissa": sample.abscissa}
+                for at, pattern in zip(x[:, 0], sample.patterns(x), strict=True)
+            )
+            found = [plus_minus(t.position, t.uncertainty) for t in campaign.transitions()]
             yield f"  Transitions in the {whose}: {', '.join(found) or 'none'}"
     if grid:
         yield "\nAgainst the smallest even sweep that reconstructs the series as well:"
         header = ["agent's points", "time", "sweep's points", "time", ""]
-        yield from _table([header, *map(_against_sweep, savings(ours, grid))])
+        yield from _table([header, *against_sweeps(ours, grid)])
 
 
-def _against_sweep(saving: Saving) -> list[str]:
-    over = "" if saving.matched else "over "
-    sweep = [f"{over}{saving.sweep_points}", over + duration(saving.sweep_s)]
-    verdict = _verdict(saving.saved_s, saving.sweep_s) + ("" if saving.matched else ", or better")
-    return [str(saving.points), duration(saving.beam_s), *sweep, verdict]
+def against_sweeps(agent: ErrorCurve, grid: ErrorCurve) -> Iterator[list[str]]:
+    """The agent at each size, against the smallest even sweep tried that is at least as accurate."""
+    for points, error, beam_s in zip(agent.counts, agent.error, agent.beam_s.mean(axis=0), strict=True):
+        enough = np.flatnonzero(grid.error <= error * (1 + 1e-9))
+        sweep, over = (enough[0], "") if len(enough) else (-1, "over ")
+        sweep_s = grid.beam_s[0, sweep]
+        verdict = _verdict(sweep_s - beam_s, sweep_s) + (over and ", or better")
+        yield [
+            str(points),
+            duration(beam_s),
+            f"{over}{grid.counts[sweep]}",
+            over + duration(sweep_s),
+            verdict,
+        ]
 
 
 def _verdict(saved_s: float, of_s: float) -> str:
@@ -70,7 +86,7 @@ def _verdict(saved_s: float, of_s: float) -> str:
     return f"{duration(abs(saved_s))} {'saved' if saved_s > 0 else 'lost'} ({abs(saved_s) / of_s:.0%})"
 
 
-def overview(subjects: Sequence[Subject], results: Sequence[dict[str, Curve]]) -> str:
+def overview(subjects: Sequence[Subject], results: Sequence[dict[str, ErrorCurve]]) -> str:
     """Every sample on a line, when there are several."""
     others = [name for name in results[0] if name != OURS]
     if len(subjects) < 2 or OURS not in results[0] or not others:

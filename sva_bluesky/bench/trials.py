@@ -6,14 +6,19 @@ from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
+from scipy.interpolate import make_interp_spline
+from scipy.spatial import Delaunay, KDTree, QhullError
 from threadpoolctl import threadpool_limits
 
 from sim_iocs.sample import Sample
 
+from ..science.models import mesh
+from ..science.space.search_space import sobol
 from . import contenders
 from .contenders import OURS, PEER
-from .error import Judge
 from .subject import MIN_POINTS, Subject, simulated
+
+PROBES = 2**13
 
 
 @dataclass(frozen=True)
@@ -25,12 +30,43 @@ class Trial:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class TrialResult:
     trial: Trial
     x: np.ndarray
     errors: list[float]  # at each count
     beam_s: list[float]
     decision_s: float  # CPU time to suggest and ingest one point
+
+
+class Scorer:
+    """The paper's metric: the mean squared error of the truth, interpolated linearly between measured points.
+
+    It is taken at `probes`, or all over the sample.
+    """
+
+    def __init__(self, sample: Sample, probes: np.ndarray | None = None) -> None:
+        self._truth, (self._low, high) = sample.truth, sample.bounds
+        self._span = high - self._low
+        self._probes = sobol(len(high), PROBES, 0) if probes is None else (probes - self._low) / self._span
+        # Neighbours in turn make each search of a triangulation short.
+        self._probes = self._probes[KDTree(self._probes).indices]
+        self._expected = self._truth(self._low + self._probes * self._span)
+
+    def error(self, x: np.ndarray) -> float:
+        x = np.unique(x, axis=0)
+        guess = interpolate((x - self._low) / self._span, self._truth(x), self._probes)
+        return float(np.mean((guess - self._expected) ** 2))
+
+
+def interpolate(x: np.ndarray, values: np.ndarray, at: np.ndarray) -> np.ndarray:
+    """Linear within the hull of the distinct, sorted `x`; the nearest value outside it."""
+    if x.shape[1] == 1 and len(x) > 1:
+        return make_interp_spline(x[:, 0], values, k=1)(np.clip(at[:, 0], x[0, 0], x[-1, 0]))
+    try:
+        cells = Delaunay(x)  # on any number of axes, unlike the strategy's own mesh
+    except (QhullError, ValueError):  # too few points to have a hull
+        cells = None
+    return mesh.interpolate(cells, x, values, at)
 
 
 def sizes(most: int, count: int = 6) -> tuple[int, ...]:
@@ -52,20 +88,20 @@ def plan(subject: Subject, strategies: list[str], seeds: int) -> Iterator[Trial]
             yield from (Trial(strategy, variant, seed, run) for seed in range(repeats) for run in runs)
 
 
-def run(subject: Subject, trial: Trial) -> Outcome:
+def run(subject: Subject, trial: Trial) -> TrialResult:
     _warm_up(trial.strategy)
     sample = subject.build(trial.seed)
     with threadpool_limits(1):  # the cores are shared out by trial
-        x, decision_s = _walk(subject, sample, trial)
-        judge = Judge(sample, subject.recorded)
-        errors = [judge.error(x[:count]) for count in trial.counts]
+        x, decision_s = _measure_all(subject, sample, trial)
+        scorer = Scorer(sample, subject.recorded)
+        errors = [scorer.error(x[:count]) for count in trial.counts]
     fixed = trial.strategy in contenders.FIXED
-    beam_s = [subject.beam_s(sample.bounds[0], x[:count], fixed) for count in trial.counts]
-    return Outcome(trial, x, errors, beam_s, decision_s)
+    beam_s = [subject.beam_s(sample, x[:count], fixed) for count in trial.counts]
+    return TrialResult(trial, x, errors, beam_s, decision_s)
 
 
-def _walk(subject: Subject, sample: Sample, trial: Trial) -> tuple[np.ndarray, float]:
-    rng, measuring_s = np.random.default_rng([trial.seed, 1]), 0.0
+def _measure_all(subject: Subject, sample: Sample, trial: Trial) -> tuple[np.ndarray, float]:
+    rng, measuring_s, points = np.random.default_rng([trial.seed, 1]), 0.0, trial.counts[-1]
 
     def measure(position: np.ndarray) -> np.ndarray:
         nonlocal measuring_s
@@ -75,11 +111,9 @@ def _walk(subject: Subject, sample: Sample, trial: Trial) -> tuple[np.ndarray, f
         return pattern
 
     if trial.strategy == PEER:
-        steps = contenders.peer_steps(trial.variant, subject, sample, trial.counts[-1], measure)
+        steps = contenders.peer_steps(trial.variant, subject, sample, points, measure)
     else:
-        steps = contenders.campaign_steps(
-            trial.strategy, subject, sample, trial.seed, trial.counts[-1], measure
-        )
+        steps = contenders.campaign_steps(trial.strategy, subject, sample, trial.seed, points, measure)
     began = time.thread_time()
     x = np.array(list(steps))
     return x, (time.thread_time() - began - measuring_s) / len(x)
@@ -90,4 +124,6 @@ def _warm_up(strategy: str) -> None:
     """Pay for a strategy's imports outside the timing, once in each process."""
     subject = simulated("steps")
     with threadpool_limits(1):
-        _walk(subject, subject.build(0), Trial(strategy, "", 0, (12 if "paper" not in strategy else 5,)))
+        _measure_all(
+            subject, subject.build(0), Trial(strategy, "", 0, (12 if "paper" not in strategy else 5,))
+        )

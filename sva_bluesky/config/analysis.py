@@ -99,8 +99,8 @@ class AnalysisConfig(ReadConfig):
     """A folder for the answers, which `sva report` and the dashboard open. An earlier analysis there is
     replaced."""
     distance: Distance | Mapping[str, Distance] | None = None
-    """As for a campaign. By default "diffraction" for patterns against Q or 2θ on one axis, and else
-    "euclidean"."""
+    """How patterns are compared: "euclidean", "cosine", "wasserstein", "diffraction", or a model from
+    `sva train`. By default "diffraction" for patterns against Q or 2θ on one axis, and else "euclidean"."""
     scale: Scale | None = None
     """Of the value. By default "neighbour", as in the paper's figures. "own" is its Eq. 1."""
     abscissa_range: Range | Mapping[str, Range | None] | None = None

@@ -57,7 +57,7 @@ class Reduction(Config):
 
     pattern: str | Sequence[str] | None = None
     """The data key to learn from, or a list of them. By default the detectors' only array, or else their
-    only number. Within one detector, hints break a tie."""
+    only number. Within one detector, hints break a tie. In a file, it names the column or dataset."""
     abscissa: Annotated[str | Array, _one_of("an array or a data key")] | None = None
     """An array, or the key of a reading or of a configuration value. By default the configuration value
     `DETECTOR_abscissa`, if there is one."""

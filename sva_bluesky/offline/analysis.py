@@ -12,8 +12,10 @@ from typing import Any
 import numpy as np
 
 from ..config.analysis import AnalysisConfig, FileReader
+from ..config.base import naming_unknown_options
 from ..config.campaign import DistanceName, Scale, is_model_file
 from ..config.reduction import Array, File, FrameReducer, Image, Normalise
+from ..config.reference import as_docstring, options_of
 from ..errors import UserError
 from ..learning import load_distance
 from ..readers.abscissae import gives_q, to_q
@@ -27,6 +29,7 @@ from .output import Analysis, check_out, write
 POLL_S = 0.5
 
 
+@naming_unknown_options
 def analyse(
     *inputs: Any,
     out: File | None = None,
@@ -74,8 +77,6 @@ def analyse(
         result.findings.transitions
 
     inputs: tables, 1D patterns, frames, folders of those, series, Tiled or databroker, or a live stream.
-
-    docs/options.md describes each option.
     """
     options = AnalysisConfig.of_call(locals())
     chosen = options.campaign
@@ -95,6 +96,9 @@ def analyse(
         loader.poll()
         data = loader.loaded()
     return answer(data)
+
+
+analyse.__doc__ = f"{analyse.__doc__}{as_docstring({'Options': options_of(AnalysisConfig)})}"
 
 
 def _follow(

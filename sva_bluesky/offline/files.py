@@ -81,10 +81,9 @@ class JobReader:
             made = self.reducer.reduce(entry.y)
         except UselessFrame as error:
             return Entry(position=entry.position, refusal=str(error), failure=error.failure)
-        quantity = Q if self.reducer.geometry else ""
-        return replace(
-            entry, y=made.y, abscissa=made.abscissa, quantity=quantity, flux=made.flux, shape=made.shape
-        )
+        entry.y, entry.abscissa, entry.quantity = made.y, made.abscissa, Q if self.reducer.geometry else ""
+        entry.flux, entry.shape, entry.scatters = made.flux, made.shape, made.scatters
+        return entry
 
 
 class FileLoader:

@@ -9,7 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from ..config.analysis import FOR_FILES, FOR_RUNS, FileReader, ReadConfig
+from ..config.base import naming_unknown_options
 from ..config.reduction import Array, File, FrameReducer, Image, Normalise
+from ..config.reference import as_docstring, options_of
 from ..errors import UserError
 from ..parallel import ParallelMap
 from ..readers.abscissae import gives_q, to_q
@@ -98,6 +100,7 @@ def _holds_runs(path: Path, options: ReadConfig) -> bool:
     return (path / "catalog.db").exists() or bare(path).suffix.lower() in (".json", ".jsonl")
 
 
+@naming_unknown_options
 def read(
     *inputs: Any,
     axes: str | Sequence[str] = (),
@@ -132,7 +135,7 @@ def read(
 ) -> list[dict[str, Any]]:
     """Data already taken, as points for `Campaign.ingest` or for `explore`'s `prior`.
 
-    docs/options.md describes each option.
+
 
     Each point has its axes, "pattern", "abscissa" and its source as "_label".
     The abscissa is Q in 1/Å wherever that can be known, as it is live. What is left out is logged.
@@ -153,3 +156,6 @@ def read(
         | {"pattern": e.y, "abscissa": e.abscissa, "_label": e.label}
         for e in good
     ]
+
+
+read.__doc__ = f"{read.__doc__}{as_docstring({'Options': options_of(ReadConfig)})}"

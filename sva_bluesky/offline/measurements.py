@@ -12,6 +12,7 @@ from ..readers.abscissae import align
 from ..readers.entry import Q_NM, RADIANS, TWO_THETA, Entry, Q, check_amount, listed
 from ..reduction.reducer import Pattern
 from ..science import Axis
+from ..states import Failure
 from ..storage.exports import COLUMNS
 from ..storage.records import Measurement
 from ..storage.settings import Settings
@@ -29,7 +30,9 @@ def prepare(data: LoadedData, options: ReadConfig) -> tuple[list[Entry], list[st
         entry.refusal = entry.refusal or _objection(entry)
     if not (good := [entry for entry in data.entries if not entry.refusal]):
         reasons = by_reason(data.refused)
-        raise UserError("\n".join(["there is no pattern to analyse.", *reasons, *data.notes]))
+        blank = data.entries and all(entry.failure is Failure.BLANK for entry in data.entries)
+        fault = "every frame holds only noise" if blank else "there is no pattern to analyse"
+        raise UserError("\n".join([f"{fault}.", *reasons, *data.notes]))
     check_amount(len(good), len(good[0].y))
     names = list(options.axes or dict.fromkeys(name for entry in good for name in entry.position))
     if not names:

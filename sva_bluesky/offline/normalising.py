@@ -44,7 +44,7 @@ def _normalised(entry: Entry, flux: float | None, reduction: Reduction) -> Patte
         monitor = monitor_level(reduction, readings["monitor"]) if reduction.monitor else None
         if entry.refusal:
             return UselessFrame(entry.refusal, entry.failure)
-        pattern = Pattern(entry.y, entry.abscissa, flux, entry.shape)
+        pattern = Pattern(entry.y, entry.abscissa, flux, entry.shape, scatters=entry.scatters)
         return normalised(reduction, pattern, monitor, readings.get("exposure"))
     except UselessFrame as error:
         return error

@@ -90,13 +90,22 @@ class RunLoader:
             if found is None:
                 self._waiting.append((due, reading))
             elif PointKind.of_id(found.id) is PointKind.BEAM_CHECK:
-                if intake.vet(found).pattern:
+                if intake.vet_check(found).pattern:
                     intake.excuse(found.mode)
             else:
                 self._found.pop(reading.key, None)  # a repeat after a rewind counts from when it was taken
-                self._found[reading.key] = found = intake.vet(found)
-                if found.pattern:
-                    intake.remember(found.pattern, found.mode)
+                self._found[reading.key] = self._vetted(intake, found)
+
+    def _vetted(self, intake: Intake, found: Measurement) -> Measurement:
+        if intake.follows_darks(found):
+            intake.forget()
+            for key, earlier in self._found.items():
+                if earlier.pattern and earlier.mode == found.mode:
+                    self._found[key] = earlier.refused("no beam, as later frames showed", Failure.NO_BEAM)
+        found = intake.vet(found)
+        if found.pattern:
+            intake.remember(found.pattern, found.mode, found.position)
+        return found
 
     def _wants(self, reading: Reading) -> bool:
         start = reading.run.start

@@ -44,6 +44,7 @@ class Entry:
     notes: list[str] = field(default_factory=list)  # what the user should know of how it was read
     flux: float | None = None
     shape: tuple[int, ...] = ()  # of the frame, if it was one
+    scatters: bool | None = None  # as in `Pattern`
     seq_num: int = 1
     recorded: dict[str, Any] = field(default_factory=dict)  # further fields of its `Measurement`
 

@@ -86,7 +86,7 @@ def require_signal(values: np.ndarray) -> None:
     if is_blank(values):
         if np.isnan(values).all():
             raise UselessFrame("every value is NaN or marks a bad pixel")
-        raise UselessFrame("every value is zero", Failure.FAINT)
+        raise UselessFrame("every value is zero", Failure.BLANK)
 
 
 def coarsened(image: np.ndarray, valid: np.ndarray, most: int) -> np.ndarray:

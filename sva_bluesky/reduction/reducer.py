@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from ..config.reduction import MAX_BINS, FrameReducer, Reduction
 from ..errors import SetupError, UselessFrame
+from .content import scatters
 from .files import Frames, load_image, load_mask
 from .frames import clean, coarsened, require_signal
 from .geometry import Geometry
@@ -28,6 +29,7 @@ class Pattern:
     shape: tuple[int, ...]  # of the frame; () for a pattern that was read from a file
     dose: float | None = None  # the monitor reading or the exposure to which `y` is scaled
     dark: bool | None = None  # whether one was subtracted
+    scatters: bool | None = None  # for a frame with a geometry: whether it holds any scattering
 
 
 @dataclass
@@ -105,17 +107,18 @@ class Reducer:
         else:
             np.copyto(frame, 0, where=~valid)
             flux = _flux(frame, int(np.count_nonzero(valid)), subtracted)
+        lit = None
         if self.function:
             y, q = _apply(self.function, np.where(valid, frame, np.nan))
         elif frame.ndim == 1:
             y, q = frame, None
         elif self.geometry:
-            y, q = self._integrate(self.geometry, frame, valid)
+            (y, q), lit = self._integrate(self.geometry, frame, valid), scatters(frame, valid)
         else:
             y, q = coarsened(frame, valid, self.bins or IMAGE_BINS), None
         if q is None and abscissa is not None and frame.ndim == 1 and len(y) == len(frame):
             q = np.array(abscissa, float)
-        return Pattern(y, q, flux, frame.shape, dark=subtracted)
+        return Pattern(y, q, flux, frame.shape, dark=subtracted, scatters=lit)
 
     def _integrate(self, geometry: Geometry, *arrays: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         way = slice(None, None, -1 if self.flip else 1)

@@ -7,7 +7,7 @@ CAPPED = """
 import resource
 import numpy as np, psutil, pytest
 import sva_bluesky as sva
-from sva_bluesky.agent.orders import Suggest
+from sva_bluesky.agent.adjudication.commands import Suggest
 from sva_bluesky.beamline import wire
 from sva_bluesky.reduction.reducer import Reducer
 

@@ -6,10 +6,9 @@ import pytest
 from matplotlib.image import imread
 
 from sva_bluesky.bench import contenders, samples, trials
-from sva_bluesky.bench.results import Curve, curves
-from sva_bluesky.bench.savings import savings, whole_series_s
-from sva_bluesky.bench.subject import recorded, simulated
-from sva_bluesky.bench.tours import short_tour
+from sva_bluesky.bench.results import ErrorCurve, curves
+from sva_bluesky.bench.subject import recorded, short_tour, simulated
+from sva_bluesky.bench.text import against_sweeps
 from sva_bluesky.cli.main import main
 
 
@@ -76,7 +75,7 @@ def test_on_a_series_only_recorded_positions_are_measured_and_travel_is_charged(
     assert len(set(kelvin)) == 30 and set(kelvin) <= set(subject.recorded[:, 0])
     route = np.sort(kelvin) if strategy == "random" else kelvin
     assert outcome.beam_s == pytest.approx([300 + abs(np.diff(route, prepend=200)).sum() / 0.5])
-    assert whole_series_s(subject) == pytest.approx(1010 + 400)
+    assert subject.beam_s(subject.build(0), subject.recorded, any_order=True) == pytest.approx(1010 + 400)
 
 
 def test_a_grid_on_an_uneven_series_is_priced_as_one_sweep(tmp_path):
@@ -103,13 +102,15 @@ def test_a_real_scattered_series_is_reconstructed_exactly_from_all_its_points(sh
 def test_the_sweep_to_beat_is_the_smallest_that_is_as_accurate():
     def curve(counts, errors):
         counts = np.array(counts)
-        return Curve("", "", counts, np.array([errors]), 10.0 * counts[None], np.zeros(1), np.zeros((1, 1)))
+        return ErrorCurve(
+            "", "", counts, np.array([errors]), 10.0 * counts[None], np.zeros(1), np.zeros((1, 1))
+        )
 
-    found = savings(curve([10, 20, 30], [9, 2.5, 0.1]), curve([8, 20, 40, 80], [8, 4, 2, 1]))
-    assert [(s.sweep_points, s.saved_s, s.matched) for s in found] == [
-        (8, -20, True),
-        (40, 200, True),
-        (80, 500, False),
+    found = against_sweeps(curve([10, 20, 30], [9, 2.5, 0.1]), curve([8, 20, 40, 80], [8, 4, 2, 1]))
+    assert [(sweep, verdict) for _, _, sweep, _, verdict in found] == [
+        ("8", "20 s lost (25%)"),
+        ("40", "3 min saved (50%)"),
+        ("over 80", "8 min saved (62%), or better"),
     ]
 
 
@@ -117,7 +118,7 @@ def test_the_better_learner_counts_whatever_order_trials_end_in():
     subject = simulated("steps", 8)
     planned = list(trials.plan(subject, ["adaptive"], seeds=2))
     errors = {("1D", 0): 1.0, ("1D", 1): 100.0, ("1D curvature", 0): 4.0, ("1D curvature", 1): 16.0}
-    outcomes = [trials.Outcome(t, np.zeros((8, 1)), [errors[t.variant, t.seed]], [0], 0) for t in planned]
+    outcomes = [trials.TrialResult(t, np.zeros((8, 1)), [errors[t.variant, t.seed]], [0], 0) for t in planned]
     best = curves(subject, outcomes[::-1])["adaptive"]
     assert (best.variant, best.errors.tolist(), best.error_at(8)) == (
         "1D curvature",
@@ -170,7 +171,5 @@ def test_list_names_every_sample(capsys):
 
 
 def test_a_peer_whose_mesh_fails_is_scored_on_what_it_had():
-    from sva_bluesky.bench import subject, trials
-
-    outcome = trials.run(subject.simulated("grains+outlier"), trials.Trial("adaptive", "ND", 1, (200,)))
+    outcome = trials.run(simulated("grains+outlier"), trials.Trial("adaptive", "ND", 1, (200,)))
     assert 12 < len(outcome.x) < 200 and 0 < outcome.errors[0] < 1

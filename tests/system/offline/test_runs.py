@@ -74,6 +74,16 @@ def test_a_file_of_documents_with_a_rewind_and_another_scan(tmp_path, sample, ca
         sva.read(path)
 
 
+def test_frames_before_the_beam_came_are_taken_back(tmp_path, sample, caplog):
+    pairs, rng = documents(sample, [200, 210, 220, 230]), np.random.default_rng(0)
+    offsets = rng.uniform(100, 200, len(sample.Q))
+    for _, event in pairs[2:6]:
+        lit = np.array(event["data"]["det"]) * 10 * (event["data"]["T"] > 215)
+        event["data"]["det"] = rng.normal(offsets + lit, 1).tolist()
+    (path := tmp_path / "runs.json").write_text(json.dumps(pairs))
+    assert [point["T"] for point in sva.read(path)] == [220, 230] and "later frames showed" in caplog.text
+
+
 def test_a_campaigns_reducer_must_be_given_again_and_may_replace_its_geometry(tmp_path, sample):
     for reduction in ({"poni": "lost.poni", "bins": 9}, {"reducer": "function head"}):
         pairs = documents(sample, [200], sva={"reduction": reduction})

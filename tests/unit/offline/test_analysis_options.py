@@ -16,7 +16,7 @@ def test_the_signature_has_every_option_of_the_model(name, model):
     # A reduction's default is None, so that one which is given can override a recorded campaign's.
     defaults = {name: field.default for name, field in model.model_fields.items()}
     assert {o.name: o.default for o in options} == defaults | dict.fromkeys(Reduction.model_fields)
-    assert all(field.description for field in model.model_fields.values())
+    assert all(f"{option}: " in getattr(sva, name).__doc__ for option in defaults)
 
 
 @pytest.mark.parametrize(
@@ -24,6 +24,7 @@ def test_the_signature_has_every_option_of_the_model(name, model):
     [
         ({"distance": "far"}, "distance must be"),
         ({"distance": "lost.safetensors"}, "no model file"),
+        ({"sugest": 1}, "Did you mean suggest"),
         ({"suggest": 101}, "suggest must be"),
         ({"axes": "x,x"}, "axes: give distinct names"),
         ({"mask": 3}, "an array or the name of a file"),

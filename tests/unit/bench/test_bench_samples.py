@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from sim_iocs.sample import Sample, Span
 from sva_bluesky.bench import samples
-from sva_bluesky.bench.error import Judge, interpolate
+from sva_bluesky.bench.trials import Scorer, interpolate
 
 
 def scattered(sample, count=200):
@@ -52,8 +52,8 @@ def test_each_noise_is_of_its_kind():
 
 def test_the_error_of_a_parabola_through_its_ends_is_a_thirtieth():
     parabola = lambda x: ((x - 10) / 10) ** 2  # noqa: E731
-    judge = Judge(Sample("", (Span("x", 10, 20),), np.zeros(1), parabola, parabola))
-    assert judge.error(np.array([[20.0], [10.0], [10.0]])) == pytest.approx(1 / 30, rel=1e-3)
+    scorer = Scorer(Sample("", (Span("x", 10, 20),), np.zeros(1), parabola, parabola))
+    assert scorer.error(np.array([[20.0], [10.0], [10.0]])) == pytest.approx(1 / 30, rel=1e-3)
 
 
 @settings(max_examples=20, deadline=None, derandomize=True)
