@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from ..campaign import Campaign
+from ..config.campaign import MAX_POINTS
 from ..science import Axis
 from ..science.models.mesh import triangulate
 from ..science.signal.neighbours import Neighbours
-from ..science.signal.observations import MAX_POINTS
 from ..storage.records import Measurement
 
 

@@ -135,8 +135,6 @@ def read(
 ) -> list[dict[str, Any]]:
     """Data already taken, as points for `Campaign.ingest` or for `explore`'s `prior`.
 
-
-
     Each point has its axes, "pattern", "abscissa" and its source as "_label".
     The abscissa is Q in 1/Å wherever that can be known, as it is live. What is left out is logged.
     """

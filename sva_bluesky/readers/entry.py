@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from ..config.campaign import MAX_POINTS
 from ..config.reduction import MAX_BINS
 from ..errors import UserError
-from ..science.signal.observations import MAX_POINTS
 from ..states import Failure
 
 MAX_NUMBERS = 200_000_000

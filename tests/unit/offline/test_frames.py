@@ -42,16 +42,12 @@ def test_a_folder_of_frames_with_one_that_had_no_beam(tmp_path, caplog, suffix):
 
 
 def test_frames_of_only_noise_are_named_as_such(tmp_path):
-    for i, frame in enumerate(np.random.default_rng(0).poisson(100, (3, 64, 64))):
+    dark, *frames = np.random.default_rng(0).poisson(100, (4, 64, 64))
+    for i, frame in enumerate(frames):
         np.save(tmp_path / f"{i}.npy", frame)
-    geometry = {"Distance": 0.1, "Poni1": 0.03, "Poni2": 0.03, "Wavelength": 1e-10}
-    geometry |= {"PixelSize1": 1e-3, "PixelSize2": 1e-3}
-    (poni := tmp_path / "a.poni").write_text(
-        "".join(f"{name}: {value}\n" for name, value in geometry.items())
-    )
     with pytest.raises(ValueError, match="every frame holds only noise"):
-        sva.read(tmp_path, poni=poni)
-    assert len(sva.read(tmp_path, poni=poni, min_flux=0)) == 3
+        sva.read(tmp_path, dark=dark)
+    assert len(sva.read(tmp_path, dark=dark, min_flux=0)) == 3
 
 
 def test_positions_in_the_headers_of_frames(tmp_path):

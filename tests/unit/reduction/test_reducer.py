@@ -15,7 +15,7 @@ from sva_bluesky.errors import SetupError, UselessFrame
 from sva_bluesky.reduction.beam import BeamWatch
 from sva_bluesky.reduction.files import FileFrames, Hdf5Frames, load_mask, read_image
 from sva_bluesky.reduction.geometry import Geometry
-from sva_bluesky.reduction.reducer import Reducer
+from sva_bluesky.reduction.reducer import Pattern, Reducer
 
 CALIBRATION = {
     "dist": 0.1,
@@ -109,14 +109,22 @@ def test_an_image_without_a_geometry_is_coarsened():
     assert Reducer(bins=4).reduce(image).y.tolist() == [1, 2, 3, 4]
 
 
-def test_the_beam_is_missed_only_when_far_below_recent_frames():
-    watch = BeamWatch(0.1)
-    watch.check(1)
-    for flux in (100, 30, 150):
-        watch.remember(flux)
-    watch.check(20)
+def test_the_beam_is_missed_only_when_the_monitor_is_far_below_its_recent_readings():
+    def pattern(monitor):
+        return Pattern(np.array([1.0, 2.0]), None, monitor, (2,))
+
+    watch = BeamWatch(0.1, monitored=True)
+    watch.check(pattern(1), {}, True)
+    for monitor in (100, 30, 150):
+        watch.remember(pattern(monitor), {})
+    watch.check(pattern(20), {}, True)
     with pytest.raises(UselessFrame, match=r"no beam: 2\.0%"):
-        watch.check(2)
+        watch.check(pattern(2), {}, True)
+
+
+def test_only_a_frame_with_a_geometry_is_said_to_scatter_or_not():
+    noise = np.random.default_rng(0).poisson(100, RING.shape)
+    assert [p.scatters for p in (reduce(RING), reduce(noise), Reducer().reduce(RING))] == [True, False, None]
 
 
 @pytest.mark.parametrize("text", ["", "not a calibration", "Distance: far\n", "Distance: 0.1\n"])
