@@ -68,7 +68,10 @@ class Client:
         replace: bool = False,
         **options: Any,
     ) -> Verdict:
-        """One position or several. The options are reason, priority, repeat, expires_in_s, mode and key."""
+        """One position or several.
+
+        The options are reason, priority, repeat, insist, expires_in_s, mode and key.
+        """
         several = [positions] if isinstance(positions, Mapping) else positions
         points = [{"position": position, **options} for position in several]
         return self._send("suggest", points=points, replace=replace, author=author or self.author)

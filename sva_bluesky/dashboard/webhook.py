@@ -8,9 +8,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
-from urllib.parse import urlsplit
 
-from ..errors import UserError
 from ..states import State
 
 if TYPE_CHECKING:
@@ -21,15 +19,8 @@ WAITS_S = (0, 1, 3)  # before each try
 TIMEOUT_S = 5
 
 
-def check_webhook(url: str | None) -> None:
-    """The message does not quote it, since such addresses hold a secret."""
-    if url is not None and not (isinstance(url, str) and urlsplit(url).scheme in ("http", "https")):
-        raise UserError("the webhook must be an address that begins with http:// or https://")
-
-
 @contextmanager
 def announcing(handle: "AgentHandle", url: str | None) -> Iterator[None]:
-    check_webhook(url)
     if url is None:
         yield
         return

@@ -1,5 +1,8 @@
 // The controls. Each sends a command, and shows the adjudicator's verdict.
-async function send(body) {
+let lastSent = Promise.resolve();
+const send = (body) => (lastSent = lastSent.then(() => post(body))); // in turn, so that none overtakes another
+
+async function post(body) {
   const options = {
     method: "POST",
     body: JSON.stringify({ ...body, author: $("author").value.trim() || "person" }),
@@ -26,6 +29,7 @@ function buildPlace(axes) {
   $("place").replaceChildren(
     ...axes.map(({ name, units }, i) => element("label", {}, `${name} `, fields[i], ` ${units}`)),
   );
+  $("insist").parentNode.hidden = !axes.some((axis) => axis.one_way);
   board.onPlace = (place) =>
     axes.forEach(({ name, low, high, integer, choices }, i) => {
       if (!Object.hasOwn(place, name)) return;
@@ -41,10 +45,9 @@ function buildPlace(axes) {
         choices ? choices[fields[i].selectedIndex] : fields[i].valueAsNumber,
       ]),
     );
-    return {
-      kind: "suggest",
-      points: [{ position, reason: "asked for on the dashboard", priority: 1, repeat: $("repeat").checked }],
-    };
+    const options = { priority: 1, repeat: $("repeat").checked, insist: $("insist").checked };
+    $("insist").checked = false; // it cannot be undone, so it holds for one point
+    return { kind: "suggest", points: [{ position, reason: "asked for on the dashboard", ...options }] };
   });
 }
 

@@ -102,7 +102,7 @@ def test_the_example_in_the_manual_steers_a_campaign(running, examples, monkeypa
     assert rig.query("SELECT outcome FROM suggestions WHERE author='fitter'") == [("measured",)]
 
 
-def test_no_order_passes_a_hard_limit(running, wait_until):
+def test_no_command_passes_a_hard_limit(running, wait_until):
     client = (rig := running(adjudicator="review")).client
     assert not client.narrow({"x": (15, 20)}).accepted
     client.narrow({"x": (-5, 20)})
@@ -121,6 +121,15 @@ def test_no_order_passes_a_hard_limit(running, wait_until):
     assert [order["accepted"] for order in client.log()["orders"]][2:] == [False, True, True, True]
 
 
+@pytest.mark.parametrize("insist", [False, True])
+def test_on_a_one_way_axis_a_point_waits_for_the_sweep_unless_insisted_on(running, insist):
+    rig = running(num=6, one_way="up")
+    assert rig.client.suggest({"x": 8}, priority=1, insist=insist).accepted
+    rig.client.resume()
+    rig.thread.join()
+    assert (rig.x.targets.index(8) == 0) == insist
+
+
 def test_status_pause_and_resume(running, capsys):
     rig = running(adjudicator="review")
     assert main(["pause", str(rig.folder)]) == main(["status", str(rig.folder)]) == 0
@@ -133,7 +142,8 @@ def test_status_pause_and_resume(running, capsys):
 
 def test_the_commands_on_other_folders(finished, tmp_path, capsys):
     assert main(["status", str(finished.folder)]) == 0
-    assert "Ended: all 14 points are measured" in capsys.readouterr().out
+    said = capsys.readouterr().out
+    assert "Ended: all 14 points are measured" in said and f"\nx: {finished.x.targets[-1]:.6g} " in said
     assert main(["pause", str(finished.folder)]) == 2
     assert "no agent" in capsys.readouterr().err
     for command in ("status", "dashboard", "report"):

@@ -75,6 +75,8 @@ def test_every_control_by_keyboard(visit, running, hostile):
         visit(rig.client.url),
         lambda words: expect(page.locator("#verdict")).to_contain_text(words),
     )
+    expect(page.get_by_role("button", name="Measure here")).to_be_visible()
+    expect(page.get_by_label("go now")).to_be_hidden()
     page.get_by_label("Signed").fill(hostile)
     press(page, "Approve")
     expect(page.locator("#chart-route .point")).to_have_count(1)
@@ -109,6 +111,19 @@ def test_every_control_by_keyboard(visit, running, hostile):
     expect(page.locator("#state")).to_contain_text("Ended")
     assert len(rig.x.targets) == 12 and rig.x.targets[1] == 4.25 and min(rig.x.targets[1:]) >= 4
     assert page.evaluate("window.ran") is None
+
+
+def test_on_a_one_way_axis_a_person_can_insist(visit, running):
+    rig = running(num=4, one_way="up")
+    page = visit(rig.client.url)
+    page.get_by_label("x", exact=True).fill("8")
+    page.get_by_label("go now").check()
+    press(page, "Measure here")
+    expect(page.locator("#verdict")).to_contain_text("1 of 1 accepted")
+    expect(page.get_by_label("go now")).not_to_be_checked()
+    press(page, "Resume")
+    rig.thread.join()
+    assert rig.x.targets[0] == 8
 
 
 @pytest.fixture(params=["dashboard", "report"])
