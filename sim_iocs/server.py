@@ -18,18 +18,18 @@ from sim_iocs.process import LOOPBACK, SimulatorOptions
 from sim_iocs.pvs import AUDIT
 
 
-async def serve(station: Endstation, port: int) -> None:
+async def serve(endstation: Endstation, port: int) -> None:
     async def restart(down_s: float) -> None:
         context.pvdb = {}  # so no search is answered
         for circuit in list(context.circuits):
             circuit.client.close()
-        await station.crash()
+        await endstation.crash()
         loop.call_later(down_s, setattr, context, "pvdb", pvs)
 
-    station.faults.offer("Restart", restart)
+    endstation.faults.offer("Restart", restart)
     pvs = {
         f"SIM{port}:{prefix}{suffix}": pv
-        for prefix, ioc in station.iocs.items()
+        for prefix, ioc in endstation.iocs.items()
         for suffix, pv in ioc.pvs.items()
     }
     context = Context(pvs, [LOOPBACK])
@@ -37,7 +37,7 @@ async def serve(station: Endstation, port: int) -> None:
     async def run_devices(_: object) -> None:
         for listener in context.tcp_sockets.values():  # or each small reply may wait 40 ms for an ACK
             listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        await station.run()
+        await endstation.run()
 
     server = asyncio.create_task(context.run(startup_hook=run_devices))
     loop = asyncio.get_running_loop()
@@ -66,11 +66,11 @@ def main() -> None:
             EPICS_CAS_BEACON_PORT=str(beacons.getsockname()[1]),
         )
         frames = options.frames or stack.enter_context(tempfile.TemporaryDirectory(prefix="sva-frames-"))
-        station = Endstation(options, Path(frames))
-        stack.callback(station.writer.close)
+        endstation = Endstation(options, Path(frames))
+        stack.callback(endstation.writer.close)
         os.chdir(frames)
         loop = asyncio.new_event_loop()
-        loop.run_until_complete(serve(station, options.port))
+        loop.run_until_complete(serve(endstation, options.port))
     os._exit(0)  # some of caproto's tasks can miss being cancelled, and would be waited for
 
 

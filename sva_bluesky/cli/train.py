@@ -5,7 +5,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Parameter
+from pydantic import Field
 
+from ..config.axis import validated
 from ..config.campaign import MODEL_SUFFIX
 from ..errors import UserError
 from .terminal import WholeFlag, say
@@ -40,16 +42,13 @@ def train(
         width: Of a peak at half height, in 1/Å. Without --like, 0.03.
         networks: In the ensemble. By default 3.
     """
-    from ..science.space.axes import check_count
-
     cifs = [path for path in inputs if path.suffix.lower() == ".cif"]
     if cifs and cifs != inputs:
         raise UserError("give either CIF files or patterns. With CIF files, patterns go after --like")
     if not cifs and any(option is not None for option in (like, q, width, networks)):
         raise UserError("--like, --q, --width and --networks need CIF files")
-    check_count("--seed", seed, 0, 2**63)
-    if steps is not None:
-        check_count("--steps", steps, 10, MAX_STEPS)
+    validated("--seed", Annotated[int, Field(ge=0, lt=2**63)], seed)
+    validated("--steps", Annotated[int | None, Field(ge=10, le=MAX_STEPS)], steps)
     _check_out(out)
 
     from ..learning import training

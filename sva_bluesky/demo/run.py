@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import socket
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -15,6 +16,7 @@ from ..text import printable
 from .campaigns import campaigns, folders
 
 SPEEDUP, DOTS_SPEEDUP = 300.0, 3000.0
+REPEATER_PORT = "EPICS_CA_REPEATER_PORT"
 
 
 @contextmanager
@@ -46,13 +48,26 @@ def run_demo(config: DemoConfig, stop: Event, report: Callable[[str], None]) -> 
     sample, frames = ("four-phase", None) if is_dots else (config.sample, config.out / "frames")
     physics = {"speedup": speedup, "seed": config.campaign.get("seed", 0), "hysteresis": config.hysteresis}
     iocs = partial(simulator, sample, replay=config.replay, frames=frames, **physics)
-    with _tidying(config), facility(config, iocs) as (beamline, run):
+    with _tidying(config), _own_repeater(), facility(config, iocs) as (beamline, run):
         for tables in campaigns(config, beamline):
             title = f"{tables['sample']}, at {speedup:g} times real speed"
             progress = Progress(title, tables["campaign"].get("num"), report)
             if stop.is_set() or not run(tables, stop, progress=progress, report=report):
                 return False
     return True
+
+
+@contextmanager
+def _own_repeater() -> Iterator[None]:
+    """Channel Access clients sign in with this machine's repeater, which may serve a real beamline."""
+    before = os.environ.get(REPEATER_PORT)
+    with socket.socket(type=socket.SOCK_DGRAM) as sink:
+        sink.bind(("127.0.0.1", 0))
+        os.environ[REPEATER_PORT] = str(sink.getsockname()[1])
+        try:
+            yield
+        finally:
+            os.environ[REPEATER_PORT] = before or "5065"  # the default
 
 
 @contextmanager

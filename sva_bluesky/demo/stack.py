@@ -115,7 +115,8 @@ class Stack:
 
     def _spawn(self, part: str) -> None:
         foreign = ("EPICS_", "QSERVER_", "TILED_")  # these would name a real beamline's servers
-        environment = {name: value for name, value in os.environ.items() if not name.startswith(foreign)} | {
+        kept = [name for name in os.environ if not name.startswith(foreign) or name.endswith("REPEATER_PORT")]
+        environment = {name: os.environ[name] for name in kept} | {
             "OMP_NUM_THREADS": "1",
             "OPHYD_CONTROL_LAYER": "caproto",
             "QSERVER_ZMQ_PRIVATE_KEY_FOR_SERVER": self._private,
