@@ -9,11 +9,11 @@ import numpy as np
 
 from ..errors import UselessFrame
 from ..states import Failure
-from .content import correlated, has_own_features, is_flat, lacks_sample
+from .content import correlated, has_own_features, is_flat, lacks_sample, noise
 from .reducer import Pattern
 
 ADVICE = " (if the sample itself gives so little, set min_flux=0)"
-MAX_KEPT = 500  # good frames to compare with
+MAX_KEPT = 200  # good frames to compare with
 MAX_UNPROVEN = 4  # blank frames in a row on a blank part of the sample, before the beam is in doubt again
 AS_BRIGHT = 0.5  # a share of the counts that still counts as the same beam
 
@@ -24,6 +24,11 @@ class GoodFrame(NamedTuple):
     at: list[float]
     pattern: Pattern
     is_blank: bool
+
+
+def alike(a: Pattern, b: Pattern) -> bool:
+    """Whether two exposures show the same features."""
+    return not np.array_equal(a.y, b.y) and correlated(a.y, b.y)
 
 
 class BeamWatch:
@@ -48,11 +53,11 @@ class BeamWatch:
         return bool(self._good) and self._good[-1].is_blank
 
     def check(self, pattern: Pattern, position: Position, checkable: bool) -> None:
-        """Unless the beam is `checkable`, a second faint frame in a row is put down to the sample."""
+        """Unless the beam is `checkable`, a faint frame with the last one's features is the sample's."""
         if not (error := self.objection(pattern, position, trusting=self.unproven < MAX_UNPROVEN)):
             return
         if self._refused and (pattern.flux or 0) >= AS_BRIGHT * (self._refused[0].flux or 0):
-            repeated = error.failure is self._refused[1] is Failure.FAINT
+            repeated = error.failure is self._refused[1] is Failure.FAINT and alike(pattern, self._refused[0])
             if error.failure in self._excused or (repeated and not checkable):
                 return
         self._refused, self._excused = (pattern, error.failure), set()
@@ -85,8 +90,10 @@ class BeamWatch:
         return UselessFrame(f"no beam: {share:.1%} of the usual counts{ADVICE}", Failure.FAINT)
 
     def _is_blank(self, pattern: Pattern, near: list[GoodFrame]) -> bool:
-        if getattr(pattern, "scatters", None) is False:
+        if pattern.scatters is False:
             return True
+        if pattern.dark and np.nanmean(pattern.y) > noise(pattern.y):  # flat, but brighter than its dark
+            return False
         # Features as narrow as a bin look like noise, but noise does not repeat.
         seen = [good.pattern for good in near] + ([self._refused[0]] if self._refused else [])
         return is_flat(pattern.y) and not any(correlated(pattern.y, other.y) for other in seen)

@@ -14,6 +14,7 @@ QUICK_SIDE = 128  # pixels in a first look, which is enough for most frames with
 
 def noise(y: np.ndarray) -> float:
     """The standard deviation of a bin, from second differences, of which peaks change only a few."""
+    y = y[np.isfinite(y)]
     return float(np.median(np.abs(np.diff(y, 2)))) / (0.6745 * math.sqrt(6)) if len(y) > 2 else 0.0
 
 

@@ -2,18 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import pairwise
 from statistics import median, mode
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
 from ..config.reduction import Reduction
 from ..errors import UselessFrame
 from ..states import Failure
-from .beam import ADVICE, BeamWatch, Position
+from .beam import ADVICE, BeamWatch, Position, alike
 from .reducer import Pattern
 
-MAX_STRAYS = 2
 
 
 def monitor_level(reduction: Reduction, reading: Any) -> float | None:
@@ -79,10 +79,10 @@ def vet_all(reduction: Reduction, found: Sequence[Pattern | UselessFrame]) -> li
     series, patterns = FrameSeries(reduction), [each for each in found if isinstance(each, Pattern)]
     if patterns:
         shape = mode(pattern.shape for pattern in patterns)
-        alike = [pattern for pattern in patterns if pattern.shape == shape]
-        least = reduction.min_flux * median(pattern.flux or 0 for pattern in alike)
-        series.earlier = next((pattern for pattern in alike if (pattern.flux or 0) >= least), alike[0])
-        ranked = sorted(alike, key=lambda pattern: series.scaled(pattern).flux or 0)
+        usual = [pattern for pattern in patterns if pattern.shape == shape]
+        least = reduction.min_flux * median(pattern.flux or 0 for pattern in usual)
+        series.earlier = next((pattern for pattern in usual if (pattern.flux or 0) >= least), usual[0])
+        ranked = sorted(usual, key=lambda pattern: series.scaled(pattern).flux or 0)
         series.beam.remember(series.scaled(ranked[len(ranked) // 2]), {})
 
     def vetted(pattern: Pattern) -> Pattern | UselessFrame:
@@ -93,10 +93,11 @@ def vet_all(reduction: Reduction, found: Sequence[Pattern | UselessFrame]) -> li
         return series.beam.objection(pattern, {}, trusting=True) or pattern
 
     results = [vetted(each) if isinstance(each, Pattern) else series.blame(each) for each in found]
-    faint = [n for n, each in enumerate(results) if getattr(each, "failure", None) is Failure.FAINT]
-    # Several faint frames that hold features are a faint part of the sample.
-    for n in faint if len(faint) > MAX_STRAYS else ():
-        results[n] = series.scaled(cast(Pattern, found[n]))
+    failures = [each.failure if isinstance(each, UselessFrame) else None for each in results]
+    faint = [(n, p) for n, p in enumerate(found) if isinstance(p, Pattern) and failures[n] is Failure.FAINT]
+    for pair in pairwise(faint):  # those with the same features are a faint part of the sample
+        for n, pattern in pair if alike(pair[0][1], pair[1][1]) else ():
+            results[n] = series.scaled(pattern)
     return results
 
 

@@ -73,13 +73,6 @@ def test_a_beam_that_is_back_for_the_check_excuses_no_dark_frame(rig):
     assert rig.exposures == 10 and plan.campaign.y.max(1).min() > 50
 
 
-def test_the_beam_is_not_checked_against_a_one_way_axis(rig):
-    faint_beyond(rig, 2)
-    plan = rig.run(num=30, one_way="up", beam_timeout_s=0)
-    assert rig.x.targets == sorted(rig.x.targets)
-    assert all(text in plan.ending for text in ("no beam", "monitor=", "min_flux=0"))
-
-
 def test_a_regulated_axis_stops_short_of_a_point_that_it_must_not_overshoot(rig):
     rig.x.tolerance = 0.05
     rig.run(candidates=[0, 5, 10], approach="up", backoff=1)

@@ -13,6 +13,7 @@ from bluesky.utils import RunEngineInterrupted
 import sva_bluesky as sva
 from sva_bluesky.agent.intake import Intake, Reduction
 from sva_bluesky.agent.loop import Agent
+from sva_bluesky.cli.main import main
 from sva_bluesky.config.run import RunConfig
 from sva_bluesky.storage.folder import Folder, read_settings
 
@@ -96,20 +97,32 @@ class TestSecondSitting:
         with pytest.raises(ValueError, match="format 99"):
             rig.run(num=2)
 
-    def test_a_folder_of_format_1_opens_whole_and_carries_on(self, rig):
-        shutil.copytree(Path(__file__).with_name("format-1"), rig.folder)
-        stored = (rig.folder / "journal.sqlite").read_bytes()
+    def test_a_folder_of_format_2_opens_whole_and_carries_on(self, rig):
+        """It holds an option without effect, a rejected point at 0, a person's point and a check of the beam."""
+        shutil.copytree(Path(__file__).with_name("format-2"), rig.folder)
+        stored, series = (rig.folder / "journal.sqlite").read_bytes(), dict(np.load(rig.folder / "series.npz"))
         before = sva.load(rig.folder)
-        assert before.x[:, 0] == pytest.approx([0, 10 / 3, 20 / 3, 10], abs=0.01) and before.y.shape == (
-            4,
-            40,
-        )
+        np.testing.assert_array_equal(before.x, series["x"])
+        np.testing.assert_array_equal(before.y, series["y"])
+        assert main(["report", str(rig.folder)]) == 0
         assert (rig.folder / "journal.sqlite").read_bytes() == stored
-        after = rig.run(num=6).campaign
-        np.testing.assert_array_equal(after.y[:4], before.y)
-        assert rig.exposures == 2 and rig.query("SELECT author FROM suggestions") == [("sva",)] * 6
+        after = rig.run(num=20, sample="old").campaign
+        np.testing.assert_array_equal(after.y[:5], before.y)
+        assert rig.exposures == 15 and 0 not in rig.x.targets
+        assert rig.query("PRAGMA user_version") == [(3,)] and len(rig.query("SELECT 1 FROM orders")) == 3
         with sva.open_tiled(rig.folder) as client:
-            assert [len(run["primary"]["x"].read()) for run in client.values()] == [4, 2]
+            assert [len(run["primary"]["x"].read()) for run in client.values()] == [8, 15]
+
+    @pytest.mark.parametrize("journal", ["missing", "empty", "older"])
+    def test_exports_that_have_lost_their_journal_are_not_overwritten(self, rig, journal):
+        path = rig.run(num=2).folder / "journal.sqlite"
+        older = path.read_bytes()
+        rig.run(num=4)
+        path.unlink() if journal == "missing" else path.write_bytes(older if journal == "older" else b"")
+        before = {file: file.read_bytes() for file in rig.folder.iterdir()}
+        with pytest.raises(ValueError, match="would overwrite them"):
+            rig.run(num=3)
+        assert {file: file.read_bytes() for file in rig.folder.iterdir()} == before and rig.exposures == 4
 
     def test_the_users_files_are_not_overwritten(self, rig):
         rig.folder.mkdir()

@@ -17,9 +17,9 @@ def earlier(rig, scale=1.0):
 
 def test_earlier_data_guides_the_first_points_and_costs_none(rig):
     for _ in range(2):
-        plan = rig.run(num=4, prior=earlier(rig))
-    assert (len(plan.campaign), rig.exposures) == (16, 4)
-    assert "all 4 points" in rig.said[-1] and "for 4 new points" in rig.said[-1]
+        plan = rig.run(num=5, prior=earlier(rig))
+    assert (len(plan.campaign), rig.exposures) == (17, 5)
+    assert "all 5 points" in rig.said[-1] and "for 5 new points" in rig.said[-1]
     assert sum(5.4 < x < 6.4 for x in rig.x.targets) >= 2
 
 
@@ -32,11 +32,36 @@ def test_earlier_data_on_another_abscissa_is_put_on_the_detectors(rig):
         rig.run(num=8, prior=prior, abscissa=own + 100, folder=rig.folder / "other")
 
 
-def test_a_step_between_two_set_ups_is_called_doubtful(rig):
-    blurred = [p | {"pattern": np.convolve(p["pattern"], [0.3, 0.4, 0.3], "same")} for p in earlier(rig)]
-    found = rig.run(num=14, prior=blurred).findings
-    trusted = [line for line in found.lines() if "±" in line and "doubtful" not in line]
-    assert [round(float(line.split()[0])) for line in trusted] == [6]
+@pytest.mark.parametrize("noisy", [False, True])
+@pytest.mark.parametrize(
+    ("setup", "kept"),
+    [
+        (lambda y: y, True),
+        (lambda y: 7 * y, True),
+        (lambda y: np.convolve(y, [0.3, 0.4, 0.3], "same"), False),
+        (lambda y: y + 4, False),
+        (lambda y: np.roll(y, 1), False),
+    ],
+)
+def test_a_prior_is_used_only_if_a_repeat_of_its_point_agrees(rig, setup, kept, noisy):
+    rng = np.random.default_rng(1)
+    count = (lambda y: rng.poisson(400 * y) / 400) if noisy else np.asarray
+    rig.spoil = dict.fromkeys(range(99), count)
+    prior = [p | {"pattern": count(setup(p["pattern"]))} for p in earlier(rig)]
+    for num in (8, 20):
+        plan = rig.run(num=num, prior=prior)
+    assert len(plan.campaign) == 20 + 12 * kept and rig.exposures == 20
+    assert ("The earlier data are left out" in rig.said[-1]) != kept and "doubtful" not in rig.said[-1]
+    [_, found] = (rig.folder / "transitions.csv").read_text().splitlines()
+    assert float(found.split(",")[0]) == pytest.approx(6, abs=0.2)
+
+
+def test_a_prior_is_checked_on_the_way_along_a_one_way_axis_or_else_left_out(rig):
+    assert len(rig.run(num=9, one_way="up", prior=earlier(rig)[8:]).campaign) == 13
+    assert rig.x.targets == sorted(rig.x.targets) and rig.x.targets[0] < 2
+    rig.x.readback.put(5.0)
+    plan = rig.run(num=3, one_way="up", prior=earlier(rig)[:4], folder=rig.folder / "late")
+    assert len(plan.campaign) == 3 and "none of its positions" in rig.said[-1]
 
 
 def test_a_series_file_seeds_a_campaign(rig, tmp_path):

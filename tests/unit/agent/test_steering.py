@@ -3,11 +3,12 @@
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 
 from sva_bluesky.agent.adjudication.commands import Exclude, Extend, Narrow, Resume, Review, SetMode
 from sva_bluesky.agent.handle import AgentHandle
-from sva_bluesky.states import Failure
+from sva_bluesky.states import Ending, Failure
 
 
 def last(bench):
@@ -198,3 +199,74 @@ def test_a_running_plan_is_steered_from_another_thread(rig, wait_until):
     status, exposures = seen.result()
     assert (exposures, status.points, status.num, status.positions) == (0, 0, 3, {"x": 0})
     assert len(plan.campaign) == 5 and not plan.steer(Extend(num=9)).accepted
+
+
+def exclude_and_use_again(bench):
+    row = bench.journal.rows_used()[0]
+    for excluded in (True, False):
+        assert bench.agent.steer(Exclude(row=row, excluded=excluded)).accepted
+
+
+@pytest.mark.parametrize("upset", [exclude_and_use_again, lambda bench: bench.restart()])
+def test_every_command_survives(make_bench, upset):
+    bench = make_bench(num=8, companions={"twin": {}})
+    agent, left_out = bench.agent, [bench.step() for _ in range(2)][1]
+    agent.steer(SetMode(mode="review"))
+    bench.step()
+    rejected, _ = agent.adjudicator.queue.waiting.values()  # both campaigns want the same point
+    for proposal in list(agent.adjudicator.queue.waiting.values())[1:]:
+        agent.adjudicator.drop(proposal, "to leave one")
+    bench.suggest(8.8, 9.1)
+    approved, waiting = agent.adjudicator.queue.of("person")
+    for command in (
+        Review(id=rejected.id, approve=False),
+        Review(id=approved.id, approve=True),
+        Exclude(row=bench.journal.rows_used()[1]),
+        Narrow(ranges={"x": (1, 10)}),
+        Extend(num=20),
+        SetMode(mode="paused"),
+    ):
+        assert agent.steer(command).accepted
+    upset(bench)
+    assert bench.step() is None and left_out.position["x"] not in bench.agent.campaign.x
+    bench.agent.steer(Resume())
+    bench.agent.fail(bench.decide().id, "it stuck", Failure.FRAME)
+    upset(bench)
+    assert bench.step().position == approved.position and bench.step() is None
+    bench.agent.steer(SetMode(mode="auto"))
+    xs = [proposal.position["x"] for proposal in iter(bench.step, None)]
+    assert len(xs) == 18 and min(xs) >= 1 and waiting.position["x"] in xs
+    assert rejected.position["x"] not in xs
+
+
+def test_a_narrowed_range_that_is_used_up_waits_to_be_widened(make_bench):
+    bench = make_bench(num=10, axis={"resolution": 1})
+    assert bench.agent.steer(Narrow(ranges={"x": (9, 500)})).reason == "it now measures x from 9 to 10"
+    assert sorted(proposal.position["x"] for proposal in iter(bench.step, None)) == [9, 10]
+    bench.restart()
+    assert not bench.agent.was_over() and bench.step() is bench.agent.ending is None
+    assert "Widen it" in bench.agent.waiting_for()[1]
+    bench.agent.steer(Narrow(ranges={}))
+    assert len(list(iter(bench.step, None))) == 8
+
+
+def test_a_narrowed_campaign_still_ends_when_nothing_is_left_anywhere(make_bench):
+    bench = make_bench(candidates=[4, 5])
+    bench.agent.steer(Narrow(ranges={"x": (3, 6)}))
+    assert len(list(iter(bench.step, None))) == 2 and bench.agent.ending[0] is Ending.NO_POSITION
+
+
+@pytest.mark.parametrize(("way", "far"), [("up", 9.3), ("down", 0.7)])
+def test_on_a_one_way_axis_a_persons_point_waits_for_the_sweep(make_bench, way, far):
+    bench = make_bench(num=12, axis={"one_way": way})
+    assert "when the sweep gets there" in bench.suggest(far, priority=1).reason
+    bench.suggest(5.1, priority=-5)
+    xs = [proposal.position["x"] for proposal in iter(bench.step, None)]
+    assert xs == sorted(xs, reverse=way == "down") and {far, 5.1} < set(xs)
+    assert len(xs) == 12 and np.abs(np.diff(xs)).max() < 1.5
+
+
+def test_a_person_who_insists_goes_first(make_bench):
+    bench = make_bench(axis={"one_way": "up"})
+    bench.suggest(9.3, priority=1, insist=True)
+    assert bench.step().position == {"x": 9.3}
