@@ -4,6 +4,7 @@ from .api import open_tiled as open_tiled
 from .campaign import Campaign as Campaign
 from .campaign import Suggestion as Suggestion
 from .campaign import plot as plot
+from .config.analysis import FileReader as FileReader
 from .config.functions import Acquisition as Acquisition
 from .config.functions import CampaignState as CampaignState
 from .config.functions import Strategy as Strategy

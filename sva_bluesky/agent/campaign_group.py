@@ -33,9 +33,12 @@ class CampaignGroup:
         self.main = main = self.campaigns[OWN]
         main.title, main.abscissa_label = journal.get("title", ""), journal.get("abscissa_label", "")
         self.ingest(used := journal.measurements() if measurements is None else measurements)
-        self.reconcile(
-            journal.get("beam_s", 0.0), used[-1].requested if used else None, journal.get("dwell_s")
-        )
+        # Earlier data say nothing of where the axes are.
+        first = {
+            axis.name: axis.value(axis.high if axis.one_way == "down" else axis.low) for axis in main.axes
+        }
+        position = used[-1].requested if used and used[-1].event else first
+        self.reconcile(journal.get("beam_s", 0.0), position, journal.get("dwell_s"))
         self.narrow(journal.get("ranges", {}))
 
     def ingest(self, measurements: Sequence[Measurement]) -> None:

@@ -15,7 +15,6 @@ from .beam import ADVICE, BeamWatch, Position, alike
 from .reducer import Pattern
 
 
-
 def monitor_level(reduction: Reduction, reading: Any) -> float | None:
     """None if the reading is useless, and the options can do without it."""
     level = abs(float(np.mean(reading)))  # a diode's current may be negative
@@ -90,7 +89,7 @@ def vet_all(reduction: Reduction, found: Sequence[Pattern | UselessFrame]) -> li
             pattern = series.matched(pattern)
         except UselessFrame as error:
             return error
-        return series.beam.objection(pattern, {}, trusting=True) or pattern
+        return series.beam.objection(pattern, {}, trusting=pattern.scatters is not False) or pattern
 
     results = [vetted(each) if isinstance(each, Pattern) else series.blame(each) for each in found]
     failures = [each.failure if isinstance(each, UselessFrame) else None for each in results]

@@ -131,6 +131,14 @@ class Settings:
 
     def _identity(self) -> dict[str, Any]:
         stored = json.loads(self.to_json())
+        # Earlier releases took these although they had no effect.
+        idle = without_effect(self.axes, CampaignConfig.parse(stored["campaign"]))
+        if "own_units" in idle:
+            del stored["campaign"]["own_units"]
+        if "weight" in idle:
+            stored["campaign"]["objectives"][0]["weight"] = None
+        for axis in stored["axes"]:
+            axis["backoff"] = axis["approach"] and axis["backoff"]
         flat = {
             "axes": [axis.name for axis in self.axes],
             **stored["source"],

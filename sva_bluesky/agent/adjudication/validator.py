@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ...beamline.proposal import Proposal
-from ...science.space.axes import ROUNDING, Axis
+from ...config.axis import ROUNDING, Axis
 
 Position = Mapping[str, Any]
 PlanCheck = Callable[[Proposal], str | None]  # what is wrong with an allowed plan's arguments, if anything

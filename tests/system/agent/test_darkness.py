@@ -46,7 +46,7 @@ def test_a_dump_leaves_no_dark_frame_and_no_gap(rig, dark, dump):
     light(rig, lambda exposure: exposure not in dump, dark)
     plan = rig.run(num=25)
     assert holds_the_truth(rig, plan, 25) and np.diff([0, *np.sort(plan.campaign.x[:, 0]), 10]).max() < 1
-    assert sva.load(rig.folder).transitions() == plan.campaign.transitions()
+    np.testing.assert_array_equal(sva.load(rig.folder).y, plan.campaign.y)
 
 
 @pytest.mark.parametrize("dark", DARKS)
@@ -88,7 +88,9 @@ def test_a_part_without_sample_is_measured_once_the_beam_is_seen_elsewhere(rig, 
     light(rig, scattering=lambda x: sample(0) * present(x))
     plan = rig.run(num=25, beam_timeout_s=0, max_failures=30)
     assert len(plan.campaign) == 25 and rig.exposures < 45
-    assert [min(t.position, 10 - t.position) for t in plan.campaign.transitions()] == [pytest.approx(2, abs=0.2)]
+    assert [min(t.position, 10 - t.position) for t in plan.campaign.transitions()] == [
+        pytest.approx(2, abs=0.2)
+    ]
 
 
 def test_a_pattern_that_only_looks_like_noise_is_used(rig):

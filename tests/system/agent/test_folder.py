@@ -90,6 +90,13 @@ class TestSecondSitting:
             Folder(rig.folder)
         assert len(sva.load(rig.folder)) == 2
 
+    def test_options_without_effect_that_were_stored_may_be_left_out(self, rig):
+        path = rig.run(num=2).folder / "settings.json"
+        stored = json.loads(path.read_text())
+        stored["campaign"]["own_units"], stored["axes"][0]["backoff"] = True, 1.0
+        path.write_text(json.dumps(stored))
+        assert len(sva.load(rig.folder)) == 2 and len(rig.run(num=3).campaign) == 3
+
     def test_a_newer_format_is_refused(self, rig):
         rig.run(num=1)
         path = rig.folder / "settings.json"
@@ -100,7 +107,10 @@ class TestSecondSitting:
     def test_a_folder_of_format_2_opens_whole_and_carries_on(self, rig):
         """It holds an option without effect, a rejected point at 0, a person's point and a check of the beam."""
         shutil.copytree(Path(__file__).with_name("format-2"), rig.folder)
-        stored, series = (rig.folder / "journal.sqlite").read_bytes(), dict(np.load(rig.folder / "series.npz"))
+        stored, series = (
+            (rig.folder / "journal.sqlite").read_bytes(),
+            dict(np.load(rig.folder / "series.npz")),
+        )
         before = sva.load(rig.folder)
         np.testing.assert_array_equal(before.x, series["x"])
         np.testing.assert_array_equal(before.y, series["y"])

@@ -57,7 +57,9 @@ def test_the_hardware_stays_safe_and_the_data_true(rig, pause_at, seed):
     assert all(0 <= x <= 10 for x in rig.x.targets) and len(campaign) >= 25
     assert not options["one_way"] or rig.x.targets == sorted(rig.x.targets)
     assert len(np.unique(campaign.x)) == len(campaign)
-    np.testing.assert_allclose(campaign.y, [100 * rig.spectrum(x) for x in campaign.x[:, 0]], rtol=0.1, atol=70)
+    np.testing.assert_allclose(
+        campaign.y, [100 * rig.spectrum(x) for x in campaign.x[:, 0]], rtol=0.1, atol=70
+    )
     assert [t.position for t in campaign.transitions()] == [pytest.approx(6, abs=0.6)]
     assert not rig.query("SELECT 1 FROM suggestions WHERE outcome IN ('waiting', 'approved', 'pending')")
 
@@ -81,4 +83,6 @@ def test_the_journal_is_never_behind_the_beam_time_that_was_shown(rig, wait_unti
     rig.spoil = dict.fromkeys(range(9), look)
     plan = rig.run(num=3, speedup=1000)
     assert len(shown) == 3 and stored().spent_s == plan.campaign.spent_s
+    rig.spoil = {}
+    rig.run(num=4)
     assert stored().positions == {"x": rig.x.targets[-1]}

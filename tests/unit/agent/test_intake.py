@@ -251,8 +251,8 @@ def test_an_empty_frame_is_the_points_fault_once_the_beam_is_known_to_be_there()
     [
         ({"monitor": "i0"}, ["no beam", "no beam", "frame", "frame"]),
         ({"monitor": "i0", "normalise": "monitor"}, ["no beam", "no beam", "frame", "frame"]),
-        ({"exposure": "live_s"}, ["faint", "faint", "faint", "frame"]),
-        ({"exposure": "live_s", "normalise": "exposure"}, ["faint", "faint", "faint", "frame"]),
+        ({"exposure": "live_s"}, ["faint", "faint", "blank", "frame"]),
+        ({"exposure": "live_s", "normalise": "exposure"}, ["faint", "faint", "blank", "frame"]),
         ({"min_flux": 0}, ["frame", "frame"]),
     ],
 )

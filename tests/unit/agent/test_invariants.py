@@ -6,7 +6,13 @@ import numpy as np
 import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule, run_state_machine_as_test
+from hypothesis.stateful import (
+    RuleBasedStateMachine,
+    invariant,
+    precondition,
+    rule,
+    run_state_machine_as_test,
+)
 
 from sva_bluesky.agent.adjudication.commands import Exclude, Extend, Narrow, Resume, Review, SetMode
 from sva_bluesky.states import LIFE, Failure, PointKind, ProposalState, QueueMode
@@ -58,7 +64,9 @@ class Night(RuleBasedStateMachine):
     @rule(failure=st.sampled_from([Failure.DEVICE, Failure.UNREACHABLE, None]))
     def fail_or_withdraw(self, failure):
         id = list(self.bench.agent.pending)[-1]
-        self.bench.agent.fail(id, "it broke", failure) if failure else self.bench.agent.release("withdrawn", id)
+        self.bench.agent.fail(id, "it broke", failure) if failure else self.bench.agent.release(
+            "withdrawn", id
+        )
 
     @rule()
     def die(self):
@@ -78,7 +86,9 @@ class Night(RuleBasedStateMachine):
     def review(self, approve):
         proposal, *others = self.bench.agent.adjudicator.queue.waiting.values()
         assert self.bench.agent.steer(Review(id=proposal.id, approve=approve)).accepted
-        if not approve and all(p.position != proposal.position for p in [*others, *self.bench.agent.pending.values()]):
+        if not approve and all(
+            p.position != proposal.position for p in [*others, *self.bench.agent.pending.values()]
+        ):
             self.rejected.add(proposal.position["x"])
 
     @rule(low=places, width=st.sampled_from([0.5, 4, None, None]))

@@ -26,9 +26,7 @@ def test_campaigns_and_a_person_take_turns_and_all_learn(make_bench):
     }
     assert [len(campaign) for campaign in bench.agent.adjudicator.group.campaigns.values()] == [12, 12]
     assert bench.agent.ending[1] == "all 12 points are measured"
-    assert not bench.journal.decisions(
-        only_open=True
-    )
+    assert not bench.journal.decisions(only_open=True)
 
 
 def test_priority_goes_first_and_the_start_document_says_who_and_why(make_bench):
