@@ -19,7 +19,7 @@ from event_model import compose_run
 from sim_iocs import launch
 from sva_bluesky.beamline import wire
 from sva_bluesky.beamline.simulated import connect
-from sva_bluesky.cli.demo_queue import tables_of
+from sva_bluesky.demo.campaigns import tables_of
 from sva_bluesky.demo.stack import local_stack
 from sva_bluesky.queueserver.campaign_file import CampaignFile
 from sva_bluesky.queueserver.logs import log, logging_to
@@ -38,7 +38,7 @@ def running(tables):
             pass
         return record
 
-    arguments = CampaignFile.of(tables), stop, lambda *_: nullcontext(), None
+    arguments = CampaignFile.of(tables), stop, lambda *_: nullcontext()
     thread = threading.Thread(target=serve, args=arguments, kwargs={"report": log.debug})
     log.addFilter(keep := lambda record: records.put(record))
     with logging_to(logging.NullHandler()):

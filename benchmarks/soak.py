@@ -29,7 +29,7 @@ from soak_audit import RANGES, WITNESS, report
 
 from sim_iocs import launch
 from sva_bluesky.beamline.simulated import connect
-from sva_bluesky.cli.demo_queue import tables_of
+from sva_bluesky.demo.campaigns import tables_of
 from sva_bluesky.demo.stack import PARTS, local_stack
 from sva_bluesky.storage.journal import Journal
 

@@ -3,7 +3,7 @@
 import math
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor
 from contextlib import suppress
 from dataclasses import dataclass
@@ -12,9 +12,11 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 from weakref import WeakValueDictionary
 
 from ..beamline.proposal import Proposal, Verdict
+from ..beamline.wire import Pair
 from ..science.results.findings import Findings
-from ..states import Ending, QueueMode, State
+from ..states import Ending, ProposalState, QueueMode, State
 from ..storage.journal import Journal
+from ..storage.records import Measurement
 from ..storage.settings import Settings
 from .adjudication.commands import Command
 from .loop import Agent
@@ -59,6 +61,53 @@ def _progress(agent: Agent, proposal: Proposal) -> None:
         agent.config.progress(agent.campaign, proposal)
 
 
+def _on_documents(agent: Agent, pairs: Sequence[Pair]) -> list[Exception | None]:
+    """For each, what was wrong with it."""
+    faults: list[Exception | None] = [None] * len(pairs)
+    for index, pair in enumerate(pairs):
+        try:
+            agent.on_document(*pair)
+        except OSError:  # the journal's
+            raise
+        except Exception as error:  # anyone may send anything
+            faults[index] = error
+    return faults
+
+
+def _has_heard(agent: Agent, run: str) -> bool:
+    """Whether it has all of the run's documents, though it may still wait for files."""
+    journal = agent.journal
+    return journal.has_run(run) or (run in journal.unfinished_runs() and run not in journal.open_runs())
+
+
+def _is_outranked(agent: Agent, proposal: Proposal) -> bool:
+    """Whether a point of a higher priority has come since this one."""
+    return any(
+        p.priority > proposal.priority and p.id > abs(proposal.id) for p in agent.adjudicator.queue.ready()
+    )
+
+
+def _basis(agent: Agent) -> object:
+    """It changes with whatever the next suggestion depends on."""
+    return len(agent.campaign), agent.mode, agent.adjudicator.group.ranges, agent.journal.orders(1)
+
+
+def _advise(agent: Agent, beam_s: float, position: Mapping[str, Any]) -> Proposal | None:
+    """The next point, which nobody will measure."""
+    if advice := agent.suggest(beam_s, position):
+        agent.adjudicator.close(advice.id, ProposalState.RELEASED, detail="advice only")
+    return advice
+
+
+def _measurements_after(agent: Agent, row: int) -> list[Measurement]:
+    return agent.journal.measurements(row, every=True)
+
+
+def on_journal(job: Callable[Concatenate[Journal, P], T]) -> Callable[Concatenate["AgentHandle", P], T]:
+    """Makes a method of the agent's journal into one of its handle."""
+    return on_agent_thread(lambda agent, /, *args, **kwargs: job(agent.journal, *args, **kwargs))
+
+
 class AgentHandle:
     """`worker` is the one thread on which the agent is used. `clock` and `positions` must not wait long."""
 
@@ -69,6 +118,19 @@ class AgentHandle:
     waiting_for = on_agent_thread(Agent.waiting_for)
     findings = on_agent_thread(_findings)
     progress = on_agent_thread(_progress)
+    on_documents = on_agent_thread(_on_documents)
+    ingest = on_agent_thread(Agent.ingest)
+    time_point = on_agent_thread(Agent.time_point)
+    is_outranked = on_agent_thread(_is_outranked)
+    basis = on_agent_thread(_basis)
+    advise = on_agent_thread(_advise)
+    has_heard = on_agent_thread(_has_heard)
+    measurements_after = on_agent_thread(_measurements_after)
+    has_run = on_journal(Journal.has_run)
+    last_row = on_journal(Journal.last_row)
+    mark_stored = on_journal(Journal.mark_stored)
+    recall = on_journal(Journal.get)
+    remember = on_journal(Journal.set)
 
     def __init__(
         self,

@@ -1,5 +1,7 @@
 """What a queueserver's start-up code adds for the agent: a plan for one point, and a look at the devices."""
 
+import math
+import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
 from functools import cache, reduce
@@ -10,11 +12,12 @@ import bluesky.preprocessors as bpp
 from bluesky.run_engine import call_in_bluesky_event_loop
 from bluesky.utils import MsgGenerator
 
+from ..config.axis import Axis
 from ..errors import UserError
-from ..science import Axis
+from ..states import Ending, Failure
 from .devices import AxisDevice, inspect_detectors, inspect_motor, largest
 from .plans.clock import BeamClock
-from .plans.faults import Fault, blaming
+from .plans.faults import Fault, OutOfTime, blaming
 from .plans.modes import Mode
 from .plans.point import PointPlan
 from .plans.shutter import Shutter
@@ -22,7 +25,7 @@ from .plans.waiting import awaited
 from .proposal import Proposal
 
 BEGAN_S = "sva_began_s"  # in the start document: the plan's clock, which its event reads again
-UNREACHABLE = " (a connection is lost)"
+_FAULTS: dict[str, tuple[int, Failure | Ending]] = {}  # of each campaign: the latest point that gave no event
 
 
 # The manager turns names into devices only in the arguments that have no annotation.
@@ -44,9 +47,11 @@ def sva_measure(detectors, motors, shutter=None, owners=(), *, axes: list, point
     point : dict
         The suggestion: its id, position, waypoints and reason.
     options : dict
-        The time-out, the shutter's values, the settings of a mode, and where the axes were last sent.
+        The time-out, the Unix time at which the budget ends, the shutter's values, the settings of a mode,
+        and where the axes were last sent.
     """
     proposal, clock = Proposal(**point), _clock(options["campaign"], options["speedup"])
+    deadline_s = clock.now() + options.get("deadline", math.inf) - time.time()
     md = {
         "plan_name": "sva_measure",
         "detectors": [detector.name for detector in detectors],
@@ -61,28 +66,34 @@ def sva_measure(detectors, motors, shutter=None, owners=(), *, axes: list, point
     modes = {proposal.mode: Mode(detectors, options["seconds"], settings)} if proposal.mode else None
     kept = shutter and _shutter(options["campaign"], shutter, *options["shutter"])
 
-    def run(station: PointPlan) -> MsgGenerator[str]:
+    def run(plan: PointPlan) -> MsgGenerator[str]:
         dark = kept and kept.dark_run(proposal.mode)
         uid = yield from bps.open_run(md | ({"sc_dk_field_uid": dark} if dark else {}))
         if kept:
             kept.run = uid
-        yield from bpp.contingency_wrapper(station.measure(proposal), except_plan=_close_run)
+        yield from bpp.contingency_wrapper(plan.measure(proposal, deadline_s), except_plan=_close_run)
         yield from bps.close_run()
         return uid
 
     try:
         with blaming("reading the motors"):
-            drives = yield from awaited(lambda: _drives(motors, axes))
+            devices = yield from awaited(lambda: _inspect_motors(motors, axes))
         times = options["dwell_s"], options["timeout_s"]
-        station = PointPlan(detectors, drives, clock, *times, shutter=kept, modes=modes)
-        station.left_at.update(options["after"])
-        return (yield from station.attend(run(station)))
-    except Fault as fault:  # only its text reaches the agent
-        raise Fault(f"{fault}{UNREACHABLE * fault.unreachable}") from fault
+        plan = PointPlan(detectors, devices, clock, *times, shutter=kept, modes=modes)
+        plan.left_at.update(options["after"])
+        return (yield from plan.attend(run(plan)))
+    except OutOfTime:  # which is no failure, and must not stop the queue
+        _FAULTS[options["campaign"]] = proposal.id, Ending.BUDGET
+    except Fault as fault:
+        _FAULTS[options["campaign"]] = proposal.id, fault.failure
+        raise
 
 
 def _close_run(error: Exception) -> MsgGenerator[None]:
-    yield from bps.close_run(getattr(error, "exit_status", "fail"), str(error))
+    if isinstance(error, OutOfTime):
+        yield from bps.close_run("abort", "the time budget is spent")
+    else:
+        yield from bps.close_run(getattr(error, "exit_status", "fail"), str(error))
 
 
 @cache  # one for a campaign, like its shutter, so that a dark serves many plans
@@ -99,12 +110,12 @@ def _part(device: Any, path: Sequence[str]) -> Any:
     return reduce(getattr, path, device)
 
 
-async def _drives(motors: Sequence[Any], axes: Sequence[Mapping[str, Any]]) -> list[AxisDevice]:
-    drives = []
+async def _inspect_motors(motors: Sequence[Any], axes: Sequence[Mapping[str, Any]]) -> list[AxisDevice]:
+    devices = []
     for motor, given in zip(motors, axes, strict=True):
         axis = Axis(**{name: value for name, value in given.items() if name != "tolerance"})
-        drives.append(await inspect_motor(motor, axis, {**given, "readback": axis.name}))
-    return drives
+        devices.append(await inspect_motor(motor, axis, {**given, "readback": axis.name}))
+    return devices
 
 
 def inspector(namespace: Mapping[str, Any]) -> Callable[..., dict[str, Any]]:
@@ -118,9 +129,17 @@ def inspector(namespace: Mapping[str, Any]) -> Callable[..., dict[str, Any]]:
             raise UserError(f"the queueserver's environment has no device {name}") from None
 
     def sva_inspect(
-        detectors: list, motors: list, axes: list, signals: list, shutter: list
+        detectors: Any = (),
+        motors: Any = (),
+        axes: Any = (),
+        signals: Any = (),
+        shutter: Any = (),
+        fault_of: Any = (),
     ) -> dict[str, Any]:
-        """`shutter` is empty, or its name and two values."""
+        """`shutter` is empty, or its name and two values. `fault_of` is a campaign and a point's id."""
+        if fault_of:
+            id, kind = _FAULTS.get(fault_of[0], (None, None))
+            return {"fault": str(kind) if id == fault_of[1] else None}
         for signal in signals:
             find(signal)
         if shutter:
@@ -132,12 +151,12 @@ def inspector(namespace: Mapping[str, Any]) -> Callable[..., dict[str, Any]]:
 
 
 async def _look(detectors: list[Any], motors: list[Any], axes: list[Any]) -> dict[str, Any]:
-    drives = await _drives(motors, axes)
-    offer = await inspect_detectors(detectors, drives)
+    devices = await _inspect_motors(motors, axes)
+    offer = await inspect_detectors(detectors, devices)
     return {
-        "axes": [asdict(drive.axis) for drive in drives],
-        "tolerances": [drive.tolerance for drive in drives],
-        "position": {drive.axis.name: await drive.position() for drive in drives},
+        "axes": [asdict(device.axis) for device in devices],
+        "tolerances": [device.tolerance for device in devices],
+        "position": {device.axis.name: await device.position() for device in devices},
         "offer": [_outline(offer.keys), sorted(offer.hinted), sorted(offer.settings)],
         "exposure_s": largest(detectors, "exposure_s"),
         "speedup": largest([*detectors, *motors], "speedup"),

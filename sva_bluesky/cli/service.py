@@ -6,7 +6,6 @@ from importlib.resources import files
 from pathlib import Path
 
 from ..errors import UserError
-from ..states import State
 from .terminal import interrupts, say
 
 
@@ -28,13 +27,13 @@ def check(file: Path, /) -> None:
     """
     from ..api import read_prior
     from ..queueserver.campaign_file import CampaignFile
-    from ..queueserver.check import FAILED, check
+    from ..queueserver.check import CheckResult, check
 
     config, failed = CampaignFile.read(file), []
     read_prior(config.prior, [axis.name for axis in config.axes])
     for name, verdict, found in check(config):
         say(f"{name:12} {verdict:11} {found}")
-        failed += [f"{name}: {found}"] * (verdict == FAILED)
+        failed += [f"{name}: {found}"] * (verdict is CheckResult.FAILED)
     if failed:
         raise UserError(f"{len(failed)} of the tests failed. The first was {failed[0]}")
     say(f"Nothing failed. Start it with: sva run {file}")
@@ -51,9 +50,9 @@ def run(file: Path, /, *, watch_only: bool = False) -> int:
         from .. import api
         from ..queueserver.campaign_file import CampaignFile
         from ..queueserver.logs import logging_to
-        from ..queueserver.serve import serve
+        from ..queueserver.serve import Outcome, serve
 
         config = CampaignFile.read(file, **({"watch_only": True} if watch_only else {}))
         prior = api.read_prior(config.prior, [axis.name for axis in config.axes])
         with logging_to(logging.StreamHandler(sys.stderr)):
-            return int(serve(config, stop, api.serve, api.draw, prior=prior, report=say) == State.HALTED)
+            return int(serve(config, stop, api.serve, prior=prior, report=say) is Outcome.HALTED)

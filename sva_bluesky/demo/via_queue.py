@@ -14,7 +14,6 @@ import numpy as np
 from ..beamline import wire
 from ..config.demo import DemoConfig
 from ..extras import require
-from ..states import State
 from .campaigns import Facility, Tables
 from .stack import Launch, Stack, local_stack
 
@@ -37,16 +36,16 @@ def _run(config: DemoConfig, stack: Stack, tables: Tables, stop: Event, **option
     from .. import api
     from ..queueserver.campaign_file import CampaignFile
     from ..queueserver.logs import logging_to
-    from ..queueserver.serve import serve
+    from ..queueserver.serve import Outcome, serve
 
     with stack.queue() as operator:  # after a kill, the agent could not tell a new queue from a stopped one
         operator.call("queue_autostart", enable=True)
     with logging_to(logging.FileHandler(stack.home / "agent.log")), ExitStack() as opened:
         if config.second_agent:
             tables, options["progress"] = opened.enter_context(_second_agent(tables, options["progress"]))
-        outcome = serve(CampaignFile.of(stack.tables() | tables), stop, api.serve, api.draw, **options)
+        outcome = serve(CampaignFile.of(stack.tables() | tables), stop, api.serve, **options)
     stack.wait_stored()
-    return outcome != State.HALTED
+    return outcome is not Outcome.HALTED
 
 
 @contextmanager

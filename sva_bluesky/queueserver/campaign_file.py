@@ -1,18 +1,20 @@
 """The campaign file: TOML in, and the agent's own objects out."""
 
+# ruff: noqa: RUF012  (pydantic copies a default)
 import tomllib
 from collections.abc import Mapping, Sequence
-from dataclasses import fields
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import Field, JsonValue, ValidationError, ValidationInfo, field_validator, model_validator
+from pydantic import ConfigDict, Field, JsonValue, ValidationInfo, field_validator, model_validator
 
 from ..agent.adjudication.commands import Name
+from ..config.axis import Axis
+from ..config.base import Flag, refuse_unknown
+from ..config.campaign import CampaignConfig, is_model_file
 from ..config.reduction import FILES, Reduction
-from ..config.run import RunConfig
+from ..config.run import RunConfig, SessionConfig
 from ..errors import UserError
-from ..science import Axis
 from ..storage.exports import COLUMNS
 from ..storage.settings import DEFAULTS, Settings
 from . import sections as s
@@ -22,32 +24,54 @@ MAX_BYTES = 10_000_000  # room for a long list of candidates
 ENDS = ("num", "budget_s", "precision", "candidates")
 
 
-# ruff: noqa: RUF012  (pydantic copies a default)
-class CampaignFile(s.Section):
-    PASSED_ON = (
-        *("abscissa_label", "adjudicator", "beam_timeout_s", "dashboard", "file_timeout_s"),
-        *("max_failures", "speedup", "timeout_s", "webhook"),
-    )
+class CampaignFile(SessionConfig):
+    """Paths are relative to the file."""
+
+    model_config = ConfigDict(allow_inf_nan=False)
+
     sample: Name
+    """Its runs get this `sample_name`. It learns from every run that has it, also those taken by hand or
+    earlier."""
     folder: s.Place
+    """Where the campaign is kept. The same command on the same folder carries on."""
     detectors: list[Name] = []
-    watch_only: bool = False
+    """Their names in the queueserver."""
+    watch_only: Flag = False
+    """As `--watch-only`: give advice, and queue nothing. It then needs no [queue]."""
     prior: list[s.Place] = []
-    match: dict[str, bool | int | float | str] = {}
+    """Files of past data for a new campaign: whatever `sva analyse` reads."""
+    match: dict[str, s.Value] = {}
+    """Other values by which to know the sample's runs from their start documents, in place of
+    `sample_name`."""
     md: dict[str, JsonValue] = {}
+    """More metadata for its runs."""
     axes: Annotated[list[s.AxisSection], Field(min_length=1)]
-    campaign: dict[str, Any] = {}
+    """One [[axes]] table for each: `name`, which is the readback's data key, and `low` and `high`, or
+    `choices`. Then `device`, `tolerance` and any option of an axis."""
+    campaign: CampaignConfig = Field(default_factory=CampaignConfig)
+    """The options of the campaign, but for `start` and `modes`."""
     companions: dict[Name, dict[str, Any]] = {}
-    pattern: dict[str, Any] = {}
+    """[companions.NAME]: more campaigns that take turns with it, each with the options that it changes."""
+    pattern: Reduction = Field(default_factory=Reduction)
+    """How frames become patterns."""
     modes: dict[Name, s.ModeSection] = {}
+    """[modes.NAME]: a quick and a slow measurement."""
     shutter: s.ShutterSection | None = None
+    """A fast shutter, for darks."""
     plan: PlanForm | None = None
+    """The beamline's own plan, in place of `sva_measure`."""
     allowed_plans: list[PlanForm] = []
+    """One [[allowed_plans]] table for each plan that other agents may ask for."""
     queue: s.QueueSection | None = None
+    """The queueserver's manager."""
     documents: s.DocumentsSection
+    """Where the documents come from."""
     suggestions: s.SuggestionsSection | None = None
+    """Where other agents' suggestions come from."""
     kafka: s.KafkaSection | None = None
+    """The brokers, for `topics`."""
     tiled: s.TiledSection | None = None
+    """The beamline's Tiled server. Without it, the runs go to a store in the folder."""
 
     @classmethod
     def read(cls, path: Path, **changes: Any) -> Self:
@@ -57,34 +81,30 @@ class CampaignFile(s.Section):
             return cls.of(tomllib.loads(path.read_text(encoding="utf-8-sig")) | changes, path.parent)
         except UnicodeDecodeError:
             raise UserError(f"{path} is not UTF-8 text, as TOML must be. Save it as UTF-8") from None
-        except (ValueError, RecursionError) as error:
+        except (ValueError, RecursionError) as error:  # tomllib's are ValueErrors too
             raise UserError(f"{path}: {error}") from None
 
     @classmethod
     def of(cls, tables: Mapping[str, Any], home: Path = Path()) -> Self:
         """Relative paths start at `home`."""
-        try:
-            return cls.model_validate(tables, context=home)
-        except ValidationError as error:
-            raise UserError("; ".join(map(_complaint, error.errors()[:5]))) from None
+        return cls.parse(tables, home)
 
-    @field_validator("campaign")
+    @field_validator("campaign", "companions", "pattern", mode="before")
     @classmethod
-    def _campaign(cls, given: dict[str, Any], info: ValidationInfo) -> dict[str, Any]:
-        s.refuse_unknown(given, [name for name in DEFAULTS if name != "modes"])
-        if str(given.get("distance")).endswith(".safetensors"):
-            return given | {"distance": str(s.beside(given["distance"], info))}
-        return given
+    def _paths(cls, given: Any, info: ValidationInfo) -> Any:
+        def placed(key: str, value: Any) -> Any:
+            if isinstance(value, dict):
+                return {name: placed(name, part) for name, part in value.items()}
+            is_file = key in FILES if info.field_name == "pattern" else is_model_file(value)
+            return str(s.beside(value, info)) if is_file and isinstance(value, str) else value
 
-    @field_validator("pattern")
-    @classmethod
-    def _pattern(cls, given: dict[str, Any], info: ValidationInfo) -> dict[str, Any]:
-        s.refuse_unknown(given, [field.name for field in fields(Reduction)])
-        return {k: s.beside(v, info) if k in FILES and isinstance(v, str) else v for k, v in given.items()}
+        if info.field_name == "campaign" and isinstance(given, dict):
+            refuse_unknown(given, [name for name in DEFAULTS if name != "modes"])
+        return placed("", given)
 
     @field_validator("md", "match")
     @classmethod
-    def _metadata(cls, given: dict[str, Any], info: ValidationInfo) -> dict[str, Any]:
+    def _metadata(cls, given: dict[str, Any]) -> dict[str, Any]:
         for key in given:
             if key in ("uid", "time", "sample_name") or key.startswith("sva") or set(key) & set("./"):
                 raise UserError(f"{key} cannot be set here")
@@ -94,33 +114,41 @@ class CampaignFile(s.Section):
     def _whole(self) -> Self:
         if taken := {section.name for section in self.axes} & set(COLUMNS):
             raise UserError(f"an axis cannot be named {taken.pop()!r}: the exports have such a column")
-        if (self.documents.topics or self.suggestions) and not self.kafka:
-            raise UserError("topics need a [kafka] table with its servers")
+        if bool(self.documents.topics or self.suggestions) != bool(self.kafka):
+            idle = "[kafka] would have no effect: neither [documents] nor [suggestions] has topics"
+            raise UserError(idle if self.kafka else "topics need a [kafka] table with its servers")
         if not self.watch_only:
             self._check_plans()
-        try:  # each of these checks its own options
-            self.settings().needs(), self.reduction(), self.config()
-        except (TypeError, AttributeError) as error:
-            raise UserError(f"an option has a value of the wrong kind: {error}") from None
+        settings = self.settings()
+        for name, own in self.companions.items():
+            try:
+                CampaignConfig.parse(settings.options | own)
+            except UserError as error:
+                raise UserError(f"companions.{name}: {error}") from None
+        settings.needs()
         return self
 
     def _check_plans(self) -> None:
         if not self.queue:
             raise UserError("it needs a [queue] table with the manager's address, or watch_only = true")
-        if all(self.campaign.get(end) is None for end in ENDS):
+        if all(getattr(self.campaign, end) is None for end in ENDS):
             raise UserError(
                 "say under [campaign] when to stop: num (points), budget_s (seconds) or precision"
             )
         if not self.plan and not all(self.groups()):
             raise UserError("name the detectors, or give the beamline's own [plan]")
+        if self.suggestions and not self.allowed_plans:
+            raise UserError("[suggestions] would have no effect: name their plans in [[allowed_plans]]")
         names = {section.name for section in self.axes}
         forms = [(form, names) for form in self.allowed_plans]
         if len({form.name for form in self.allowed_plans}) < len(forms):
             raise UserError("allowed_plans names a plan twice")
         if self.plan:
             forms.append((self.plan, names | ({"mode"} if self.modes else set())))
-            if self.needs_own_plan():
-                raise UserError("approach, [shutter] and a mode's set need sva_measure, so leave out [plan]")
+            if self.needs_own_plan() or self.timeout_s:
+                raise UserError(
+                    "approach, timeout_s, [shutter] and a mode's set need sva_measure, so leave out [plan]"
+                )
         for form, wanted in forms:
             if form.blanks() != wanted:
                 blanks = ", ".join(f'"{{{name}}}"' for name in sorted(wanted))
@@ -141,26 +169,12 @@ class CampaignFile(s.Section):
 
     def settings(self, axes: Sequence[Axis] = (), exposure_s: float | None = None) -> Settings:
         """With the `axes` and the exposure as the devices have them, if that is known."""
-        options = DEFAULTS | {"dwell_s": 0.0 if self.modes else exposure_s or 0.0} | self.campaign
-        if self.modes:
-            options["modes"] = {name: mode.seconds for name, mode in self.modes.items()}
+        modes = {name: mode.seconds for name, mode in self.modes.items()} or None
+        options = DEFAULTS | {"dwell_s": 0.0 if modes else exposure_s or 0.0, "modes": modes}
         source = {"sample": self.sample, "detectors": self.detectors, "match": self.match or None}
-        return Settings(
-            tuple(axes or (section.axis for section in self.axes)), options, source, self.companions
-        )
-
-    def reduction(self) -> Reduction:
-        return Reduction(**self.pattern)
+        axes = axes or [section.axis for section in self.axes]
+        return Settings(tuple(axes), options | self.campaign.changed(), source, self.companions)
 
     def config(self, **more: Any) -> RunConfig:
-        """Without a Tiled server, the runs go to a store in the folder."""
-        checks = {form.name: form.objection for form in self.allowed_plans}
-        more |= self.model_extra or {}
-        return RunConfig(md=self.md, sample=self.sample, tiled=not self.tiled, allowed_plans=checks, **more)
-
-
-def _complaint(error: Mapping[str, Any]) -> str:
-    where = ".".join(str(part + 1) if isinstance(part, int) else part for part in error["loc"])
-    plain = {"missing": "this key is missing", "extra_forbidden": "this key is unknown"}
-    what = plain.get(error["type"], error["msg"].removeprefix("Value error, "))
-    return f"{where}: {what}" if where else what
+        shared = {name: getattr(self, name) for name in (*SessionConfig.model_fields, "md", "sample")}
+        return RunConfig.parse(shared | {"tiled": not self.tiled} | more)

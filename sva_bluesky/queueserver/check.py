@@ -7,6 +7,7 @@ import uuid
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
 from dataclasses import replace
+from enum import StrEnum
 from typing import Any
 
 from ..agent.intake import Intake
@@ -18,20 +19,26 @@ from ..beamline.sources import Source
 from ..errors import UserError
 from ..storage.folder import JOURNAL, SETTINGS, check_usable, read_settings
 from ..storage.journal import Journal
+from . import shared_queue
 from .campaign_file import CampaignFile
+from .client import STUCK, QueueClient, seems_stuck
 from .consumer import listen, listen_to_agents
-from .inspection import INSPECT, Inspection, plan_for
-from .serve import connect
+from .inspection import INSPECT, Inspection, connect, plan_for
 
 LISTEN_S = 1.0
-OK, FAILED, UNTESTED = "ok", "FAILED", "not tested"
+
+
+class CheckResult(StrEnum):
+    OK = "ok"
+    FAILED = "FAILED"
+    UNTESTED = "not tested"
 
 
 class Untested(Exception):
     """What this test needs is not there."""
 
 
-def check(file: CampaignFile) -> Iterator[tuple[str, str, str]]:
+def check(file: CampaignFile) -> Iterator[tuple[str, CheckResult, str]]:
     """Each test's name, its verdict and what it found."""
     with ExitStack() as opened:
         tests = Tests(file, opened)
@@ -39,6 +46,7 @@ def check(file: CampaignFile) -> Iterator[tuple[str, str, str]]:
             ("queueserver", tests.queue, file.queue),
             ("plans", tests.plans, not file.watch_only),
             ("limits", tests.limits, True),
+            ("campaign", tests.campaign, True),
             ("data keys", tests.keys, True),
             ("documents", lambda: _listen(listen(file)), True),
             ("suggestions", lambda: _listen(listen_to_agents(file)), file.suggestions),
@@ -49,11 +57,11 @@ def check(file: CampaignFile) -> Iterator[tuple[str, str, str]]:
         for name, test, applies in chosen:
             try:
                 if applies:
-                    yield name, OK, test()
+                    yield name, CheckResult.OK, test()
             except Untested as reason:
-                yield name, UNTESTED, str(reason)
-            except (ValueError, OSError) as error:
-                yield name, FAILED, str(error)
+                yield name, CheckResult.UNTESTED, str(reason)
+            except (UserError, OSError) as error:
+                yield name, CheckResult.FAILED, str(error)
 
 
 def _listen(source: Source | None) -> str:
@@ -74,19 +82,23 @@ class Tests:
 
     def __init__(self, file: CampaignFile, opened: ExitStack) -> None:
         self._file, self._opened = file, opened
-        self._queue: Any = None
+        self._queue: QueueClient | None = None
         self._tiled: Any = None
         self._intake: Intake | None = None
-        self._survey = Inspection.of(file, None)
+        self._inspection = Inspection.of(file, None)
 
     def queue(self) -> str:
-        queue, rules = connect(self._file), self._file.queue
+        queue, rules = connect(self._file, self._opened), self._file.queue
         assert queue and rules
-        self._opened.callback(queue.close)
         status = queue.call("status")
         if not status["worker_environment_exists"]:
             raise UserError("its environment is closed: open it")
-        self._queue = queue
+        self._queue, stuck = queue, shared_queue.Stopwatch()
+        while sign := seems_stuck(status):
+            if stuck.lasted(sign) > shared_queue.STUCK_S:
+                raise UserError(STUCK)
+            time.sleep(0.1)
+            status = queue.call("status")
         if self._file.watch_only:
             return "it answers"
         key = os.environ.get("QSERVER_LOCK_KEY")
@@ -102,18 +114,15 @@ class Tests:
         )
 
     def plans(self) -> str:
-        from bluesky_queueserver import validate_plan
-
         if not self._queue:
             raise Untested("it needs the queueserver")
         file = self._file
         plans, devices = (self._queue.call(what)[what] for what in ("plans_allowed", "devices_allowed"))
-        point = Proposal(0, {axis.name: axis.value(axis.low) for axis in self._survey.axes})
+        point = Proposal(0, {axis.name: axis.value(axis.low) for axis in self._inspection.axes})
         calls = [plan_for(file, replace(point, mode=mode), {}) for mode in file.modes or [None]]
         for call in calls:
-            valid, why = validate_plan(call, allowed_plans=plans, allowed_devices=devices)
-            if not valid:
-                raise UserError(why.partition("\nPlan: ")[0])
+            if objection := self._queue.objection(call):
+                raise UserError(objection)
         if unknown := [form.name for form in file.allowed_plans if form.name not in plans]:
             raise UserError(f"{unknown[0]} is not among the plans that the agent's group may run")
         given = [call["kwargs"] for call in calls if not file.plan]
@@ -125,20 +134,25 @@ class Tests:
         return ", ".join([calls[0]["name"], *(form.name for form in file.allowed_plans)]) + " may be queued"
 
     def limits(self) -> str:
-        self._survey = survey = Inspection.of(self._file, self._queue)
-        if not survey.position:
+        self._inspection = found = Inspection.of(self._file, self._queue)
+        if not found.position:
             raise Untested(f"only {INSPECT}, in the queueserver's start-up code, can ask the devices")
         return "; ".join(
-            f"{name} reads {shown(value)}, and its range is allowed"
-            for name, value in survey.position.items()
+            f"{name} reads {shown(value)}, and its range is allowed" for name, value in found.position.items()
         )
 
+    def campaign(self) -> str:
+        settings = self._file.settings(self._inspection.axes)
+        for own in ({}, *settings.companions.values()):
+            settings.campaign(**own)
+        return "it can be started, with any trained distance that it names"
+
     def keys(self) -> str:
-        survey = self._survey
-        self._intake = survey.intake(self._file, self._file.settings(survey.axes, survey.exposure_s))
-        if self._file.plan or not survey.offer:
+        found = self._inspection
+        self._intake = found.intake(self._file)
+        if self._file.plan or not found.offer:
             raise Untested("only a run can show them")
-        return "the detectors give " + ", ".join(survey.offer[0])
+        return "the detectors give " + ", ".join(found.offer[0])
 
     def tiled(self) -> str:
         if not self._file.tiled:
@@ -182,7 +196,7 @@ class Tests:
         if (path / SETTINGS).exists() and self._intake:
             with closing(Journal(path / JOURNAL, read_only=True)) as journal:
                 count = len(journal.runs_used())
-            now = self._file.settings(self._survey.axes)
+            now = self._file.settings(self._inspection.axes)
             conflicts = replace(now, source=now.source | self._intake.describe()).conflicts(
                 read_settings(path)
             )

@@ -4,6 +4,8 @@ import json
 import os
 import time
 from collections.abc import Mapping
+from enum import StrEnum
+from http import HTTPStatus
 from typing import Any
 from urllib.parse import urlparse
 
@@ -11,7 +13,23 @@ from ..errors import UserError
 
 ANSWER_S = 10.0
 TASK_S = 120.0
-EDITS = ("queue_item_add", "queue_item_remove", "queue_autostart", "function_execute")
+EDITS = ("queue_item_add", "queue_item_remove", "queue_autostart", "queue_stop", "queue_stop_cancel")
+STUCK = "the queueserver's manager is stuck: it reports a running queue, but runs nothing. Restart it"
+
+
+class ManagerState(StrEnum):
+    """Those of its states that matter here."""
+
+    IDLE = "idle"
+    STARTING_QUEUE = "starting_queue"
+    EXECUTING_QUEUE = "executing_queue"
+    PAUSED = "paused"
+
+
+def seems_stuck(status: Mapping[str, Any]) -> str | None:
+    """The version of its history, if its queue runs and its worker does not. Between plans, that is brief."""
+    going = status["manager_state"] in (ManagerState.STARTING_QUEUE, ManagerState.EXECUTING_QUEUE)
+    return status["plan_history_uid"] if going and status["worker_environment_state"] == "idle" else None
 
 
 class QueueError(ConnectionError):
@@ -57,21 +75,33 @@ class QueueClient:
             params |= self._who
         elif method.endswith("_allowed") and self._who:
             params["user_group"] = self._who["user_group"]
-        if method in EDITS:
+        if method in (*EDITS, "function_execute"):
             params |= self._lock
         json.dumps(params, allow_nan=False)  # the client would hang for good on what is not JSON
         api = self._api
         try:
             return api.send_request(method=method, params=params)
         except (api.RequestFailedError, api.HTTPClientError) as error:
-            if "408" not in str(error)[:3]:  # which is the HTTP server's word for a silent manager
+            # The HTTP server answers for a silent manager.
+            if (
+                isinstance(error, api.RequestFailedError)
+                or error.response.status_code != HTTPStatus.REQUEST_TIMEOUT
+            ):
                 raise Refused(f"the queueserver refused {method}: {str(error)[:500]}") from None
         except (api.RequestTimeoutError, api.HTTPRequestError, api.HTTPServerError):
             pass
         raise QueueError(f"the queueserver at {self.address} does not answer")
 
+    def objection(self, plan: Mapping[str, Any]) -> str | None:
+        """Why the manager would never take this call of a plan, by its own rules."""
+        from bluesky_queueserver import validate_plan
+
+        plans, devices = (self.call(what)[what] for what in ("plans_allowed", "devices_allowed"))
+        valid, why = validate_plan(plan, allowed_plans=plans, allowed_devices=devices)
+        return None if valid else why.partition("\nPlan: ")[0]
+
     def execute(self, function: str, **kwargs: Any) -> Any:
-        """Call a function in the worker, beside any plan that is running. Its error raises ValueError."""
+        """Call a function in the worker, beside any plan that is running. Its error raises UserError."""
         item = {"item_type": "function", "name": function, "kwargs": kwargs}
         task = self.call("function_execute", item=item, run_in_background=True)["task_uid"]
         deadline = time.monotonic() + TASK_S

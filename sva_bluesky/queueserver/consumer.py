@@ -2,16 +2,17 @@
 
 import logging
 import os
+import threading
 import time
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ..agent.handle import AgentHandle
-from ..agent.loop import Agent
 from ..beamline.sources import KafkaSource, Source, ZmqSource
 from ..beamline.wire import Pair
-from . import adaptive
+from ..errors import UserError
 from .campaign_file import CampaignFile
+from .forms import SUGGESTIONS, as_command
 from .logs import log_event, where
 from .tiled_sync import TiledSync
 from .timing import Timing
@@ -47,13 +48,11 @@ class DocumentConsumer:
         agents: Source | None,
         tiled: Any,
     ) -> None:
-        self.documents, self._agents = documents, agents
+        self.documents, self.timing, self._agents = documents, timing, agents
         self.heard = 0  # documents, live
-        self._file, self._handle, self._timing = file, handle, timing
+        self._file, self._handle, self._taking = file, handle, threading.Lock()
         self._forms = {form.name: form for form in file.allowed_plans}
-        self._row = handle.ask(
-            lambda agent: max((m.row for m in agent.journal.measurements(every=True)), default=0)
-        )
+        self._row = handle.last_row()
         self._late_since: float | None = None
         self._error: Exception | None = None
         self._marks: dict[str, Any] = {}
@@ -68,12 +67,12 @@ class DocumentConsumer:
         """Take in what has come."""
         pairs = self.documents.poll(timeout_s)
         self.heard += len(pairs)
-        self._handle.ask(lambda agent: self._take(agent, pairs))
+        self._take(pairs, live=True)
         if self._error:
             raise self._error
         if self._agents:
             for name, doc in self._agents.poll():
-                if name == adaptive.NAME:
+                if name == SUGGESTIONS:
                     self._suggest(self._agents, doc)
         ends = [name for name, _ in pairs if name in ("start", "stop")]
         if self.tiled_sync and (self._gaps != self.documents.gaps or ("stop" in ends and self._stores)):
@@ -83,29 +82,34 @@ class DocumentConsumer:
         self._keep_marks()
 
     def _fetched(self, pairs: list[Pair]) -> None:
-        """On the librarian's thread, which would take the agent's errors for Tiled's."""
+        """On TiledSync's thread, which would take the agent's errors for Tiled's."""
         try:
-            self._handle.ask(lambda agent: self._take(agent, pairs))
+            self._take(pairs, live=False)
         except Exception as error:
             self._error = error
 
-    def _take(self, agent: Agent, pairs: list[Pair]) -> None:
-        for name, doc in pairs:
-            try:
-                agent.on_document(name, doc)
-                self._timing.on_document(name, doc)
-            except OSError:  # the journal's
-                raise
-            except Exception as error:  # anyone may send anything
-                self.documents.skip(f"its {name} document is malformed: {error!r}")
+    def _take(self, pairs: list[Pair], live: bool) -> None:
+        with self._taking:
+            pending = self._handle.pending
+            for (name, doc), fault in zip(pairs, self._handle.on_documents(pairs), strict=True):
+                try:
+                    timed = None if fault else self.timing.on_document(name, doc, pending, live)
+                except Exception as error:  # anyone may send anything
+                    timed, fault = None, error
+                if fault:
+                    self.documents.skip(f"its {name} document is malformed: {fault!r}")
+                elif timed:
+                    self._handle.time_point(*timed)
+            self._ingest(any(name == "stop" for name, _ in pairs))
+
+    def _ingest(self, stopped: bool) -> None:
         # A file may be unreadable until its run has ended, so only then does its time begin to run out.
         since, now = self._late_since, time.monotonic()
-        overdue = since is not None and now - since > agent.config.file_timeout_s
-        if agent.ingest(last_try=overdue):
+        if self._handle.ingest(last_try=since is not None and now - since > self._file.file_timeout_s):
             self._late_since = None
-        elif since is None and any(name == "stop" for name, _ in pairs):
+        elif since is None and stopped:
             self._late_since = now
-        for m in agent.journal.measurements(self._row, every=True):
+        for m in self._handle.measurements_after(self._row):
             self._row = m.row
             facts: dict[str, Any] = {"id": m.id, "run": m.run, "position": m.position}
             if m.refusal:
@@ -116,23 +120,19 @@ class DocumentConsumer:
     def _suggest(self, source: Source, doc: dict[str, Any]) -> None:
         assert self._file.suggestions
         try:
-            order = adaptive.as_order(doc, self._file.suggestions.endstation, self._forms)
-        except ValueError as error:
+            command = as_command(doc, self._file.suggestions.endstation, self._forms)
+        except UserError as error:
             return source.skip(str(error))
-        if order:
-            verdict = self._handle.steer(order)
-            log_event(
-                "suggested",
-                f"{order.author}: {verdict.reason}",
-                author=order.author,
-                accepted=verdict.accepted,
-            )
+        if command:
+            verdict = self._handle.steer(command)
+            facts: dict[str, Any] = {"author": command.author, "accepted": verdict.accepted}
+            log_event("suggested", f"{command.author}: {verdict.reason}", **facts)
 
     def _keep_marks(self) -> None:
-        """Between runs, so that a later sitting hears a run from its start."""
+        """Between runs, so that a later session hears a run from its start."""
         marks = self._marks | {"agents": self._agents and self._agents.bookmark()}
         if not self._open:
             marks["documents"] = self.documents.bookmark()
         if marks != self._marks:
             self._marks = marks
-            self._handle.ask(lambda agent: agent.journal.set(bookmarks=marks))
+            self._handle.remember(bookmarks=marks)

@@ -1,18 +1,33 @@
 """What the agent asks of the queueserver's worker: a look at the devices, and a plan for each point."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+import math
+import time
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, closing
+from dataclasses import asdict, dataclass, field
+from types import SimpleNamespace
 from typing import Any
 
+from ..agent.detectors import check_detectors
 from ..agent.intake import Intake
 from ..beamline.devices import TOLERANCE, AxisDevice
 from ..beamline.proposal import Proposal
-from ..science import Axis
-from ..storage.settings import Settings
+from ..config.axis import Axis
+from ..errors import UserError
+from ..states import Ending, Failure
 from .campaign_file import CampaignFile
 from .client import QueueClient, Refused
 
 PLAN, INSPECT = "sva_measure", "sva_inspect"
+EVERY_S, STALE_S = 2.0, 5.0  # of the positions for the dashboard
+Position = Mapping[str, Any]
+
+
+def connect(file: CampaignFile, opened: ExitStack) -> QueueClient | None:
+    if not (rules := file.queue):
+        return None
+    return opened.enter_context(closing(QueueClient(rules.address, rules.user, rules.group)))
 
 
 @dataclass(frozen=True)
@@ -27,15 +42,15 @@ class Inspection:
     speedup: float | None = None
 
     @classmethod
-    def of(cls, file: CampaignFile, queue: QueueClient | None) -> "Inspection":
-        """ValueError if a device is missing or out of reach, or a range is beyond its limits."""
-        if queue:
-            if not (file.watch_only or queue.call("status")["worker_environment_exists"]):
+    def of(cls, file: CampaignFile, client: QueueClient | None) -> "Inspection":
+        """UserError if a device is missing or out of reach, or a range is beyond its limits."""
+        if client:
+            if not (file.watch_only or client.call("status")["worker_environment_exists"]):
                 raise Refused("the queueserver's environment is closed: open it")
             signals = [signal for mode in file.modes.values() for signal in mode.set]
             shutter = [file.shutter.device, file.shutter.open, file.shutter.closed] if file.shutter else []
             try:
-                found = queue.execute(
+                found = client.execute(
                     INSPECT,
                     detectors=sorted(set().union(*file.groups())),
                     **_motors(file),
@@ -51,34 +66,66 @@ class Inspection:
         usual = [(s, max(TOLERANCE * s.axis.span, s.axis.resolution or 0)) for s in file.axes]
         return cls([s.axis for s in file.axes], [s.tolerance or tolerance for s, tolerance in usual])
 
-    def intake(self, file: CampaignFile, settings: Settings) -> Intake:
+    def intake(self, file: CampaignFile) -> Intake:
         """It reads the geometry and the masks, and holds the named keys against the detectors'."""
-        reduction, (outcomes, needs_pattern) = file.reduction(), settings.needs()
+        reduction, (outcomes, needs_pattern) = file.pattern, file.settings(self.axes).needs()
         if self.offer and not file.plan:  # the beamline's own plan may read any device
-            reduction.check(*self.offer, outcomes, needs_pattern)
+            check_detectors(reduction, *self.offer, outcomes, needs_pattern)
         named = zip(file.axes, self.axes, self.tolerances, strict=True)
         misses = {
-            axis.name: AxisDevice(Named(s.device or s.name), axis, tolerance, 0).miss
+            axis.name: AxisDevice(SimpleNamespace(name=s.device or s.name), axis, tolerance, 0).miss
             for s, axis, tolerance in named
         }
         return Intake(reduction, misses, outcomes, needs_pattern)
 
 
-@dataclass(frozen=True)
-class Named:
-    """Stands for a device of the worker's in messages."""
-
-    name: str
+def read_position(file: CampaignFile, client: QueueClient) -> dict[str, Any]:
+    return client.execute(INSPECT, **_motors(file))["position"]
 
 
-def read_position(file: CampaignFile, queue: QueueClient) -> dict[str, Any]:
-    return queue.execute(INSPECT, detectors=[], **_motors(file), signals=[], shutter=[])["position"]
+def read_fault(client: QueueClient, campaign: str, id: int) -> Failure | Ending | None:
+    """What kept sva_measure from a point, if the worker knows. The manager passes on only a message."""
+    try:
+        kind = client.execute(INSPECT, fault_of=[campaign, id])["fault"]
+    except (Refused, UserError):
+        return None
+    return kind and (Ending.BUDGET if kind == Ending.BUDGET else Failure(kind))
+
+
+class Readout:
+    """The axes' true positions for the dashboard, since no document tells of them during a move.
+
+    Calling it never waits. It asks the worker, through a client of its own, only when it is called.
+    """
+
+    def __init__(
+        self, file: CampaignFile, client: QueueClient | None, otherwise: Callable[[], Position]
+    ) -> None:
+        self._file, self._client, self._otherwise = file, client, otherwise
+        self._thread = ThreadPoolExecutor(1, "sva-readout")
+        self._reading: Future[None] | None = None
+        self._position: Position = {}
+        self._asked_at = self._read_at = -STALE_S
+
+    def __call__(self) -> Position:
+        now = time.monotonic()
+        if self._client and now - self._asked_at > EVERY_S and (not self._reading or self._reading.done()):
+            self._asked_at, self._reading = now, self._thread.submit(self._read, self._client)
+        return self._position if now - self._read_at < STALE_S else self._otherwise()
+
+    def _read(self, client: QueueClient) -> None:
+        self._position, self._read_at = read_position(self._file, client), time.monotonic()
+
+    def close(self) -> None:
+        self._asked_at = math.inf
+        self._thread.shutdown()
+        self._read_at = -math.inf
 
 
 def _motors(file: CampaignFile) -> dict[str, Any]:
     return {
         "motors": [section.device or section.name for section in file.axes],
-        "axes": [section.model_dump(exclude={"device"}) for section in file.axes],
+        "axes": [asdict(section.axis) | {"tolerance": section.tolerance} for section in file.axes],
     }
 
 

@@ -1,178 +1,234 @@
-"""Keeps one plan ahead in the queue."""
+"""Queues one point at a time, each chosen once the one before it is in. Or it only gives advice."""
 
 import logging
-import math
 import time
 from dataclasses import asdict
 from typing import Any
 
+from ..agent.campaign_group import OUT_OF_TIME
 from ..agent.handle import AgentHandle
-from ..agent.loop import Agent
-from ..beamline.plans.mover import JITTER
+from ..beamline.devices import without_jitter
 from ..beamline.proposal import Proposal
-from .autostart import Autostart
+from ..errors import UserError
+from ..states import State
 from .campaign_file import CampaignFile
-from .client import QueueError, Refused
+from .client import STUCK, ManagerState, QueueError, Refused
 from .consumer import DocumentConsumer
-from .display import Display
 from .inspection import Inspection, plan_for, read_position
 from .logs import log_event, where
-from .own_items import OwnItems
+from .shared_queue import Autostart, ExitStatus, OwnItems, Stopwatch
 from .timing import Timing
 from .tracker import Halt, PlanTracker
 
-MOMENT_S = 3.0
-STUCK_S = 30.0  # for which the manager may call a plan running that its worker has ended
+OVERTIME_S = 10.0  # for which a plan that outlasts the budget is waited for
+LEAVING_S = 3.0  # for the manager to start an item that can no longer be taken back
 
 
 class QueueRunner:
     def __init__(
         self,
         file: CampaignFile,
-        survey: Inspection,
+        inspection: Inspection,
         handle: AgentHandle,
-        own_items: OwnItems,
+        items: OwnItems,
         consumer: DocumentConsumer,
-        timing: Timing,
     ) -> None:
         assert file.queue
-        self._file, self._rules, self._survey = file, file.queue, survey
-        self._handle, self._items, self._consumer, self._timing = handle, own_items, consumer, timing
-        self._agent: Agent = handle.ask(lambda agent: agent)  # for reading only, off its thread
-        self._kept = handle.ask(lambda agent: agent.journal.get("starter", {}))
+        self._file, self._rules, self._inspection = file, file.queue, inspection
+        self._handle, self._items, self._consumer, self._timing = handle, items, consumer, consumer.timing
+        self._kept = handle.recall("starter") or {}
         self._autostart = Autostart(**self._kept)
-        self._tracker = PlanTracker(handle, own_items, consumer, self._rules.outage_s, self._send)
-        self._reduction = {"reduction": file.reduction().plain()}  # for those who analyse the runs later
-        self._steered = self._agent.mode, self._agent.adjudicator.group.ranges
-        self._since: dict[str, tuple[Any, float]] = {}
-        self._on_at = -math.inf  # when autostart was last seen on
-        self._display = Display(handle, own_items, timing)
+        self._tracker = PlanTracker(handle, items, consumer, self._rules.outage_s, self._send)
+        self._troubled, self._running, self._overtime = Stopwatch(), Stopwatch(), Stopwatch()
+        self._shown: tuple[State, str] | None = None
+        self._begun: tuple[int | None, str, float] = None, "", 0.0  # a point, its place and its arrival
 
     def step(self) -> bool:
         """False once the campaign is over. It raises Halt."""
+        handle, items = self._handle, self._items
         try:
             self._look()
-            self._keep()
-            self._tracker.follow(self._must_withdraw())
+            self._tracker.follow()
             if not (trouble := self._trouble()):
                 self._queue_next()
-                self._autostart.act(self._items.status, self._items.others, self._rules.start, self._turn)
+                self._start()
         except QueueError as error:
             trouble = str(error)
-        if self._lasted("trouble", bool(trouble)) > self._rules.outage_s:
+        if self._troubled.lasted(bool(trouble)) > self._rules.outage_s:
             raise Halt(f"{trouble}, and has been so for {self._rules.outage_s:g} s")
-        self._display.update(trouble, self._autostart.was_on)
+        if self._overtime.lasted(handle.now() >= handle.budget_s) > OVERTIME_S:
+            left = ". Its last plan still runs, and is left alone" * (items.running is not None)
+            handle.end(OUT_OF_TIME[0], OUT_OF_TIME[1] + left)
+            return False
+        self._show(trouble)
         # The last plan has given its reading, but may still fail, and would then be left in the queue.
-        finishing = self._items.running is not None and not self._agent.pending and not trouble
-        return self._agent.ending is None or finishing
+        return not handle.ending or (not trouble and (items.running is not None or bool(items.waiting)))
 
-    def leave(self) -> None:
+    def leave(self, reason: str) -> None:
         """Take back what has not begun. A plan that is running ends by itself, and is fetched next time."""
         try:
-            self._look()
-            self._tracker.withdraw(self._agent.ending or "the agent was stopped")
+            deadline = time.monotonic() + LEAVING_S
+            while True:
+                self._look(keep=False)
+                self._tracker.withdraw(reason)
+                if not self._items.waiting or time.monotonic() > deadline:
+                    break
+                time.sleep(0.05)
             turn_off = self._autostart.leave()
-            self._keep()  # on a full disk autostart stays on, or the next sitting would take it for a stop
+            self._keep()  # on a full disk autostart stays on, or the next session would take it for a stop
             if turn_off:
-                self._items.turn_autostart(False)
+                self._items.client.call("queue_autostart", enable=False)
         except OSError as error:  # the manager's, or the journal's
             log_event("queue", f"The queue could not be tidied: {error}", logging.ERROR)
 
-    def _look(self) -> None:
-        before = self._items.status
-        self._items.look()
-        results = [item["result"]["exit_status"] for _, item in self._items.waiting if "result" in item]
-        if "failed" in results:
-            self._autostart.own_plan_failed(time.monotonic() - self._on_at < MOMENT_S)
-        self._autostart.watch(before, self._items.status, self._items.running is not None)
-        if self._items.status["queue_stop_pending"]:
-            self._on_at = -math.inf
-        elif self._autostart.was_on:
-            self._on_at = time.monotonic()
+    def _look(self, keep: bool = True) -> None:
+        items = self._items
+        before, waited = items.status, bool(items.waiting)
+        items.look()
+        ran = waited and not items.waiting and before["plan_history_uid"] != items.status["plan_history_uid"]
+        failed = any(
+            item.get("result", {}).get("exit_status") == ExitStatus.FAILED for _, item in items.waiting
+        )
+        self._autostart.watch(before, items.status, ran or items.running is not None, failed)
+        if keep:
+            self._keep()
 
     def _keep(self) -> None:
         if self._kept != (state := asdict(self._autostart)):
-            self._handle.ask(lambda agent: agent.journal.set(starter=state))
+            self._handle.remember(starter=state)
             self._kept = state
 
-    def _turn(self, on: bool) -> None:
-        self._items.turn_autostart(on)
-        log_event("queue", "Turned the queue's autostart on")
-
-    def _lasted(self, what: str, value: Any) -> float:
-        """For how many seconds something has had this value. A false one never lasts."""
-        if not value or self._since.get(what, (None,))[0] != value:
-            self._since[what] = value, time.monotonic()
-        return time.monotonic() - self._since[what][1] if value else 0.0
-
-    def _must_withdraw(self) -> str | None:
-        """Why the plan that waits in the queue should no longer run."""
-        mode, group = self._agent.mode, self._agent.adjudicator.group
-        (was, ranges), self._steered = self._steered, (mode, group.ranges)
-        if mode == "paused" or (mode, was) == ("review", "auto"):
-            return f"the mode is now {mode}"
-        if ranges != group.ranges:
-            return "the range has changed"
-        return "the time budget is spent" if self._timing.now() >= (group.budget_s or math.inf) else None
+    def _start(self) -> None:
+        items = self._items
+        broke_off = any("result" in item for _, item in items.waiting)  # which must not run again
+        if not broke_off and self._autostart.turns_on(items.status, items.others, self._rules.start):
+            items.client.call("queue_autostart", enable=True)
+            self._autostart.has_turned_on()
+            log_event("queue", "Turned the queue's autostart on")
 
     def _trouble(self) -> str | None:
         """What keeps it from queueing, and should mend."""
-        status, limit_s = self._items.status, self._rules.plan_timeout_s
-        item = status["manager_state"] == "executing_queue" and status["running_item_uid"]
-        if self._lasted("plan", self._items.running is not None and item) > limit_s:
+        items, limit_s = self._items, self._rules.plan_timeout_s
+        if self._running.lasted(items.running is not None and items.status["running_item_uid"]) > limit_s:
             raise Halt(f"its plan has run for over {limit_s:g} s. Look at the queueserver")
-        if self._lasted("stuck", status["worker_environment_state"] == "idle" and item) > STUCK_S:
-            return "the queueserver's manager is stuck, as after losing Redis: restart it"
-        if not status["worker_environment_exists"]:
+        if items.is_stuck:
+            return STUCK
+        if not items.status["worker_environment_exists"]:
             return "the queueserver's environment is closed"
         return None if self._consumer.documents.connected else "the document proxy is out of reach"
 
     def _queue_next(self) -> None:
-        if self._items.waiting or not self._tracker.settled:
+        """The end of a run is enough: the manager takes up to half a second more to notice it."""
+        handle, items = self._handle, self._items
+        if handle.ending or handle.pending or items.waiting:
             return
-        if self._tracker.lost_track and not self._agent.pending:
+        if items.running not in (None, self._timing.ended_id):
+            return
+        if handle.state.is_busy:
+            self._shown = None
+            handle.show(State.DECIDING)
+        if self._tracker.lost_track:
             self._locate()
-        now, dwell_s = self._timing.now(), self._timing.dwell_s(0.75)
-        position, spare_s = self._position(), (dwell_s or 0) / 2
-        if proposal := self._handle.ask(lambda agent: agent.suggest(now, position, dwell_s, spare_s)):
+        if proposal := handle.suggest(handle.now(), self._position()):
+            handle.progress(proposal)
             self._tracker.send(proposal)
 
     def _locate(self) -> None:
         """A plan that broke off has left a one-way axis somewhere on its way."""
-        if any(axis.one_way for axis in self._survey.axes):
+        if any(axis.one_way for axis in self._inspection.axes):
             try:
-                self._timing.readbacks = read_position(self._file, self._items.queue)
-            except ValueError as error:
+                self._timing.readbacks = read_position(self._file, self._items.client)
+            except UserError as error:
                 raise QueueError(str(error)) from None
         self._tracker.lost_track = False
 
     def _position(self) -> dict[str, Any]:
         """As a campaign needs it: a readback that is next to where the axis was sent counts as there."""
-        position = dict(self._timing.readbacks)
-        for axis in self._survey.axes:
-            first = axis.value(axis.high if axis.one_way == "down" else axis.low)
-            left = self._agent.last_asked.get(axis.name, first)
-            if axis.choices or abs(position.get(axis.name, left) - left) <= JITTER * axis.span:
-                position[axis.name] = left
+        position = {}
+        for axis, tolerance in zip(self._inspection.axes, self._inspection.tolerances, strict=True):
+            sent = self._handle.last_asked.get(
+                axis.name, axis.value(axis.high if axis.one_way == "down" else axis.low)
+            )
+            read = self._timing.readbacks.get(axis.name, sent)
+            position[axis.name] = sent if axis.choices else without_jitter(axis, read, sent, tolerance)
         return position
 
     def _send(self, proposal: Proposal) -> None:
-        earlier = [other for other in list(self._agent.pending.values()) if other.id != proposal.id]
+        file, handle, about = self._file, self._handle, proposal.metadata()["sva"]
         options = {
             "campaign": self._items.campaign,
-            "after": earlier[-1].position if earlier else self._position(),
-            "dwell_s": self._agent.settings.options["dwell_s"],
-            "timeout_s": self._agent.config.timeout_s,
+            "after": self._position(),
+            "dwell_s": handle.settings.options["dwell_s"],
+            "timeout_s": handle.config.timeout_s,
             "speedup": self._timing.speedup,
         }
-        file, about = self._file, proposal.metadata()["sva"]
-        meta = file.md | {"sample_name": file.sample, **file.match, "sva": about | self._reduction}
+        if file.campaign.budget_s:
+            options["deadline"] = time.time() + handle.budget_s - handle.now()
+        plan = plan_for(file, proposal, options)
+        sva = about | {"reduction": file.pattern.plain()}  # for those who analyse the runs later
         try:
-            self._items.add(plan_for(file, proposal, options), meta)
+            self._items.add(
+                proposal.id, plan, file.md | {"sample_name": file.sample, **file.match, "sva": sva}
+            )
         except Refused as refusal:
-            if "validation failed" not in str(refusal):  # a lock, or Redis: either may pass
+            if not self._items.client.objection(plan):  # a lock, or Redis: either may pass
                 raise
             if not proposal.plan:
                 raise Halt(str(refusal)) from None
-            return self._tracker.fail(proposal.id, str(refusal))
+            return self._tracker.fail(proposal, str(refusal))
         log_event("queued", f"Queued {where(proposal.position)} for {proposal.author}", **about)
+
+    def _show(self, trouble: str | None) -> None:
+        """Tell the dashboard and, if the service waits for someone, the log."""
+        state, detail, notable = (State.WAITING, trouble, True) if trouble else self._state()
+        if (state, detail) != self._shown:
+            self._shown = state, detail
+            self._handle.show(state, detail, self._begun[2] if state is State.MOVING else None)
+            if notable:
+                level = logging.WARNING if trouble else logging.INFO
+                log_event("state", f"{state.capitalize()}: {detail}", level, state=state)
+
+    def _state(self) -> tuple[State, str, bool]:
+        """With its detail, and whether it is worth a line in the log."""
+        items, pending = self._items, self._handle.pending
+        manager = items.status["manager_state"]
+        if manager == ManagerState.PAUSED:
+            return State.WAITING, "the RunEngine is paused", True
+        if items.running is not None:
+            if self._begun[0] != items.running and (proposal := pending.get(items.running)):
+                arrival = time.time() + self._timing.travel_s(proposal) / self._timing.speedup
+                self._begun = proposal.id, where(proposal.position), arrival
+            return State.MOVING if time.time() < self._begun[2] else State.MEASURING, self._begun[1], False
+        if not items.waiting:
+            state, detail = self._handle.waiting_for()
+            return state, detail, state is not State.WAITING or not pending
+        if manager == ManagerState.IDLE and not self._autostart.was_on:
+            how = "start it" if self._rules.start else "turn its autostart on"
+            return State.WAITING, f"the queue is stopped: {how} to go on", True
+        if items.others or items.status["running_item_uid"]:
+            return State.WAITING, "for its turn in the queue", False
+        return State.DECIDING, "", False
+
+
+class WatchOnlyRunner:
+    """It says where it would measure next, and again whenever it has learned more."""
+
+    def __init__(self, handle: AgentHandle, timing: Timing) -> None:
+        self._handle, self._timing = handle, timing
+        self._advised_on: Any = None
+
+    def step(self) -> bool:
+        """False once the campaign is over."""
+        handle = self._handle
+        if (basis := handle.basis()) != self._advised_on or handle.now() > handle.budget_s:
+            self._advised_on = basis
+            if advice := handle.advise(handle.now(), self._timing.readbacks):
+                place, about = where(advice.position), advice.metadata()["sva"]
+                handle.show(State.WAITING, f"watching only. It would measure {place}: {advice.reason}")
+                log_event("advice", f"Measure {place} next: {advice.reason}", **about)
+            elif not handle.ending:
+                handle.show(*handle.waiting_for())
+        return not handle.ending
+
+    def leave(self, reason: str) -> None:
+        """Nothing was queued."""

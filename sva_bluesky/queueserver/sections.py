@@ -1,19 +1,17 @@
-"""The tables of a campaign file. docs/queueserver.md describes each key."""
+"""The tables of a campaign file that Python has no model for."""
 
-import difflib
-from collections.abc import Collection, Mapping
+# ruff: noqa: RUF012  (pydantic copies a default)
 from dataclasses import fields
 from pathlib import Path
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationInfo, model_validator
+from pydantic import AfterValidator, Field, InstanceOf, ValidationInfo, model_validator
 
 from ..agent.adjudication.commands import Name
-from ..beamline.plans.shutter import DARK_EVERY_S
+from ..config.axis import Axis
+from ..config.base import Config, Flag, NotNegative, Number, Positive, refuse_unknown
+from ..config.run import BeamlineConfig, DeviceConfig
 from ..errors import UserError
-from ..science import Axis
-
-Seconds = Annotated[float, Field(gt=0)]
 
 
 def beside(path: str | Path, info: ValidationInfo) -> Path:
@@ -21,93 +19,132 @@ def beside(path: str | Path, info: ValidationInfo) -> Path:
     return Path(info.context or "", Path(path).expanduser()).resolve()
 
 
-def refuse_unknown(given: Mapping[str, Any], known: Collection[str]) -> None:
-    if unknown := next((key for key in given if key not in known), None):
-        like = difflib.get_close_matches(unknown, known, 1)
-        hint = f"Did you mean {like[0]}?" if like else f"The keys are {', '.join(known)}"
-        raise UserError(f"{unknown} is an unknown key. {hint}")
+def _address(*schemes: str) -> AfterValidator:
+    def check(address: str) -> str:
+        if "@" in address or "api_key=" in address:
+            raise UserError("keep keys and passwords out of this file: they are taken from the environment")
+        if not address or not address.startswith(schemes or ""):
+            raise UserError(f"give an address{' that begins with ' * bool(schemes)}{' or '.join(schemes)}")
+        return address
+
+    return AfterValidator(check)
 
 
-def _no_secret(address: str) -> str:
-    if "@" in address or "api_key=" in address:
-        raise UserError("keep keys and passwords out of this file: they are taken from the environment")
-    return address
+Place = Annotated[Path, AfterValidator(beside)]
+Value = bool | int | Number | str
 
 
-Place = Annotated[Path, Field(strict=False), AfterValidator(beside)]
-Address = Annotated[str, Field(min_length=1), AfterValidator(_no_secret)]
+class AxisSection(DeviceConfig):
+    """`name` is the data key of the readback. Every other option of an Axis may stand beside it."""
 
-
-class Section(BaseModel):
-    """Keys in PASSED_ON are kept as `model_extra`, for the class whose options they are to check."""
-
-    model_config = ConfigDict(extra="allow", strict=True, allow_inf_nan=False)
-    PASSED_ON: ClassVar[Collection[str]] = ()
+    device: Name | None = None
+    """The device that moves the axis, if that has another name."""
+    axis: InstanceOf[Axis]
 
     @model_validator(mode="before")
     @classmethod
     def _known(cls, given: Any) -> Any:
-        if isinstance(given, dict):
-            refuse_unknown(given, [*cls.model_fields, *cls.PASSED_ON])
-        return given
-
-
-class AxisSection(Section):
-    PASSED_ON = tuple(field.name for field in fields(Axis))[1:]
-    name: Name
-    device: Name | None = None
-    tolerance: Annotated[float, Field(gt=0)] | None = None
+        if not isinstance(given, dict):
+            return given
+        options = {field.name: given[field.name] for field in fields(Axis) if field.name in given}
+        refuse_unknown(given, [*(field.name for field in fields(Axis)), "device", "tolerance"])
+        return given | {"axis": Axis(**{"name": "", **options})}
 
     @property
-    def axis(self) -> Axis:
-        return Axis(self.name, **self.model_extra or {})
+    def name(self) -> str:
+        return self.axis.name
 
 
-class ModeSection(Section):
-    seconds: Annotated[float, Field(ge=0)] = 0.0
-    set: dict[str, bool | int | float | str] = {}
+class ModeSection(Config):
+    """A quick or a slow measurement."""
+
+    seconds: NotNegative = 0.0
+    """What it adds to each point."""
+    set: dict[str, Value] = {}
+    """Signals and their values, as in { "pilatus.cam.acquire_time" = 30 }."""
     detectors: list[Name] = []
+    """In place of the campaign's."""
 
 
-class ShutterSection(Section):
+class ShutterSection(Config):
+    """It is open only during exposures, and darks are taken behind it."""
+
     device: Name
+    """Its name in the queueserver."""
     open: int | str | None = None
+    """The value that opens it, unless the device has `open_str` and `close_str`."""
     closed: int | str | None = None
-    dark_every_s: Annotated[float, Field(ge=0)] = DARK_EVERY_S
-
-
-class QueueSection(Section):
-    address: Annotated[Address, Field(pattern="^(tcp|ipc|https?)://")]
-    user: Name = "sva"
-    group: Name = "primary"
-    start: bool = False
-    outage_s: Seconds = 1800.0
-    plan_timeout_s: Seconds = 6 * 3600.0
-
-
-class DocumentsSection(Section):
-    zmq: Address | None = None
-    prefix: str = ""
-    pickle: bool = False
-    topics: list[Name] = []
+    """The value that closes it."""
+    dark_every_s: NotNegative = BeamlineConfig.model_fields["dark_every_s"].default
+    """The age at which a dark is taken again."""
 
     @model_validator(mode="after")
-    def _one_source(self) -> "DocumentsSection":
-        if bool(self.zmq) == bool(self.topics):
-            raise UserError("give either zmq, the proxy's address, or topics, for Kafka")
+    def _both(self) -> Self:
+        if (self.open is None) != (self.closed is None):
+            raise UserError("give both open and closed, or neither")
         return self
 
 
-class SuggestionsSection(Section):
+class QueueSection(Config):
+    """The queueserver's manager."""
+
+    address: Annotated[str, _address("tcp://", "ipc://", "http://", "https://")]
+    """Its control socket (tcp://), or its HTTP server (https://)."""
+    user: Name = "sva"
+    """Under whose name the plans are queued. The HTTP server takes this and `group` from the key."""
+    group: Name = "primary"
+    """The user group whose permissions hold."""
+    start: Flag = False
+    """Whether the agent may turn the manager's autostart on."""
+    outage_s: Positive = 1800.0
+    """How long to wait for a server that is away, stuck or locked, before the campaign halts."""
+    plan_timeout_s: Positive = 21600.0
+    """If one of its plans runs for longer, the campaign halts."""
+
+
+class DocumentsSection(Config):
+    """Where the RunEngine's documents come from: give `zmq` or `topics`."""
+
+    zmq: Annotated[str, _address()] | None = None
+    """The output of bluesky's ZMQ proxy, as "host:port"."""
+    prefix: str = ""
+    """With `zmq`: hear only the publisher with this prefix."""
+    pickle: Flag = False
+    """With `zmq`: read pickles too. They can run any code, so trust all who can reach the proxy."""
+    topics: list[Name] = []
+    """Kafka's topics, in bluesky-kafka's format."""
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if bool(self.zmq) == bool(self.topics):
+            raise UserError("give either zmq, the proxy's address, or topics, for Kafka")
+        if self.topics and (self.prefix or self.pickle):
+            raise UserError(f"{'prefix' if self.prefix else 'pickle'} would have no effect: it needs zmq")
+        return self
+
+
+class SuggestionsSection(Config):
+    """Agents of bluesky-adaptive 0.3 and 0.4."""
+
     topics: Annotated[list[Name], Field(min_length=1)]
+    """The Kafka topics on which they send to their adjudicator."""
     endstation: Name
+    """The key under which they name this endstation."""
 
 
-class KafkaSection(Section):
-    servers: Address
+class KafkaSection(Config):
+    """For `topics`."""
+
+    servers: Annotated[str, _address()]
+    """The brokers, as "host:port", with commas between them."""
     config: dict[str, bool | int | str] = {}
+    """Options for librdkafka. $NAME in a value comes from the environment."""
 
 
-class TiledSection(Section):
-    address: Annotated[Address, Field(pattern="^https?://")]
-    store: bool = False
+class TiledSection(Config):
+    """The server that holds the beamline's runs. Runs that the agent missed are fetched from there."""
+
+    address: Annotated[str, _address("http://", "https://")]
+    """That of the container of the runs."""
+    store: Flag = False
+    """Whether the agent writes its runs there, for a beamline that does not."""

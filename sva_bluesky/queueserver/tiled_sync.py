@@ -13,6 +13,7 @@ from ..agent.handle import AgentHandle
 from ..beamline import past, tiled_client
 from ..beamline.runs.reading import DARK_RUN
 from ..beamline.wire import Pair
+from ..internals import limit_tiled_attempts
 from ..storage import tiled_store
 from ..storage.folder import JOURNAL
 from ..storage.journal import Journal
@@ -32,21 +33,14 @@ class TiledSync:
         query: Mapping[str, Any],
         store: bool,
         handle: AgentHandle,
-        on_document: Callable[[list[Pair]], None],
+        on_documents: Callable[[list[Pair]], None],
     ) -> None:
-        from tiled.client import utils
-
-        utils.TILED_RETRY_ATTEMPTS = 2  # its ten would hide an outage, and its end, for 45 s
+        limit_tiled_attempts(2)  # its ten would hide an outage, and its end, for 45 s
         self.failing = False
         # On the monotonic clock: since when Tiled has worked, and the start of the latest good round.
         self._well_since, self._looked_at = 0.0, -math.inf
-        self._client, self._query, self._store, self._handle, self._hear = (
-            client,
-            query,
-            store,
-            handle,
-            on_document,
-        )
+        self._client, self._query, self._store = client, query, store
+        self._handle, self._on_documents = handle, on_documents
         self._place = tiled_client.address(client)
         self._asked: set[str] = set()
         self._fetched: set[str] = set()
@@ -116,16 +110,11 @@ class TiledSync:
                     self._fetched.update([uid] * stopped)
         if len(listed) > OVERLAP and not self._closed:
             since = self._client[listed[-OVERLAP]].metadata["start"]["time"]
-            self._handle.ask(lambda agent: agent.journal.set(caught_up=since))
+            self._handle.remember(caught_up=since)
 
     def _lacks(self, uid: str) -> bool:
         """A second hearing replaces the first in the journal, and Tiled's account may be the poorer."""
-
-        def heard(journal: Journal) -> bool:
-            waits_for_files = uid in journal.unfinished_runs() and uid not in journal.open_runs()
-            return waits_for_files or journal.has_run(uid)
-
-        return uid not in self._fetched and not self._handle.ask(lambda agent: heard(agent.journal))
+        return uid not in self._fetched and not self._handle.has_heard(uid)
 
     def _replay(self, uid: str, run: Any, journal: Journal) -> None:
         dark = run.metadata["start"].get(DARK_RUN)
@@ -139,11 +128,11 @@ class TiledSync:
             )
         else:
             if self._lacks(uid):
-                self._hear(pairs)
+                self._on_documents(pairs)
                 log_event("fetched", f"Fetched run {uid} from Tiled", run=uid)
 
     def _write(self, journal: Journal) -> None:
         for uid in filter(journal.has_run, journal.runs_not_in(self._place)):
             documents = partial(journal.documents, uid)
             tiled_store.store(self._client, TidyRun(uid, documents, None, journal.get("path_map")))
-            self._handle.ask(lambda agent: agent.journal.mark_stored(uid, self._place))  # noqa: B023
+            self._handle.mark_stored(uid, self._place)

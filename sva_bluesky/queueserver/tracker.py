@@ -2,18 +2,21 @@
 
 import logging
 import time
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import Any
 
+from ..agent.campaign_group import OUT_OF_TIME
 from ..agent.handle import AgentHandle
 from ..beamline.proposal import Proposal
-from ..beamline.worker import UNREACHABLE
+from ..states import Ending, Failure, QueueMode
 from .consumer import DocumentConsumer
+from .inspection import read_fault
 from .logs import log_event
-from .own_items import OwnItems
+from .shared_queue import ExitStatus, OwnItems
 
-GRACE_S = 1.0  # for documents to arrive after their plan has left the queue
+LATE_S = 3.0  # for which lost documents are waited for, on top of the wait for files
+SEEK_S = 1.0  # between two searches in Tiled
 
 
 class Halt(Exception):
@@ -22,142 +25,155 @@ class Halt(Exception):
 
 @dataclass
 class Trace:
-    sent: bool = False  # in this sitting
-    seen: bool = False  # in the queue
+    ranges: Mapping[str, tuple[float, float]]  # these two as they were when it was chosen
+    budget_s: float
+    sent: bool = False  # in this session
+    uid: str | None = None  # of its item, once the manager has shown it
+    history_uid: str | None = None  # of the history in which it was last sought
+    result: dict[str, Any] | None = None  # from there
     gone_at: float | None = None
-    result: dict[str, Any] = field(default_factory=dict)  # from the history
     sought_at: float = 0.0  # in Tiled
 
 
 class PlanTracker:
+    """A point's fate is decided only while the manager neither holds nor runs its item."""
+
     def __init__(
         self,
         handle: AgentHandle,
-        own_items: OwnItems,
+        items: OwnItems,
         consumer: DocumentConsumer,
         outage_s: float,
         add: Callable[[Proposal], None],
     ) -> None:
         self.lost_track = False  # of where the axes are
-        self._handle, self._items, self._consumer, self._outage_s, self._add = (
-            handle,
-            own_items,
-            consumer,
-            outage_s,
-            add,
-        )
-        self._agent = handle.ask(lambda agent: agent)  # for reading only, off its thread
+        self._handle, self._items, self._consumer = handle, items, consumer
+        self._outage_s, self._add = outage_s, add
         self._traces: dict[int, Trace] = {}
-        self._retry_at = 0.0
 
-    @property
-    def settled(self) -> bool:
-        """Whether the next decision would know all that it soon could."""
-        unexplained = any((t.gone_at or not t.seen) and not t.result for t in self._traces.values())
-        return not unexplained and time.monotonic() >= self._retry_at
+    def _trace(self, id: int) -> Trace:
+        return self._traces.setdefault(id, Trace(self._handle.ranges, self._handle.budget_s))
 
     def send(self, proposal: Proposal) -> None:
-        self._traces[proposal.id] = trace = Trace(sent=True)
+        self._trace(proposal.id).sent = True
         self._add(proposal)
-        trace.seen = True
+        self._note_uids()
 
-    def follow(self, withdraw: str | None) -> None:
-        """After a look at the queue. `withdraw` is a reason to take back the plans that wait."""
+    def _note_uids(self) -> None:
+        for id, item in self._items.waiting:
+            self._trace(id).uid = item["item_uid"]
+
+    def follow(self) -> None:
+        """After a look at the queue."""
         self._consumer.poll(0)  # the documents of whatever that look found ended
+        self._note_uids()
+        pending, held = self._handle.pending, {self._items.running}
         for id, item in self._items.waiting:
             if result := item.get("result"):  # the manager puts a plan that broke off back in front
-                self._broke_off(id, result)
-                withdraw = "the plan before it broke off"
-        pending, held = dict(self._agent.pending), {self._items.running}
-        for id, item in self._items.waiting:
-            if id not in pending or id in held:  # or a second copy, from an addition that timed out
-                self._items.remove(item)
-            held.add(id)
-        self._traces = {id: self._traces.get(id) or Trace() for id in pending}
+                self.lost_track, self._trace(id).result = True, result
+                # It stays until the manager has turned autostart off, to show why that was.
+                gone = not self._items.status["queue_autostart_enabled"] and self._items.remove(item)
+            elif id not in pending or id in held:  # or a second copy, from an addition that timed out
+                gone = self._items.remove(item)
+            elif gone := bool(reason := self._outdated(pending[id])) and self._items.remove(item):
+                self._release(pending.pop(id), reason)
+            if not gone:
+                held.add(id)
+        self._traces = {id: self._trace(id) for id in pending}
         for id, trace in self._traces.items():
             if id in held:
-                trace.seen, trace.gone_at = True, None
-            elif withdraw and trace.sent and not trace.seen:  # the manager would not take it
-                self._release(id, withdraw)
+                trace.gone_at = trace.result = trace.history_uid = None
             else:
                 self._explain(pending[id], trace)
-        if withdraw:
-            self.withdraw(withdraw)
 
     def withdraw(self, reason: str) -> None:
         """The queue first, since the journal's disk may be full."""
-        removed = [id for id, item in reversed(self._items.waiting) if self._items.remove(item)]
-        for id in filter(self._agent.pending.__contains__, removed):
-            self._release(id, reason)
+        removed = {id for id, item in self._items.waiting if self._items.remove(item)}
+        for id, proposal in self._handle.pending.items():
+            if id in removed:
+                self._release(proposal, reason)
 
-    def fail(self, id: int, reason: str) -> None:
-        log_event("failed", f"Point {id} failed: {reason}", logging.WARNING, id=id)
-        self._agent.retry.now_s = self._handle.clock()
-        self._handle.ask(lambda agent: agent.fail(id, reason, reason.endswith(UNREACHABLE)))
-        if tries := self._agent.retry.tries:
-            self._retry_at = time.monotonic() + RETRY_S[min(tries, len(RETRY_S)) - 1]
+    def _outdated(self, proposal: Proposal) -> str:
+        """Why a point that has not begun should no longer run."""
+        handle = self._handle
+        if handle.mode is QueueMode.PAUSED or (handle.mode is QueueMode.REVIEW and not proposal.approved):
+            return f"the mode is now {handle.mode}"
+        if handle.ranges != self._trace(proposal.id).ranges:
+            return "the range has changed"
+        if handle.now() >= handle.budget_s:
+            return OUT_OF_TIME[1]
+        return "a more urgent point has come" if handle.is_outranked(proposal) else ""
 
-    def _release(self, id: int, reason: str) -> None:
-        log_event("released", f"Point {id} is taken back: {reason}", id=id)
-        self._handle.ask(lambda agent: agent.release(reason, id))
+    def fail(self, proposal: Proposal, reason: str, failure: Failure = Failure.PLAN) -> None:
+        log_event("failed", f"Point {proposal.id} failed: {reason}", logging.WARNING, id=proposal.id)
+        self._handle.fail(proposal.id, reason, failure)
 
-    def _broke_off(self, id: int, result: dict[str, Any]) -> None:
-        self.lost_track = True
-        if id not in self._agent.pending:  # it took its reading first
-            return
-        if result["exit_status"] == "failed":
-            self.fail(id, result["msg"].removeprefix("Plan failed: ")[:1000])
-        else:
-            self._release(id, f"a person has {result['exit_status']} its plan")
+    def _release(self, proposal: Proposal, reason: str) -> None:
+        log_event("released", f"Point {proposal.id} is taken back: {reason}", id=proposal.id)
+        self._handle.release(reason, proposal.id)
 
     def _explain(self, proposal: Proposal, trace: Trace) -> None:
         """It is neither in the queue nor answered."""
-        now = time.monotonic()
-        trace.gone_at = trace.gone_at or now
-        if now - trace.gone_at < GRACE_S:
+        trace.gone_at = trace.gone_at or time.monotonic()
+        history_uid = self._items.status["plan_history_uid"]
+        if not trace.result and trace.history_uid != history_uid:
+            trace.result, trace.history_uid = self._items.result(proposal.id), history_uid
+        if not trace.result and proposal.id != self._consumer.timing.latest_id:
+            if self._items.surely_lacks(trace.uid):
+                self._vanished(proposal, trace)
             return
-        trace.result = trace.result or self._items.result(proposal.id) or {}
-        if not trace.result:
-            self._vanished(proposal, trace)
-        elif trace.result["exit_status"] not in ("completed", "unknown"):
-            self._broke_off(proposal.id, trace.result)
-        elif self._sought_enough(trace):
-            self._write_off(proposal, trace)
+        result = trace.result or {"exit_status": ExitStatus.UNKNOWN, "run_uids": []}  # it did begin
+        known = result["exit_status"] != ExitStatus.UNKNOWN
+        heard = known and all(map(self._handle.has_run, result["run_uids"]))
+        files_s = self._handle.config.file_timeout_s if known or not trace.result else 0
+        over = heard or self._sought_enough(trace, result["run_uids"], LATE_S + files_s)
+        if over and proposal.id in self._handle.pending and (trace.result or self._items.surely_lacks(None)):
+            self.lost_track = True
+            self._write_off(proposal, trace, result)
 
     def _vanished(self, proposal: Proposal, trace: Trace) -> None:
         if not trace.sent:
-            self._release(proposal.id, "its plan was not in the queue after a restart")
-        elif trace.seen:
-            self.fail(proposal.id, "its plan was removed from the queue")
-        else:
+            self._release(proposal, "its plan was not in the queue after a restart")
+        elif trace.uid:
+            self.fail(proposal, "its plan was removed from the queue")
+        elif reason := self._outdated(proposal):
+            self._release(proposal, reason)
+        else:  # the manager did not take it
             self.send(proposal)
 
-    def _sought_enough(self, trace: Trace) -> bool:
+    def _sought_enough(self, trace: Trace, runs: list[str], patience_s: float) -> bool:
         """Its documents or files may be late. An outage of Tiled is waited out."""
         assert trace.gone_at
-        now, tiled_sync = time.monotonic(), self._consumer.tiled_sync
-        finished = trace.result["exit_status"] == "completed"  # or else the manager died under it
-        patience_s = 3 * GRACE_S + finished * self._agent.config.file_timeout_s
-        if not tiled_sync:
+        now, tiled = time.monotonic(), self._consumer.tiled_sync
+        if not tiled:
             return now - trace.gone_at > patience_s
-        # Tiled's writer may be minutes behind, and a plan that completed has surely made its runs.
-        due = finished and tiled_sync.awaits(trace.result["run_uids"])
-        if now - trace.sought_at > GRACE_S:
+        due = tiled.awaits(runs)  # Tiled's writer may be minutes behind
+        if now - trace.sought_at > SEEK_S:
             trace.sought_at = now
-            tiled_sync.wake(trace.result["run_uids"])
-        searched = not due and tiled_sync.searched_s(trace.gone_at) > patience_s
+            tiled.wake(runs)
+        searched = not due and tiled.searched_s(trace.gone_at) > patience_s
         return searched or now - trace.gone_at > patience_s + self._outage_s
 
-    def _write_off(self, proposal: Proposal, trace: Trace) -> None:
-        source, self.lost_track = self._consumer.documents, True
-        if trace.result["exit_status"] == "unknown" or not trace.sent:
-            self._release(proposal.id, "its documents were lost in a restart")
+    def _write_off(self, proposal: Proposal, trace: Trace, result: Mapping[str, Any]) -> None:
+        status, source = result["exit_status"], self._consumer.documents
+        if status not in tuple(ExitStatus):
+            return self._release(proposal, f"a person has {status} its plan")
+        fault = read_fault(self._items.client, self._items.campaign, proposal.id)
+        if status == ExitStatus.FAILED:
+            reason = result["msg"].removeprefix("Plan failed: ")[:1000]
+            self.fail(proposal, reason, fault if isinstance(fault, Failure) else Failure.PLAN)
+        elif fault is Ending.BUDGET:
+            self._release(proposal, OUT_OF_TIME[1])
+            if self._handle.budget_s == trace.budget_s:  # or a person has extended it meanwhile
+                self._handle.end(*OUT_OF_TIME)
+        elif status == ExitStatus.UNKNOWN or not trace.sent:
+            self._release(proposal, "its documents were lost in a restart")
         elif proposal.plan:
-            self._handle.ask(lambda agent: agent.done(proposal.id))
-        elif not self._consumer.heard and not source.gaps:
+            self._handle.done(proposal.id)
+        elif result["run_uids"] and not self._consumer.heard and not source.gaps:
             cause = (
                 f"Of what came, {source.objection}" if source.garbage else "Does the RunEngine publish there?"
             )
             raise Halt(f"a plan has run, but none of its documents arrived. {cause}")
         else:
-            self.fail(proposal.id, "its plan ended, but no reading of the sample arrived")
+            self.fail(proposal, "its plan ended, but no reading of the sample arrived")

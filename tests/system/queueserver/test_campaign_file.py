@@ -10,9 +10,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sva_bluesky.cli.main import main
-from sva_bluesky.queueserver.adaptive import as_order
+from sva_bluesky.errors import UserError
 from sva_bluesky.queueserver.campaign_file import CampaignFile
-from sva_bluesky.queueserver.forms import PlanForm
+from sva_bluesky.queueserver.forms import PlanForm, as_command
 
 TEMPLATE = (Path(__file__).parents[3] / "sva_bluesky/queueserver/template.toml").read_text()
 EVERY_OPTION = re.sub(r'(?m)^#(?!topics = \["pdf.bluesky.run|watch_only)(?=\S)', "", TEMPLATE)
@@ -30,7 +30,7 @@ def test_init_writes_a_valid_file_once(tmp_path, capsys):
     path.write_text(EVERY_OPTION, encoding="utf-8-sig", newline="\r\n")
     assert main(["init", str(path)]) == 2 and "exists" in capsys.readouterr().err
     file = CampaignFile.read(path)
-    assert file.pattern["poni"] == tmp_path / "ceo2.poni" and file.plan and file.suggestions
+    assert file.pattern.poni == str(tmp_path / "ceo2.poni") and file.plan and file.suggestions
 
 
 def test_the_docs_examples_are_valid(examples):
@@ -41,16 +41,24 @@ def test_the_docs_examples_are_valid(examples):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("sample =", "sampel =", "sampel is an unknown key. Did you mean sample?"),
-        ("num = 40", "budget = 40", "campaign: budget is an unknown key. Did you mean budget_s?"),
+        ("sample =", "sampel =", "there is no option sampel. Did you mean sample?"),
+        ("num = 40", "budget = 40", "campaign: there is no option budget. Did you mean budget_s?"),
         ("num = 40", "", "when to stop"),
-        ("num = 40", 'num = "40"', "num must be"),
+        ("num = 40", 'num = "40"', "campaign.num must be"),
         ("num = 40", "num = 4,0", "line"),
         ("num = 40", 'num = 40\nconstraints = ["temperature <= 100"]', "temperature <= 100"),
         ("low = 150", "low = 450", "low (450) must be below high"),
-        ("low = 150", "low = 150\nsped = 1", "axes.1: sped is an unknown key"),
-        ("#poni", "pony", "pattern: pony is an unknown key. Did you mean poni?"),
+        ("low = 150", "low = 150\nsped = 1", "axes.1: there is no option sped"),
+        ("#poni", "pony", "pattern: there is no option pony. Did you mean poni?"),
         ("#pickle = true", 'pickle = "no"', "documents.pickle"),
+        ("num = 40", 'num = 40\nacquisition = "pi"', "acquisition would have no effect"),
+        ("num = 40", "num = 40\nstart = { temperature = 200 }", "campaign: there is no option start"),
+        ("low = 150", "low = 150\nbackoff = 5", "backoff would have no effect"),
+        ("low = 150", "low = 150\nspeed = -1", "axes.1: temperature: speed must be"),
+        ("low = 150", "low = 150\nreadback = 'T'", "axes.1: there is no option readback"),
+        ("#[kafka]\n#servers", "[kafka]\nservers", "[kafka] would have no effect"),
+        ('#[companions.survey]\n#strategy = "sobol"', "[companions.a]\nseed = -1", "companions.a: seed must"),
+        ("tcp://localhost", "localhost", "queue.address: give an address that begins with tcp://"),
         ("#topics", "topics", "either zmq"),
         ("tcp://localhost", "https://me:secret@localhost", "from the environment"),
         ("#[plan]\n#name", "[plan]\nname", 'must hold "{temperature}"'),
@@ -58,7 +66,7 @@ def test_the_docs_examples_are_valid(examples):
 )
 def test_a_mistake_is_named(tmp_path, capsys, old, new, message):
     (path := tmp_path / "campaign.toml").write_text(TEMPLATE.replace(old, new, 1))
-    with pytest.raises(ValueError, match=re.escape(message)) as refusal:
+    with pytest.raises(UserError, match=re.escape(message)) as refusal:
         CampaignFile.read(path)
     assert str(path) in str(refusal.value) and "secret" not in str(refusal.value)
 
@@ -78,13 +86,13 @@ def test_any_value_anywhere_is_taken_or_refused_plainly(data, value):
     forms = {"go": PlanForm(name="go", args=[["{x}"]])}
     for whole, read in (
         (tomllib.loads(EVERY_OPTION), CampaignFile.of),
-        (message, lambda m: as_order(m, "pdf", forms)),
+        (message, lambda m: as_command(m, "pdf", forms)),
     ):
         node, key = data.draw(st.sampled_from(list(places(whole))))
         node[key] = value
         try:
             read(whole)
-        except ValueError as error:
+        except UserError as error:
             assert str(error)
 
 
@@ -111,7 +119,7 @@ def test_check_passes_a_good_file_and_then_names_a_changed_setting(
     assert checked() == (0, [])
     tables["axes"][0]["high"] = 800
     assert "high was 900" in checked()[1][0]
-    with pytest.raises(ValueError, match="high was 900"):
+    with pytest.raises(UserError, match="high was 900"):
         start(tables)
 
 

@@ -72,19 +72,21 @@ def test_kills_at_many_moments_lose_and_repeat_nothing(tables, operator, tmp_pat
 
 
 def test_sigterm_leaves_the_queue_tidy_and_a_second_agent_stays_out(
-    tables, gated, operator, ahead, tmp_path, capsys
+    tables, operator, held_up, waiting, wait_until, tmp_path, capsys
 ):
+    held_up()
     path = write(tables, tmp_path / "campaign.toml")
     command = [sys.executable, "-m", "sva_bluesky.cli.main", "run", path]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
         try:
-            queued = ahead()
+            wait_until(waiting)
+            queued = waiting()
             assert main(["run", path]) == 2 and "in use" in capsys.readouterr().err
-            assert operator.call("queue_get")["items"] == queued["items"]
+            assert waiting() == queued
         finally:
             process.send_signal(signal.SIGTERM)
         said, log = process.communicate(timeout=120)
     assert process.returncode == 0 and not operator.call("queue_get")["items"]
     events = [json.loads(line)["event"] for line in log.splitlines()]
-    assert events[0] == "started" and events.count("queued") == 2 and events[-2:] == ["released", "stopped"]
+    assert events[0] == "started" and events.count("queued") == 1 and events[-2:] == ["released", "stopped"]
     assert os.environ["TILED_API_KEY"] not in said + log

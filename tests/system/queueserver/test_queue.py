@@ -18,7 +18,7 @@ def drain(operator, wait_until):
 
 
 def ids_run(operator):
-    items = operator.call("history_get")["items"]
+    items = [item for item in operator.call("history_get")["items"] if item["user"] == "sva"]
     return [item["meta"]["sva"]["id"] for item in items if item["result"]["exit_status"] == "completed"]
 
 
@@ -51,35 +51,39 @@ def test_it_learns_from_runs_taken_by_hand_before_and_meanwhile(stack, tables, o
     assert (began["sva"]["author"], began["proposal"], began["sample_name"]) == ("Ada", 7, tables["sample"])
 
 
-def test_one_plan_waits_and_it_is_taken_back_for_a_pause_a_new_range_and_a_stop(
-    tables, gated, operator, start, ahead, wait_until
+@pytest.mark.parametrize("alone", [True, False])
+def test_a_plan_that_waits_is_taken_back_for_a_pause_a_new_range_and_a_stop(
+    tables, gated, operator, start, held_up, waiting, wait_until, alone
 ):
-    def waiting():
-        return [item for item in operator.call("queue_get")["items"] if item["user"] == "sva"]
-
+    held_up()
     service = start(tables)
-    assert len(ahead()["items"]) == 1
-    theirs = by_hand(operator, "another sample", 400)
+    wait_until(waiting)
+    theirs = [] if alone else [by_hand(operator, "another sample", 400)]
     service.handle.steer(SetMode(mode="paused"))
     wait_until(lambda: not waiting())
     service.handle.steer(SetMode(mode="auto"))
     wait_until(waiting)
     service.handle.steer(Narrow(ranges={"temperature": (880, 890)}))
     wait_until(lambda: [880 <= item["kwargs"]["kelvin"] <= 890 for item in waiting()] == [True])
+    service.handle.steer(SetMode(mode="review"))
+    wait_until(lambda: service.handle.state == "review" and not waiting())
+    service.handle.steer(SetMode(mode="auto"))
+    wait_until(waiting)
     assert service.stop() == "stopped"
-    assert operator.call("queue_get")["items"] == [theirs]
-    assert not operator.call("status")["queue_autostart_enabled"]
+    status = operator.call("status")
+    assert operator.call("queue_get")["items"] == theirs
+    assert status["queue_autostart_enabled"] and not status["queue_stop_pending"]
 
 
 def test_it_starts_neither_other_peoples_plans_nor_a_queue_that_was_stopped(
-    tables, gated, operator, start, ahead, wait_until
+    tables, gated, operator, start, under_way, wait_until
 ):
     theirs = by_hand(operator, "another sample", 400)
     service = start(tables)
     wait_until(lambda: "stopped" in service.detail)
     assert not operator.call("history_get")["items"]
     operator.call("queue_item_remove", uid=theirs["item_uid"])
-    ahead()
+    under_way()
     operator.call("queue_stop")
     gated.unlink()
     wait_until(lambda: "stopped" in service.detail)
@@ -90,6 +94,7 @@ def test_it_starts_neither_other_peoples_plans_nor_a_queue_that_was_stopped(
     assert len(ids_run(operator)) == 1
     operator.call("queue_start")
     assert service.finish() == "ended" and len(ids_run(operator)) == 4
+    assert not operator.call("status")["queue_autostart_enabled"]
 
 
 def test_a_failed_plan_is_tried_again_and_too_many_halt(tables, gated, operator, start):
@@ -110,35 +115,36 @@ def test_a_failed_plan_is_tried_again_and_too_many_halt(tables, gated, operator,
 
 
 def test_an_aborted_plan_blames_no_point_and_leaves_the_queue_stopped(
-    tables, gated, operator, start, ahead, wait_until
+    tables, gated, operator, start, under_way, wait_until
 ):
     service = start(tables)
-    ahead()
+    under_way()
     operator.call("re_pause", option="immediate")
-    wait_until(lambda: "paused" in service.detail)
+    wait_until(lambda: "the RunEngine is paused" in service.detail)
+    assert service.handle.status().state == "waiting"
     operator.call("re_abort")
     gated.unlink()
     wait_until(lambda: "stopped" in service.detail)
     wait_until(
-        lambda: [item["meta"]["sva"]["id"] > 1 for item in operator.call("queue_get")["items"]] == [True]
+        lambda: [item["meta"]["sva"]["id"] > 0 for item in operator.call("queue_get")["items"]] == [True]
     )
     assert not ids_run(operator)
     operator.call("queue_start")
     assert service.finish() == "ended" and not service.read("failures")
 
 
-def test_it_outlasts_a_restart_of_each_server(stack, tables, gated, operator, start, ahead, wait_until):
+def test_it_outlasts_a_restart_of_each_server(stack, tables, gated, operator, start, under_way, wait_until):
     tables["campaign"]["num"] = 5
     service = start(tables)
-    ahead()
+    under_way()
     stack.restart("redis")
-    stack.stop("proxy", "tiled")  # so both plans' documents are missed, and cannot be fetched at first
+    stack.stop("proxy", "tiled")  # so the plan's documents are missed, and cannot be fetched at first
     gated.unlink()
-    wait_until(lambda: len(ids_run(operator)) == 2)
+    wait_until(lambda: len(ids_run(operator)) == 1)
     gated.touch()
     stack.start("proxy", "tiled")
-    wait_until(lambda: len(service.read("measurements")) == 2)
-    ahead()
+    wait_until(lambda: len(service.read("measurements")) == 1)
+    under_way()
     stack.restart("manager")
     gated.unlink()
     assert service.finish() == "ended"
@@ -148,10 +154,10 @@ def test_it_outlasts_a_restart_of_each_server(stack, tables, gated, operator, st
     assert len(past.find(tiled_client.connect(stack.tiled), {"sample_name": tables["sample"]})) == 5
 
 
-def test_an_outage_that_lasts_ends_in_a_halt_that_names_it(stack, tables, gated, operator, start, ahead):
+def test_an_outage_that_lasts_ends_in_a_halt_that_names_it(stack, tables, gated, operator, start, under_way):
     tables["queue"]["outage_s"] = 0.5
     service = start(tables)
-    ahead()
+    under_way()
     stack.stop("proxy")
     try:
         assert service.finish() == "halted" and "proxy" in service.summary[-1]
@@ -177,7 +183,10 @@ def test_watching_gives_advice_and_queues_nothing(tables, operator, start, wait_
     assert [item["user"] for item in operator.call("history_get")["items"]] == ["operator"]
 
 
-def test_a_lock_a_removal_and_an_ignored_failure_each_pass(tables, gated, operator, start, ahead, wait_until):
+def test_a_lock_a_removal_and_an_ignored_failure_each_pass(
+    tables, gated, operator, start, held_up, waiting, wait_until
+):
+    hold = held_up()
     operator.call("lock", lock_key="k", queue=True, user="operator")
     tables["campaign"]["num"] = 2
     try:
@@ -185,16 +194,18 @@ def test_a_lock_a_removal_and_an_ignored_failure_each_pass(tables, gated, operat
         wait_until(lambda: "locked" in service.detail)
     finally:
         operator.call("unlock", lock_key="k")
-    operator.call("queue_item_remove", uid=ahead()["items"][0]["item_uid"])
+    wait_until(waiting)
+    operator.call("queue_item_remove", uid=waiting()[0]["item_uid"])
     wait_until(lambda: service.read("failures"))
     operator.call("queue_mode_set", mode={"ignore_failures": True})
     try:
         gated.with_name("fail").write_text("\n")
         gated.unlink()
+        hold.unlink()
         assert service.finish() == "ended" and len(ids_run(operator)) == 2
     finally:
         operator.call("queue_mode_set", mode="default")
-    assert service.read("failures") == ["the furnace has tripped", "its plan was removed from the queue"]
+    assert service.read("failures") == ["its plan was removed from the queue", "the furnace has tripped"]
 
 
 def test_modes_darks_and_a_one_way_axis_reach_its_plan(stack, tables, operator, start, wait_until):
@@ -232,17 +243,17 @@ def test_modes_darks_and_a_one_way_axis_reach_its_plan(stack, tables, operator, 
 
 
 def test_redis_is_lost_just_as_a_plan_ends(
-    stack, tables, gated, operator, start, ahead, wait_until, monkeypatch
+    stack, tables, gated, operator, start, under_way, wait_until, monkeypatch
 ):
-    monkeypatch.setattr("sva_bluesky.queueserver.runner.STUCK_S", 1)
+    monkeypatch.setattr("sva_bluesky.queueserver.shared_queue.STUCK_S", 1)
     tables["campaign"]["num"] = 2
     service = start(tables)
-    ahead()
+    under_way()
     stack.stop("redis")
     gated.unlink()
     wait_until(lambda: "refused queue_get" in service.detail)
     stack.start("redis")
-    wait_until(lambda: service.future.done() or "restart it" in service.detail)
+    wait_until(lambda: service.future.done() or "Restart it" in service.detail)
     if not service.future.done():  # it depends on what the manager was doing
         stack.restart("manager")
     assert service.finish() == "ended" and [m.id for m in service.read("measurements")] == [0, 1]

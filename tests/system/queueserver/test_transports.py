@@ -15,7 +15,7 @@ from sva_bluesky.agent.adjudication.commands import PlanCall, Point, SetMode, Su
 from sva_bluesky.beamline import tiled_client, wire
 from sva_bluesky.beamline.sources import ZmqSource
 from sva_bluesky.queueserver.campaign_file import CampaignFile
-from sva_bluesky.queueserver.check import FAILED, check
+from sva_bluesky.queueserver.check import CheckResult, check
 from sva_bluesky.queueserver.client import QueueClient, QueueError, Refused
 from sva_bluesky.storage import tiled_store
 
@@ -99,14 +99,14 @@ def test_an_old_agent_suggests_within_the_same_limits(stack, tables, kafka, oper
 
 
 def test_kafka_keeps_the_documents_that_came_while_it_was_down(
-    stack, tables, gated, kafka, operator, start, ahead, wait_until
+    stack, tables, gated, kafka, operator, start, under_way, wait_until
 ):
     del tables["tiled"]
     tables |= {"kafka": {"servers": kafka.servers}, "documents": {"topics": ["documents"]}}
     tables["campaign"]["num"] = 2
     with bridge(stack, kafka, "documents"):
         service = start(tables)
-        first = ahead()["running_item"]["meta"]["sva"]["id"]
+        first = under_way()["meta"]["sva"]["id"]
         service.stop()
         gated.unlink()
         wait_until(lambda: operator.call("status")["items_in_history"])
@@ -138,7 +138,7 @@ def test_it_queues_through_the_http_server(stack, tables, operator, start, monke
         wait_until(refuses_a_stranger)
         monkeypatch.setenv("QSERVER_HTTP_SERVER_API_KEY", "opensesame")
         tables["queue"]["address"], tables["campaign"]["num"] = address, 2
-        assert not [test for test in check(CampaignFile.of(tables)) if test[1] == FAILED]
+        assert not [test for test in check(CampaignFile.of(tables)) if test[1] is CheckResult.FAILED]
         service = start(tables)
         assert service.finish() == "ended" and len(service.read("measurements")) == 2
     finally:

@@ -14,8 +14,9 @@ import numpy as np
 import pytest
 
 from sim_iocs import launch
+from sva_bluesky.agent.handle import on_agent_thread
 from sva_bluesky.beamline.simulated import connect
-from sva_bluesky.cli.demo_queue import tables_of
+from sva_bluesky.demo.campaigns import tables_of
 from sva_bluesky.demo.stack import local_stack
 from sva_bluesky.queueserver.campaign_file import CampaignFile
 from sva_bluesky.queueserver.serve import serve
@@ -34,14 +35,14 @@ class Service:
 
     def start(self, **changes):
         @contextmanager
-        def attend(_, handle):
+        def attend(handle):
             self.handle = handle
             began.set()
             yield
 
         self._stop, began = threading.Event(), threading.Event()
         file = CampaignFile.of(self.tables | changes, Path())
-        self.future = self._pool.submit(serve, file, self._stop, attend, None, report=len)
+        self.future = self._pool.submit(serve, file, self._stop, attend, report=len)
         self.future.add_done_callback(lambda _: began.set())
         began.wait()
 
@@ -174,7 +175,7 @@ def test_10_a_slow_agent_delays_nobody_elses_plan(night, wait_until):
         wait_until(lambda: done.extend(i for i in history(night) if i["item_uid"] == uid) or done)
 
     done = []
-    night.service.handle.ask(think)
+    on_agent_thread(think)(night.service.handle)
     assert done[0]["result"]["exit_status"] == "completed"
 
 
@@ -232,11 +233,10 @@ def test_24_and_25_no_frame_is_taken_in_an_overshoot_and_the_readback_is_filed(n
 
 def test_a_full_disk_halts_it_with_the_hardware_safe_and_it_resumes(night, wait_until):
     hold_a_plan(night, wait_until, pause=True)
-    wait_until(lambda: night.operator.call("queue_get")["items"])
     usual = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (0, usual[1]))  # for the agent's process alone
     try:
-        night.operator.call("queue_clear")  # which it must write down
+        night.operator.call("queue_autostart", enable=False)  # which it must write down
         wait_until(night.service.future.done)
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, usual)
@@ -247,6 +247,7 @@ def test_a_full_disk_halts_it_with_the_hardware_safe_and_it_resumes(night, wait_
     night.operator.call("re_resume")
     wait_until(lambda: idle(night) and night.is_safe() and night.beamline.shutter.get() == "Closed")
     last = history(night)[-1]["result"]["run_uids"][-1]
+    night.operator.call("queue_autostart", enable=True)
     night.service.start()
     night.go_on()
     wait_until(lambda: last in [m.run for m in night.ask("measurements")])  # Tiled may lag behind

@@ -4,7 +4,7 @@ from dataclasses import asdict
 
 import pytest
 
-from sva_bluesky.queueserver.autostart import Autostart
+from sva_bluesky.queueserver.shared_queue import Autostart
 
 
 def status(state, on=False, stopping=False):
@@ -25,9 +25,11 @@ IDLE, STARTING = (status("idle"), False), (status("starting_queue"), False)
     ],
 )
 def test_after_a_stop_only_a_persons_start_brings_autostart_back(then, turned):
-    starter, calls = Autostart(), []
+    autostart, calls = Autostart(), []
     for now, running in STOPPED + then:
-        starter = Autostart(**asdict(starter))  # it may be restarted at any moment
-        starter.watch(None, now, running)
-        starter.act(now, 0, True, calls.append)
+        autostart = Autostart(**asdict(autostart))  # it may be restarted at any moment
+        autostart.watch(None, now, running)
+        if autostart.turns_on(now, 0, True):
+            autostart.has_turned_on()
+            calls.append(True)
     assert calls == turned

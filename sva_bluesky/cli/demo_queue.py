@@ -1,1 +1,0 @@
-from ..demo.campaigns import tables_of  # noqa: F401
