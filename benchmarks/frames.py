@@ -31,7 +31,7 @@ def scene(side):
 
 
 def documents(geometry, dark):
-    """A listener that has heard a run's start and its dark, and a function that adds a frame."""
+    """A listener that has had a run's start and its dark, and a function that adds a frame."""
     listener = Listener()
     keys = {"x": {"dtype": "number", "shape": []}, "image": {"dtype": "array", "shape": dark.shape}}
     listener("start", {"uid": "run", "calibration_md": geometry})

@@ -8,6 +8,8 @@ from contextlib import ExitStack
 from copy import deepcopy
 from typing import Any
 
+from .errors import UserError
+
 FEW = 64  # quick jobs, which take less time than starting workers
 BATCH = 32
 MAX_WORKERS = 8  # by default, since each may hold its own torch
@@ -68,7 +70,12 @@ class ParallelMap(ExitStack):
 
     def _on_cluster(self, tasks: list[Any], advance: Callable[[int], Any]) -> list[list[Any]]:
         from distributed import Client, as_completed
+        from distributed.comm import get_address_host_port
 
+        try:
+            get_address_host_port(str(self._address))  # a client that fails on it would hang at exit
+        except ValueError as error:
+            raise UserError(f"{self._address!r} is no Dask scheduler's address: {error}") from None
         self._pool = self._pool or self.enter_context(Client(self._address, timeout=10, set_as_default=False))
         if not self._pool.nthreads():
             raise ConnectionError(f"the Dask scheduler at {self._address} has no workers")

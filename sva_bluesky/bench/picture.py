@@ -8,8 +8,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from .problem import Problem
 from .results import ErrorCurve
-from .subject import Subject
 
 STYLE = {
     "text.parse_math": False,  # names are the user's text
@@ -33,16 +33,16 @@ COLOURS = {
 }
 
 
-def draw_bench(path: Path, subject: Subject, curves: list[ErrorCurve]) -> None:
-    axes, change, most = subject.build(0).axes, _change(subject), max(len(curve.x) for curve in curves)
+def draw_bench(path: Path, problem: Problem, curves: list[ErrorCurve]) -> None:
+    axes, change, most = problem.build(0).axes, _change(problem), max(len(curve.x) for curve in curves)
     line = len(axes) == 1
     extent = (axes[0].low, axes[0].high, *((0, most + 1) if line else (axes[1].low, axes[1].high)))
     with mpl.rc_context(STYLE):  # type: ignore[arg-type]
         figure = Figure(figsize=(14, 7.6), layout="constrained", facecolor="white")
-        figure.suptitle(subject.name, x=0.006, ha="left", fontsize=14)
+        figure.suptitle(problem.name, x=0.006, ha="left", fontsize=14)
         halves = figure.add_gridspec(1, 2, width_ratios=(1, 1.25))
         left, right = figure.add_subfigure(halves[0]), figure.add_subfigure(halves[1])
-        _errors(left.subplots(), curves, subject.points)
+        _errors(left.subplots(), curves, problem.points)
         columns = math.ceil(math.sqrt(len(curves)))
         rows = math.ceil(len(curves) / columns)
         panels = right.subplots(rows, columns, sharex=True, sharey=True, squeeze=False)
@@ -80,17 +80,17 @@ def _errors(panel: Axes, curves: list[ErrorCurve], points: int) -> None:
     panel.legend(loc="lower left")
 
 
-def _change(subject: Subject) -> np.ndarray | None:
+def _change(problem: Problem) -> np.ndarray | None:
     """The size of the truth's gradient for seed 0, from 0 to 1, on an even lattice indexed [x] or [x, y]."""
-    sample = subject.build(0)
+    sample = problem.build(0)
     (low, high), d = sample.bounds, len(sample.axes)
     if d > 2:
         return None
-    side = 600 if d == 1 else 150 if subject.recorded is None else 60
+    side = 600 if d == 1 else 150 if problem.recorded is None else 60
     x = low + np.indices((side,) * d).reshape(d, -1).T / (side - 1) * (high - low)
     truth = sample.truth(x).reshape(*(side,) * d, -1)
     slope = np.sqrt(sum((np.gradient(truth, axis=axis) ** 2).sum(axis=-1) for axis in range(d)))
-    if subject.recorded is not None:  # noise alone would shade all of it
+    if problem.recorded is not None:  # noise alone would shade all of it
         slope = np.maximum(slope - np.median(slope), 0)
     if sample.outline is not None:
         slope[(x @ sample.outline[:, :-1].T + sample.outline[:, -1] > 0).any(axis=1).reshape(slope.shape)] = 0

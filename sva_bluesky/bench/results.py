@@ -8,8 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from .contenders import NAMES
-from .subject import Subject
+from .problem import Problem
+from .strategies import NAMES
 from .trials import TrialResult
 
 NO_ERROR = 1e-30  # stands in for an error of zero, which has no logarithm
@@ -22,7 +22,7 @@ class ErrorCurve:
     counts: np.ndarray
     errors: np.ndarray  # (seeds, counts)
     beam_s: np.ndarray  # (seeds, counts)
-    decision_s: np.ndarray  # (seeds,), over the campaign of the subject's full size
+    decision_s: np.ndarray  # (seeds,), over the campaign of the problem's full size
     x: np.ndarray  # where that campaign went, with seed 0
 
     @property
@@ -38,14 +38,14 @@ class ErrorCurve:
         return float(self.error[self.counts == count][0])
 
 
-def curves(subject: Subject, outcomes: Iterable[TrialResult]) -> dict[str, ErrorCurve]:
+def curves(problem: Problem, outcomes: Iterable[TrialResult]) -> dict[str, ErrorCurve]:
     """By strategy. Of a strategy's variants, the one that ends with the least error counts."""
     groups = defaultdict(list)
     for outcome in sorted(outcomes, key=lambda o: (NAMES.index(o.trial.strategy), *vars(o.trial).values())):
         groups[outcome.trial.strategy, outcome.trial.variant].append(outcome)
     best: dict[str, ErrorCurve] = {}
     for (strategy, variant), group in groups.items():
-        full = [outcome for outcome in group if outcome.trial.counts[-1] == subject.points]
+        full = [outcome for outcome in group if outcome.trial.counts[-1] == problem.points]
         curve = ErrorCurve(
             strategy,
             variant,
@@ -55,7 +55,7 @@ def curves(subject: Subject, outcomes: Iterable[TrialResult]) -> dict[str, Error
             np.array([outcome.decision_s for outcome in full]),
             full[0].x,
         )
-        best[strategy] = min(best.get(strategy, curve), curve, key=lambda c: c.error_at(subject.points))
+        best[strategy] = min(best.get(strategy, curve), curve, key=lambda c: c.error_at(problem.points))
     return best
 
 

@@ -7,11 +7,12 @@ from pathlib import Path
 
 from ..errors import UserError
 from ..parallel import ParallelMap
-from . import contenders, trials
+from . import trials
 from .picture import draw_bench
+from .problem import Problem, recorded, simulated
 from .results import curves, write_csv
 from .samples import ALL, NOISES, SHAPES
-from .subject import Subject, recorded, simulated
+from .strategies import NAMES, chosen
 from .text import describe, overview
 
 USUAL_SAMPLES = ("four-phase", "sine-wafer", "batio3")
@@ -22,7 +23,7 @@ def catalogue() -> str:
     groups: dict[str, Iterable[str]] = {
         "Samples": SHAPES,
         "Noises, as SAMPLE+NOISE": NOISES,
-        "Strategies": contenders.NAMES,
+        "Strategies": NAMES,
     }
     return "\n".join(f"{title}: {', '.join(names)}" for title, names in groups.items())
 
@@ -46,28 +47,28 @@ def compare(
         raise UserError(f"--seeds must be from 1 to {MAX_SEEDS}, not {seeds}")
     if workers is not None and (workers < 1 or scheduler):
         raise UserError("--workers must be 1 or more, and is for local processes, not for --scheduler")
-    strategies = contenders.chosen(strategies)
+    strategies = chosen(strategies)
     costs = {name: value for name, value in (("speed", speed), ("dwell_s", dwell_s)) if value is not None}
-    subjects, results = _subjects(samples or USUAL_SAMPLES, points, distance, costs), {}
+    problems, results = _problems(samples or USUAL_SAMPLES, points, distance, costs), {}
     out.mkdir(parents=True, exist_ok=True)
     if not os.access(out, os.W_OK):
         raise PermissionError(f"{out} cannot be written to")
     with ParallelMap(scheduler, True, workers) as parallel:
-        for label, subject in subjects.items():
-            planned = list(trials.plan(subject, strategies, seeds))
-            outcomes = parallel.map(partial(trials.run, subject), planned, label, quick=False)
-            results[label] = found = curves(subject, outcomes)
+        for label, problem in problems.items():
+            planned = list(trials.plan(problem, strategies, seeds))
+            outcomes = parallel.map(partial(trials.run, problem), planned, label, quick=False)
+            results[label] = found = curves(problem, outcomes)
             write_csv(out / "bench.csv", results)
-            report(describe(subject, found) + "\n")
-            draw_bench(out / f"{label}.png", subject, list(found.values()))
-    if summary := overview(list(subjects.values()), list(results.values())):
+            report(describe(problem, found) + "\n")
+            draw_bench(out / f"{label}.png", problem, list(found.values()))
+    if summary := overview(list(problems.values()), list(results.values())):
         report(summary + "\n")
     report(f"Wrote bench.csv and a picture of each sample to {out}")
 
 
-def _subjects(
+def _problems(
     given: Sequence[str], points: int | None, distance: str | None, costs: dict[str, float]
-) -> dict[str, Subject]:
+) -> dict[str, Problem]:
     """By a label that is safe as a file name and in a spreadsheet."""
     names = dict.fromkeys(one for name in given for one in (ALL if name == "all" else [name]))
     files = [name for name in names if "." in name or os.sep in name]
@@ -75,11 +76,11 @@ def _subjects(
         raise UserError(
             "--speed and --dwell are for a series.npz; simulated samples are compared at equal counts"
         )
-    subjects = {}
+    problems = {}
     for name in names:
         if name in files:
             label = "series" if len(files) == 1 else f"series-{files.index(name) + 1}"
-            subjects[label] = recorded(name, points, distance, **costs)
+            problems[label] = recorded(name, points, distance, **costs)
         else:
-            subjects[name] = simulated(name, points, distance)
-    return subjects
+            problems[name] = simulated(name, points, distance)
+    return problems

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from ..science.results.findings import count, duration, plus_minus
-from .contenders import OURS
+from .problem import Problem
 from .results import NO_ERROR, ErrorCurve
-from .subject import Subject
+from .strategies import OURS
 
 
 def _table(rows: Sequence[Sequence[str]]) -> Iterator[str]:
@@ -20,38 +20,38 @@ def _ratio(curve: ErrorCurve, ours: ErrorCurve, points: int) -> str:
     return f"{curve.error_at(points) / ours.error_at(points):.2f}"
 
 
-def describe(subject: Subject, curves: dict[str, ErrorCurve]) -> str:
-    timed, ours = subject.recorded is not None, curves.get(OURS)
+def describe(problem: Problem, curves: dict[str, ErrorCurve]) -> str:
+    timed, ours = problem.recorded is not None, curves.get(OURS)
     rows = [["strategy", "error", *["÷ default's"] * bool(ours), *["beam time"] * timed, "ms a decision"]]
     for curve in curves.values():
         rows.append(
             [
                 f"{curve.strategy} ({curve.variant})" if curve.variant else curve.strategy,
-                f"{error:.2e}" if (error := curve.error_at(subject.points)) > 2 * NO_ERROR else "0",
-                *([_ratio(curve, ours, subject.points)] if ours else []),
-                *([duration(curve.beam_s[:, curve.counts == subject.points].mean())] if timed else []),
+                f"{error:.2e}" if (error := curve.error_at(problem.points)) > 2 * NO_ERROR else "0",
+                *([_ratio(curve, ours, problem.points)] if ours else []),
+                *([duration(curve.beam_s[:, curve.counts == problem.points].mean())] if timed else []),
                 f"{1000 * curve.decision_s.mean():.1f}",
             ]
         )
     seeds = count(max(len(curve.errors) for curve in curves.values()), "seed")
-    lines = [f"{subject.name}: {subject.points} points, {seeds}, {subject.distance} distance", *_table(rows)]
+    lines = [f"{problem.name}: {problem.points} points, {seeds}, {problem.distance} distance", *_table(rows)]
     if timed and ours:
-        lines += ["", *_saved(subject, ours, curves.get("grid"))]
+        lines += ["", *_saved(problem, ours, curves.get("grid"))]
     return "\n".join(lines)
 
 
-def _saved(subject: Subject, ours: ErrorCurve, grid: ErrorCurve | None) -> Iterator[str]:
-    assert subject.recorded is not None
-    sample = subject.build(0)
-    whole_s, agent_s = subject.beam_s(sample, subject.recorded, any_order=True), ours.beam_s[:, -1].mean()
-    travel = f"{subject.speed:g} axis units a second" if subject.speed else "no time to travel"
-    yield f"Beam time, with {subject.dwell_s:g} s at each point and {travel}:"
-    yield f"  The whole series, {len(subject.recorded)} points, takes {duration(whole_s)}."
+def _saved(problem: Problem, ours: ErrorCurve, grid: ErrorCurve | None) -> Iterator[str]:
+    assert problem.recorded is not None
+    sample = problem.build(0)
+    whole_s, agent_s = problem.beam_s(sample, problem.recorded, any_order=True), ours.beam_s[:, -1].mean()
+    travel = f"{problem.speed:g} axis units a second" if problem.speed else "no time to travel"
+    yield f"Beam time, with {problem.dwell_s:g} s at each point and {travel}:"
+    yield f"  The whole series, {len(problem.recorded)} points, takes {duration(whole_s)}."
     verdict = _verdict(whole_s - agent_s, whole_s)
-    yield f"  The agent's {subject.points} points take {duration(agent_s)}: {verdict}."
-    if subject.recorded.shape[1] == 1:
-        for whose, x in (("whole series", subject.recorded), ("agent's points (seed 0)", ours.x)):
-            campaign, name = subject.campaign(sample), sample.axes[0].name
+    yield f"  The agent's {problem.points} points take {duration(agent_s)}: {verdict}."
+    if problem.recorded.shape[1] == 1:
+        for whose, x in (("whole series", problem.recorded), ("agent's points (seed 0)", ours.x)):
+            campaign, name = problem.campaign(sample), sample.axes[0].name
             campaign.ingest(
                 {name: at, "pattern": pattern, "abscissa": sample.abscissa}
                 for at, pattern in zip(x[:, 0], sample.patterns(x), strict=True)
@@ -86,14 +86,14 @@ def _verdict(saved_s: float, of_s: float) -> str:
     return f"{duration(abs(saved_s))} {'saved' if saved_s > 0 else 'lost'} ({abs(saved_s) / of_s:.0%})"
 
 
-def overview(subjects: Sequence[Subject], results: Sequence[dict[str, ErrorCurve]]) -> str:
+def overview(problems: Sequence[Problem], results: Sequence[dict[str, ErrorCurve]]) -> str:
     """Every sample on a line, when there are several."""
     others = [name for name in results[0] if name != OURS]
-    if len(subjects) < 2 or OURS not in results[0] or not others:
+    if len(problems) < 2 or OURS not in results[0] or not others:
         return ""
     rows = [
-        [subject.name, *(_ratio(curves[name], curves[OURS], subject.points) for name in others)]
-        for subject, curves in zip(subjects, results, strict=True)
+        [problem.name, *(_ratio(curves[name], curves[OURS], problem.points) for name in others)]
+        for problem, curves in zip(problems, results, strict=True)
     ]
     title = "Each strategy's error ÷ the default's (above 1, the default is better):"
     return "\n".join([title, *_table([["sample", *others], *rows])])

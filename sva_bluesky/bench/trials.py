@@ -1,4 +1,4 @@
-"""One strategy on one subject with one seed, and the list of such trials that makes a benchmark."""
+"""One strategy on one problem with one seed, and the list of such trials that makes a benchmark."""
 
 import time
 from collections.abc import Iterator
@@ -14,9 +14,9 @@ from sim_iocs.sample import Sample
 
 from ..science.models import mesh
 from ..science.space.search_space import sobol
-from . import contenders
-from .contenders import OURS, PEER
-from .subject import MIN_POINTS, Subject, simulated
+from . import strategies
+from .problem import MIN_POINTS, Problem, simulated
+from .strategies import OURS, PEER
 
 PROBES = 2**13
 
@@ -73,34 +73,34 @@ def sizes(most: int, count: int = 6) -> tuple[int, ...]:
     return tuple(np.unique(np.geomspace(max(MIN_POINTS, most / 8), most, count).round().astype(int)).tolist())
 
 
-def plan(subject: Subject, strategies: list[str], seeds: int) -> Iterator[Trial]:
+def plan(problem: Problem, names: list[str], seeds: int) -> Iterator[Trial]:
     """Most strategies run once and are scored on the way. One that plans ahead runs afresh for each size."""
-    series, d = subject.recorded, len(subject.build(0).axes)
-    counts = sizes(subject.points)
-    for strategy in strategies:
+    series, d = problem.recorded, len(problem.build(0).axes)
+    counts = sizes(problem.points)
+    for strategy in names:
         afresh = strategy in (OURS, "no-gp", "grid")
         runs = [(count,) for count in counts] if afresh else [counts]
         if series is not None and strategy == "grid":  # finer and further, to find the sweep that matches
-            more = np.geomspace(MIN_POINTS, min(len(series), 4 * subject.points), 24).round().astype(int)
+            more = np.geomspace(MIN_POINTS, min(len(series), 4 * problem.points), 24).round().astype(int)
             runs = [(count,) for count in sorted({*counts, *more.tolist()})]
         repeats = 1 if series is not None and strategy in ("grid", PEER) else seeds  # nothing would vary
-        for variant in contenders.variants(strategy, d):
+        for variant in strategies.variants(strategy, d):
             yield from (Trial(strategy, variant, seed, run) for seed in range(repeats) for run in runs)
 
 
-def run(subject: Subject, trial: Trial) -> TrialResult:
+def run(problem: Problem, trial: Trial) -> TrialResult:
     _warm_up(trial.strategy)
-    sample = subject.build(trial.seed)
+    sample = problem.build(trial.seed)
     with threadpool_limits(1):  # the cores are shared out by trial
-        x, decision_s = _measure_all(subject, sample, trial)
-        scorer = Scorer(sample, subject.recorded)
+        x, decision_s = _measure_all(problem, sample, trial)
+        scorer = Scorer(sample, problem.recorded)
         errors = [scorer.error(x[:count]) for count in trial.counts]
-    fixed = trial.strategy in contenders.FIXED
-    beam_s = [subject.beam_s(sample, x[:count], fixed) for count in trial.counts]
+    fixed = trial.strategy in strategies.FIXED
+    beam_s = [problem.beam_s(sample, x[:count], fixed) for count in trial.counts]
     return TrialResult(trial, x, errors, beam_s, decision_s)
 
 
-def _measure_all(subject: Subject, sample: Sample, trial: Trial) -> tuple[np.ndarray, float]:
+def _measure_all(problem: Problem, sample: Sample, trial: Trial) -> tuple[np.ndarray, float]:
     rng, measuring_s, points = np.random.default_rng([trial.seed, 1]), 0.0, trial.counts[-1]
 
     def measure(position: np.ndarray) -> np.ndarray:
@@ -111,9 +111,9 @@ def _measure_all(subject: Subject, sample: Sample, trial: Trial) -> tuple[np.nda
         return pattern
 
     if trial.strategy == PEER:
-        steps = contenders.peer_steps(trial.variant, subject, sample, points, measure)
+        steps = strategies.peer_steps(trial.variant, problem, sample, points, measure)
     else:
-        steps = contenders.campaign_steps(trial.strategy, subject, sample, trial.seed, points, measure)
+        steps = strategies.campaign_steps(trial.strategy, problem, sample, trial.seed, points, measure)
     began = time.thread_time()
     x = np.array(list(steps))
     return x, (time.thread_time() - began - measuring_s) / len(x)
@@ -122,8 +122,8 @@ def _measure_all(subject: Subject, sample: Sample, trial: Trial) -> tuple[np.nda
 @cache
 def _warm_up(strategy: str) -> None:
     """Pay for a strategy's imports outside the timing, once in each process."""
-    subject = simulated("steps")
+    problem = simulated("steps")
     with threadpool_limits(1):
         _measure_all(
-            subject, subject.build(0), Trial(strategy, "", 0, (12 if "paper" not in strategy else 5,))
+            problem, problem.build(0), Trial(strategy, "", 0, (12 if "paper" not in strategy else 5,))
         )

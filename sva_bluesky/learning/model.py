@@ -17,7 +17,7 @@ from .networks import Autoencoder, Classifiers
 FORMAT = 1
 MAX_BYTES = 50_000_000
 MAX_MEMBERS = 20
-MAX_BINS = 2048  # of a network's input
+MAX_INPUT_BINS = 2048
 COVERED = 0.95  # of a model's range, which a pattern must reach
 
 
@@ -114,7 +114,7 @@ class TrainedDistance(Embedding):
         grid, abscissa, ideal = (tensors.pop(name).numpy() for name in ("grid", "abscissa", "ideal"))
         phases, members = about["phases"], about["members"]
         if (
-            not 2 <= grid.size <= MAX_BINS
+            not 2 <= grid.size <= MAX_INPUT_BINS
             or members > MAX_MEMBERS
             or ideal.shape != (len(phases), *grid.shape)
         ):

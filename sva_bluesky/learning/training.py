@@ -10,7 +10,7 @@ from torch.nn.functional import cross_entropy, normalize
 
 from ..errors import UserError
 from .crystals import read_phase
-from .model import MAX_BINS, MAX_MEMBERS, TrainedDistance, resampled
+from .model import MAX_INPUT_BINS, MAX_MEMBERS, TrainedDistance, resampled
 from .networks import LATENT, Autoencoder, Classifiers
 from .powder import STRETCH, Powder, matches, peak_width
 
@@ -72,12 +72,12 @@ def from_phases(
 
 
 def _powder(cifs: Sequence[Path], low: float, high: float, width: float) -> Powder:
-    if not 0 < low < high < np.inf or not (high - low) / MAX_BINS < width < (high - low) / 20:
+    if not 0 < low < high < np.inf or not (high - low) / MAX_INPUT_BINS < width < (high - low) / 20:
         raise UserError(
             f"Q from {low:.3g} to {high:.3g} 1/Å must rise from above 0, "
-            f"and hold 20 to {MAX_BINS} widths of a peak ({width:.2g} 1/Å)"
+            f"and hold 20 to {MAX_INPUT_BINS} widths of a peak ({width:.2g} 1/Å)"
         )
-    q = np.linspace(low, high, min(int(PER_PEAK * (high - low) / width), MAX_BINS))
+    q = np.linspace(low, high, min(int(PER_PEAK * (high - low) / width), MAX_INPUT_BINS))
     powder = Powder([read_phase(path, high * (1 + 2 * STRETCH)) for path in cifs], q, width)
     seen: dict[bytes, Path] = {}
     for path, pattern in zip(cifs, powder.ideal(), strict=True):
@@ -110,7 +110,7 @@ def from_patterns(
     y, q = _usable(*earlier)
     if len(y) < 10:
         raise UserError(f"an autoencoder needs 10 patterns or more, not {len(y)}")
-    grid = np.linspace(q[0], q[-1], min(len(q), MAX_BINS))
+    grid = np.linspace(q[0], q[-1], min(len(q), MAX_INPUT_BINS))
     [patterns] = _tensors(np.array([resampled(row / np.abs(row).max(), q, grid) for row in y]))
     with torch.random.fork_rng():
         torch.manual_seed(seed)

@@ -3,6 +3,7 @@
 import gzip
 import json
 import time
+import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
@@ -97,15 +98,16 @@ class Catalog:
 
 def _in_file(path: Path) -> Iterator[Pair]:
     """[name, document] pairs: one to a line, or a JSON list of them, or a mapping of such lists."""
+    by_line, number = ".jsonl" in path.name.lower(), 1
     with (gzip.open if path.suffix == ".gz" else open)(path, "rt", encoding="utf-8-sig") as file:
-        by_line = ".jsonl" in path.name.lower()
-        for number, text in enumerate(file if by_line else [file.read()], 1):
-            try:
+        try:
+            for number, text in enumerate(file if by_line else [file.read()], 1):  # noqa: B007
                 whole = [json.loads(text)] * by_line or json.loads(text) if text.strip() else []
                 runs = whole.values() if isinstance(whole, dict) else [whole]
-                pairs = [(str(name), dict(doc)) for run in runs for name, doc in run]
-            except json.JSONDecodeError as error:
-                raise UserError(f"{path}: line {number - 1 + error.lineno}: {error.msg}") from None
-            except (TypeError, ValueError, RecursionError):
-                raise UserError(f"{path}: line {number}: expected [name, document] pairs") from None
-            yield from pairs
+                yield from [(str(name), dict(doc)) for run in runs for name, doc in run]
+        except json.JSONDecodeError as error:
+            raise UserError(f"{path}: line {number - 1 + error.lineno}: {error.msg}") from None
+        except (UnicodeError, EOFError, zlib.error) as error:
+            raise UserError(f"{path} is damaged, or is not UTF-8 text: {error}") from None
+        except (TypeError, ValueError, RecursionError):
+            raise UserError(f"{path}: line {number}: expected [name, document] pairs") from None

@@ -130,12 +130,8 @@ class RunLoader:
         entries = [as_entry(found, quantity, self._units) for found in self._found.values()]
         used, notes = {key[0] for key in self._found}, [] if self._starts else ["No run was found."]
         if idle := [uid[:8] for uid in self._starts if uid not in used]:
-            has_axes = self._intake or self._options.axes
-            lack = (
-                f"{self._options.stream} events of a sample (--stream)"
-                if has_axes
-                else "scanned axis (--axes)"
-            )
+            has_axes, stream = self._intake or self._options.axes, self._options.stream
+            lack = f"{stream} events of a sample (--stream)" if has_axes else "scanned axis (--axes)"
             notes.append(f"Left out, since they have no {lack}: the runs {listed(idle)}.")
         if self._damaged:
             notes.append(f"Damaged documents were skipped: {listed(self._damaged, 3)}.")

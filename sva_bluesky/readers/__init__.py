@@ -1,1 +1,1 @@
-"""Files of data already taken, as entries. A ValueError names the file, the line and the cause."""
+"""Files of data already taken, as entries. A UserError names the file, the line and the cause."""

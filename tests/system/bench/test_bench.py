@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 from matplotlib.image import imread
 
-from sva_bluesky.bench import contenders, samples, trials
+from sva_bluesky.bench import samples, strategies, trials
+from sva_bluesky.bench.problem import recorded, short_tour, simulated
 from sva_bluesky.bench.results import ErrorCurve, curves
-from sva_bluesky.bench.subject import recorded, short_tour, simulated
 from sva_bluesky.bench.text import against_sweeps
 from sva_bluesky.cli.main import main
 
@@ -36,7 +36,7 @@ def series(tmp_path):
 def test_every_strategy_runs_and_is_tabled_and_drawn(tmp_path, capsys):
     rows = bench(tmp_path, "four-phase", "--seeds", 2, "--points", 12, "--workers", 1)
     errors, printed = final_errors(rows, 12), capsys.readouterr().out
-    assert set(errors) == {(name, seed) for name in contenders.NAMES for seed in "01"}
+    assert set(errors) == {(name, seed) for name in strategies.NAMES for seed in "01"}
     assert all(0 < error < 0.25 for error in errors.values())
     assert all(float(row["decision_ms"]) > 0 for row in rows)
     assert f"{np.sqrt(errors['grid', '0'] * errors['grid', '1']):.2e}" in printed
@@ -69,20 +69,20 @@ def test_a_series_with_one_sharp_step_saves_beam_time(series, tmp_path, capsys):
 
 @pytest.mark.parametrize(("strategy", "variant"), [("random", ""), ("adaptive", "1D")])
 def test_on_a_series_only_recorded_positions_are_measured_and_travel_is_charged(series, strategy, variant):
-    subject = recorded(series, speed=0.5, dwell_s=10)
-    outcome = trials.run(subject, trials.Trial(strategy, variant, 0, (30,)))
+    problem = recorded(series, speed=0.5, dwell_s=10)
+    outcome = trials.run(problem, trials.Trial(strategy, variant, 0, (30,)))
     kelvin = outcome.x[:, 0]
-    assert len(set(kelvin)) == 30 and set(kelvin) <= set(subject.recorded[:, 0])
+    assert len(set(kelvin)) == 30 and set(kelvin) <= set(problem.recorded[:, 0])
     route = np.sort(kelvin) if strategy == "random" else kelvin
     assert outcome.beam_s == pytest.approx([300 + abs(np.diff(route, prepend=200)).sum() / 0.5])
-    assert subject.beam_s(subject.build(0), subject.recorded, any_order=True) == pytest.approx(1010 + 400)
+    assert problem.beam_s(problem.build(0), problem.recorded, any_order=True) == pytest.approx(1010 + 400)
 
 
 def test_a_grid_on_an_uneven_series_is_priced_as_one_sweep(tmp_path):
     kelvin = np.r_[0:100:10, 50.5:53:0.1, 100]
     np.savez(path := tmp_path / "uneven.npz", x=kelvin, axis=[1, 2], y=np.c_[kelvin + 1, 200 - kelvin])
-    subject = recorded(path, distance="euclidean", speed=1, dwell_s=10)
-    outcome = trials.run(subject, trials.Trial("grid", "", 0, (25,)))
+    problem = recorded(path, distance="euclidean", speed=1, dwell_s=10)
+    outcome = trials.run(problem, trials.Trial("grid", "", 0, (25,)))
     assert outcome.beam_s == pytest.approx([250 + 100])
 
 
@@ -94,8 +94,8 @@ def test_a_shuffled_lattice_is_toured_almost_without_waste():
 
 
 def test_a_real_scattered_series_is_reconstructed_exactly_from_all_its_points(shared_data):
-    subject = recorded(shared_data("fegapd-spread/series.npz"))
-    few, every = trials.run(subject, trials.Trial("random", "", 0, (30, 278))).errors
+    problem = recorded(shared_data("fegapd-spread/series.npz"))
+    few, every = trials.run(problem, trials.Trial("random", "", 0, (30, 278))).errors
     assert every < 1e-6 * few
 
 
@@ -115,11 +115,11 @@ def test_the_sweep_to_beat_is_the_smallest_that_is_as_accurate():
 
 
 def test_the_better_learner_counts_whatever_order_trials_end_in():
-    subject = simulated("steps", 8)
-    planned = list(trials.plan(subject, ["adaptive"], seeds=2))
+    problem = simulated("steps", 8)
+    planned = list(trials.plan(problem, ["adaptive"], seeds=2))
     errors = {("1D", 0): 1.0, ("1D", 1): 100.0, ("1D curvature", 0): 4.0, ("1D curvature", 1): 16.0}
     outcomes = [trials.TrialResult(t, np.zeros((8, 1)), [errors[t.variant, t.seed]], [0], 0) for t in planned]
-    best = curves(subject, outcomes[::-1])["adaptive"]
+    best = curves(problem, outcomes[::-1])["adaptive"]
     assert (best.variant, best.errors.tolist(), best.error_at(8)) == (
         "1D curvature",
         [[4], [16]],
@@ -128,18 +128,18 @@ def test_the_better_learner_counts_whatever_order_trials_end_in():
 
 
 def test_the_grid_is_laid_afresh_for_each_size():
-    subject = replace(simulated("smooth"), points=16)
-    for trial in trials.plan(subject, ["grid"], seeds=1):
-        assert trials.run(subject, trial).x[:, 0] == pytest.approx(
+    problem = replace(simulated("smooth"), points=16)
+    for trial in trials.plan(problem, ["grid"], seeds=1):
+        assert trials.run(problem, trial).x[:, 0] == pytest.approx(
             np.linspace(0, 1, trial.counts[-1]), abs=1e-6
         )
 
 
 def test_without_python_adaptive_it_is_left_out_unless_asked_for(monkeypatch):
-    monkeypatch.setattr(contenders, "find_spec", lambda name: None)
-    assert contenders.chosen(None) == list(contenders.CAMPAIGNS)
+    monkeypatch.setattr(strategies, "find_spec", lambda name: None)
+    assert strategies.chosen(None) == list(strategies.CAMPAIGNS)
     with pytest.raises(ValueError, match="not installed"):
-        contenders.chosen(["adaptive"])
+        strategies.chosen(["adaptive"])
 
 
 @pytest.mark.parametrize(

@@ -24,6 +24,11 @@ def test_many_files_give_the_same_here_and_on_a_cluster(tmp_path, sample):
             assert np.array_equal([p["pattern"] for p in points], list(map(sample.pattern, temperatures)))
 
 
+def test_a_mistyped_scheduler_is_the_users_mistake(tmp_path, sample):
+    with pytest.raises(sva.UserError, match="no Dask scheduler's address"):
+        sva.read(sample.ramp(tmp_path), scheduler="tcp://127.0.0.1:port")
+
+
 def test_a_folder_that_is_still_filling(tmp_path, sample, columns, wait_until):
     folder, table = tmp_path / "ramp", tmp_path / "out/measurements.csv"
     folder.mkdir()

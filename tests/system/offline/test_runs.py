@@ -72,6 +72,9 @@ def test_a_file_of_documents_with_a_rewind_and_another_scan(tmp_path, sample, ca
     path.write_text('["start", {"uid": "a"}]\n["stop", {')
     with pytest.raises(ValueError, match=r"runs.jsonl: line 2"):
         sva.read(path)
+    path.write_bytes(b"\xff\xfe\x00")
+    with pytest.raises(sva.UserError, match="not UTF-8"):
+        sva.read(path)
 
 
 def test_frames_before_the_beam_came_are_taken_back(tmp_path, sample, caplog):

@@ -26,7 +26,7 @@ CRYOSTREAM_SPEED = 0.1
 
 
 @dataclass(frozen=True)
-class Subject:
+class Problem:
     name: str
     build: Callable[[int], Sample]  # from a seed
     points: int
@@ -91,11 +91,11 @@ def _check_distance(distance: str) -> None:
         raise UserError(f"there is no distance {distance!r}. Choose from {', '.join(DISTANCES)}")
 
 
-def simulated(name: str, points: int | None = None, distance: str | None = None) -> Subject:
+def simulated(name: str, points: int | None = None, distance: str | None = None) -> Problem:
     """Compared at equal counts, so travel is free."""
     sample = samples.build(name, 0)
     points = USUAL_POINTS.get(len(sample.axes), 250) if points is None else points
-    return Subject(name, partial(samples.build, name), points, distance or sample.distance)
+    return Problem(name, partial(samples.build, name), points, distance or sample.distance)
 
 
 def recorded(
@@ -104,7 +104,7 @@ def recorded(
     distance: str | None = None,
     speed: float | None = None,
     dwell_s: float = 60.0,
-) -> Subject:
+) -> Problem:
     """The truth is the whole series, as the distance sees it."""
     try:
         series = read_series(path)
@@ -125,4 +125,4 @@ def recorded(
         points = max(MIN_POINTS, min(count // 2, USUAL_POINTS.get(d, 250)))
     if speed is None and d == 1:
         speed = CRYOSTREAM_SPEED
-    return Subject(str(path), lambda seed: sample, points, distance, series.x, speed, dwell_s)
+    return Problem(str(path), lambda seed: sample, points, distance, series.x, speed, dwell_s)

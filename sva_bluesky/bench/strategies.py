@@ -9,7 +9,7 @@ import numpy as np
 from sim_iocs.sample import Sample
 
 from ..errors import UserError
-from .subject import Subject
+from .problem import Problem
 
 Measure = Callable[[np.ndarray], np.ndarray]
 
@@ -44,9 +44,9 @@ def variants(name: str, d: int) -> tuple[str, ...]:
 
 
 def campaign_steps(
-    name: str, subject: Subject, sample: Sample, seed: int, points: int, measure: Measure
+    name: str, problem: Problem, sample: Sample, seed: int, points: int, measure: Measure
 ) -> Iterator[np.ndarray]:
-    campaign = subject.campaign(sample, seed=seed, num=points, **CAMPAIGNS[name])
+    campaign = problem.campaign(sample, seed=seed, num=points, **CAMPAIGNS[name])
     while suggestions := campaign.suggest(1):
         position = np.array([suggestions[0][axis.name] for axis in sample.axes])
         campaign.ingest([{**suggestions[0], "pattern": measure(position), "abscissa": sample.abscissa}])
@@ -54,10 +54,10 @@ def campaign_steps(
 
 
 def peer_steps(
-    variant: str, subject: Subject, sample: Sample, points: int, measure: Measure
+    variant: str, problem: Problem, sample: Sample, points: int, measure: Measure
 ) -> Iterator[np.ndarray]:
     """The learner sees whole patterns. On a series it gets the nearest one that it has not had."""
-    (low, high), left = sample.bounds, subject.recorded
+    (low, high), left = sample.bounds, problem.recorded
     learner = _learner(variant, len(low))
     for _ in range(points):
         try:
