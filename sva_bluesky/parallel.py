@@ -70,10 +70,10 @@ class ParallelMap(ExitStack):
 
     def _on_cluster(self, tasks: list[Any], advance: Callable[[int], Any]) -> list[list[Any]]:
         from distributed import Client, as_completed
-        from distributed.comm import get_address_host_port
+        from distributed.comm import resolve_address
 
         try:
-            get_address_host_port(str(self._address))  # a client that fails on it would hang at exit
+            resolve_address(str(self._address))  # a client that fails on it would hang at exit
         except ValueError as error:
             raise UserError(f"{self._address!r} is no Dask scheduler's address: {error}") from None
         self._pool = self._pool or self.enter_context(Client(self._address, timeout=10, set_as_default=False))
