@@ -9,7 +9,7 @@ from scipy.ndimage import median_filter
 SIGMAS = 6.0  # noise alone passes this about once in 10,000 patterns of 100,000 bins
 MIN_BINS = 32  # fewer cannot tell noise from features
 MIN_COMPARED = 8
-QUICK_SIDE = 128  # pixels in a first look, which is enough for most frames with beam
+PATCHES, PATCH = 8, 16  # a first look takes so many patches a side, of so many pixels
 
 
 def noise(y: np.ndarray) -> float:
@@ -80,8 +80,9 @@ def scatters(image: np.ndarray, valid: np.ndarray) -> bool:
     """
     if min(image.shape) < MIN_BINS:
         return True
-    step = math.ceil(max(image.shape) / QUICK_SIDE)
-    return any(_has_shapes(image[::n, ::n], valid[::n, ::n]) for n in dict.fromkeys((step, 1)))
+    starts = (np.linspace(0, side - PATCH, PATCHES).astype(int) for side in image.shape)
+    patches = np.ix_(*(np.unique(start[:, None] + np.arange(PATCH)) for start in starts))
+    return _has_shapes(image[patches], valid[patches]) or _has_shapes(image, valid)
 
 
 def _has_shapes(image: np.ndarray, valid: np.ndarray) -> bool:

@@ -105,7 +105,7 @@ class TestSecondSitting:
             rig.run(num=2)
 
     def test_a_folder_of_format_2_opens_whole_and_carries_on(self, rig):
-        """It holds an option without effect, a rejected point at 0, a person's point and a check of the beam."""
+        """It holds an option without effect, a rejected point at 0, a person's point and a beam check."""
         shutil.copytree(Path(__file__).with_name("format-2"), rig.folder)
         stored, series = (
             (rig.folder / "journal.sqlite").read_bytes(),
