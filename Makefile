@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 OUT ?= demo-out
 
-.PHONY: setup demo test unit lint bench lock
+.PHONY: setup demo test unit lint bench options lock
 
 setup: .venv/.installed
 
@@ -36,6 +36,9 @@ bench: setup
 	for name in commands decisions overhead frames analyse service dashboard; do \
 		$(BIN)/python benchmarks/$$name.py || exit 1; \
 	done
+
+options: setup
+	$(BIN)/python docs/make_options.py
 
 # Pins what is installed. Add or upgrade a package with pip first.
 lock:

@@ -87,10 +87,11 @@ def scatters(image: np.ndarray, valid: np.ndarray) -> bool:
 
 def _has_shapes(image: np.ndarray, valid: np.ndarray) -> bool:
     rest = np.where(valid, image, 0).astype(float)
+    np.minimum(rest, np.quantile(rest, 0.999), out=rest)  # or a few hot pixels would be most of the noise
     for axis in (0, 1) * 4:  # a mask couples the rows to the columns, so once is not enough
         rest -= valid * rest.sum(axis, keepdims=True) / np.maximum(valid.sum(axis, keepdims=True), 1)
     while min(rest.shape) >= MIN_COMPARED:
-        # Each product is weighed by its own size, so hot pixels and uneven noise count for nothing.
+        # Each product is weighed by its own size, so uneven noise counts for nothing.
         products = np.r_[(rest[1:] * rest[:-1]).ravel(), (rest[:, 1:] * rest[:, :-1]).ravel()]
         if products.sum() >= SIGMAS * np.linalg.norm(products):
             return True

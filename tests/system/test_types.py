@@ -19,7 +19,8 @@ campaign.transition()
 """
 
 
-def test_mypy_finds_each_mistake_and_nothing_else(monkeypatch):
+def test_mypy_finds_each_mistake_and_nothing_else(monkeypatch, tmp_path):
+    (program := tmp_path / "program.py").write_text(PROGRAM)
     monkeypatch.chdir(Path(__file__).parents[2])
-    said = api.run(["--follow-imports", "silent", "--command", PROGRAM])[0]
-    assert re.findall(r"^<string>:(\d+): error", said, re.MULTILINE) == ["5", "6", "7", "8", "9", "10"], said
+    said = api.run(["--follow-imports", "silent", str(program)])[0]
+    assert re.findall(r"program.py:(\d+): error", said) == ["5", "6", "7", "8", "9", "10"], said

@@ -13,9 +13,13 @@ DOCS = Path(__file__).parents[2] / "docs"
 def test_the_signature_of_explore_has_every_option_with_its_default_and_meaning():
     options = {name: option for group in explore_options().values() for name, option in group.items()}
     given = [p for p in inspect.signature(sva.explore).parameters.values() if p.kind is not p.VAR_POSITIONAL]
-    assert {p.name: p.default for p in given[1:]} == {name: option.default for name, option in options.items()}
+    assert {p.name: p.default for p in given[1:]} == {
+        name: option.default for name, option in options.items()
+    }
     assert all(p.annotation is not p.empty for p in given)
-    assert all(option.meaning and f"\n    {name}: " in sva.explore.__doc__ for name, option in options.items())
+    assert all(
+        option.meaning and f"\n    {name}: " in sva.explore.__doc__ for name, option in options.items()
+    )
 
 
 def test_the_reference_page_is_up_to_date():

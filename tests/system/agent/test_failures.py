@@ -61,7 +61,7 @@ def test_a_faint_part_of_the_sample_is_measured_once_the_beam_is_checked(rig):
     [(reason, outcome)] = rig.query("SELECT reason, outcome FROM suggestions WHERE id < 0")
     assert "check of the beam" in reason and outcome == "measured"
     assert len(set(plan.campaign.x[:, 0])) == 20
-    # The next sitting knows how faint the sample is, and still knows a lost beam.
+    # The next session knows how faint the sample is, and still knows a lost beam.
     rig.spoil = dict.fromkeys(range(34, 100), lambda y: y * 0.001)
     plan = rig.run(num=40, beam_timeout_s=0)
     assert len(plan.campaign) == 30 and "no beam" in plan.ending
@@ -96,7 +96,7 @@ def test_an_offset_readback_costs_a_one_way_axis_no_candidate(rig):
     rig.x.behave = lambda target: target + 0.001
     rig.x.readback.put(0.001)
     options = {"candidates": [(x, y) for x in (0, 5, 10) for y in (0, 5, 10)], "one_way": {rig.x: "up"}}
-    rig.spoil = {8: lambda y: y * np.nan}  # it ends the first sitting within the last column
+    rig.spoil = {8: lambda y: y * np.nan}  # it ends the first session within the last column
     assert len(rig.run(rig.x, 0, 10, rig.y, 0, 10, max_failures=1, **options).campaign) == 7
     assert len(rig.run(rig.x, 0, 10, rig.y, 0, 10, **options).campaign) == 9
     assert rig.x.targets == sorted(rig.x.targets)

@@ -1,4 +1,4 @@
-"""The campaign's folder: exports, second sittings and refusals."""
+"""The campaign's folder: exports, second sessions and refusals."""
 
 import csv
 import json
@@ -62,7 +62,7 @@ def test_one_point_has_a_picture_too(rig):
 
 
 @pytest.mark.usefixtures("no_picture")
-class TestSecondSitting:
+class TestSecondSession:
     @pytest.mark.parametrize("strategy", ["default", "random"])
     def test_it_carries_on_to_the_total(self, rig, strategy):
         first = rig.run(num=4, strategy=strategy).campaign

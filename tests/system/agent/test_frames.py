@@ -68,7 +68,7 @@ def frames_and_positions(client, key="image", axis="x"):
     return (np.concatenate([run[name].read() for run in runs]) for name in (key, axis))
 
 
-def test_tiled_pairs_frames_with_events_after_a_pause_an_abort_and_a_second_sitting(rig, tmp_path, pause_at):
+def test_tiled_pairs_frames_with_events_after_a_pause_an_abort_and_a_second_session(rig, tmp_path, pause_at):
     options = {"detectors": [Camera(rig.x, tmp_path)], "num": 6, "tiled": True}
     with pytest.raises(RunEngineInterrupted):
         rig.RE(pause_at(pause_at(rig.plan(**options), "trigger", 3), "trigger", 9))

@@ -34,7 +34,8 @@ def test_noise_is_flat_and_a_faint_peak_or_a_constant_is_not(bins):
 
 
 @pytest.mark.parametrize(
-    "name", ["batio3", "co2sio4-neutron", "cr2o3-xas-repeats", "fegapd-spread", "p123-saxs", "rutile-operando-pdf"]
+    "name",
+    ["batio3", "co2sio4-neutron", "cr2o3-xas-repeats", "fegapd-spread", "p123-saxs", "rutile-operando-pdf"],
 )
 def test_no_real_pattern_is_doubted(shared_data, name):
     watch, series = BeamWatch(0.1), np.load(shared_data(name) / "series.npz")

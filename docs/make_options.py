@@ -1,0 +1,70 @@
+"""Writes options.md from the models in which the options are defined. Run it with `make options`."""
+
+import json
+from pathlib import Path
+
+from sva_bluesky.config.analysis import AnalysisConfig
+from sva_bluesky.config.axis import Axis
+from sva_bluesky.config.campaign import CampaignConfig
+from sva_bluesky.config.objectives import Objective, Target
+from sva_bluesky.config.reduction import Reduction
+from sva_bluesky.config.reference import options_of
+from sva_bluesky.config.run import BeamlineConfig, DeviceConfig, RunConfig
+
+INTRO = """\
+# Options
+
+Python, the campaign file and the command line use the same names. An option that is unknown, or that would have
+no effect, is refused before anything moves. `make options` writes this page from the code.
+"""
+GROUPS = [
+    (
+        "The campaign",
+        "For `Campaign`, `explore` (but for `start`) and `[campaign]`.",
+        options_of(CampaignConfig),
+    ),
+    (
+        "An axis",
+        "For `Axis` and `[[axes]]`. `explore` takes those from `speed` to `integer`, each as one value for every\n"
+        "axis or as `{motor: value}`.",
+        options_of(Axis),
+    ),
+    ("An axis's device", "For `explore`. `[[axes]]` takes `tolerance`.", options_of(DeviceConfig)),
+    (
+        "An objective",
+        "For `Maximise`, `Minimise` and `Target`.",
+        options_of(Target, ["goal"]) | options_of(Objective, ["goal"]),
+    ),
+    ("The pattern", "For `explore`, `[pattern]`, `analyse` and `read`.", options_of(Reduction)),
+    ("The beamline", "For `explore`.", options_of(BeamlineConfig)),
+    (
+        "The session",
+        "For `explore`. Those from `adjudicator` to `speedup` are also keys of a campaign file.",
+        options_of(RunConfig),
+    ),
+    (
+        "Past data",
+        "For `analyse` and `sva analyse`. `read` takes those that say what to read.",
+        options_of(AnalysisConfig, but=Reduction.model_fields),
+    ),
+]
+
+
+def shown(default):
+    plain = isinstance(default, bool | int | float | str) and default == default and default != ""
+    return f"`{json.dumps(default)}`" if plain else ""
+
+
+def page():
+    lines = [INTRO]
+    for title, use, options in GROUPS:
+        lines += [f"## {title}\n\n{use}\n", "| Option | Meaning | Default |", "|---|---|---|"]
+        lines += [
+            f"| `{name}` | {option.meaning} | {shown(option.default)} |" for name, option in options.items()
+        ]
+        lines.append("")
+    return "\n".join(lines)
+
+
+if __name__ == "__main__":
+    Path(__file__).with_name("options.md").write_text(page(), encoding="utf-8")
