@@ -9,8 +9,7 @@ import numpy as np
 from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
-from ...config.campaign import MAX_POINTS as MAX_POINTS
-from ...config.campaign import CampaignConfig
+from ...config.campaign import MAX_POINTS, CampaignConfig
 from ...errors import UserError
 from ..space.search_space import Space
 from .channel import Channel

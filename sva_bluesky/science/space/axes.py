@@ -1,11 +1,9 @@
 """Checks of single values."""
 
 import math
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
-from ...config.axis import ROUNDING as ROUNDING
-from ...config.axis import Axis as Axis
 from ...errors import UserError
 
 
@@ -17,8 +15,3 @@ def check_number(what: str, value: Any, *, least: float = -math.inf, above: floa
         bound = f"at least {least:g}" if float(value) < least else f"above {above:g}"
         raise UserError(f"{what} must be {bound}, not {value}")
     return float(value)
-
-
-def check_count(what: str, value: Any, least: int, most: float) -> None:
-    if isinstance(value, bool) or not isinstance(value, Integral) or not least <= int(value) <= most:
-        raise UserError(f"{what} must be a whole number from {least} to {most}, not {value!r}")

@@ -66,7 +66,8 @@ class Coordinates:
 
     def _take_pool(self, candidates: ArrayLike, permitted: Callable[[np.ndarray], np.ndarray]) -> None:
         try:
-            rows = np.asarray(candidates, dtype=float)
+            rows = np.asarray(candidates)
+            rows = rows.astype(float) if rows.size <= MAX_CANDIDATES * self.dim else rows  # or refused below
         except (TypeError, ValueError):
             raise UserError(f"candidates must be rows of numbers, not {candidates!r:.80}") from None
         rows = rows[:, None] if rows.ndim == 1 else rows
