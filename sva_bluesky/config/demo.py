@@ -6,8 +6,9 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, model_validator
 
 from ..errors import UserError
+from .axis import validated
 from .base import Config, Flag
-from .campaign import CampaignConfig
+from .campaign import CampaignConfig, Count
 
 DOTS = "quantum-dots"
 POINTS, DOTS_POINTS = 40, 20  # unless another end is given
@@ -42,6 +43,7 @@ class DemoConfig(Config):
         campaign = {name: given.pop(name) for name in CampaignConfig.model_fields if name in given}
         if not campaign.keys() & {"num", "budget_s", "precision"}:
             campaign["num"] = DOTS_POINTS if given.get("sample") == DOTS else POINTS
+        validated("--points", Count | None, campaign.get("num"))
         CampaignConfig.parse(campaign)
         return cls.parse(given | {"campaign": campaign})
 

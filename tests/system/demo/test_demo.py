@@ -162,7 +162,7 @@ def test_the_real_series_leaves_thirty_events(tmp_path, shared_data):
         (["granite"], "no sample 'granite'"),
         (["--replay", "absent.npz"], "absent.npz"),
         (["--replay", __file__], "test_demo.py"),
-        (["--points", "0"], "must be"),
+        (["--points", "0"], "--points must be"),
         (["--strategy", "psychic"], "strategy must be 'default'"),
     ],
 )
