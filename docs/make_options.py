@@ -9,7 +9,9 @@ from sva_bluesky.config.campaign import CampaignConfig
 from sva_bluesky.config.objectives import Objective, Target
 from sva_bluesky.config.reduction import Reduction
 from sva_bluesky.config.reference import options_of
-from sva_bluesky.config.run import BeamlineConfig, DeviceConfig, RunConfig
+from sva_bluesky.config.run import BeamlineConfig, DeviceConfig, RunConfig, SessionConfig
+from sva_bluesky.queueserver import sections
+from sva_bluesky.queueserver.campaign_file import CampaignFile
 
 INTRO = """\
 # Options
@@ -46,6 +48,28 @@ GROUPS = [
         "Past data",
         "For `analyse` and `sva analyse`. `read` takes those that say what to read.",
         options_of(AnalysisConfig, but=Reduction.model_fields),
+    ),
+    (
+        "The campaign file",
+        "For `sva check` and `sva run`, besides the session's keys above.",
+        options_of(CampaignFile, but=SessionConfig.model_fields),
+    ),
+    *(
+        (
+            f"`{table}`",
+            "A table of the campaign file.",
+            options_of(model, but=("axis", "readback", "tolerance")),
+        )
+        for table, model in {
+            "[[axes]]": sections.AxisSection,
+            "[modes.NAME]": sections.ModeSection,
+            "[shutter]": sections.ShutterSection,
+            "[queue]": sections.QueueSection,
+            "[documents]": sections.DocumentsSection,
+            "[suggestions]": sections.SuggestionsSection,
+            "[kafka]": sections.KafkaSection,
+            "[tiled]": sections.TiledSection,
+        }.items()
     ),
 ]
 

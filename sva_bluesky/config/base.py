@@ -112,5 +112,5 @@ def _complaint(place: str, faults: list[Any]) -> str:
         return f"{place}: {own[0]}" if place else own[0]
     if faults[0]["type"] == "missing":
         return f"{place} is missing"
-    wanted = dict.fromkeys(fault["msg"].removeprefix("Input should be ") for fault in faults)
-    return f"{place} must be {' or '.join(wanted)}, not {faults[0]['input']!r:.80}"
+    wanted = dict.fromkeys(fault["msg"].partition(" should ")[2] or fault["msg"] for fault in faults)
+    return f"{place} must {' or '.join(wanted).replace(' or be ', ' or ')}, not {faults[0]['input']!r:.80}"

@@ -23,7 +23,10 @@ def options_of(model: Any, but: Collection[str] = ()) -> dict[str, Option]:
         found = {name: (field.default, field.description) for name, field in model.model_fields.items()}
     else:
         schema = TypeAdapter(model).json_schema()["properties"]
-        found = {field.name: (field.default, schema.get(field.name, {}).get("description")) for field in fields(model)}
+        found = {
+            field.name: (field.default, schema.get(field.name, {}).get("description"))
+            for field in fields(model)
+        }
     return {n: Option(d, " ".join((words or "").split())) for n, (d, words) in found.items() if n not in but}
 
 

@@ -130,9 +130,9 @@ class Settings:
         ]
 
     def _identity(self) -> dict[str, Any]:
-        stored = json.loads(self.to_json())
-        # Earlier releases took these although they had no effect.
-        idle = without_effect(self.axes, CampaignConfig.parse(stored["campaign"]))
+        config = CampaignConfig.parse(self.options)  # an objective can be spelt in several ways
+        stored = json.loads(replace(self, options=config.changed()).to_json())
+        idle = without_effect(self.axes, config)  # which format 2 could hold
         if "own_units" in idle:
             del stored["campaign"]["own_units"]
         if "weight" in idle:

@@ -97,6 +97,14 @@ class TestSecondSession:
         path.write_text(json.dumps(stored))
         assert len(sva.load(rig.folder)) == 2 and len(rig.run(num=3).campaign) == 3
 
+    def test_an_objective_that_was_stored_as_its_user_spelt_it_is_the_same_one(self, rig):
+        goal = {"goal": "maximise", "name": "peak_height"}
+        path = rig.run(num=2, objectives=[goal]).folder / "settings.json"
+        stored = json.loads(path.read_text())
+        stored["campaign"]["objectives"] = [goal]
+        path.write_text(json.dumps(stored))
+        assert len(rig.run(num=3, objectives=[sva.Maximise("peak_height")]).campaign) == 3
+
     def test_a_newer_format_is_refused(self, rig):
         rig.run(num=1)
         path = rig.folder / "settings.json"
