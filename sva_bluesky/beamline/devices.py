@@ -3,7 +3,7 @@
 import asyncio
 import math
 import time
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from concurrent.futures import Future, wait
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field, replace
@@ -12,7 +12,7 @@ from numbers import Real
 from operator import attrgetter
 from typing import Any
 
-from bluesky.protocols import Checkable, Configurable, Stoppable
+from bluesky.protocols import Checkable, Configurable, Readable, Stoppable
 from bluesky.utils import get_hinted_fields, maybe_await
 
 from ..errors import UserError
@@ -34,6 +34,7 @@ class AxisDevice:
     axis: Axis
     tolerance: float  # a readback this near the target has arrived
     wait_s: float  # after each move, on top of the device's own settling
+    has_readback: bool = True  # or else its reading only repeats the setpoint
 
     async def position(self) -> Any:
         """The readback: a number, or the choice that it stands for."""
@@ -44,6 +45,8 @@ class AxisDevice:
             raise ConnectionError(str(error) or "no answer") from error
         if self.axis.choices:
             return next((choice for choice in self.axis.choices if not self.miss(value, choice)), value)
+        if not math.isfinite(value):
+            raise OSError(f"{self.device.name} reads {value}")
         return float(value)
 
     async def stop(self) -> None:
@@ -101,16 +104,26 @@ async def _connected(device: Any) -> AsyncIterator[None]:
             if hasattr(device, "wait_for_connection"):
                 await asyncio.to_thread(device.wait_for_connection, timeout=CONNECT_S)
             yield
-    except ValueError:
+    except UserError:
         raise
+    except ValueError as error:
+        raise UserError(f"{device.name}: {error}") from None
     except Exception as error:  # each control layer has errors of its own
         raise ConnectionError(f"{device.name} is not connected: {error or 'no answer'}") from None
+
+
+async def check_connection(device: Any) -> None:
+    """For a device that is only set, such as a shutter. It is in no document, so any name will do."""
+    async with _connected(device):
+        if isinstance(device, Readable):
+            await maybe_await(device.describe())
 
 
 async def inspect_motor(device: Any, asked: Axis, options: Mapping[str, Any]) -> AxisDevice:
     """Check the bounds against the device's limits, and fill in what the user's `options` leave out."""
     async with _connected(device):
         keys = await maybe_await(device.describe())
+        _check_names(device, keys)
         key = _readback_key(device, keys, options.get("readback"))
         reading = (await maybe_await(device.read()))[key]["value"]
         if isinstance(reading, str) != any(isinstance(choice, str) for choice in asked.choices or ()):
@@ -126,7 +139,35 @@ async def inspect_motor(device: Any, asked: Axis, options: Mapping[str, Any]) ->
             settle_s=asked.settle_s + (number(device, "settle_s") or number(device, "settle_time") or 0),
             units=asked.units or str(keys[key].get("units") or getattr(device, "egu", "")),
         )
-    return AxisDevice(device, axis, options.get("tolerance") or _tolerance(device, axis), asked.settle_s)
+    _check_waiting(device, axis)
+    tolerance = options.get("tolerance") or _tolerance(device, axis)
+    return AxisDevice(device, axis, tolerance, asked.settle_s, _has_readback(device, keys, key))
+
+
+def _check_names(device: Any, keys: Iterable[str]) -> None:
+    """event-model refuses these in a descriptor, which is first made after a move and an exposure."""
+    for name in (device.name, *keys):
+        if not name or "." in name or "/" in name:
+            raise UserError(
+                f"{device.name}: Bluesky's documents do not allow the name {name!r}. "
+                "Give the device and its signals names without . and /"
+            )
+
+
+def _has_readback(device: Any, keys: Iterable[str], key: str) -> bool:
+    """Whether the key is known to be a measurement: that of a readback, or one that has a setpoint too."""
+    setpoints = [name for name in keys if "setpoint" in name.lower()]
+    return key == _readback_name(device) or (bool(setpoints) and key not in setpoints)
+
+
+def _check_waiting(device: Any, axis: Axis) -> None:
+    """Writing to one PV ends at once, and nothing tells how long the hardware behind it takes."""
+    one_pv = hasattr(device, "setpoint_pvname") and device.setpoint_pvname == device.pvname
+    if one_pv and not (device.put_complete or axis.choices or axis.speed or axis.settle_s):
+        raise UserError(
+            f"{device.name} is only a setpoint, so nothing tells when it has arrived. Give its speed, "
+            "or settle_s if each move takes about as long, or use a positioner with a readback"
+        )
 
 
 def _tolerance(device: Any, axis: Axis) -> float:
@@ -147,10 +188,13 @@ def largest(devices: Sequence[Any], attribute: str) -> float | None:
     return max(filter(None, (number(device, attribute) for device in devices)), default=None)
 
 
+def _readback_name(device: Any) -> str | None:
+    signals: list[Any] = [getattr(device, name, None) for name in ("user_readback", "readback")]
+    return next((signal.name for signal in signals if hasattr(signal, "name")), None)
+
+
 def _readback_key(device: Any, keys: Mapping[str, Any], named: str | None) -> str:
-    signals = [getattr(device, name, None) for name in ("user_readback", "readback")]
-    readback = named or next((signal.name for signal in signals if hasattr(signal, "name")), None)  # type: ignore[union-attr]
-    if readback:
+    if readback := named or _readback_name(device):
         likely = [readback] if readback in keys else []
     elif device.name in keys:
         likely = [device.name]
@@ -183,31 +227,34 @@ async def _check_limits(device: Any, axis: Axis) -> None:
 
 
 async def _speed(device: Any) -> float | None:
-    velocity = getattr(device, "velocity", None)
+    velocity: Any = getattr(device, "velocity", None)
     if not hasattr(velocity, "read"):
         return number(device, "speed")
-    [about] = (await maybe_await(velocity.describe())).values()  # type: ignore[union-attr]
-    [reading] = (await maybe_await(velocity.read())).values()  # type: ignore[union-attr]
+    [about] = (await maybe_await(velocity.describe())).values()
+    [reading] = (await maybe_await(velocity.read())).values()
     # ophyd.sim's motors have a velocity that they do not obey.
     return None if about["source"].startswith("SIM:") else abs(float(reading["value"])) or None
 
 
-async def inspect_detectors(detectors: Sequence[Any], drives: Sequence[AxisDevice]) -> Offer:
+async def inspect_detectors(detectors: Sequence[Any], motors: Sequence[AxisDevice]) -> Offer:
     """The detectors' keys, as far as they can tell before an exposure. No two devices may share one."""
     offer = Offer()
-    motors = [drive.device for drive in drives]
+    movables = [motor.device for motor in motors]
     owners: dict[str, Any] = {}
-    for device in [*motors, *detectors]:
+    for device in [*movables, *detectors]:
         async with _connected(device):
             _check_own_keys(device)
             keys = await _described(device)
-            if isinstance(device, Configurable):
-                offer.settings.update(await maybe_await(device.read_configuration()))
+            settings = (
+                await maybe_await(device.read_configuration()) if isinstance(device, Configurable) else {}
+            )
+        _check_names(device, [*keys, *settings])
+        offer.settings.update(settings)
         for key in keys:
             other = owners.setdefault(key, device)
             if other is not device and getattr(other, "root", other) is not getattr(device, "root", device):
                 raise UserError(f"{other.name} and {device.name} both report {key!r}. Rename one of them")
-        if not any(device is motor for motor in motors):
+        if not any(device is movable for movable in movables):
             offer.keys.update({key: {**about, "object_name": device.name} for key, about in keys.items()})
             offer.hinted.update(get_hinted_fields(device))
     return offer
@@ -251,8 +298,8 @@ PATIENCE_S = 0.2
 class Readbacks:
     """Calling it gives the positions, or none if the devices do not answer. Unwatched, it reads nothing."""
 
-    def __init__(self, drives: Sequence[AxisDevice], loop: asyncio.AbstractEventLoop) -> None:
-        self._drives, self._loop = drives, loop
+    def __init__(self, motors: Sequence[AxisDevice], loop: asyncio.AbstractEventLoop) -> None:
+        self._motors, self._loop = motors, loop
         self._latest: dict[str, Any] = {}
         self._reading: Future[None] | None = None
         self._read_at = -math.inf
@@ -264,7 +311,7 @@ class Readbacks:
         return self._latest if time.monotonic() - self._read_at < STALE_S else {}
 
     async def _read(self) -> None:
-        found = await asyncio.gather(*(drive.position() for drive in self._drives), return_exceptions=True)
-        pairs = zip(self._drives, found, strict=True)
-        self._latest = {drive.axis.name: at for drive, at in pairs if not isinstance(at, BaseException)}
+        found = await asyncio.gather(*(motor.position() for motor in self._motors), return_exceptions=True)
+        pairs = zip(self._motors, found, strict=True)
+        self._latest = {motor.axis.name: at for motor, at in pairs if not isinstance(at, BaseException)}
         self._read_at = time.monotonic()

@@ -41,12 +41,8 @@ class OutOfTime(Exception):
     """A move was cut short, because the budget would not have covered the exposure."""
 
 
-class Overdue(Exception):
-    """A move or an exposure outlasted its timeout."""
-
-
 class Paused(Exception):
-    """A pause or a suspension broke into a measurement."""
+    """A pause, a suspension or a signal broke into a measurement."""
 
 
 @contextmanager

@@ -7,8 +7,9 @@ from typing import Any
 from bluesky.protocols import Movable, Readable
 from bluesky.utils import root_ancestor
 
+from ...config.axis import validated
+from ...config.base import NotNegative
 from ...errors import UserError
-from ...science.space.axes import check_number
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,7 @@ def _parse(name: str, options: Mapping[str, Any], detectors: Sequence[Any]) -> M
     if not isinstance(options, Mapping) or not set(options) <= {"detectors", "seconds", "set"}:
         raise UserError(f"mode {name!r} takes a dictionary of seconds, set and detectors, not {options!r}")
     mode = Mode(**{"detectors": detectors, **options})
-    check_number(f"mode {name!r}: seconds", mode.seconds, least=0)
+    validated(f"mode {name!r}: seconds", NotNegative, mode.seconds)
     if not isinstance(mode.set, Mapping) or not all(isinstance(signal, Movable) for signal in mode.set):
         raise UserError(f"mode {name!r}: set takes signals with their values, as in {{det.acquire_time: 5}}")
     listed = isinstance(mode.detectors, list | tuple) and mode.detectors

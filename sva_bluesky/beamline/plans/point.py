@@ -1,10 +1,11 @@
 """Plans that measure one point."""
 
+import asyncio
 import logging
 import math
 from collections import deque
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from concurrent.futures import Future
 from functools import partial
 from typing import Any, TypeVar
 
@@ -17,31 +18,30 @@ from bluesky.utils import MsgGenerator, root_ancestor, separate_devices
 from ...states import State
 from ..devices import AxisDevice
 from ..proposal import Proposal
-from .actions import Actions
+from .actions import Actions, stage, unstage
 from .clock import BeamClock
 from .faults import Fault, OutOfTime, Paused, blaming
 from .modes import Mode
 from .mover import Mover, Tell
 from .shutter import Dark, Shutter, exposure_of
-from .staging import stage, unstage
 from .suggestion_signal import SuggestionSignal
-from .waiting import awaited, pardoning
+from .termination import guarded
+from .waiting import awaited, ignoring_failures_of, result_of
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 
 class PointPlan:
-    """Every wait has an end, and no exposure starts before the drives arrive.
+    """Every wait has an end, and no exposure starts before the motors arrive.
 
     The first of the `modes` uses the streams "primary" and "dark". The others add "_NAME" to those.
-    `tell` gets what it is doing, a detail, and the Unix time at which that should end, if known.
     """
 
     def __init__(
         self,
         detectors: Sequence[Any],
-        drives: Sequence[AxisDevice],
+        motors: Sequence[AxisDevice],
         clock: BeamClock,
         dwell_s: float = 0.0,
         timeout_s: float | None = None,
@@ -53,20 +53,24 @@ class PointPlan:
         self.clock, self._shutter, self._tell = clock, shutter, tell or (lambda *_: None)
         self._modes: dict[Any, Mode] = dict(modes) if modes else {None: Mode(detectors)}
         self._first = next(iter(self._modes))
-        self.detectors = list(dict.fromkeys(d for mode in self._modes.values() for d in mode.detectors))
-        self._roots = separate_devices(map(root_ancestor, self.detectors))
-        self._motors = [drive.device for drive in drives]
-        self.abandoned: deque[Any] = deque(maxlen=100)
-        self._actions = Actions(clock, timeout_s, self.abandoned)
-        self._closing = Actions(clock, timeout_s, self.abandoned)  # heeds neither a pause nor the deadline
-        self._mover = Mover(drives, self._actions, self._tell)
-        self.position, self.left_at = self._mover.position, self._mover.left_at
-        self._note = SuggestionSignal(clock, self._break_off)
+        self._roots = separate_devices(root_ancestor(d) for m in self._modes.values() for d in m.detectors)
+        self._motors = motors
+        self._abandoned: deque[Any] = deque(maxlen=100)
+        self._actions = Actions(clock, timeout_s, self._abandoned)
+        self._closing = Actions(clock, timeout_s, self._abandoned)  # heeds neither a pause nor the deadline
+        self._mover = Mover(motors, self._actions, self._tell)
+        self.position, self.left_at, self.recall = (
+            self._mover.position,
+            self._mover.left_at,
+            self._mover.recall,
+        )
+        self._suggestion = SuggestionSignal(clock, self._break_off)
         self._expected_s = {name: dwell_s + mode.seconds for name, mode in self._modes.items()}
         self._last_s = dict(self._expected_s)  # how long each mode's latest exposure took
         self._proven_s: dict[str | None, float | None] = {}
         self._dark_s = 0.0
         self._staged, self._spoilt, self._shut = True, False, False
+        self._closing_now: Future[None] | None = None
 
     @property
     def modelled_s(self) -> float:
@@ -75,7 +79,8 @@ class PointPlan:
 
     def attend(self, plan: MsgGenerator[T]) -> MsgGenerator[T]:
         """Stage the devices for `plan`. However it ends, stop what moves, close the shutter and unstage."""
-        roots = separate_devices(map(root_ancestor, [*self.detectors, *self._motors]))
+        roots = separate_devices([*self._roots, *(root_ancestor(motor.device) for motor in self._motors)])
+        self._loop = asyncio.get_running_loop()
 
         def staged() -> MsgGenerator[T]:
             for root in roots:
@@ -87,20 +92,23 @@ class PointPlan:
             for root in reversed(roots):
                 yield from _if_possible(unstage(root))
 
-        try:
-            return (yield from pardoning(bpp.finalize_wrapper(staged(), tidy), self.abandoned))
-        except GeneratorExit:  # RE.halt()
-            self._break_off()
-            raise
+        with guarded(self, self._shutter):
+            try:
+                return (
+                    yield from ignoring_failures_of(self._abandoned, bpp.finalize_wrapper(staged(), tidy))
+                )
+            except GeneratorExit:  # RE.halt()
+                self._break_off()
+                raise
 
     def measure(self, proposal: Proposal, deadline_s: float = math.inf) -> MsgGenerator[None]:
         """Move, and take one event, by `deadline_s` on the beam clock. It raises Fault or OutOfTime.
 
-        After a pause or a suspension the point starts afresh, since the beam may have been off and the drives
+        After a pause or a suspension the point starts afresh, since the beam may have been off and the motors
         moved. The RunEngine's own rewind would check neither, and give ophyd-async two frames for one event.
         """
-        self._note.show(proposal)
-        yield Msg("null", self._note)  # the RunEngine reports pauses to the objects that it has seen
+        self._suggestion.show(proposal)
+        yield Msg("null", self._suggestion)  # the RunEngine reports pauses to the objects that it has seen
         while True:
             yield from bps.checkpoint()
             self._actions.paused, self._actions.deadline_s = False, deadline_s
@@ -127,7 +135,8 @@ class PointPlan:
             self._shut = False
             with blaming(f"opening {shutter.device.name}"):
                 yield from self._actions.perform([Msg("set", shutter.device, shutter.open)])
-        yield from self._expose(name, f"primary{suffix}", name or "", [*self._motors, self._note])
+        others = [*(motor.device for motor in self._motors), self._suggestion]
+        yield from self._expose(name, f"primary{suffix}", name or "", others)
         yield from _if_possible(self._close_shutter())  # the next point insists
 
     def _prepare(self, name: str | None) -> MsgGenerator[dict[str, str]]:
@@ -163,7 +172,8 @@ class PointPlan:
             yield from bps.create(stream)
             try:
                 for device in devices:
-                    yield from bps.read(device)
+                    reading = yield from bps.read(device)
+                    self.recall([{key: found["value"] for key, found in (reading or {}).items()}])
                 self._actions.require_unbroken()
             except Exception:
                 yield from bps.drop()
@@ -172,6 +182,8 @@ class PointPlan:
         self._spoilt = False
 
     def _close_shutter(self) -> MsgGenerator[None]:
+        if self._closing_now:  # it must not close the shutter during a later exposure
+            yield from result_of(self._closing_now)
         if (shutter := self._shutter) and not self._shut:
             with blaming(f"closing {shutter.device.name}"):
                 yield from self._closing.perform([Msg("set", shutter.device, shutter.closed)])
@@ -180,12 +192,25 @@ class PointPlan:
     def _break_off(self) -> None:
         """A plan that is paused or halted can send no message."""
         self._actions.paused = True
-        if self._shutter and not self._shut:
-            with suppress(Exception):  # it may be busy; the plan closes it again on resuming
-                self._shutter.device.set(self._shutter.closed)
+        if (shutter := self._shutter) and not self._shut:
+            closing = shutter.keep_closing(shutter.begin_closing())
+            self._closing_now = asyncio.run_coroutine_threadsafe(closing, self._loop)
+        self._shut = False  # someone may open it during the pause
+
+    def hold(self) -> list[Future[None]]:
+        """Runs on the main thread. The shutter begins to close even if the RunEngine's loop is busy."""
+        self._actions.held = True
+        self._break_off()
+        # The loop may have been opening the shutter meanwhile, so close it from there too.
+        steps = [self._shutter.keep_closing()] if self._shutter else []
+        steps += [motor.stop() for motor in self._motors]
+        return [asyncio.run_coroutine_threadsafe(step, self._loop) for step in steps]
+
+    def release(self) -> None:
+        self._actions.held = False
 
     def halt(self) -> MsgGenerator[None]:
-        """Stop the drives if anything is still under way, and close the shutter."""
+        """Stop the motors if anything is still under way, and close the shutter."""
         if self._actions.abandon():
             self._spoilt = True  # an IOC that restarted has lost its staging
             yield from self._mover.stop()

@@ -1,17 +1,21 @@
 """A shutter, and when the darks taken behind it must be renewed."""
 
+import asyncio
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
 from bluesky.protocols import Configurable, Movable
 from bluesky.utils import maybe_await
 
+from ...config.axis import validated
+from ...config.base import NotNegative
 from ...errors import UserError
-from ...science.space.axes import check_number
 
 DARK_EVERY_S = 1800.0
+CLOSE_S, POLL_S = 10.0, 0.01  # when it is closed outside a plan
 # Not the whole configuration, which also holds file names and other things that change from point to point.
 SHAPES_THE_DARK = re.compile(r"exposure|(acquire|count|integration)_time|num_images|images_per|gain|_bin_")
 
@@ -38,7 +42,7 @@ class Shutter:
     @classmethod
     def of(cls, given: Any, dark_every_s: float = DARK_EVERY_S) -> "Shutter | None":
         """From (device, open, closed), or a device that has `open_str` and `close_str`. None stays None."""
-        check_number("dark_every_s", dark_every_s, least=0)
+        dark_every_s = validated("dark_every_s", NotNegative, dark_every_s)
         if given is None:
             return None
         if hasattr(given, "open_str") and hasattr(given, "close_str"):
@@ -47,6 +51,34 @@ class Shutter:
         if not (listed and isinstance(given[0], Movable) and given[1] != given[2]):
             raise UserError("give the shutter with the values that open and close it: shutter=(device, 1, 0)")
         return cls(given[0], given[1], given[2], dark_every_s)
+
+    @property
+    def pv(self) -> str | None:
+        """The PV to which its values are written, if `set` does no more than that."""
+        if not hasattr(self.device, "setpoint_pvname"):
+            return None
+        from ophyd import EpicsSignal  # importing ophyd chooses its control layer
+
+        kind = type(self.device)
+        return (
+            self.device.setpoint_pvname
+            if (kind.set, kind.put) == (EpicsSignal.set, EpicsSignal.put)
+            else None
+        )
+
+    def begin_closing(self) -> Any:
+        """The status, or None if the device refuses, as it does while it is still opening."""
+        with suppress(Exception):
+            return self.device.set(self.closed)
+        return None
+
+    async def keep_closing(self, status: Any = None) -> None:
+        """Try until the device says that it is closed, for a plan that can send no message."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(CLOSE_S):
+                while not (status and status.done and status.success):
+                    status = status if status and not status.done else self.begin_closing()
+                    await asyncio.sleep(POLL_S)
 
     def dark_run(self, mode: str | None = None) -> str | None:
         """The run that holds this mode's latest dark, for the next run's `sc_dk_field_uid`."""

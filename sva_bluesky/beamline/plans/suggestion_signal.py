@@ -1,14 +1,13 @@
-"""A soft device through which the plan speaks in its own documents."""
+"""A soft device that puts the suggestion into each event."""
 
 import time
 from collections.abc import Callable
 from typing import Any
 
 from ..proposal import Proposal
-from ..runs.keys import BRANCH, ID, NOTE, REASON, TARGET
+from ..runs.keys import AUTHOR, BEAM_S, BRANCH, ID, MODE, REASON, TARGET
 from .clock import BeamClock
 
-MODE, AUTHOR, BEAM_S = (NOTE + name for name in ("mode", "author", "beam_s"))
 KINDS = {str: "string", int: "integer"}
 
 

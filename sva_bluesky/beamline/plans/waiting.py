@@ -40,7 +40,7 @@ def awaited(question: Callable[[], Awaitable[T]]) -> MsgGenerator[T]:
     return answer.result()
 
 
-def pardoning(plan: MsgGenerator[T], abandoned: Container[Any]) -> MsgGenerator[T]:
+def ignoring_failures_of(abandoned: Container[Any], plan: MsgGenerator[T]) -> MsgGenerator[T]:
     """Shield a plan from the late failure of moves and exposures that it has given up on.
 
     The RunEngine throws such a failure into whatever the plan is doing by then.

@@ -8,7 +8,8 @@ from ...errors import SetupError
 
 # What the plan adds to each event, so that the documents say what was asked for, and why.
 NOTE = "sva_"
-ID, REASON, BRANCH, MODE, TARGET = (NOTE + name for name in ("id", "reason", "branch", "mode", "target_"))
+ID, REASON, BRANCH, MODE, AUTHOR = (NOTE + name for name in ("id", "reason", "branch", "mode", "author"))
+TARGET, BEAM_S = NOTE + "target_", NOTE + "beam_s"
 
 
 @dataclass(frozen=True)

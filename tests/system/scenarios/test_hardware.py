@@ -1,12 +1,20 @@
-"""Scenarios 21 to 26, in the RunEngine's process."""
+"""Scenarios 21 to 26 in the RunEngine's process, and a queueserver that is ended during an exposure."""
 
 import threading
+from contextlib import nullcontext
+from functools import partial
 
 import numpy as np
+import psutil
 import pytest
 from bluesky.utils import RunEngineInterrupted
 
+from sim_iocs import launch
 from sva_bluesky.beamline.plans.faults import Fault
+from sva_bluesky.beamline.simulated import connect
+from sva_bluesky.demo.stack import local_stack
+from sva_bluesky.queueserver.campaign_file import CampaignFile
+from sva_bluesky.queueserver.serve import serve
 
 pytestmark = pytest.mark.usefixtures("no_picture")
 
@@ -19,7 +27,7 @@ def exposed_at(night):
     ("sample", "device"), [("batio3", "cryostream"), ("four-phase", "x"), ("batio3", "camera")]
 )
 def test_21_work_resumes_when_an_ioc_returns(night, wait_until, monkeypatch, sample, device):
-    monkeypatch.setattr("sva_bluesky.beamline.plans.actions.GLANCE_S", 0.05)
+    monkeypatch.setattr("sva_bluesky.beamline.plans.actions.CHECK_S", 0.05)
     night = night(sample, speedup=50)
     beamline, [axis] = night.beamline, night.beamline.axes
     ends = [axis.low, axis.low + {"cryostream": 5, "x": 100, "camera": 1}[device]]
@@ -42,7 +50,7 @@ def test_22_a_stage_that_stops_half_way_is_not_exposed(night):
 
 
 def test_23_a_move_to_where_it_is_completes_and_a_stuck_one_is_stopped_and_named(night, monkeypatch):
-    monkeypatch.setattr("sva_bluesky.beamline.plans.actions.LEAST_S", 3)
+    monkeypatch.setattr("sva_bluesky.beamline.plans.actions.MIN_TIMEOUT_S", 3)
     night = night("four-phase")
     night.run(night.beamline.stage_x, 0, 100, num=3, progress=night.at(1, "stuck_motor"))
     assert "moving x to 50 failed: x took over 3 s" in night.ask("failures")
@@ -56,7 +64,7 @@ def test_23_an_exposure_that_never_ends_is_named(night):
 
 
 def test_23_a_file_that_cannot_be_opened_does_not_hang_the_staging(night, monkeypatch):
-    monkeypatch.setattr("sva_bluesky.beamline.plans.staging.SETTING_S", 0.5)
+    monkeypatch.setattr("sva_bluesky.beamline.plans.actions.SETTING_S", 0.5)
     night = night()
     writer = night.beamline.camera.hdf5
     writer.capture._write_timeout = None  # ophyd's default
@@ -67,7 +75,7 @@ def test_23_a_file_that_cannot_be_opened_does_not_hang_the_staging(night, monkey
 
 
 def test_23_a_slow_ramp_is_given_its_time(night, monkeypatch):
-    monkeypatch.setattr("sva_bluesky.beamline.plans.actions.LEAST_S", 0)
+    monkeypatch.setattr("sva_bluesky.beamline.plans.actions.MIN_TIMEOUT_S", 0)
     night = night(speedup=500)
     plan = night.run(night.beamline.cryostream, 150, 350, num=2)
     assert plan.campaign.spent_s > 2000 and night.ask("failures") == []
@@ -120,3 +128,33 @@ def test_a_cryostream_that_shuts_down_halts_the_campaign_and_is_left_to_a_person
     wait_until(lambda: cryostream.mode.get() == "Run")
     plan = night.run(cryostream, 150, 170, num=3)
     np.testing.assert_allclose(np.sort(plan.campaign.x[:, 0]), [150, 160, 170], atol=0.6)
+
+
+def test_the_shutter_closes_when_sigterm_makes_the_queueserver_kill_its_worker(
+    tmp_path, monkeypatch, wait_until
+):
+    with local_stack(tmp_path, partial(launch, "four-phase", speedup=10)) as stack:
+        for name, key in stack.keys.items():
+            monkeypatch.setenv(name, key)
+        beamline, stop = connect(stack.ports["iocs"]), threading.Event()
+        tables = stack.tables() | {
+            "sample": "a",
+            "folder": str(tmp_path / "campaign"),
+            "detectors": ["spectrometer"],
+            "axes": [{"name": "x", "low": 0, "high": 1}],
+            "shutter": {"device": "shutter"},
+            "campaign": {"num": 5},
+        }
+        beamline.spectrometer.acquire_time.put(30)
+        beamline.shutter.set("Closed").wait()
+        arguments = CampaignFile.of(tables), stop, lambda *_: nullcontext(), None
+        (agent := threading.Thread(target=serve, args=arguments, kwargs={"report": len})).start()
+        try:
+            ours = psutil.Process().children(recursive=True)
+            [manager, *_] = [p for p in ours if stack.control in p.cmdline() and p.name() != "sh"]
+            wait_until(lambda: beamline.shutter.get() == "Open")
+            manager.terminate()
+            wait_until(lambda: beamline.shutter.get() == "Closed")
+        finally:
+            stop.set()
+            agent.join()

@@ -3,6 +3,7 @@
 import json
 import threading
 import time
+from functools import partial
 from types import SimpleNamespace
 
 import bluesky.plan_stubs as bps
@@ -10,7 +11,7 @@ import bluesky.preprocessors as bpp
 import pytest
 from bluesky import Msg
 from bluesky.utils import RunEngineInterrupted
-from ophyd import Component, Device, Signal
+from ophyd import Component, Device, EpicsSignal, Signal
 from ophyd.sim import SynAxis, SynSignal
 from ophyd.status import Status
 
@@ -22,6 +23,7 @@ from sva_bluesky.beamline.plans.point import PointPlan
 from sva_bluesky.beamline.plans.shutter import Shutter
 from sva_bluesky.beamline.plans.waiting import awaited
 from sva_bluesky.beamline.proposal import Proposal
+from sva_bluesky.errors import UserError
 from sva_bluesky.science import Axis
 
 
@@ -35,12 +37,12 @@ def ask(RE, question):
     return answers[0]
 
 
-def station_of(RE, detectors, motors, speedup=1.0, **options):
-    drives = [ask(RE, lambda m=m, a=a: inspect_motor(m, a, {})) for m, a in motors.items()]
-    return PointPlan(detectors, drives, BeamClock(speedup), **options)
+def plan_of(RE, detectors, motors, speedup=1.0, **options):
+    motors = [ask(RE, lambda m=m, a=a: inspect_motor(m, a, {})) for m, a in motors.items()]
+    return PointPlan(detectors, motors, BeamClock(speedup), **options)
 
 
-def run(RE, station, *steps, wrap=lambda plan: plan):
+def run(RE, point_plan, *steps, wrap=lambda plan: plan):
     """Each step is a proposal or a plan. Returns each event's stream, data and configuration."""
     descriptors, events = {}, []
 
@@ -53,9 +55,9 @@ def run(RE, station, *steps, wrap=lambda plan: plan):
 
     def plan():
         for step in steps:
-            yield from station.measure(step) if isinstance(step, Proposal) else step
+            yield from point_plan.measure(step) if isinstance(step, Proposal) else step
 
-    RE(wrap(station.attend(bpp.run_wrapper(plan()))), on_document)
+    RE(wrap(point_plan.attend(bpp.run_wrapper(plan()))), on_document)
     return events
 
 
@@ -70,7 +72,7 @@ def strip(simulate, tmp_path):
 
 def test_a_dark_comes_first_and_again_when_it_is_old_or_may_be_wrong(RE, strip, tmp_path):
     shutter, detector = Shutter.of(strip.shutter, 1e6), strip.spectrometer
-    station = station_of(RE, [detector], {strip.stage_x: strip.axes[0]}, shutter=shutter)
+    point_plan = plan_of(RE, [detector], {strip.stage_x: strip.axes[0]}, shutter=shutter)
 
     def age():
         shutter.darks[None].taken_s -= 2e6
@@ -78,7 +80,7 @@ def test_a_dark_comes_first_and_again_when_it_is_old_or_may_be_wrong(RE, strip, 
 
     by_hand = bps.mv(detector.acquire_time, 20, strip.shutter, "Open")
     steps = at(1), at(2), by_hand, at(3), at(4), age(), at(5), at(5), at(6)
-    streams = "".join(event.stream[0] for event in run(RE, station, *steps))
+    streams = "".join(event.stream[0] for event in run(RE, point_plan, *steps))
     assert streams == "dpp" + "dpp" + "dp" + "dpp"
     log = [json.loads(line) for line in (tmp_path / "log").read_text().splitlines()]
     assert [entry["beam"] for entry in log if entry["what"] == "exposure"] == [s == "p" for s in streams]
@@ -93,9 +95,9 @@ def test_each_mode_has_its_own_detectors_settings_stream_and_darks(RE, strip):
     }
     options = {"shutter": Shutter.of(strip.shutter, 1e6), "tell": lambda *words: told.append(words)}
     modes = parse_modes(given, [strip.spectrometer])
-    station = station_of(RE, [], {strip.stage_x: strip.axes[0]}, 3000, modes=modes, **options)
+    point_plan = plan_of(RE, [], {strip.stage_x: strip.axes[0]}, 3000, modes=modes, **options)
     began = time.time()
-    events = run(RE, station, at(1, mode="quick"), at(1, mode="slow", author="kim"), at(50))
+    events = run(RE, point_plan, at(1, mode="quick"), at(1, mode="slow", author="kim"), at(50))
     assert [event.stream for event in events] == ["dark", "primary", "dark_slow", "primary_slow", "primary"]
     assert ["camera_image" in event.data for event in events] == [False, False, True, True, False]
     exposures = [e.about["configuration"]["spectrometer"]["data"][seconds.name] for e in events]
@@ -116,7 +118,7 @@ def test_each_mode_has_its_own_detectors_settings_stream_and_darks(RE, strip):
         ({"a b": {}}, "a word"),
         ({"quick": 5}, "takes a dictionary"),
         ({"quick": {"second": 5}}, "takes a dictionary"),
-        ({"quick": {"seconds": -1}}, "at least 0"),
+        ({"quick": {"seconds": -1}}, "seconds must be greater than or equal to 0"),
         ({"quick": {"set": {"time": 1}}}, "takes signals"),
         ({"quick": {"detectors": []}}, "list of detectors"),
         ({"quick": {}, "slow": {"set": {Signal(name="foil"): 1}}}, "'quick' must set foil too"),
@@ -144,18 +146,18 @@ def test_labels_and_whole_numbers_reach_their_devices_as_they_are(RE):
         drops: Axis("drops", 1, 8, integer=True),
         foil: Axis("foil", choices=[0.5, 2.0]),
     }
-    station, seen = station_of(RE, [SynSignal(name="det")], axes), []
+    point_plan, seen = plan_of(RE, [SynSignal(name="det")], axes), []
 
     def look():
-        seen.append((yield from station.position()))
+        seen.append((yield from point_plan.position()))
 
     point = {"solvent": "water", "drops": 3, "foil": 2.0}
-    [event] = run(RE, station, look(), Proposal(1, point), look())
+    [event] = run(RE, point_plan, look(), Proposal(1, point), look())
     assert seen == [{"solvent": "water", "drops": 0, "foil": 0.5}, point]
     assert (solvent.get(), type(drops.get()), event.data["sva_target_solvent"]) == ("water", int, "water")
     solvent.set = lambda label: Signal.set(solvent, "oil")
     with pytest.raises(Fault, match="sent to 'ethanol' and reads 'oil'"):
-        run(RE, station, Proposal(2, point | {"solvent": "ethanol"}))
+        run(RE, point_plan, Proposal(2, point | {"solvent": "ethanol"}))
     with pytest.raises(ValueError, match="string=True"):
         ask(RE, lambda: inspect_motor(drops, axes[solvent], {}))
 
@@ -167,39 +169,75 @@ class Endless(Signal):
 
 @pytest.fixture
 def stuck(RE):
-    """A station whose exposure never ends, and its shutter."""
+    """A plan whose exposure never ends, and its shutter."""
     shutter, axes = Signal(name="fs", value=1), {SynAxis(name="x"): Axis("x", 0, 9)}
     detector = Endless(name="det")
     detector.trigger = lambda: Endless.trigger(detector) if shutter.get() else Signal.trigger(detector)
-    return station_of(RE, [detector], axes, shutter=Shutter.of((shutter, 1, 0))), shutter
+    return plan_of(RE, [detector], axes, shutter=Shutter.of((shutter, 1, 0))), shutter
 
 
 def test_an_exposure_of_unknown_length_cannot_overrun_the_budget(RE, stuck):
-    station, shutter = stuck
+    point_plan, shutter = stuck
     with pytest.raises(OutOfTime):
-        run(RE, station, station.measure(at(1), station.clock.now() + 1))
+        run(RE, point_plan, point_plan.measure(at(1), point_plan.clock.now() + 1))
     assert shutter.get() == 0
 
 
 def test_a_pause_during_an_exposure_closes_the_shutter(RE, stuck, wait_until):
-    station, shutter = stuck
+    point_plan, shutter = stuck
 
     def pause_when_lit(msg):
         lit = msg.command == "trigger" and shutter.get()
         return None, bps.pause() if lit else None
 
     with pytest.raises(RunEngineInterrupted):
-        run(RE, station, at(1), wrap=lambda plan: bpp.plan_mutator(plan, pause_when_lit))
+        run(RE, point_plan, at(1), wrap=lambda plan: bpp.plan_mutator(plan, pause_when_lit))
     wait_until(lambda: shutter.get() == 0)
 
 
+def test_a_pause_while_the_shutter_opens_closes_it_as_soon_as_it_listens(RE, pause_at, wait_until):
+    class Slow(Signal):
+        def put(self, value, **options):
+            time.sleep(0.2)
+            history.append(value)
+            super().put(value, **options)
+
+    history, shutter = [], Shutter.of((Slow(name="fs", value=0), 1, 0))
+    point_plan = plan_of(RE, [SynSignal(name="det")], {SynAxis(name="x"): Axis("x", 0, 9)}, shutter=shutter)
+    with pytest.raises(RunEngineInterrupted):
+        run(RE, point_plan, at(1), wrap=lambda plan: pause_at(plan, "set", 4))
+    wait_until(lambda: history[-2:] == [1, 0], 20)
+
+
+def test_a_shutter_that_was_opened_during_a_pause_is_closed_before_the_next_move(RE):
+    shutter, x, during = Signal(name="fs", value=0), SynAxis(name="x"), []
+    x.setpoint.subscribe(lambda **_: during.append(shutter.get()), run=False)
+    point_plan = plan_of(
+        RE, [SynSignal(name="det")], {x: Axis("x", 0, 9)}, shutter=Shutter.of((shutter, 1, 0))
+    )
+    with pytest.raises(RunEngineInterrupted):
+        run(RE, point_plan, at(1), bps.pause(), at(2))
+    shutter.put(1)
+    RE.resume()
+    assert during == [0, 0]
+
+
+def test_one_pv_without_a_readback_needs_a_speed_or_a_wait(RE, strip):
+    bare = EpicsSignal(strip.spectrometer.acquire_time.pvname, name="x")
+    with pytest.raises(UserError, match="x is only a setpoint"):
+        ask(RE, lambda: inspect_motor(bare, Axis("x", 1, 9), {}))
+    for axis in (Axis("x", 1, 9, speed=1), Axis("x", 1, 9, settle_s=1)):
+        assert not ask(RE, partial(inspect_motor, bare, axis, {})).has_readback
+    assert ask(RE, lambda: inspect_motor(strip.cryostream, Axis("T", 200, 300), {})).has_readback
+
+
 def test_a_halt_during_an_exposure_closes_the_shutter(RE, stuck, wait_until):
-    station, shutter = stuck
+    point_plan, shutter = stuck
     lit = threading.Event()
     RE.msg_hook = lambda msg: msg.command == "trigger" and shutter.get() and lit.set()
     threading.Thread(target=lambda: lit.wait(60) and RE.halt()).start()
     with pytest.raises(RunEngineInterrupted):
-        run(RE, station, at(1))
+        run(RE, point_plan, at(1))
     wait_until(lambda: shutter.get() == 0)
 
 
@@ -217,8 +255,8 @@ def test_wherever_a_pause_falls_darks_are_dark_and_each_point_is_lit_once(RE, wa
             ) == pause_before else None, None
 
         events.clear(), messages.clear(), shutter.put(1)
-        station = station_of(RE, [detector], {x: Axis("x", 0, 9)}, shutter=Shutter.of((shutter, 1, 0)))
-        run(RE, station, at(1), at(2), wrap=lambda plan: bpp.plan_mutator(plan, count))
+        point_plan = plan_of(RE, [detector], {x: Axis("x", 0, 9)}, shutter=Shutter.of((shutter, 1, 0)))
+        run(RE, point_plan, at(1), at(2), wrap=lambda plan: bpp.plan_mutator(plan, count))
 
     measure(0)
     for moment in range(2, len(messages)):
