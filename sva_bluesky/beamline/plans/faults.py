@@ -32,10 +32,6 @@ class Fault(RuntimeError):
             error = error.__cause__
         return Failure.UNREACHABLE if error else Failure.DEVICE
 
-    @property
-    def unreachable(self) -> bool:
-        return self.failure is Failure.UNREACHABLE
-
 
 class OutOfTime(Exception):
     """A move was cut short, because the budget would not have covered the exposure."""

@@ -13,7 +13,7 @@ from bluesky.utils import MsgGenerator
 
 from ...science.space.cost import travel_s
 from ...states import State
-from ..devices import JITTER, AxisDevice, shown, without_jitter  # noqa: F401
+from ..devices import AxisDevice, shown, without_jitter
 from ..proposal import Proposal
 from .actions import Actions
 from .clock import BeamClock

@@ -59,11 +59,8 @@ class PointPlan:
         self._actions = Actions(clock, timeout_s, self._abandoned)
         self._closing = Actions(clock, timeout_s, self._abandoned)  # heeds neither a pause nor the deadline
         self._mover = Mover(motors, self._actions, self._tell)
-        self.position, self.left_at, self.recall = (
-            self._mover.position,
-            self._mover.left_at,
-            self._mover.recall,
-        )
+        self.position, self.recall = self._mover.position, self._mover.recall
+        self.left_at = self._mover.left_at
         self._suggestion = SuggestionSignal(clock, self._break_off)
         self._expected_s = {name: dwell_s + mode.seconds for name, mode in self._modes.items()}
         self._last_s = dict(self._expected_s)  # how long each mode's latest exposure took

@@ -147,7 +147,7 @@ def test_the_shutter_closes_when_sigterm_makes_the_queueserver_kill_its_worker(
         }
         beamline.spectrometer.acquire_time.put(30)
         beamline.shutter.set("Closed").wait()
-        arguments = CampaignFile.of(tables), stop, lambda *_: nullcontext(), None
+        arguments = CampaignFile.of(tables), stop, lambda *_: nullcontext()
         (agent := threading.Thread(target=serve, args=arguments, kwargs={"report": len})).start()
         try:
             ours = psutil.Process().children(recursive=True)
