@@ -1,6 +1,7 @@
 """Without a monitor, a faint part of the sample looks like a lost beam. A bright place tells which."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from ..beamline.proposal import OWN, Proposal
 from ..reduction.beam import ADVICE, AS_BRIGHT
@@ -60,17 +61,19 @@ class BeamCheck:
         if len(self._doubted) < 2 or self._doubted[-1].requested != self._doubted[-2].requested:
             return
         mode, self._doubted = self._doubted[-1].mode, []
-        if bright := self._bright.get(mode):
-            position, reason = bright.requested or bright.position, f"{CHECK}, at the last good position"
-        elif elsewhere := self._elsewhere(outage_s):
-            position, reason = elsewhere.position, f"{CHECK}, in case the sample is blank only here"
-        else:
-            return self._intake.excuse(mode, proved=False)
-        check = Proposal(
-            -1, position, reason, priority=FIRST, repeat=True, mode=mode, insist=True, approved=True
-        )
-        if not self._adjudicator.resubmit(check):  # as against a one-way axis
+        bright = self._bright.get(mode)
+        if bright and self._submit(bright.requested or bright.position, mode, "at the last good position"):
+            return
+        elsewhere = self._elsewhere(outage_s)
+        if not (
+            elsewhere and self._submit(elsewhere.position, mode, "in case the sample is blank only here")
+        ):
             self._intake.excuse(mode, proved=False)
+
+    def _submit(self, position: dict[str, Any], mode: str | None, where: str) -> bool:
+        """False if it is refused, as against a one-way axis or outside a narrowed range."""
+        check = Proposal(-1, position, f"{CHECK}, {where}", priority=FIRST, repeat=True, mode=mode)
+        return self._adjudicator.resubmit(check, insist=True, approved=True)
 
     def _elsewhere(self, outage_s: float) -> Proposal | None:
         """Another place that the campaign would go, once waiting has cost as much as the trip would."""

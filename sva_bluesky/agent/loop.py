@@ -145,6 +145,7 @@ class Agent:
         """They keep their patterns in the journal, and are measured again where the axes allow."""
         reason, failure = "no beam, as later frames showed", Failure.NO_BEAM
         self.journal.add_measurements(replace(m, refusal=reason, failure=failure) for m in darks)
+        self._prior.reopen()
         self._rebuild()
         for proposal in (proposal for m in darks for proposal in self.journal.proposals(id=m.id)):
             self.journal.advance(proposal.id, ProposalState.FAILED, detail=reason, failure=failure)
@@ -204,11 +205,10 @@ class Agent:
         due_s, self.adjudicator.position = beam_s + self._timer.spare_s, position
         with self.journal.transaction():
             group.reconcile(due_s, position, self._timer.dwell_s(0.75))  # on the slow side, to fit a budget
-            if not self._scope.watch_only:
-                self._beam.request(self.retry.outage_s)
-                if self._prior.request():
-                    self._rebuild()
-                    return None
+            self._beam.request(self.retry.outage_s)
+            if self._prior.request():
+                self._rebuild()
+                return None
             chosen = self.adjudicator.next(due_s)
             group.reconcile(beam_s)
         proposal, self.ending = (chosen, None) if isinstance(chosen, Proposal) else (None, chosen)

@@ -11,7 +11,9 @@ from ..beamline.proposal import Proposal
 from ..errors import SetupError, UserError
 from ..reduction.content import noise
 from ..reduction.reducer import Pattern
+from ..science.pending import , TRIES
 from ..science.results.findings import place
+from ..states import ProposalState
 from ..storage.journal import Journal
 from ..storage.records import Measurement
 from ..storage.settings import Settings
@@ -25,8 +27,8 @@ SMALLEST = 0.01  # a misfit below this share of a pattern's contrast makes no tr
 
 class PriorState(StrEnum):
     UNCHECKED = "unchecked"
-    ASKED = "asked"
-    SETTLED = "settled"
+    KEPT = "kept"
+    LEFT_OUT = "left out"
 
 
 def as_measurement(point: Mapping[str, Any], settings: Settings, number: int) -> Measurement:
@@ -70,7 +72,9 @@ class PriorCheck:
         self._state = PriorState(journal.get("prior", PriorState.UNCHECKED))
 
     def _patterns(self) -> list[tuple[Measurement, np.ndarray]]:
-        return [(m, m.pattern.y) for m in self._journal.prior() if m.pattern and not m.excluded]
+        """Those that could make a false transition."""
+        prior = [] if self._adjudicator.group.main.objectives else self._journal.prior()
+        return [(m, m.pattern.y) for m in prior if m.pattern and len(m.pattern.y) > 1 and not m.excluded]
 
     def regrid(self, first: Pattern) -> bool:
         """Put the earlier patterns on the abscissa of the first live one. False if they need no change."""
@@ -92,52 +96,60 @@ class PriorCheck:
 
     def request(self) -> bool:
         """Queue the check, if it is due. True if it cannot be made, and the prior has been left out."""
-        adjudicator, campaign = self._adjudicator, self._adjudicator.group.main
-        if self._state is PriorState.ASKED:
-            still_open = [*adjudicator.pending.values(), *adjudicator.queue.waiting.values()]
-            if all(proposal.author != AUTHOR for proposal in still_open):
-                return self._leave_out("none of its positions could be measured again")
-        elif self._state is PriorState.UNCHECKED:
-            prior = [] if campaign.objectives else [m for m, y in self._patterns() if len(y) > 1]
-            self._set(PriorState.ASKED if prior else PriorState.SETTLED)
-            reason = "a position of the earlier data, to see whether the set-up is the same"
-            checks = [Proposal(0, m.position, reason, (), m.branch, AUTHOR, 1, repeat=True) for m in prior]
-            if possible := [check for check in checks if not adjudicator.objection(check)]:
-                adjudicator.resubmit(min(possible, key=lambda check: campaign.cost_s(check.position)))
-            elif prior:
-                return self._leave_out("none of its positions can be measured again")
+        adjudicator = self._adjudicator
+        if self._state is not PriorState.UNCHECKED or self._open_checks():
+            return False
+        if not (prior := self._patterns()):
+            return self._settle(PriorState.KEPT)
+        reason = "a position of the earlier data, to see whether the set-up is the same"
+        checks = [Proposal(0, m.position, reason, (), m.branch, AUTHOR, 1, repeat=True) for m, _ in prior]
+        possible = [check for check in checks if not adjudicator.objection(check)]
+        failed = self._journal.proposals(author=AUTHOR, outcome=ProposalState.FAILED, tries=TRIES - 1)
+        dropped = self._journal.proposals(author=AUTHOR, outcome=ProposalState.DROPPED)
+        if failed or len(dropped) >= TRIES or not possible:
+            return self._settle(PriorState.LEFT_OUT, "none of its positions can be measured again")
+        adjudicator.resubmit(min(possible, key=lambda check: adjudicator.group.main.cost_s(check.position)))
         return False
 
+    def _open_checks(self) -> list[Proposal]:
+        pending = self._adjudicator.pending.values()
+        return self._adjudicator.queue.of(AUTHOR) + [check for check in pending if check.author == AUTHOR]
+
     def refutes(self, m: Measurement) -> bool:
-        """True if this is the check, it disagrees, and the prior has been left out."""
-        if self._state is not PriorState.ASKED or m.refusal or not m.pattern:
+        """True if this is at one of its positions, it disagrees, and the prior has been left out."""
+        if self._state is not PriorState.UNCHECKED or not m.pattern or not (prior := self._patterns()):
             return False
-        if not self._journal.proposals(id=m.id, author=AUTHOR) or not (prior := self._patterns()):
-            return False
-        axes = self._adjudicator.group.main.axes
-        at, *x = (
-            [a.number(p[a.name]) / a.span for a in axes]
-            for p in (m.requested, *(e.position for e, _ in prior))
+        axes, places = (
+            self._adjudicator.group.main.axes,
+            (m.position | m.requested, *(e.position for e, _ in prior)),
         )
-        nearest = np.argsort(np.linalg.norm(np.subtract(x, at), axis=1), kind="stable")[: 1 + NEIGHBOURS]
-        if agrees(m.pattern.y, *(prior[index][1] for index in nearest)):
-            self._set(PriorState.SETTLED)
+        at, *x = ([axis.number(where[axis.name]) / axis.span for axis in axes] for where in places)
+        apart = np.linalg.norm(np.subtract(x, at), axis=1)
+        nearest = [prior[index][1] for index in np.argsort(apart, kind="stable")[: 1 + NEIGHBOURS]]
+        if apart.min() >  or len(nearest[0]) != len(m.pattern.y):
             return False
-        return self._leave_out(
-            f"its pattern at {place(axes, m.requested)} is unlike the one measured there now"
+        if agrees(m.pattern.y, *nearest):
+            return self._settle(PriorState.KEPT)
+        return self._settle(
+            PriorState.LEFT_OUT, f"their pattern at {place(axes, m.position)} is unlike today's"
         )
 
-    def _set(self, state: PriorState) -> None:
-        self._state = state
-        self._journal.set(prior=state)
+    def reopen(self) -> None:
+        """The frame that refuted it may have had no beam."""
+        if self._state is PriorState.LEFT_OUT:
+            self._settle(PriorState.UNCHECKED)
 
-    def _leave_out(self, why: str) -> bool:
-        self._set(PriorState.SETTLED)
-        for m in self._journal.prior():
-            self._journal.exclude(m.row, True)
-        self._journal.set(notes=[note := f"The earlier data are left out: {why}."])
-        self._report(note)
-        return True
+    def _settle(self, state: PriorState, why: str = "") -> bool:
+        was_out, is_out = self._state is PriorState.LEFT_OUT, state is PriorState.LEFT_OUT
+        self._state, notes = state, [f"The earlier data are left out: {why}."] * is_out
+        self._journal.set(prior=state, notes=notes)
+        for check in self._adjudicator.queue.of(AUTHOR):
+            self._adjudicator.drop(check, "it is no longer needed")
+        for m in self._journal.prior() if was_out != is_out else ():
+            self._journal.exclude(m.row, is_out)
+        for note in notes:
+            self._report(note)
+        return is_out
 
 
 def agrees(new: np.ndarray, old: np.ndarray, *neighbours: np.ndarray) -> bool:

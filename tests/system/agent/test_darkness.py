@@ -104,3 +104,10 @@ def test_stored_runs_that_began_without_beam_give_the_same_answer(rig):
     plan = rig.run(num=25, tiled=True)
     with sva.open_tiled(rig.folder) as client:
         np.testing.assert_array_equal(sva.analyse(client).campaign.x, plan.campaign.x)
+
+
+def test_a_prior_is_not_refuted_by_a_frame_without_beam(rig):
+    light(rig, lambda exposure: exposure > 2, "strips")
+    rng, xs = np.random.default_rng(1), np.linspace(0, 10, 12)
+    prior = [{"x": x, "pattern": rng.poisson(130 * DARKS["strips"] + sample(x))} for x in xs]
+    assert len(rig.run(num=8, prior=prior).campaign) == 20 and "left out" not in rig.said[-1]
