@@ -96,7 +96,8 @@ class Reduction(Config):
     """With "auto", each pattern is scaled to the first one's monitor reading or, without a monitor, each
     image to the first one's exposure. "monitor" and "exposure" divide by the reading itself."""
     min_flux: Annotated[NotNegative, Field(lt=1)] = 0.1
-    """A frame below this share of the usual counts had no beam. 0 turns the check off."""
+    """A monitor below this share of its usual reading means no beam, and a frame that faint is in doubt. 0
+    turns every test of the beam off."""
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -106,8 +107,6 @@ class Reduction(Config):
             raise UserError("to normalise by a monitor, give its data key as monitor")
         if self.reducer and (idle := [name for name in INTEGRATION if getattr(self, name) is not None]):
             raise UserError(f"{idle[0]} would have no effect, since reducer replaces the integration")
-        if self.exposure and not self.by_exposure and self.dark is not True:
-            raise UserError("exposure would have no effect: it scales no pattern, and no run's dark is used")
         return self
 
     @property

@@ -42,6 +42,10 @@ class BeamWatch:
         self._excused: set[Failure] = set()
         self.unproven = 0  # the blank frames in a row that were taken on trust
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Dask's workers only reduce frames, and judge none."""
+        return vars(self) | {"_good": deque()}
+
     @property
     def proved(self) -> bool:
         """Whether a check has seen the beam since the last good frame."""

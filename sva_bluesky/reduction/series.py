@@ -82,7 +82,7 @@ def vet_all(reduction: Reduction, found: Sequence[Pattern | UselessFrame]) -> li
         least = reduction.min_flux * median(pattern.flux or 0 for pattern in usual)
         series.earlier = next((pattern for pattern in usual if (pattern.flux or 0) >= least), usual[0])
         ranked = sorted(usual, key=lambda pattern: series.scaled(pattern).flux or 0)
-        series.beam.remember(series.scaled(ranked[len(ranked) // 2]), {})
+        series.beam.remember(series.scaled(ranked[(len(ranked) - 1) // 2]), {})
 
     def vetted(pattern: Pattern) -> Pattern | UselessFrame:
         try:
