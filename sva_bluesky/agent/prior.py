@@ -13,6 +13,7 @@ from ..reduction.content import noise
 from ..reduction.reducer import Pattern
 from ..science.pending import TRIES
 from ..science.results.findings import place
+from ..science.space.search_space import JITTER
 from ..states import ProposalState
 from ..storage.journal import Journal
 from ..storage.records import Measurement
@@ -21,7 +22,6 @@ from .adjudication.adjudicator import Adjudicator
 
 AUTHOR = "prior"
 NEIGHBOURS = 2
-SAME_PLACE = 0.005  # of the range
 SLACK = 2.5  # times the expected squared misfit: 4/3 of it is exact for equal noise, and the rest is chance
 SMALLEST = 0.01  # a misfit below this share of a pattern's contrast makes no transition
 
@@ -127,7 +127,7 @@ class PriorCheck:
         at, *x = ([axis.number(where[axis.name]) / axis.span for axis in axes] for where in places)
         apart = np.linalg.norm(np.subtract(x, at), axis=1)
         nearest = [prior[index][1] for index in np.argsort(apart, kind="stable")[: 1 + NEIGHBOURS]]
-        if apart.min() > SAME_PLACE or len(nearest[0]) != len(m.pattern.y):
+        if apart.min() > JITTER or len(nearest[0]) != len(m.pattern.y):
             return False
         if agrees(m.pattern.y, *nearest):
             return self._settle(PriorState.KEPT)
