@@ -1,8 +1,10 @@
-"""All that reaches into other packages' private parts. tests/unit/test_internals.py fails if one changes."""
+"""All that reaches into other packages' private parts. Each has a test that fails if that part changes."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
+from copy import deepcopy
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 
@@ -41,3 +43,16 @@ def limit_tiled_attempts(attempts: int) -> None:
     from tiled.client import utils
 
     utils.TILED_RETRY_ATTEMPTS = attempts
+
+
+def serving_tiled(app: Any, port: int, logs: Path) -> AbstractContextManager[str]:
+    """Serves on loopback from a thread, and gives the address. SimpleTiledServer takes no app of ours."""
+    import uvicorn
+    from tiled.server.logging_config import LOGGING_CONFIG
+    from tiled.server.simple import ThreadedServer
+
+    config: Any = deepcopy(LOGGING_CONFIG)
+    for handler, name in (("access", "access.log"), ("default", "error.log")):
+        del config["handlers"][handler]["stream"]
+        config["handlers"][handler] |= {"class": "logging.FileHandler", "filename": logs / name}
+    return ThreadedServer(uvicorn.Config(app, port=port, loop="asyncio", log_config=config)).run_in_thread()

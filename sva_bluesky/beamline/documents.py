@@ -6,7 +6,7 @@ from typing import Any
 
 from event_model import DocumentRouter, unpack_datum_page, unpack_event_page
 
-from .runs.assets import Assets, Document, Place
+from .runs.assets import Assets, Document, FrameLocation
 from .runs.reading import DARK_RUN, Reading, Run, is_dark_run
 
 __all__ = ["Listener", "Reading", "is_dark_run"]
@@ -30,7 +30,7 @@ class Listener(DocumentRouter):
         self._runs: dict[str, Run] = {}
         self._descriptors: dict[str, Document] = {}
         self._resources: dict[str, Document] = {}
-        self._datums: dict[str, Place] = {}
+        self._datums: dict[str, FrameLocation] = {}
         self._dark_runs: dict[str, Run] = {}
         self._readings: dict[tuple[str, str, int], Reading] = {}
 
@@ -113,7 +113,7 @@ class Listener(DocumentRouter):
 
     def datum(self, doc: Any) -> Any:
         if resource := self._resources.get(doc["resource"]):
-            self._datums[doc["datum_id"]] = place = Place(resource, doc["datum_kwargs"])
+            self._datums[doc["datum_id"]] = place = FrameLocation(resource, doc["datum_kwargs"])
             if run := self._runs.get(resource["run_start"]):
                 run.assets.datums[doc["datum_id"]] = place
             if len(self._datums) > MAX_DATUMS:

@@ -13,12 +13,16 @@ DATASET = "/frames"
 FOLDER = Path("tiled", "data", "stacks")  # in a campaign's folder
 
 
+def campaign_of(folder: Path) -> Path:
+    return folder.parents[len(FOLDER.parts) - 1]
+
+
 def link(path: Path, places: Sequence[Frames | None], like: np.ndarray) -> bool:
     """Write a virtual dataset of a few kB, if the frames allow it. One that is missing reads as zeros.
 
     Files in the campaign's own folder are named by relative paths, so that it can be moved.
     """
-    campaign = path.parents[len(FOLDER.parts)]
+    campaign = campaign_of(path.parent)
     layout = h5py.VirtualLayout((len(places), *like.shape), like.dtype)
     sources: dict[tuple[str, str], h5py.VirtualSource] = {}
     for row, place in enumerate(places):
@@ -52,9 +56,10 @@ def copy(path: Path, frames: Iterable[np.ndarray], count: int, like: np.ndarray)
 
 
 def linked_folders(folder: Path) -> set[Path]:
-    """Where the frames lie that the files in this folder link to."""
+    """Where the files in this folder really are, and the frames that they link to."""
     folders = set()
     for path in folder.glob("*.h5"):
+        folders.add(path.resolve().parent)
         with h5py.File(path) as file:
             if file[DATASET].is_virtual:
                 names = {source.file_name.replace("%%", "%") for source in file[DATASET].virtual_sources()}

@@ -4,6 +4,8 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import unquote, urlparse
 
@@ -17,7 +19,7 @@ AREA_DETECTOR_DATASET = "/entry/data/data"
 MAX_ROWS = 100_000  # of one stream datum
 
 
-class Place(NamedTuple):
+class FrameLocation(NamedTuple):
     resource: Document
     within: Any  # a datum's kwargs, or an index in a stream resource
 
@@ -28,26 +30,27 @@ class Assets:
     A datum does not name its run. `recent` has the latest of every run, for a detector that serves several.
     """
 
-    def __init__(self, recent: Mapping[str, Place] | None = None) -> None:
-        self.datums: dict[str, Place] = {}
+    def __init__(self, recent: Mapping[str, FrameLocation] | None = None) -> None:
+        self.datums: dict[str, FrameLocation] = {}
         self._recent = {} if recent is None else recent
-        self._rows: dict[tuple[str, str], dict[int, Place]] = defaultdict(dict)  # by descriptor and data key
+        # By descriptor and data key, and then by seq_num.
+        self._rows: dict[tuple[str, str], dict[int, FrameLocation]] = defaultdict(dict)
 
     def add_stream_datum(self, doc: Document, resource: Document) -> None:
         seq_nums = range(doc["seq_nums"]["start"], doc["seq_nums"]["stop"])[:MAX_ROWS]
         for index, seq_num in enumerate(seq_nums, doc["indices"]["start"]):
-            self._rows[doc["descriptor"], resource["data_key"]][seq_num] = Place(resource, index)
+            self._rows[doc["descriptor"], resource["data_key"]][seq_num] = FrameLocation(resource, index)
 
     def seq_nums(self, descriptor: Document, key: str) -> list[int]:
         return sorted(self._rows.get((descriptor["uid"], key), ()))
 
-    def place(self, event: Document, key: str) -> Place | None:
+    def place(self, event: Document, key: str) -> FrameLocation | None:
         if key in event["data"]:
             return self.datums.get(event["data"][key]) or self._recent.get(event["data"][key])
         return self._rows.get((event["descriptor"], key), {}).get(event["seq_num"])
 
 
-def frames_at(place: Place, shape: list[int], path_map: PathMap) -> Frames:
+def frames_at(place: FrameLocation, shape: list[int], path_map: PathMap) -> Frames:
     """`shape` is the descriptor's."""
     resource, within = place
     if isinstance(within, Mapping):
@@ -63,6 +66,19 @@ def mapped(path: str, path_map: PathMap) -> str:
         if f"{written}/".startswith(prefix):
             return os.path.join(os.path.expanduser(path_map[folder]), written[len(prefix) :])
     return path
+
+
+def relocated(frames: Frames, folder: Path) -> Frames:
+    """For a campaign's folder that was moved with its frames. A file that is gone is looked for inside it."""
+
+    def find(path: str) -> str:
+        parts = Path(os.path.normpath(path)).parts
+        inside = (folder.joinpath(*parts[n:]) for n in range(1, len(parts)))
+        return path if os.path.exists(path) else str(next(filter(os.path.isfile, inside), path))
+
+    if isinstance(frames, Hdf5Frames):
+        return replace(frames, path=find(frames.path))
+    return FileFrames(tuple(map(find, frames.paths))) if isinstance(frames, FileFrames) else frames
 
 
 def _rows(index: int, per_point: int | None) -> range:

@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 from ...reduction.files import Frames
-from .assets import Assets, Document, PathMap, Place, frames_at
+from .assets import Assets, Document, FrameLocation, PathMap, frames_at, relocated
 
 DARK_RUN = "sc_dk_field_uid"  # xpdAcq's key, in the start document of a light run
 
@@ -29,7 +30,7 @@ class Reading:
     event: Document
     before: Mapping[str, "Reading"] = field(default_factory=dict)  # the latest of each other stream
     darks: tuple["Reading", ...] = ()  # of this run, or of the one that it names; the newest last
-    places: Mapping[str, Place | None] = field(default_factory=dict)  # those known when the event came
+    places: Mapping[str, FrameLocation | None] = field(default_factory=dict)  # as known when it came
 
     @property
     def stream(self) -> str:
@@ -60,7 +61,7 @@ class Reading:
             raise OSError(f"no document says where {key} of event {self.event['seq_num']} is")
         return frames_at(place, self.data_keys[key]["shape"], path_map or {})
 
-    def _place(self, key: str) -> Place | None:
+    def _place(self, key: str) -> FrameLocation | None:
         return self.places.get(key) or self.run.assets.place(self.event, key)
 
     def source(self, key: str, path_map: PathMap | None = None) -> Any:
@@ -69,10 +70,11 @@ class Reading:
             return self.configuration()[key]
         return self.frames(key, path_map) if self.is_external(key) else self.event["data"][key]
 
-    def value(self, key: str, path_map: PathMap | None = None) -> Any:
-        """OSError means not yet, KeyError never."""
-        source = self.source(key, path_map)
-        return source.read() if isinstance(source, Frames) else source
+    def value(self, key: str, path_map: PathMap | None = None, folder: Path | None = None) -> Any:
+        """OSError means not yet, KeyError never. `folder` is the campaign's, for a stored run."""
+        if not isinstance(source := self.source(key, path_map), Frames):
+            return source
+        return (relocated(source, folder) if folder else source).read()
 
     def configuration(self, device: str | None = None) -> dict[str, Any]:
         devices = self.descriptor.get("configuration", {})
