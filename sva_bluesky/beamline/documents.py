@@ -21,7 +21,7 @@ MAX_DATUMS = 1000  # that any run can use
 class Listener(DocumentRouter):
     """Collects readings from any number of runs. Documents of a run whose start it missed are ignored.
 
-    `recall` fetches a dark run that a light one names, and that was not heard.
+    `recall` fetches a dark run that a light one names, and that was not received.
     """
 
     def __init__(self, recall: Recall | None = None) -> None:

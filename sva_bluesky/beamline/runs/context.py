@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ...errors import UselessFrame
+from ..proposal import Proposal
 from .keys import BRANCH, ID, MODE, TARGET
 from .reading import DARK_RUN, Reading
 
@@ -17,10 +18,21 @@ XPD_EXPOSURES = ("sp_computed_exposure", "sp_time_per_frame")
 SAME = 0.01  # exposures that differ by a smaller share are the same
 
 
+def proposal_of(reading: Reading) -> Proposal | None:
+    """The one that a reading answers, as far as its event or else its start document tells."""
+    data, sva = reading.event["data"], reading.run.start.get("sva")
+    if ID in data:
+        targets = {key.removeprefix(TARGET): data[key] for key in data if key.startswith(TARGET)}
+        return Proposal(int(data[ID]), targets, branch=data.get(BRANCH) or None, mode=data.get(MODE) or None)
+    if not isinstance(sva, Mapping) or not isinstance(sva.get("id"), int):
+        return None
+    return Proposal(
+        sva["id"], dict(sva.get("position") or {}), branch=sva.get("branch"), mode=sva.get("mode")
+    )
+
+
 @dataclass(frozen=True)
 class Asked:
-    """The proposal that a reading answers, from the plan's note in the event or from the start document."""
-
     id: int | None
     position: dict[str, Any]
     branch: str | None
@@ -28,13 +40,8 @@ class Asked:
 
     @classmethod
     def of(cls, reading: Reading) -> "Asked":
-        data, sva = reading.event["data"], reading.run.start.get("sva")
-        if ID in data:
-            targets = {key.removeprefix(TARGET): data[key] for key in data if key.startswith(TARGET)}
-            return cls(int(data[ID]), targets, data.get(BRANCH) or None, data.get(MODE) or None)
-        if not isinstance(sva, Mapping) or not isinstance(sva.get("id"), int):
-            return cls(None, {}, None, None)
-        return cls(sva["id"], dict(sva.get("position") or {}), sva.get("branch"), sva.get("mode"))
+        found = proposal_of(reading)
+        return cls(found.id, found.position, found.branch, found.mode) if found else cls(None, {}, None, None)
 
 
 def lookup(reading: Reading, key: str, path_map: Mapping[str, str]) -> Any:
@@ -84,7 +91,7 @@ def dark(reading: Reading, key: str, named_exposure: str | None, expected: bool)
     if not darks:
         if expected and DARK_RUN in reading.run.start:
             uid = reading.run.start[DARK_RUN]
-            why = f"run {uid} was not heard, or has no {key}" if uid else f"{DARK_RUN} names no run"
+            why = f"run {uid} was not received, or has no {key}" if uid else f"{DARK_RUN} names no run"
             raise UselessFrame(f"the dark is missing: {why} (set dark to false to do without)")
         return None
     for light_s, dark_s in zip(*(_times(r, key, named_exposure) for r in (reading, darks[-1])), strict=True):

@@ -72,7 +72,7 @@ def store(client, folder):
 
 
 def measured(client, *uids):
-    """Each is measured as soon as it is heard, with no second try."""
+    """Each is measured as soon as it is received, with no second try."""
     listener, intake, found = Listener(), Intake(Reduction(), ["x"]), []
     for name, doc in past.replay(past.catalog(client), uids):
         event_model.schema_validators[event_model.DocumentNames(name)].validate(doc)

@@ -41,10 +41,10 @@ def proxy():
                     pass
                 for message in [*messages, b"pdf end " + wire.pack({"last": True})]:
                     socket.send(message)
-                heard = []
-                while ("end", {"last": True}) not in heard:
-                    heard += source.poll(1)
-                return source, heard[:-1]
+                received = []
+                while ("end", {"last": True}) not in received:
+                    received += source.poll(1)
+                return source, received[:-1]
 
         yield send
 
@@ -61,8 +61,8 @@ def test_arrays_agree_with_msgpack_numpy_both_ways(value):
 def test_no_pickle_is_read_unless_asked_for(proxy, tmp_path, caplog):
     marker = Marks(str(tmp_path / "ran"))
     hidden = msgpack.packb(START | {"x": np.array([marker])}, default=msgpack_numpy.encode)
-    source, heard = proxy([b" start " + hidden, b" start " + pickle.dumps(START | {"x": marker})])
-    assert (heard, source.garbage) == ([], 2) and not (tmp_path / "ran").exists()
+    source, received = proxy([b" start " + hidden, b" start " + pickle.dumps(START | {"x": marker})])
+    assert (received, source.garbage) == ([], 2) and not (tmp_path / "ran").exists()
     assert "pickle = true" in caplog.text
     assert proxy([b" start " + pickle.dumps(START)], trust_pickle=True)[1] == [("start", START)]
 
@@ -89,8 +89,8 @@ def test_garbage_is_counted_and_skipped(proxy, monkeypatch):
         *(good[:n] for n in range(len(good))),
     ]
     bad += [b" start " + chance.bytes(20) for _ in range(300)]
-    source, heard = proxy([*bad, good])
-    assert source.garbage == len(bad) and [name for name, _ in heard] == ["start"]
+    source, received = proxy([*bad, good])
+    assert source.garbage == len(bad) and [name for name, _ in received] == ["start"]
 
 
 @settings(derandomize=True, max_examples=60, deadline=None)
@@ -119,10 +119,10 @@ def test_kafka_is_read_from_now_or_from_a_bookmark(kafka):
             kafka.send("marks", wire.pack(["start", START | {"uid": uid}]))
 
     def read(source, count):
-        heard = []
-        while len(heard) < count:
-            heard += source.poll(1)
-        return [doc["uid"] for _, doc in heard]
+        received = []
+        while len(received) < count:
+            received += source.poll(1)
+        return [doc["uid"] for _, doc in received]
 
     send("before")
     with closing(KafkaSource(kafka.servers, ["marks"])) as source:
