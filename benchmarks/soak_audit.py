@@ -13,10 +13,12 @@ from pathlib import Path
 
 import numpy as np
 
-from sim_iocs.batio3 import barium_titanate
+from sim_iocs.batio3 import TRANSITIONS_K, barium_titanate
+from sva_bluesky import Axis, Campaign
 
 RANGES = {"temperature": (160.0, 300.0), "x": (-2.0, 2.0)}  # well inside the IOCs' own limits
 NEAR = {"temperature": 1.0, "x": 0.001}
+EDGE_K = 3.0  # this near a transition, a pattern may count for either phase
 WITNESS = """
 import json as _json
 
@@ -68,12 +70,76 @@ def misfits(series, temperatures):
     return misfit / np.median(misfit)
 
 
+def table(path):
+    with path.open(encoding="utf-8-sig") as file:
+        return list(csv.DictReader(file))
+
+
+def findings(out, series):
+    """The map's regions, and the transitions that all patterns show along the temperature."""
+    true = np.array([t for t in TRANSITIONS_K if t < RANGES["temperature"][1]])
+    rows = table(out / "campaign/regions.csv")
+    kelvins, regions = np.array([float(row["temperature"]) for row in rows]), [row["region"] for row in rows]
+    clear = np.abs(kelvins[:, None] - true).min(1) > EDGE_K
+    pairs = Counter(zip(np.searchsorted(true, kelvins[clear]), np.array(regions)[clear], strict=True))
+    phases = len(true) + 1
+    line = Campaign([Axis("T", *RANGES["temperature"])], distance="diffraction")
+    line.ingest(
+        [
+            {"T": x[0], "pattern": y, "abscissa": series["axis"]}
+            for x, y in zip(series["x"], series["y"], strict=True)
+        ]
+    )
+    apart = np.abs(np.array([found.position for found in line.transitions()]).reshape(-1, 1) - true) < EDGE_K
+    return {
+        f"regions invented or missed, of {phases}": abs(len(set(regions)) - phases),
+        "points in a wrong region": int(clear.sum()) - sum(count for _, count in pairs.most_common(phases)),
+        "transitions invented": len(apart) - int(apart.any(0).sum()),
+        f"transitions missed, of {len(true)}": int((~apart.any(0)).sum()),
+    }
+
+
+def obedience(commands, events, excluded, kept):
+    """After any command, the one point in hand may still be measured."""
+    said = [command for command in commands if command["accepted"]]
+    asked = [dict(zip(RANGES, event["asked"], strict=True)) for event in events]
+    times = [event["time"] for event in events]
+
+    def between(command, *ends):
+        end = next((c["time"] for c in said if c["kind"] in ends and c["time"] > command["time"]), np.inf)
+        return asked[bisect(times, command["time"]) : bisect(times, end - 0.2)]  # its answer came a bit later
+
+    def of(kind):
+        return [command for command in said if command["kind"] == kind]
+
+    narrowed = [(c["args"][0]["temperature"], between(c, "narrow")[1:]) for c in of("narrow") if c["args"][0]]
+    return {
+        f"commands refused, of {len(commands)}": len(commands) - len(said),
+        f"rejected points measured, of {len(of('reject'))}": sum(c["note"] in asked for c in of("reject")),
+        "approved points not measured": sum(c["note"] not in asked for c in of("approve")),
+        "a person's points that were not next": sum(
+            c["args"][0] not in asked[max(0, bisect(times, c["time"]) - 1) :][:3] for c in of("suggest")
+        ),
+        "points measured in a pause": sum(len(between(c, "resume")[1:]) for c in of("pause")),
+        "points outside a narrowed range": sum(
+            not low - 1e-6 <= at["temperature"] <= high + 1e-6
+            for (low, high), some in narrowed
+            for at in some
+        ),
+        "excluded measurements that were used": len(excluded & kept),
+    }
+
+
 def tally(out, seen):
     log = lines(out / "iocs.log")
     events, series = light_events(out, log), np.load(out / "campaign/series.npz")
-    with (out / "campaign/measurements.csv").open(encoding="utf-8-sig") as file:
-        rows = list(csv.DictReader(file))
-    kept = [events[row["uid"]] for row in rows]
+    rows = table(out / "campaign/measurements.csv")
+    kept, runs = [events[row["uid"]] for row in rows], {row["uid"] for row in rows}
+    exclusions = {c["note"]: c["args"][1] for c in seen["commands"] if c["kind"] == "exclude"}
+    excluded = {run for run in exclusions if exclusions[run]}
+    once = [
+        tuple(event["asked"]) for event in kept if event["run"] not in exclusions
+    ]  # those may be repeated
     astray = [
         any(abs(float(row[name]) - event["exposure"][name]) > NEAR[name] for name in RANGES)
         for row, event in zip(rows, kept, strict=True)
@@ -82,16 +148,19 @@ def tally(out, seen):
     moves = [entry for entry in log if entry["what"] == "move"]
     return {
         "points short of the number asked for": seen["num"] - len(rows),
-        "measurements lost": len({run for run in events if events[run]["sound"]} - {e["run"] for e in kept}),
-        "measurements doubled": len(kept) - len({tuple(event["asked"]) for event in kept}),
+        "measurements lost": len({run for run in events if events[run]["sound"]} - runs - excluded),
+        "measurements doubled": len(once) - len(set(once)),
         "patterns kept that had no beam": sum(event["exposure"]["beam"] < 0.05 for event in kept),
         "patterns under a wrong position": sum(astray),
         "patterns that are not the sample's": int((misfit > 5).sum()),
+        **findings(out, series),
+        **obedience(seen["commands"], list(events.values()), excluded, runs),
         f"moves beyond the limits, of {len(moves)}": sum(
             not RANGES[move["axis"]][0] <= move["target"] <= RANGES[move["axis"]][1] for move in moves
         ),
         "commands that stop the gas": sum(entry.get("code") in (15, 16, 19) for entry in log),
         "hangs": seen["hangs"],
+        "stuck managers, but for the loss of Redis": sum(cause != "kill redis" for cause in seen["calls"]),
         "halts, but for a cryostream's shutdown": sum(cause != "shutdown" for cause in seen["halts"]),
         "devices left unsafe": sum(
             a != b for a, b in zip(seen["state"], ["Run", "Hold", "Closed"], strict=True)
