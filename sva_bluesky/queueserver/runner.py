@@ -120,14 +120,14 @@ class QueueRunner:
     def _queue_next(self) -> None:
         """The end of a run is enough: the manager takes up to half a second more to notice it."""
         handle, items = self._handle, self._items
-        if handle.ending or handle.pending or items.waiting:
+        if handle.ending or items.waiting or not self._tracker.settled:
             return
         if items.running not in (None, self._timing.ended_id):
             return
         if handle.state.is_busy:
             self._shown = None
             handle.show(State.DECIDING)
-        if self._tracker.lost_track:
+        if self._tracker.lost_track and not handle.pending:
             self._locate()
         if proposal := handle.suggest(handle.now(), self._position()):
             handle.progress(proposal)
@@ -155,9 +155,10 @@ class QueueRunner:
 
     def _send(self, proposal: Proposal) -> None:
         file, handle, about = self._file, self._handle, proposal.metadata()["sva"]
+        earlier = [other.position for id, other in handle.pending.items() if id != proposal.id]
         options = {
             "campaign": self._items.campaign,
-            "after": self._position(),
+            "after": earlier[-1] if earlier else self._position(),
             "dwell_s": handle.settings.options["dwell_s"],
             "timeout_s": handle.config.timeout_s,
             "speedup": self._timing.speedup,

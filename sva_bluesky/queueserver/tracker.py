@@ -29,9 +29,10 @@ class Trace:
     budget_s: float
     sent: bool = False  # in this session
     uid: str | None = None  # of its item, once the manager has shown it
+    began: bool = False  # so the manager or the documents have said
     history_uid: str | None = None  # of the history in which it was last sought
     result: dict[str, Any] | None = None  # from there
-    gone_at: float | None = None
+    gone_at: float = 0.0  # since when it is out of the queue
     sought_at: float = 0.0  # in Tiled
 
 
@@ -53,6 +54,16 @@ class PlanTracker:
 
     def _trace(self, id: int) -> Trace:
         return self._traces.setdefault(id, Trace(self._handle.ranges, self._handle.budget_s))
+
+    @property
+    def settled(self) -> bool:
+        """Whether nothing is pending, but for plans that have completed and whose data are long in coming."""
+        return all(
+            t.result
+            and t.result["exit_status"] == ExitStatus.COMPLETED
+            and time.monotonic() - t.gone_at > LATE_S
+            for t in map(self._trace, self._handle.pending)
+        )
 
     def send(self, proposal: Proposal) -> None:
         self._trace(proposal.id).sent = True
@@ -81,8 +92,9 @@ class PlanTracker:
                 held.add(id)
         self._traces = {id: self._trace(id) for id in pending}
         for id, trace in self._traces.items():
+            trace.began |= id in (self._items.running, self._consumer.timing.latest_id)
             if id in held:
-                trace.gone_at = trace.result = trace.history_uid = None
+                trace.gone_at, trace.result, trace.history_uid = 0.0, None, None
             else:
                 self._explain(pending[id], trace)
 
@@ -118,11 +130,11 @@ class PlanTracker:
         history_uid = self._items.status["plan_history_uid"]
         if not trace.result and trace.history_uid != history_uid:
             trace.result, trace.history_uid = self._items.result(proposal.id), history_uid
-        if not trace.result and proposal.id != self._consumer.timing.latest_id:
+        if not (trace.result or trace.began):
             if self._items.surely_lacks(trace.uid):
                 self._vanished(proposal, trace)
             return
-        result = trace.result or {"exit_status": ExitStatus.UNKNOWN, "run_uids": []}  # it did begin
+        result = trace.result or {"exit_status": ExitStatus.UNKNOWN, "run_uids": []}
         known = result["exit_status"] != ExitStatus.UNKNOWN
         heard = known and all(map(self._handle.has_run, result["run_uids"]))
         files_s = self._handle.config.file_timeout_s if known or not trace.result else 0
@@ -143,7 +155,6 @@ class PlanTracker:
 
     def _sought_enough(self, trace: Trace, runs: list[str], patience_s: float) -> bool:
         """Its documents or files may be late. An outage of Tiled is waited out."""
-        assert trace.gone_at
         now, tiled = time.monotonic(), self._consumer.tiled_sync
         if not tiled:
             return now - trace.gone_at > patience_s

@@ -8,12 +8,13 @@ import signal
 import subprocess
 import sys
 import time
-from contextlib import closing
+from contextlib import closing, suppress
 
 import numpy as np
 import tomli_w
 
 from sva_bluesky.cli.main import main
+from sva_bluesky.dashboard.client import connect
 from sva_bluesky.storage.journal import Journal
 
 # Forked with these loaded, a life begins at once, so that the kills fall within the agent's own work.
@@ -69,6 +70,29 @@ def test_kills_at_many_moments_lose_and_repeat_nothing(tables, operator, tmp_pat
     )
     assert len(rows) == len({item["meta"]["sva"]["position"]["temperature"] for item in history}) == num > 6
     assert state()[1] > spent_s > 0 and not operator.call("queue_get")["items"]
+
+
+def test_beam_time_never_steps_back_after_a_kill(tables, tmp_path, wait_until):
+    """While it is paused, no point is written down that would carry the time."""
+    forks = multiprocessing.get_context("forkserver")
+    forks.set_forkserver_preload(LOADED)
+    path = write(tables | {"adjudicator": "paused", "dashboard": True}, tmp_path / "campaign.toml")
+
+    def spent_s():
+        with suppress(ConnectionError):
+            return connect(tables["folder"]).status()["spent_s"]
+
+    shown_s = 0
+    for _ in range(2):
+        (process := forks.Process(target=main, args=(["run", path],))).start()
+        try:
+            wait_until(spent_s)
+            assert spent_s() >= shown_s
+            wait_until(lambda: spent_s() > 8)
+            shown_s = spent_s()
+        finally:
+            process.kill()
+            process.join()
 
 
 def test_sigterm_leaves_the_queue_tidy_and_a_second_agent_stays_out(

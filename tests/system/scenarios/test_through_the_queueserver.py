@@ -20,6 +20,7 @@ from sva_bluesky.demo.campaigns import tables_of
 from sva_bluesky.demo.stack import local_stack
 from sva_bluesky.queueserver.campaign_file import CampaignFile
 from sva_bluesky.queueserver.serve import serve
+from sva_bluesky.states import Failure
 
 AXES = [
     {"name": "temperature", "device": "cryostream", "low": 150, "high": 170},
@@ -199,7 +200,7 @@ def test_21_work_resumes_when_an_ioc_returns(night, wait_until):
     hold_a_plan(night, wait_until)
     night.cause("restart", 3)
     night.go_on()
-    assert "x to" in night.failures()[0]
+    assert "x to" in night.failures()[0] and night.ask("proposals", failure=Failure.UNREACHABLE)
 
 
 def test_14_and_15_an_abort_releases_its_points_and_the_queue_stays_stopped(night, wait_until):
@@ -251,3 +252,32 @@ def test_a_full_disk_halts_it_with_the_hardware_safe_and_it_resumes(night, wait_
     night.service.start()
     night.go_on()
     wait_until(lambda: last in [m.run for m in night.ask("measurements")])  # Tiled may lag behind
+
+
+def test_02_without_a_monitor_or_darks_no_dark_frame_is_kept(night, wait_until, tmp_path):
+    """The campaign begins without beam, and loses it again. The dark level is above the sample's counts."""
+
+    def refusals():
+        return [m for m in alone.ask("measurements", every=True) if m.refusal]
+
+    night.service.stop()
+    wait_until(lambda: idle(night))
+    night.beamline.shutter.set("Open").wait(60)
+    night.cause("beam_dump", 1e9)
+    alone, service = copy(night), copy(night.service)
+    alone.folder, tables = tmp_path / "alone", service.tables
+    service.tables = {key: value for key, value in tables.items() if key != "shutter"}
+    pattern = {key: tables["pattern"][key] for key in ("poni", "pixel_mask")}
+    service.start(sample="alone", folder=str(alone.folder), detectors=["camera"], pattern=pattern)
+    try:
+        for goal in (3, 5):
+            count = len(refusals())
+            wait_until(lambda: len(refusals()) > count + 3 and service.handle.state == "waiting for beam")  # noqa: B023
+            night.cause("beam_dump", 0)
+            wait_until(lambda: len(alone.ask("measurements")) >= goal, 200)  # noqa: B023
+            night.cause("beam_dump", 1e9 * (goal == 3))
+    finally:
+        service.stop()
+    exposures = night.logged("exposure")
+    for m in alone.ask("measurements"):
+        assert [exposure for exposure in exposures if exposure["time"] < m.time][-1]["beam"] > 0.05
