@@ -35,7 +35,6 @@ class Scope:
     wanted: Callable[[Mapping[str, Any]], bool] = bool  # the runs that it learns from
     own: Callable[[Mapping[str, Any]], bool] = bool  # those that can answer its suggestions
     plans: Mapping[str, PlanCheck] = field(default_factory=dict)  # that other agents may ask for
-    watch_only: bool = False
 
 
 class Agent:

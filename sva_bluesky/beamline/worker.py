@@ -21,8 +21,10 @@ from .plans.faults import Fault, OutOfTime, blaming
 from .plans.modes import Mode
 from .plans.point import PointPlan
 from .plans.shutter import Shutter
+from .plans.termination import handle_signals
 from .plans.waiting import awaited
 from .proposal import Proposal
+from .runs.reading import DARK_RUN
 
 BEGAN_S = "sva_began_s"  # in the start document: the plan's clock, which its event reads again
 _FAULTS: dict[str, tuple[int, Failure | Ending]] = {}  # of each campaign: the latest point that gave no event
@@ -68,7 +70,7 @@ def sva_measure(detectors, motors, shutter=None, owners=(), *, axes: list, point
 
     def run(plan: PointPlan) -> MsgGenerator[str]:
         dark = kept and kept.dark_run(proposal.mode)
-        uid = yield from bps.open_run(md | ({"sc_dk_field_uid": dark} if dark else {}))
+        uid = yield from bps.open_run(md | ({DARK_RUN: dark} if dark else {}))
         if kept:
             kept.run = uid
         yield from bpp.contingency_wrapper(plan.measure(proposal, deadline_s), except_plan=_close_run)
@@ -96,7 +98,7 @@ def _close_run(error: Exception) -> MsgGenerator[None]:
         yield from bps.close_run(getattr(error, "exit_status", "fail"), str(error))
 
 
-@cache  # one for a campaign, like its shutter, so that a dark serves many plans
+@cache  # one for a campaign, like its shutter, so that darks and what is known of the axes outlast a plan
 def _clock(campaign: str, speedup: float) -> BeamClock:
     return BeamClock(speedup)
 
@@ -120,6 +122,7 @@ async def _inspect_motors(motors: Sequence[Any], axes: Sequence[Mapping[str, Any
 
 def inspector(namespace: Mapping[str, Any]) -> Callable[..., dict[str, Any]]:
     """The function `sva_inspect`, for the devices in a namespace. It only reads."""
+    handle_signals()  # start-up code runs on the main thread, and plans do not
 
     def find(name: str) -> Any:
         first, *rest = name.split(".")

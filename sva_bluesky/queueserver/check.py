@@ -4,7 +4,7 @@ import os
 import tempfile
 import time
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from enum import StrEnum
@@ -84,6 +84,7 @@ class Tests:
         self._file, self._opened = file, opened
         self._queue: QueueClient | None = None
         self._tiled: Any = None
+        self._runs: Sequence[str] = ()  # of this sample, in Tiled
         self._intake: Intake | None = None
         self._inspection = Inspection.of(file, None)
 
@@ -107,11 +108,8 @@ class Tests:
         if rules.address.startswith("http") and "write:queue:edit" not in queue.call("api_scopes")["scopes"]:
             raise UserError("the key in QSERVER_HTTP_SERVER_API_KEY lacks the scope write:queue:edit")
         goes = status["queue_autostart_enabled"] or rules.start
-        return f"{status['manager_state']}, with {status['items_in_queue']} items" + (
-            ""
-            if goes
-            else ". Autostart is off, so plans will wait for a person, unless [queue] has start = true"
-        )
+        advice = ". Autostart is off, so each plan will wait for a person, unless [queue] has start = true"
+        return f"{status['manager_state']}, with {status['items_in_queue']} items{'' if goes else advice}"
 
     def plans(self) -> str:
         if not self._queue:
@@ -126,9 +124,8 @@ class Tests:
         if unknown := [form.name for form in file.allowed_plans if form.name not in plans]:
             raise UserError(f"{unknown[0]} is not among the plans that the agent's group may run")
         given = [call["kwargs"] for call in calls if not file.plan]
-        for name in (
-            n for k in given for n in (*k["detectors"], *k["motors"], *k["owners"], k["shutter"]) if n
-        ):
+        named = [name for k in given for name in (*k["detectors"], *k["motors"], *k["owners"], k["shutter"])]
+        for name in filter(None, named):
             if name.partition(".")[0] not in devices:
                 raise UserError(f"{name} is not among the devices that the agent's group may use")
         return ", ".join([calls[0]["name"], *(form.name for form in file.allowed_plans)]) + " may be queued"
@@ -159,21 +156,17 @@ class Tests:
             raise Untested("there is no [tiled], so runs that end while the agent is down cannot be fetched")
         client = tiled_client.connect(self._file.tiled.address)
         try:
-            count = len(past.find(client, self._file.wanted()))
+            runs = past.find(client, self._file.wanted())
             if self._file.tiled.store:
                 client.create_container(key := f"sva-check-{uuid.uuid4()}")
                 client.delete_contents(key)
         except Exception as error:  # its text may hold a key
             raise UserError(f"it refuses a search or a write: {type(error).__name__}") from None
-        self._tiled = client
-        return f"it holds {count} runs of this sample" + (", and takes writes" * self._file.tiled.store)
+        self._tiled, self._runs = client, runs
+        return f"it holds {len(runs)} runs of this sample" + (", and takes writes" * self._file.tiled.store)
 
     def latest_run(self) -> str:
-        if (
-            self._tiled is None
-            or not self._intake
-            or not (runs := past.find(self._tiled, self._file.wanted()))
-        ):
+        if not (self._intake and (runs := self._runs)):
             raise Untested("take one by hand, with this sample_name, to test its keys and files")
         listener = Listener()
         for name, doc in past.replay(self._tiled, runs[-1:]):
@@ -197,9 +190,7 @@ class Tests:
             with closing(Journal(path / JOURNAL, read_only=True)) as journal:
                 count = len(journal.runs_used())
             now = self._file.settings(self._inspection.axes)
-            conflicts = replace(now, source=now.source | self._intake.describe()).conflicts(
-                read_settings(path)
-            )
-            if count and conflicts:
+            now = replace(now, source=now.source | self._intake.describe())
+            if count and (conflicts := now.conflicts(read_settings(path))):
                 raise UserError(f"{path} holds a campaign with other settings: {'; '.join(conflicts)}")
         return f"{path} can be written, and holds {count} measurements"

@@ -5,7 +5,8 @@ Others' calls come in the wire format of bluesky-adaptive 0.3 and 0.4.
 
 import math
 import re
-from collections.abc import Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -35,7 +36,8 @@ class PlanForm(Config):
     """Its keyword arguments."""
 
     def blanks(self) -> set[str]:
-        return {name for leaf in _leaves([self.args, self.kwargs]) if (name := _blank(leaf))}
+        self.fill(asked := defaultdict[str, int](int))
+        return set(asked)
 
     def fill(self, values: Mapping[str, Any]) -> dict[str, Any]:
         return {"name": self.name, "args": _fill(self.args, values), "kwargs": _fill(self.kwargs, values)}
@@ -60,14 +62,6 @@ class PlanForm(Config):
 
 def _blank(value: Any) -> str | None:
     return found[1] if isinstance(value, str) and (found := BLANK.fullmatch(value)) else None
-
-
-def _leaves(form: Any) -> Iterator[Any]:
-    if isinstance(form, dict | list):
-        for part in form.values() if isinstance(form, dict) else form:
-            yield from _leaves(part)
-    else:
-        yield form
 
 
 def _fill(form: Any, values: Mapping[str, Any]) -> Any:

@@ -62,7 +62,8 @@ class QueueRunner:
             return False
         self._show(trouble)
         # The last plan has given its reading, but may still fail, and would then be left in the queue.
-        return not handle.ending or (not trouble and (items.running is not None or bool(items.waiting)))
+        finishing = items.running is not None or (items.waiting and items.status["queue_autostart_enabled"])
+        return not handle.ending or bool(finishing and not trouble)
 
     def leave(self, reason: str) -> None:
         """Take back what has not begun. A plan that is running ends by itself, and is fetched next time."""
@@ -144,13 +145,25 @@ class QueueRunner:
 
     def _position(self) -> dict[str, Any]:
         """As a campaign needs it: a readback that is next to where the axis was sent counts as there."""
-        position = {}
+        position, latest = {}, self._timing.latest
+        targets = [self._handle.last_asked, self._tracker.broke_off, latest.position if latest else {}]
         for axis, tolerance in zip(self._inspection.axes, self._inspection.tolerances, strict=True):
-            sent = self._handle.last_asked.get(
-                axis.name, axis.value(axis.high if axis.one_way == "down" else axis.low)
+            first, read = (
+                axis.value(axis.high if axis.one_way == "down" else axis.low),
+                self._timing.readbacks.get(axis.name),
             )
-            read = self._timing.readbacks.get(axis.name, sent)
-            position[axis.name] = sent if axis.choices else without_jitter(axis, read, sent, tolerance)
+            sent = [target[axis.name] for target in targets if axis.name in target]
+            if axis.one_way and sent:  # the plan never goes behind a setpoint, even one that was not reached
+                furthest = (max if axis.one_way == "up" else min)(sent)
+                passed = (
+                    read is not None and axis.reverses(read, furthest) and abs(read - furthest) > tolerance
+                )
+                position[axis.name] = read if passed else furthest
+            else:
+                left = self._handle.last_asked.get(axis.name, first)
+                position[axis.name] = (
+                    left if axis.choices or read is None else without_jitter(axis, read, left, tolerance)
+                )
         return position
 
     def _send(self, proposal: Proposal) -> None:

@@ -103,7 +103,7 @@ def _scope(file: CampaignFile, campaign: str) -> Scope:
     def wanted(start: Mapping[str, Any]) -> bool:
         return own(start) or all(start.get(key) == value for key, value in file.wanted().items())
 
-    return Scope(wanted, own, {form.name: form.objection for form in file.allowed_plans}, file.watch_only)
+    return Scope(wanted, own, {form.name: form.objection for form in file.allowed_plans})
 
 
 def _close(session: Session, last: Status | None, stop: threading.Event) -> None:

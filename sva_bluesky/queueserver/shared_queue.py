@@ -91,8 +91,8 @@ class OwnItems:
 
     def _remove_behind_a_stop(self, item: Item, autostart: bool) -> bool:
         call = self.client.call
-        call("queue_stop")
         try:
+            call("queue_stop")
             if safe := bool(call("queue_get")["running_item"]) or _stands_still(call("status")):
                 call("queue_item_remove", uid=item["item_uid"])
             return safe

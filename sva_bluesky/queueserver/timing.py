@@ -6,8 +6,8 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from ..beamline.plans.clock import BeamClock
-from ..beamline.plans.suggestion_signal import BEAM_S
 from ..beamline.proposal import Proposal
+from ..beamline.runs.keys import BEAM_S
 from ..beamline.worker import BEGAN_S
 from ..science.space.cost import travel_s
 from .inspection import Inspection
@@ -23,8 +23,8 @@ class Timing:
     ) -> None:
         self.readbacks = dict(inspection.position)
         self.speedup = speedup or inspection.speedup or 1.0  # of a simulator
-        self.latest_id: int | None = None  # of the point whose run began last
-        self.ended_id: int | None = None  # and of the one whose run ended last
+        self.latest: Proposal | None = None  # the point whose run began last
+        self.ended_id: int | None = None  # of the one whose run ended last
         self._inspection, self._own = inspection, own
         self._clock, self._began = BeamClock(already_s=spent_s), time.time()
         self._extra_s = 0.0  # besides the wall clock
@@ -45,7 +45,7 @@ class Timing:
         """Once one of its own points is done: that, and what it took besides travel."""
         if name == "start" and self._own(doc) and doc["uid"] != self._counted:
             if proposal := pending.get(doc["sva"]["id"]):
-                self._run, self.latest_id = (doc, proposal, self.travel_s(proposal)), proposal.id
+                self._run, self.latest = (doc, proposal, self.travel_s(proposal)), proposal
                 # Only sva_measure can say how much it gained exactly.
                 self._gained_s = (self._run[2] + (self._inspection.exposure_s or 0)) * (1 - 1 / self.speedup)
         elif name == "event" and (live or self._run):  # an old run says nothing of where the axes are

@@ -48,6 +48,7 @@ class PlanTracker:
         add: Callable[[Proposal], None],
     ) -> None:
         self.lost_track = False  # of where the axes are
+        self.broke_off: dict[str, Any] = handle.recall("broke_off") or {}  # the last target without a reading
         self._handle, self._items, self._consumer = handle, items, consumer
         self._outage_s, self._add = outage_s, add
         self._traces: dict[int, Trace] = {}
@@ -92,7 +93,7 @@ class PlanTracker:
                 held.add(id)
         self._traces = {id: self._trace(id) for id in pending}
         for id, trace in self._traces.items():
-            trace.began |= id in (self._items.running, self._consumer.timing.latest_id)
+            trace.began |= id == self._items.running or pending[id] == self._consumer.timing.latest
             if id in held:
                 trace.gone_at, trace.result, trace.history_uid = 0.0, None, None
             else:
@@ -140,7 +141,8 @@ class PlanTracker:
         files_s = self._handle.config.file_timeout_s if known or not trace.result else 0
         over = heard or self._sought_enough(trace, result["run_uids"], LATE_S + files_s)
         if over and proposal.id in self._handle.pending and (trace.result or self._items.surely_lacks(None)):
-            self.lost_track = True
+            self.lost_track, self.broke_off = True, proposal.position
+            self._handle.remember(broke_off=proposal.position)
             self._write_off(proposal, trace, result)
 
     def _vanished(self, proposal: Proposal, trace: Trace) -> None:

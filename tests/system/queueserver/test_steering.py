@@ -55,6 +55,33 @@ def test_a_persons_far_point_waits_for_the_sweep_of_a_one_way_axis(stack, tables
     assert measured == sorted(measured) and measured[0] < 400 and measured.index(850) > 1
 
 
+def test_an_aborted_move_on_a_one_way_axis_is_not_followed_by_one_back(
+    stack, tables, operator, start, wait_until
+):
+    """The plan would refuse a point behind the last setpoint, also after a restart of the agent."""
+    beamline = connect(stack.simulator.port)
+    beamline.stage_x.set(0).wait(60)
+    beamline.faults.stuck_motor.put(1, wait=True)
+    tables |= {"axes": [{"name": "x", "low": 0, "high": 2, "one_way": "up"}], "campaign": {"num": 2}}
+    service = start(tables | {"adjudicator": "paused"})
+    service.handle.steer(Suggest(points=[Point(position={"x": 1}, priority=1, insist=True)], author="Ada"))
+    service.handle.steer(SetMode(mode="auto"))
+    wait_until(lambda: beamline.stage_x.user_setpoint.get() == 1 and service.handle.state.is_busy)
+    service.handle.steer(SetMode(mode="paused"))
+    wait_until(lambda: operator.call("status")["re_state"] == "running")
+    operator.call("re_pause", option="immediate")
+    wait_until(lambda: "RunEngine is paused" in service.detail)
+    operator.call("re_abort")
+    wait_until(lambda: service.handle.state == "paused")
+    service.handle.steer(Suggest(points=[], author="Ada", replace=True))
+    service.stop()
+    operator.call("queue_autostart", enable=True)
+    service = start(tables | {"adjudicator": "paused"})
+    service.handle.steer(SetMode(mode="auto"))
+    assert service.finish() == "ended" and not service.read("failures")
+    assert min(m.requested["x"] for m in service.read("measurements")) >= 1
+
+
 @pytest.mark.parametrize(("width", "kept"), [(0.01, True), (0.04, False)])
 def test_a_prior_in_the_file_is_kept_only_if_it_is_of_this_set_up(tables, tmp_path, capsys, width, kept):
     x, q = np.linspace(300, 500, 11), np.linspace(1, 6, 200)
