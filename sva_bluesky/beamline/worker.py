@@ -142,7 +142,10 @@ def inspector(namespace: Mapping[str, Any]) -> Callable[..., dict[str, Any]]:
         """`shutter` is empty, or its name and two values. `fault_of` is a campaign and a point's id."""
         if fault_of:
             id, kind = _FAULTS.get(fault_of[0], (None, None))
-            return {"fault": str(kind) if id == fault_of[1] else None}
+            return {
+                "fault": str(kind) if id == fault_of[1] else None,
+                "busy": namespace["RE"].state != "idle",
+            }
         for signal in signals:
             find(signal)
         if shutter:

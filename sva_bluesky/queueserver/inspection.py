@@ -83,13 +83,14 @@ def read_position(file: CampaignFile, client: QueueClient) -> dict[str, Any]:
     return client.execute(INSPECT, **_motors(file))["position"]
 
 
-def read_fault(client: QueueClient, campaign: str, id: int) -> Failure | Ending | None:
-    """What kept sva_measure from a point, if the worker knows. The manager passes on only a message."""
+def ask_worker(client: QueueClient, campaign: str, id: int) -> tuple[Failure | Ending | None, bool]:
+    """What kept sva_measure from a point, and whether any plan runs, as far as the worker can be asked."""
     try:
-        kind = client.execute(INSPECT, fault_of=[campaign, id])["fault"]
+        found = client.execute(INSPECT, fault_of=[campaign, id])
     except (Refused, UserError):
-        return None
-    return kind and (Ending.BUDGET if kind == Ending.BUDGET else Failure(kind))
+        return None, False
+    kind = found["fault"]
+    return kind and (Ending.BUDGET if kind == Ending.BUDGET else Failure(kind)), found["busy"]
 
 
 class Readout:

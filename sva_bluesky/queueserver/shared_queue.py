@@ -2,11 +2,13 @@
 
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
 
 from .client import ManagerState, QueueClient, Refused, seems_stuck
+from .inspection import ask_worker
 
 CAMPAIGN = "sva_campaign"  # in an item's metadata, and so in its start documents
 STUCK_S = 10.0  # the manager asks its worker twice a second
@@ -107,20 +109,18 @@ class OwnItems:
         history = reversed(self.client.call("history_get")["items"])
         return next((item["result"] for item in history if self._id(item) == id), None)
 
-    def surely_lacks(self, uid: str | None) -> bool:
-        """Whether all else that the manager says agrees that an item neither waits nor runs."""
-        status, queue = self.client.call("status"), self.client.call("queue_get")
-        held = [item.get("item_uid") for item in (queue["running_item"], *queue["items"])]
-        unnamed_plan = status["worker_environment_state"] == "executing_plan" and not held[0]
-        if unnamed_plan or not status["plan_queue_uid"] == queue["plan_queue_uid"] == self._version:
+    def surely_lacks(self, id: int, uid: str | None) -> bool:
+        """Whether the worker and all else that the manager says agree that an item has been removed."""
+        call, (_, busy) = self.client.call, ask_worker(self.client, self.campaign, id)
+        status, queue = call("status"), call("queue_get")
+        if not queue["running_item"] and (busy or status["worker_environment_state"] == "executing_plan"):
             return False
-        if not uid:
-            return True
-        try:
-            self.client.call("queue_item_get", uid=uid)
-        except Refused:
-            return uid not in (status["running_item_uid"], *held)
-        return False
+        if not status["plan_queue_uid"] == queue["plan_queue_uid"] == self._version:
+            return False
+        with suppress(Refused):
+            if uid and call("queue_item_get", uid=uid):
+                return False
+        return not self.result(id)
 
 
 def _stands_still(status: Mapping[str, Any]) -> bool:

@@ -11,11 +11,12 @@ from ..agent.handle import AgentHandle
 from ..beamline.proposal import Proposal
 from ..states import Ending, Failure, QueueMode
 from .consumer import DocumentConsumer
-from .inspection import read_fault
+from .inspection import ask_worker
 from .logs import log_event
 from .shared_queue import ExitStatus, OwnItems
 
 LATE_S = 3.0  # for which lost documents are waited for, on top of the wait for files
+LAG_S = 1.0  # by which the manager's and the worker's answers may differ
 SEEK_S = 1.0  # between two searches in Tiled
 
 
@@ -132,7 +133,7 @@ class PlanTracker:
         if not trace.result and trace.history_uid != history_uid:
             trace.result, trace.history_uid = self._items.result(proposal.id), history_uid
         if not (trace.result or trace.began):
-            if self._items.surely_lacks(trace.uid):
+            if time.monotonic() - trace.gone_at > LAG_S and self._items.surely_lacks(proposal.id, trace.uid):
                 self._vanished(proposal, trace)
             return
         result = trace.result or {"exit_status": ExitStatus.UNKNOWN, "run_uids": []}
@@ -140,7 +141,8 @@ class PlanTracker:
         heard = known and all(map(self._handle.has_run, result["run_uids"]))
         files_s = self._handle.config.file_timeout_s if known or not trace.result else 0
         over = heard or self._sought_enough(trace, result["run_uids"], LATE_S + files_s)
-        if over and proposal.id in self._handle.pending and (trace.result or self._items.surely_lacks(None)):
+        over = over and (bool(trace.result) or self._items.surely_lacks(proposal.id, trace.uid))
+        if over and proposal.id in self._handle.pending:
             self.lost_track, self.broke_off = True, proposal.position
             self._handle.remember(broke_off=proposal.position)
             self._write_off(proposal, trace, result)
@@ -153,6 +155,7 @@ class PlanTracker:
         elif reason := self._outdated(proposal):
             self._release(proposal, reason)
         else:  # the manager did not take it
+            trace.gone_at = 0.0
             self.send(proposal)
 
     def _sought_enough(self, trace: Trace, runs: list[str], patience_s: float) -> bool:
@@ -171,7 +174,7 @@ class PlanTracker:
         status, source = result["exit_status"], self._consumer.documents
         if status not in tuple(ExitStatus):
             return self._release(proposal, f"a person has {status} its plan")
-        fault = read_fault(self._items.client, self._items.campaign, proposal.id)
+        fault, _ = ask_worker(self._items.client, self._items.campaign, proposal.id)
         if status == ExitStatus.FAILED:
             reason = result["msg"].removeprefix("Plan failed: ")[:1000]
             self.fail(proposal, reason, fault if isinstance(fault, Failure) else Failure.PLAN)

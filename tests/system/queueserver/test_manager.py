@@ -92,11 +92,12 @@ def test_a_stuck_manager_is_named_by_check_and_by_run(stack, tables, operator, s
         stack.restart("manager")
 
 
-@pytest.mark.parametrize("place", ["running", "waiting"])
+@pytest.mark.parametrize("place", ["starting", "running", "waiting"])
 def test_a_manager_that_looks_idle_and_empty_gets_no_point_twice(
     tables, gated, operator, start, held_up, waiting, intercept, wait_until, place
 ):
     idle = {"manager_state": "idle", "running_item_uid": None, "items_in_queue": 0, "plan_queue_uid": "none"}
+    idle |= {"worker_environment_state": "idle", "re_state": "idle"}
     lies = {"status": idle, "queue_get": {"items": [], "running_item": {}, "plan_queue_uid": "none"}}
     hold, told = held_up() if place == "waiting" else None, []
 
@@ -104,9 +105,15 @@ def test_a_manager_that_looks_idle_and_empty_gets_no_point_twice(
         told.append(method)
         return send() | lies.get(method, {})
 
+    def once_added(method, send):
+        return lie(method, send) if told or method == "queue_item_add" else send()
+
     tables["campaign"]["num"] = 2
+    if place == "starting":  # the agent never sees it run, and it has made no documents yet
+        operator.call("queue_autostart", enable=True)
+        intercept(once_added)
     service = start(tables)
-    wait_until(waiting if hold else lambda: service.handle.state in ("moving", "measuring"))
+    wait_until(lambda: told or (waiting() if hold else service.handle.state in ("moving", "measuring")))
     intercept(lie)
     time.sleep(2.5)
     lies.clear()

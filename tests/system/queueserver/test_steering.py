@@ -36,7 +36,7 @@ def test_a_used_up_range_waits_until_it_is_widened(tables, start, wait_until):
     service = start(tables)
     service.handle.steer(Narrow(ranges={"temperature": (495, 515)}))
     service.handle.steer(SetMode(mode="auto"))
-    wait_until(lambda: "Widen it" in service.detail)
+    wait_until(lambda: len(kelvins(service)) == 2 and "Widen it" in service.detail)
     assert service.stop() == "stopped" and sorted(kelvins(service)) == [500, 510]
     service = start(tables)
     wait_until(lambda: "Widen it" in service.detail)
