@@ -80,6 +80,7 @@ class PointPlan:
         self._loop = asyncio.get_running_loop()
 
         def staged() -> MsgGenerator[T]:
+            yield from _if_possible(self._close_shutter())  # the first point may wait long for approval
             for root in roots:
                 yield from stage(root)
             return (yield from plan)
@@ -89,11 +90,10 @@ class PointPlan:
             for root in reversed(roots):
                 yield from _if_possible(unstage(root))
 
+        tidied = bpp.finalize_wrapper(staged(), tidy)
         with guarded(self, self._shutter):
             try:
-                return (
-                    yield from ignoring_failures_of(self._abandoned, bpp.finalize_wrapper(staged(), tidy))
-                )
+                return (yield from ignoring_failures_of(self._abandoned, tidied))
             except GeneratorExit:  # RE.halt()
                 self._break_off()
                 raise

@@ -222,6 +222,16 @@ def test_a_shutter_that_was_opened_during_a_pause_is_closed_before_the_next_move
     assert during == [0, 0]
 
 
+def test_a_shutter_that_was_left_open_is_closed_before_the_first_point_is_known(RE, stuck):
+    point_plan, shutter = stuck
+
+    def wait_for_approval():
+        assert shutter.get() == 0
+        yield Msg("null")
+
+    run(RE, point_plan, wait_for_approval())
+
+
 def test_one_pv_without_a_readback_needs_a_speed_or_a_wait(RE, strip):
     bare = EpicsSignal(strip.spectrometer.acquire_time.pvname, name="x")
     with pytest.raises(UserError, match="x is only a setpoint"):
