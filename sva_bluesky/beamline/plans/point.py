@@ -3,8 +3,9 @@
 import asyncio
 import logging
 import math
+import time
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
 from functools import partial
 from typing import Any, TypeVar
@@ -18,18 +19,59 @@ from bluesky.utils import MsgGenerator, root_ancestor, separate_devices
 from ...states import State
 from ..devices import AxisDevice
 from ..proposal import Proposal
+from ..runs.keys import AUTHOR, BEAM_S, BRANCH, ID, MODE, REASON, TARGET
 from .actions import Actions, stage, unstage
 from .clock import BeamClock
 from .faults import Fault, OutOfTime, Paused, blaming
 from .modes import Mode
 from .mover import Mover, Tell
 from .shutter import Dark, Shutter, exposure_of
-from .suggestion_signal import SuggestionSignal
 from .termination import guarded
 from .waiting import awaited, ignoring_failures_of, result_of
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
+KINDS = {str: "string", int: "integer"}
+
+
+class SuggestionSignal:
+    """Reads as the suggestion being measured. The RunEngine also tells it of every pause and suspension."""
+
+    name = "sva"
+    parent = None
+    hints: Any = {"fields": []}  # noqa: RUF012  # keeps it out of live tables
+
+    def __init__(self, clock: BeamClock, on_pause: Callable[[], None]) -> None:
+        self._clock, self._on_pause = clock, on_pause
+        self._values: dict[str, Any] = {}
+
+    def show(self, proposal: Proposal) -> None:
+        texts = {
+            REASON: proposal.reason,
+            BRANCH: proposal.branch,
+            MODE: proposal.mode,
+            AUTHOR: proposal.author,
+        }
+        self._values = {ID: int(proposal.id), **{key: str(text or "") for key, text in texts.items()}}
+        for name, value in proposal.position.items():  # Tiled takes a column's type from its first value
+            self._values[TARGET + name] = value if isinstance(value, str) else float(value)
+
+    def read(self) -> dict[str, Any]:
+        values = self._values | {BEAM_S: self._clock.now()}
+        return {key: {"value": value, "timestamp": time.time()} for key, value in values.items()}
+
+    def describe(self) -> dict[str, Any]:
+        return {
+            key: {"source": "sva", "dtype": KINDS.get(type(reading["value"]), "number"), "shape": []}
+            for key, reading in self.read().items()
+        }
+
+    def pause(self) -> None:
+        self._clock.pause()
+        self._on_pause()
+
+    def resume(self) -> None:
+        self._clock.resume()
 
 
 class PointPlan:
