@@ -13,6 +13,7 @@ from .agent.campaign_group import CampaignGroup
 from .agent.handle import AgentHandle
 from .agent.runengine.config import ExploreConfig
 from .agent.runengine.plan import Exploration
+from .beamline.plans.termination import handle_signals
 from .campaign import Campaign
 from .config.base import naming_unknown_options
 from .config.campaign import AcquisitionName, DistanceName, Scale, StrategyName
@@ -23,6 +24,7 @@ from .config.reference import as_docstring, explore_options
 from .config.run import print_safely
 from .dashboard.server import serving
 from .dashboard.webhook import announcing
+from .storage import tiled_store
 from .storage.folder import JOURNAL, Folder, read_settings
 from .storage.journal import Journal
 
@@ -111,6 +113,7 @@ def explore(
     axis, or {motor: value}.
     """
     config = ExploreConfig.parse(detectors, args, dict(locals()))
+    handle_signals()  # only the main thread can, and the plan will run on another
     points = read_prior(prior, [motor.axis.name for motor in config.motors])
     return Exploration(replace(config, run=config.run.model_copy(update={"prior": points})), serve)
 
@@ -152,5 +155,6 @@ def load(folder: str | PathLike[str], **functions: Any) -> Campaign:
 @contextmanager
 def open_tiled(folder: str | PathLike[str]) -> Iterator[Any]:
     """A Tiled client of the runs in a campaign's folder, for as long as the `with` block lasts."""
-    with closing(Folder(Path(folder).expanduser().resolve())) as held, held.tiled() as client:
+    given = Path(folder).expanduser().resolve()
+    with tiled_store.writable(given) as path, closing(Folder(path)) as held, held.tiled() as client:
         yield client

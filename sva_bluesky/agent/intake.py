@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 
 from ..beamline.documents import Reading, is_dark_run
+from ..beamline.proposal import Proposal
 from ..beamline.runs import context
-from ..beamline.runs.keys import ID, NOTE
+from ..beamline.runs.keys import ID, PREFIX
 from ..config.reduction import Reduction
 from ..errors import SetupError, UselessFrame
 from ..reduction.beam import BeamWatch
@@ -70,9 +71,10 @@ class Intake:
 
     def outline(self, reading: Reading) -> Measurement:
         """Which event it is, and what was asked for."""
-        asked, (run, stream, seq_num) = context.Asked.of(reading), reading.key
+        answered, (run, stream, seq_num) = context.proposal_of(reading), reading.key
+        asked = answered or Proposal(0, {})
         requested = {name: _plain(asked.position[name]) for name in self._axes if name in asked.position}
-        event = reading.event["uid"], reading.event["time"], asked.id
+        event = reading.event["uid"], reading.event["time"], answered.id if answered else None
         return Measurement(run, seq_num, *event, {}, requested, asked.branch, mode=asked.mode, stream=stream)
 
     def extract(self, reading: Reading, last_try: bool) -> Measurement | None:
@@ -201,5 +203,5 @@ def _offer(reading: Reading, axes: Iterable[str]) -> tuple[dict[str, Any], list[
     for device, keys in descriptor.get("object_keys", {}).items():
         if device in (reading.run.start.get("motors") or ()):
             others.update(keys)
-    offered = {k: v for k, v in reading.data_keys.items() if k not in others and not k.startswith(NOTE)}
+    offered = {k: v for k, v in reading.data_keys.items() if k not in others and not k.startswith(PREFIX)}
     return offered, [key for hint in descriptor.get("hints", {}).values() for key in hint.get("fields", ())]

@@ -229,7 +229,7 @@ class Agent:
             if failure.is_outage and failure is not Failure.UNREACHABLE:
                 return State.WAITING_FOR_BEAM, reason
             return State.WAITING, reason if failure.is_outage else f"to try again: {reason}"
-        if self.adjudicator.group.ranges and not self.pending:
+        if not self.pending and self.adjudicator.group.ranges and self.adjudicator.group.is_over():
             return State.WAITING, "nothing is left to measure in the narrowed range. Widen it to go on"
         return State.WAITING, "for the points that are pending"
 

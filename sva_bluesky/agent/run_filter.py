@@ -3,11 +3,10 @@
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
-from ..beamline.documents import Listener, Reading, is_dark_run
+from ..beamline.documents import MAX_OPEN, Listener, Reading, is_dark_run
 from ..storage.journal import Journal
 
 PARENTS = ("run_start", "descriptor", "resource", "stream_resource")
-MAX_OPEN = 100  # runs; beyond that, the oldest is taken to have lost its stop document
 
 
 class RunFilter:

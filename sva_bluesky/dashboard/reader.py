@@ -143,7 +143,7 @@ class CampaignReader:
             if self._frame[0] != m.row:
                 with self.lock:
                     reading, path_map = self.journal.reading_of(m), self.journal.get("path_map") or {}
-                self._frame = m.row, _frame_png(reading, path_map) if reading else b""
+                self._frame = m.row, _frame_png(reading, path_map, self.folder) if reading else b""
             return self._frame[1]
 
 
@@ -152,11 +152,11 @@ def patterns_of(m: Measurement) -> dict[str, Any]:
     return {key: pattern for key, pattern in ({"": m.pattern} | m.others).items() if pattern}
 
 
-def _frame_png(reading: Reading, path_map: dict[str, str]) -> bytes:
+def _frame_png(reading: Reading, path_map: dict[str, str], folder: Path) -> bytes:
     """On a logarithmic scale, with gaps left clear. Empty if the event has no image."""
     keys = reading.descriptor["data_keys"]
     images = [key for key, about in keys.items() if sum((n or 2) > 1 for n in about.get("shape") or ()) > 1]
-    if not images or (frame := np.squeeze(reading.value(images[0], path_map))).ndim < 2:
+    if not images or (frame := np.squeeze(reading.value(images[0], path_map, folder))).ndim < 2:
         return b""
     from matplotlib.image import imsave
 

@@ -57,7 +57,7 @@ def lacks_sample(y: np.ndarray, bright: np.ndarray) -> bool:
     A transition moves intensity from some bins to others, and a fainter sample keeps its features.
     """
     y, bright = finite(y, bright)
-    if len(y) < MIN_COMPARED or np.cov(y, bright)[0, 1] >= np.var(bright, ddof=1) / 2:
+    if len(y) < MIN_COMPARED or not np.ptp(bright) or np.cov(y, bright)[0, 1] >= np.var(bright, ddof=1) / 2:
         return False
     lost = bright - y
     chance = SIGMAS * noise(lost)

@@ -156,7 +156,9 @@ class Folder:
         images = None if server is not None else self.path / stacks.FOLDER
         waiting = self.journal.runs_not_in(place := tiled_client.address(server))
         paths = self.journal.get("path_map")
-        runs = [TidyRun(uid, partial(self.journal.documents, uid), images, paths) for uid in waiting]
+        runs = [
+            TidyRun(uid, partial(self.journal.documents, uid), images, paths, self.path) for uid in waiting
+        ]
         with tiled_store.client_of(self.path, server) as client:
             for run in takewhile(lambda _: not hurried(), runs):
                 tiled_store.store(client, run)

@@ -10,10 +10,18 @@ from typing import Any
 import bluesky.plan_stubs as bps
 import bluesky.preprocessors as bpp
 from bluesky import Msg
-from bluesky.protocols import Readable, Triggerable
+from bluesky.protocols import Triggerable
 from bluesky.utils import MsgGenerator
 
-from ...beamline.devices import AxisDevice, Readbacks, inspect_detectors, inspect_motor, largest, writes_files
+from ...beamline.devices import (
+    AxisDevice,
+    Readbacks,
+    check_connection,
+    inspect_detectors,
+    inspect_motor,
+    largest,
+    writes_files,
+)
 from ...beamline.plans.actions import UNKNOWN_S
 from ...beamline.plans.clock import BeamClock
 from ...beamline.plans.point import PointPlan
@@ -135,7 +143,10 @@ class Exploration(Generator[Msg, Any, str | None]):
             modes=config.modes,
             tell=handle.show,
         )
-        plan.left_at.update(agent.last_asked)
+        if any(each.axis.one_way for each in devices):
+            sent, read = yield from result_of(self._worker.submit(agent.journal.route))
+            plan.left_at.update(sent[-1] if sent else {})
+            plan.recall([*sent, *read])
         runner = RunEngineRunner(agent, self._worker, plan, handle)
         return (
             yield from bpp.subs_wrapper(
@@ -224,5 +235,5 @@ def _check_detectors(
             if not any(map(writes_files, detectors)):  # which cannot list their keys before a first frame
                 raise
             yield from bpp.stage_wrapper(expose_and_check(detectors), detectors)
-    if config.shutter and isinstance(config.shutter.device, Readable):
-        yield from awaited(partial(inspect_detectors, [config.shutter.device], []))
+    if config.shutter:
+        yield from awaited(partial(check_connection, config.shutter.device))
