@@ -42,7 +42,7 @@ class Mover:
         """Setpoints and readbacks, behind which a one-way axis is never sent."""
         for name, at in (item for position in positions for item in position.items()):
             if name in self._motors and (way := self._motors[name].axis.one_way) and math.isfinite(at):
-                both = [at, self._furthest.get(name, at)]
+                both = [at, self._furthest.get(name, float(at))]
                 self._furthest[name] = max(both) if way == "up" else min(both)
 
     def _readbacks(self) -> MsgGenerator[dict[str, Any]]:

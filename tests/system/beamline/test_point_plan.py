@@ -232,6 +232,16 @@ def test_a_shutter_that_was_left_open_is_closed_before_the_first_point_is_known(
     run(RE, point_plan, wait_for_approval())
 
 
+def test_only_a_shutter_that_is_a_plain_pv_is_written_to_by_another_process(strip):
+    class Inverted(EpicsSignal):
+        def put(self, value, **options):
+            super().put(1 - value, **options)
+
+    pv = strip.shutter.pvname
+    devices = strip.shutter, Inverted(pv, name="fs"), Signal(name="fs")
+    assert [Shutter.of((device, 1, 0)).pv for device in devices] == [pv, None, None]
+
+
 def test_one_pv_without_a_readback_needs_a_speed_or_a_wait(RE, strip):
     bare = EpicsSignal(strip.spectrometer.acquire_time.pvname, name="x")
     with pytest.raises(UserError, match="x is only a setpoint"):

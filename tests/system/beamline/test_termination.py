@@ -48,6 +48,7 @@ class Detector(Signal):
         return status
 
 shutter, ended, blocks_s = Slow(name="shutter", value=0), threading.Event(), 0
+RE = RunEngine()
 faulthandler.dump_traceback_later(60, exit=True)
 exec(sys.argv[1])
 before = signal.getsignal(signal.SIGTERM)
@@ -55,7 +56,7 @@ handle_signals()
 motor = AxisDevice(Motor(name="x"), Axis("x", 0, 1), 0.1, 0)
 plan = PointPlan([Detector(name="det")], [motor], BeamClock(), shutter=Shutter.of((shutter, 1, 0)))
 one_point = plan.attend(bpp.run_wrapper(plan.measure(Proposal(1, {"x": 1}))))
-RunEngine()(one_point, {"event": lambda *_: say("event")})
+RE(one_point, {"event": lambda *_: say("event")})
 while signal.getsignal(signal.SIGTERM) != before:  # it is put back
     time.sleep(0.01)
 """
@@ -82,6 +83,27 @@ def test_the_shutter_is_closed_and_the_axes_are_stopped_before_the_signal_ends_t
     with exposing("signal.signal(signal.SIGHUP, signal.SIG_DFL)") as process:
         process.send_signal(number)
         assert rest(process) == (["stopped", "closed"], -number)
+
+
+def test_an_ophyd_async_shutter_is_closed_too():
+    setup = """
+from ophyd_async.core import soft_signal_rw
+soft = soft_signal_rw(int, name="shutter")
+soft.get = lambda: seen[-1]
+def note(reading):
+    if (value := reading["shutter"]["value"]) != seen[-1]:
+        seen.append(value), say("open" if value else "closed")
+async def connect():
+    await soft.connect()
+    soft.subscribe_reading(note)
+seen, shutter = [0], soft
+from bluesky.run_engine import call_in_bluesky_event_loop
+call_in_bluesky_event_loop(connect())
+"""
+    with exposing(setup) as process:
+        process.terminate()
+        words, status = rest(process)
+    assert (sorted(words), status) == (["closed", "stopped"], -signal.SIGTERM)
 
 
 def test_the_shutter_closes_although_a_detector_blocks_the_runengine():
