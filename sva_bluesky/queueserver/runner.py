@@ -60,7 +60,8 @@ class QueueRunner:
             left = ". Its last plan still runs, and is left alone" * (items.running is not None)
             handle.end(OUT_OF_TIME[0], OUT_OF_TIME[1] + left)
             return False
-        self._show(trouble)
+        if not handle.ending:
+            self._show(trouble)
         # The last plan has given its reading, but may still fail, and would then be left in the queue.
         finishing = items.running is not None or (items.waiting and items.status["queue_autostart_enabled"])
         return not handle.ending or bool(finishing and not trouble)
