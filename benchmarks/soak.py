@@ -1,6 +1,6 @@
 """A long campaign through the queueserver, with seeded faults, kills and commands.
 
-    python benchmarks/soak.py [--points 2000] [--each 3] [--commands 15] [--seed 0] [--out DIR]
+    python benchmarks/soak.py [--points 2000] [--each 3] [--commands 15] [--one-axis] [--seed 0] [--out DIR]
 
 `sva run` maps barium titanate over temperature and x, with the camera, the monitor and darks. This script
 causes the faults, and is also the operator: it steers, starts the agent again when that has died or halted,
@@ -279,11 +279,14 @@ def main():
     parser.add_argument("--points", type=int, default=2000)
     parser.add_argument("--each", type=int, default=3, help="faults of each kind")
     parser.add_argument("--commands", type=int, default=15, help="commands of each kind")
+    parser.add_argument("--one-axis", action="store_true", help="the temperature alone")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--out", type=Path, help="a new folder for the campaign and the logs")
     args = parser.parse_args()
     if args.points < (least := 150 * args.each + 50 * args.commands):
         parser.error(f"so many faults and commands need {least} points")
+    if args.one_axis:
+        del RANGES["x"]
     out = (args.out or Path(tempfile.mkdtemp(prefix="sva-soak-")) / "night").resolve()
     out.mkdir(parents=True)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))  # so that the agent is ended too
@@ -313,7 +316,9 @@ def main():
         state = [
             signal.get() for signal in (beamline.cryostream.mode, beamline.cryostream.phase, beamline.shutter)
         ]
-    seen = {name: getattr(soak, name) for name in ("points", "faults", "hangs", "halts", "calls")}
+    seen = {"one_axis": args.one_axis} | {
+        name: getattr(soak, name) for name in ("points", "faults", "hangs", "halts", "calls")
+    }
     (out / "soak.json").write_text(
         json.dumps(seen | {"num": person.num, "commands": person.said, "state": state, "recovery": RECOVERY})
     )

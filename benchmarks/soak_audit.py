@@ -18,6 +18,8 @@ from sva_bluesky import Axis, Campaign
 
 RANGES = {"temperature": (160.0, 300.0), "x": (-2.0, 2.0)}  # well inside the IOCs' own limits
 NEAR = {"temperature": 1.0, "x": 0.001}
+TRUE_K = [kelvin for kelvin in TRANSITIONS_K if kelvin < RANGES["temperature"][1]]
+NOISE = 0.01  # of the patterns without faults
 EDGE_K = 3.0  # this near a transition, a pattern may count for either phase
 WITNESS = """
 import json as _json
@@ -75,27 +77,45 @@ def table(path):
         return list(csv.DictReader(file))
 
 
-def findings(out, series):
-    """The map's regions, and the transitions that all patterns show along the temperature."""
-    true = np.array([t for t in TRANSITIONS_K if t < RANGES["temperature"][1]])
-    rows = table(out / "campaign/regions.csv")
-    kelvins, regions = np.array([float(row["temperature"]) for row in rows]), [row["region"] for row in rows]
-    clear = np.abs(kelvins[:, None] - true).min(1) > EDGE_K
-    pairs = Counter(zip(np.searchsorted(true, kelvins[clear]), np.array(regions)[clear], strict=True))
-    phases = len(true) + 1
-    line = Campaign([Axis("T", *RANGES["temperature"])], distance="diffraction")
-    line.ingest(
-        [
-            {"T": x[0], "pattern": y, "abscissa": series["axis"]}
-            for x, y in zip(series["x"], series["y"], strict=True)
+def campaign_of(x, y, abscissa):
+    """On the first axes, as many as `x` has."""
+    axes = [Axis(name, *ends) for name, ends in RANGES.items()][: x.shape[1]]
+    campaign = Campaign(axes, distance="diffraction")
+    points = [dict(zip(RANGES, at, strict=False)) | {"pattern": p} for at, p in zip(x, y, strict=True)]
+    campaign.ingest([point | {"abscissa": abscissa} for point in points])
+    return campaign
+
+
+def transitions(out, series):
+    """Those exported or, on a map, those that all its patterns show along the temperature."""
+    if "x" in RANGES:
+        found = [
+            t.position for t in campaign_of(series["x"][:, :1], series["y"], series["axis"]).transitions()
         ]
-    )
-    apart = np.abs(np.array([found.position for found in line.transitions()]).reshape(-1, 1) - true) < EDGE_K
+    else:
+        found = [float(row["position"]) for row in table(out / "campaign/transitions.csv")]
+    near = np.abs(np.reshape(found, (-1, 1)) - TRUE_K) < EDGE_K
     return {
-        f"regions invented or missed, of {phases}": abs(len(set(regions)) - phases),
-        "points in a wrong region": int(clear.sum()) - sum(count for _, count in pairs.most_common(phases)),
-        "transitions invented": len(apart) - int(apart.any(0).sum()),
-        f"transitions missed, of {len(true)}": int((~apart.any(0)).sum()),
+        "transitions invented": len(found) - int(near.any(0).sum()),
+        f"transitions missed, of {len(TRUE_K)}": int((~near.any(0)).sum()),
+    }
+
+
+def regions(out, series):
+    """The method may split a phase that drifts, so the same positions without faults are the measure."""
+    rows, sample = table(out / "campaign/regions.csv"), barium_titanate()
+    kelvins, labels = np.array([[float(row["temperature"]), int(row["region"])] for row in rows]).T
+    true = sample.patterns(series["x"][:, :1])
+    true *= np.random.default_rng(0).normal(1, NOISE, true.shape)
+    usual, found = (
+        len(set(campaign_of(series["x"], true, sample.abscissa).regions().labels)),
+        len(set(labels)),
+    )
+    phases, clear = np.searchsorted(TRUE_K, kelvins), np.abs(kelvins[:, None] - TRUE_K).min(1) > EDGE_K
+    right = sum(np.bincount(phases[clear & (labels == label)], minlength=1).max() for label in set(labels))
+    return {
+        f"regions invented: {found}, and {usual} without faults": max(0, found - max(usual, len(TRUE_K) + 1)),
+        "points in a region of another phase": int(clear.sum() - right),
     }
 
 
@@ -153,7 +173,8 @@ def tally(out, seen):
         "patterns kept that had no beam": sum(event["exposure"]["beam"] < 0.05 for event in kept),
         "patterns under a wrong position": sum(astray),
         "patterns that are not the sample's": int((misfit > 5).sum()),
-        **findings(out, series),
+        **transitions(out, series),
+        **(regions(out, series) if "x" in RANGES else {}),
         **obedience(seen["commands"], list(events.values()), excluded, runs),
         f"moves beyond the limits, of {len(moves)}": sum(
             not RANGES[move["axis"]][0] <= move["target"] <= RANGES[move["axis"]][1] for move in moves
@@ -202,6 +223,8 @@ def print_growth(seen):
 def report(out):
     """Returns the exit status."""
     seen = json.loads((out / "soak.json").read_text())
+    if seen.get("one_axis"):
+        RANGES.pop("x", None)
     counts, times = tally(out, seen), [point["time"] for point in seen["points"]]
     print(
         f"\n{len(times)} points and {len(seen['faults'])} faults in {np.ptp(times) / 60:.0f} min; targets: 0"

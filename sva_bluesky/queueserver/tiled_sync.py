@@ -134,5 +134,7 @@ class TiledSync:
     def _write(self, journal: Journal) -> None:
         for uid in filter(journal.has_run, journal.runs_not_in(self._place)):
             documents = partial(journal.documents, uid)
-            tiled_store.store(self._client, TidyRun(uid, documents, None, journal.get("path_map")))
+            tiled_store.store(
+                self._client, TidyRun(uid, documents, None, journal.get("path_map"), self._handle.folder)
+            )
             self._handle.mark_stored(uid, self._place)
