@@ -3,7 +3,6 @@
 import math
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -29,19 +28,6 @@ def proposal_of(reading: Reading) -> Proposal | None:
     return Proposal(
         sva["id"], dict(sva.get("position") or {}), branch=sva.get("branch"), mode=sva.get("mode")
     )
-
-
-@dataclass(frozen=True)
-class Asked:
-    id: int | None
-    position: dict[str, Any]
-    branch: str | None
-    mode: str | None
-
-    @classmethod
-    def of(cls, reading: Reading) -> "Asked":
-        found = proposal_of(reading)
-        return cls(found.id, found.position, found.branch, found.mode) if found else cls(None, {}, None, None)
 
 
 def lookup(reading: Reading, key: str, path_map: Mapping[str, str]) -> Any:

@@ -7,7 +7,7 @@ from typing import Any
 from ...errors import SetupError
 
 # What the plan adds to each event, so that the documents say what was asked for, and why.
-NOTE = PREFIX = "sva_"
+PREFIX = "sva_"
 ID, REASON, BRANCH, MODE, AUTHOR = (PREFIX + name for name in ("id", "reason", "branch", "mode", "author"))
 TARGET, BEAM_S = PREFIX + "target_", PREFIX + "beam_s"
 

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from contextlib import closing
 
 import event_model
 import h5py
@@ -10,6 +11,7 @@ import numpy as np
 from ophyd.sim import SynSignal
 
 from sva_bluesky.beamline.documents import Listener
+from sva_bluesky.dashboard.reader import CampaignReader
 from sva_bluesky.storage import stacks, tiled_store
 from sva_bluesky.storage.tidy import TidyRun
 
@@ -87,9 +89,8 @@ def test_a_key_that_tiled_would_refuse_gets_a_name_like_it(tmp_path):
 # Root may write anywhere, unless it gives that up.
 AS_A_READER = ["setpriv", "--bounding-set=-dac_override"] if os.geteuid() == 0 else []
 READ = """
-import sys, pathlib, sva_bluesky as sva
-from sva_bluesky.storage.tiled_store import writable
-with writable(pathlib.Path(sys.argv[1])) as p, sva.open_tiled(p) as client:
+import sys, sva_bluesky as sva
+with sva.open_tiled(sys.argv[1]) as client:
     print([run["primary"]["image"].read().shape[0] for run in client.values()])
 """
 
@@ -109,3 +110,10 @@ def test_a_read_only_folder_opens_with_the_runs_that_its_store_lacks(rig, no_pic
         for path in paths:
             path.chmod(0o755)
     assert [path.stat().st_mtime_ns for path in paths] == before
+
+
+def test_the_dashboard_shows_the_frames_of_a_folder_that_was_moved(rig, simulate, no_picture, tmp_path):
+    beamline = simulate("four-phase", speedup=3000, frames=rig.folder / "frames")[1]
+    rig.run(beamline.stage_x, 0, 1, detectors=[beamline.camera], num=2)
+    with closing(CampaignReader(rig.folder.rename(tmp_path / "moved"))) as reader:
+        assert reader.frame(reader.journal.measurements()[0]).startswith(b"\x89PNG")
