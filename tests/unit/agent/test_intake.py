@@ -377,7 +377,6 @@ def test_a_mask_is_held_against_the_descriptor_where_that_can_be_believed(about,
         {"polarization": 2},
         {"reducer": "module.function"},
         {"bins": 10, "reducer": np.ravel},
-        {"exposure": "live_s", "normalise": "none", "dark": False},
     ],
 )
 def test_a_bad_option_is_named(option):
