@@ -22,7 +22,7 @@ no effect, is refused before anything moves. `make options` writes this page fro
 GROUPS = [
     (
         "The campaign",
-        "For `Campaign`, `explore` (but for `start`) and `[campaign]`.",
+        "For `Campaign`, `explore` and `[campaign]`. `start` is for `Campaign` alone.",
         options_of(CampaignConfig),
     ),
     (

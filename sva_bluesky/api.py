@@ -145,7 +145,7 @@ def serve(handle: AgentHandle) -> Iterator[None]:
 
 
 def load(folder: str | PathLike[str], **functions: Any) -> Campaign:
-    """The campaign in a folder, even while it runs. Pass again each option that was a function."""
+    """The campaign in a folder, even while it runs. Pass again each option of `Campaign` that was code."""
     path = Path(folder).expanduser()
     settings = read_settings(path)
     with closing(Journal(path / JOURNAL, read_only=True)) as journal:

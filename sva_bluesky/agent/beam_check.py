@@ -78,21 +78,27 @@ class BeamCheck:
     def _elsewhere(self, outage_s: float) -> Proposal | None:
         """Another place that the campaign would go, once waiting has cost as much as the trip would."""
         group = self._adjudicator.group
-        if any(axis.one_way for axis in group.main.axes):
-            return None
-        found = group.ask(OWN, 0, 2 + self._searches % MAX_PLACES)
-        if not found or 2 * group.main.cost_s(found.position, found.mode) > outage_s:
-            return None
-        self._searches += 1
-        return found
+
+        def off_centre(proposal: Proposal) -> float:
+            return sum(
+                ((a.number(proposal.position[a.name]) - a.low) / a.span - 0.5) ** 2 for a in group.main.axes
+            )
+
+        places = sorted(group.ask(OWN, 0, MAX_PLACES) if self._repeatable else [], key=off_centre)
+        near = [place for place in places if 2 * group.main.cost_s(place.position, place.mode) <= outage_s]
+        self._searches += bool(near)
+        return near[(self._searches - 1) % len(near)] if near else None
 
     def darks_before(self, found: Measurement) -> Sequence[Measurement]:
         """The measurements in use that this frame shows to have had no beam."""
         if PointKind.of_id(found.id) is PointKind.SAMPLE:
-            repeatable = not any(axis.one_way for axis in self._adjudicator.group.main.axes)
-            return self._live(found.mode) if self._intake.follows_darks(found, repeatable) else []
-        count, failure = self._intake.beam(found.mode).unproven, self._intake.vet_check(found).failure
-        return self._live(found.mode)[-count:] if count and failure and failure.is_outage else []
+            count = self._intake.darks_before(found, self._repeatable)
+        else:
+            failure = self._intake.vet_check(found).failure
+            count = self._intake.beam(found.mode).unproven if failure and failure.is_outage else 0
+        used = self._journal.measurements() if count else []
+        return [m for m in used if m.event and m.pattern and m.mode == found.mode][-count:]
 
-    def _live(self, mode: str | None) -> Sequence[Measurement]:
-        return [m for m in self._journal.measurements() if m.event and m.pattern and m.mode == mode]
+    @property
+    def _repeatable(self) -> bool:
+        return not any(axis.one_way for axis in self._adjudicator.group.main.axes)

@@ -80,15 +80,15 @@ class CampaignGroup:
             return Ending.POINTS, f"all {self.asked} points are measured"
         return self.main.ending() or (Ending.NO_POSITION, "no new position is left to measure")
 
-    def ask(self, name: str, id: int, count: int = 1) -> Proposal | None:
-        """The last of that campaign's next so many points. It is pending only once it is `expect`ed."""
+    def ask(self, name: str, id: int, count: int = 1) -> list[Proposal]:
+        """That campaign's next points. One is pending only once it is `expect`ed."""
         campaign = self.campaigns[name]
         campaign.release(points := campaign.suggest(count))
-        if not points:
-            return None
-        point = points[-1]
-        position = {axis.name: point[axis.name] for axis in campaign.axes}
-        return Proposal(id, position, point.reason, (), point.branch, name, mode=point.mode)
+        positions = [{axis.name: point[axis.name] for axis in campaign.axes} for point in points]
+        return [
+            Proposal(id, at, p.reason, (), p.branch, name, mode=p.mode)
+            for at, p in zip(positions, points, strict=True)
+        ]
 
     def expect(self, proposal: Proposal) -> Proposal:
         """Returns it with the run-up that its axes need."""

@@ -166,10 +166,10 @@ class Intake:
         error = self.beam(found.mode).objection(pattern, found.position)
         return _refused(found, error) if error else replace(found, pattern=pattern)
 
-    def follows_darks(self, found: Measurement, repeatable: bool = False) -> bool:
-        """Whether it shows that no remembered frame of its mode had beam. Then `forget` them, and vet it."""
+    def darks_before(self, found: Measurement, repeatable: bool = False) -> int:
+        """How many of its mode's latest remembered frames it shows to be dark. `forget` those, and vet it."""
         series = self._series[found.mode]
-        return bool(found.pattern and series.beam.follows_darks(series.scaled(found.pattern), repeatable))
+        return series.beam.darks_before(series.scaled(found.pattern), repeatable) if found.pattern else 0
 
     def remember(
         self, pattern: Pattern, mode: str | None = None, position: Mapping[str, Any] | None = None

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..beamline.proposal import Proposal
 from ..errors import SetupError, UserError
-from ..reduction.content import noise
+from ..reduction.content import binned, noise
 from ..reduction.reducer import Pattern
 from ..science.pending import TRIES
 from ..science.results.findings import place
@@ -21,8 +21,8 @@ from ..storage.settings import Settings
 from .adjudication.adjudicator import Adjudicator
 
 AUTHOR = "prior"
-NEIGHBOURS = 2
-SLACK = 2.5  # times the expected squared misfit: 4/3 of it is exact for equal noise, and the rest is chance
+NEIGHBOURS = 6
+SIGMAS = 3.0  # by which a misfit must exceed the expected one
 SMALLEST = 0.01  # a misfit below this share of a pattern's contrast makes no transition
 
 
@@ -154,20 +154,31 @@ class PriorCheck:
 
 
 def agrees(new: np.ndarray, old: np.ndarray, *neighbours: np.ndarray) -> bool:
-    """Whether `new` is `old` at another brightness, as nearly as `old` is a blend of its own neighbours."""
+    """Whether `new` is `old` at another brightness, as nearly as earlier patterns are blends of their like.
+
+    The misfits are compared bin by bin and over ever wider bins, where a background shows but noise fades.
+    """
     kept = np.isfinite([new, old, *neighbours]).all(0)
-    new, old, *others = (y[kept] for y in (new, old, *neighbours))
+    new, *earlier = (y[kept] for y in (new, old, *neighbours))
+    old = earlier[0]
+    weight = (np.abs(old - np.median(old)) + (np.mean(np.abs(old)) or 1)) ** -0.5  # about as counts scatter
 
     def misfit(y: np.ndarray, basis: Sequence[np.ndarray]) -> np.ndarray:
-        columns = np.transpose(basis)
-        return y - columns @ np.linalg.lstsq(columns, y)[0]
+        columns = np.transpose(basis) * weight[:, None]
+        return y * weight - columns @ np.linalg.lstsq(columns, y * weight)[0]
 
-    def power(y: np.ndarray) -> float:
-        return float(np.mean(y**2))
+    def own_misfit(y: np.ndarray) -> np.ndarray:
+        return misfit(y, sorted(earlier, key=lambda other: np.abs(other - y).sum())[1:3])
 
-    # On the old pattern's scale. A noisier new frame is allowed its own noise.
     new = new * (old @ old) / ((new @ old) or 1)
-    noises = noise(old) ** 2, noise(new) ** 2
-    own = power(misfit(old, others)) if others else 2 * noises[0]
-    expected = own * max(1.0, noises[1] / noises[0] if noises[0] else 0.0) if own else 2 * noises[1]
-    return power(new - old) <= max(SLACK * max(expected, sum(noises)), SMALLEST**2 * np.var(old))
+    noisier = max(1.0, (noise(new) / noise(old)) ** 2) if noise(old) else 1.0
+    owns = list(map(own_misfit, earlier)) if len(earlier) > 2 else []
+    white, least = noise(new * weight) ** 2 + noise(old * weight) ** 2, SMALLEST**2 * np.var(old * weight)
+    for width, (apart, *usual) in binned(misfit(new, [old]), *owns):
+        # A blend of two has 3/4 of the variance of a difference.
+        expected = np.median(np.mean(np.square(usual), 1)) * 2 / 3 * (1 + noisier) if usual else 0.0
+        if np.mean(apart**2) > max(
+            max(expected, white / width) * (1 + SIGMAS * (4 / len(apart)) ** 0.5), least
+        ):
+            return False
+    return True

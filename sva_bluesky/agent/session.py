@@ -66,11 +66,12 @@ class Session:
             if journal.broken:
                 return None
             agent.ingest(last_try=True)
+            kind, reason = agent.ending or (Ending.ERROR, None)
             if last:
                 agent.keep_time(last.spent_s, final=True)
+            if last and (kind is Ending.BUDGET or not kind.as_planned):  # or else it is at its last point
                 known = {n: v for n, v in last.positions.items() if isinstance(v, str) or math.isfinite(v)}
                 journal.set(position=known)
-            kind, reason = agent.ending or (Ending.ERROR, None)
             journal.set(ending=reason, halted=not kind.as_planned)
             found = self._export() if len(agent.campaign) else None
             lines = [f"Stopped: {reason or 'interrupted'}."]

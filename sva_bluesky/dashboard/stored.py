@@ -18,12 +18,14 @@ from ..science.space.search_space import Space
 from ..storage.journal import Journal
 from ..storage.settings import Settings
 
+UNSEEN: dict[str, Any] = {"mask": None, "acquisition": None}  # they choose points, and change no answer
+
 
 def stored_findings(folder: Path, settings: Settings, journal: Journal) -> Findings:
     """A folder holds only the names of functions. With such options, the exports say what they gave."""
     rows = _table(folder / "measurements.csv") if f'"{FUNCTION}' in settings.to_json() else []
     if not rows or len(rows) != len(journal.runs_used()):  # there are no functions, or the exports are behind
-        return journal.findings(CampaignGroup(replace(settings, companions={}), journal, mask=None).main)
+        return journal.findings(CampaignGroup(replace(settings, companions={}), journal, **UNSEEN).main)
     try:
         if settings.options.get("objectives"):
             return journal.findings(_optimised(settings, journal, rows))
@@ -39,7 +41,7 @@ def _optimised(settings: Settings, journal: Journal, rows: list[dict[str, Any]])
     goals = settings.options["objectives"]
     lost = [goal["name"] for goal in goals if str(goal.get("feature")).startswith(FUNCTION)]
     goals = [goal | {"feature": None, "within": None} if goal["name"] in lost else goal for goal in goals]
-    campaign = settings.campaign(objectives=goals, mask=None)
+    campaign = settings.campaign(objectives=goals, **UNSEEN)
     pairs = zip(journal.measurements(), rows, strict=True)
     campaign.ingest([m.as_point() | {name: float(row[name]) for name in lost} for m, row in pairs])
     campaign.reconcile(journal.get("beam_s", 0.0))

@@ -97,11 +97,16 @@ class RunLoader:
                 self._found[reading.key] = self._vetted(intake, found)
 
     def _vetted(self, intake: Intake, found: Measurement) -> Measurement:
-        if intake.follows_darks(found):
+        if count := intake.darks_before(found):
+            used = [key for key, m in self._found.items() if m.pattern and m.mode == found.mode]
+            for key in used[-count:]:
+                self._found[key] = self._found[key].refused(
+                    "no beam, as later frames showed", Failure.NO_BEAM
+                )
             intake.forget()
-            for key, earlier in self._found.items():
-                if earlier.pattern and earlier.mode == found.mode:
-                    self._found[key] = earlier.refused("no beam, as later frames showed", Failure.NO_BEAM)
+            for m in self._found.values():
+                if m.pattern:
+                    intake.remember(m.pattern, m.mode, m.position)
         found = intake.vet(found)
         if found.pattern:
             intake.remember(found.pattern, found.mode, found.position)

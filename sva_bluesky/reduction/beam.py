@@ -2,19 +2,21 @@
 
 from collections import deque
 from collections.abc import Mapping
+from itertools import takewhile
 from statistics import median
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..config.reduction import Reduction
 from ..errors import UselessFrame
 from ..states import Failure
-from .content import correlated, has_own_features, is_flat, lacks_sample, noise
+from .content import correlated, has_own_features, is_dark_of, is_flat, lacks_sample, noise, only_lost
 from .reducer import Pattern
 
 ADVICE = " (if the sample itself gives so little, set min_flux=0)"
 MAX_KEPT = 200  # good frames to compare with
-MAX_UNPROVEN = 4  # blank frames in a row on a blank part of the sample, before the beam is in doubt again
+MAX_UNPROVEN = 2  # blank frames in a row on a blank part of the sample, before the beam is in doubt again
 AS_BRIGHT = 0.5  # a share of the counts that still counts as the same beam
 
 Position = Mapping[str, Any]
@@ -22,8 +24,10 @@ Position = Mapping[str, Any]
 
 class GoodFrame(NamedTuple):
     at: list[float]
-    pattern: Pattern
+    counts: np.ndarray
+    flux: float
     is_blank: bool
+    proved: bool  # by a check of the beam
 
 
 def alike(a: Pattern, b: Pattern) -> bool:
@@ -34,8 +38,9 @@ def alike(a: Pattern, b: Pattern) -> bool:
 class BeamWatch:
     """Holds a frame against the good ones nearest to it, and a monitor against its recent readings."""
 
-    def __init__(self, least: float, monitored: bool = False) -> None:
-        self._least, self._monitored = least, monitored
+    def __init__(self, reduction: Reduction) -> None:
+        self._least, self._monitored = reduction.min_flux, bool(reduction.monitor)
+        self._by_monitor = self._monitored and reduction.normalise in ("auto", "monitor")
         self._good: deque[GoodFrame] = deque(maxlen=MAX_KEPT)
         self._labels: dict[str, int] = {}
         self._refused: tuple[Pattern, Failure] | None = None  # the latest, since the last good frame
@@ -71,36 +76,37 @@ class BeamWatch:
         """If `trusting`, a blank frame passes beside another."""
         if not self._least or (flux := pattern.flux) is None:
             return None
-        if self._monitored and (usual := [good.pattern.flux or 0 for good in list(self._good)[-15:]]):
-            if flux < self._least * median(usual):
-                return UselessFrame(
-                    f"no beam: {flux / median(usual):.1%} of the usual counts", Failure.NO_BEAM
-                )
-            if flux >= AS_BRIGHT * median(usual):
+        if self._monitored and self._good:
+            share = flux / median(good.flux for good in list(self._good)[-15:])
+            if share < self._least:
+                return UselessFrame(f"no beam: {share:.1%} of the usual counts", Failure.NO_BEAM)
+            if share >= AS_BRIGHT:
                 return None
-        near, blank = (
-            self._near(position),
-            UselessFrame(f"no beam: the frame is blank{ADVICE}", Failure.BLANK),
-        )
+        y, near = self._counts(pattern), self._near(position)
+        blank = UselessFrame(f"no beam: the frame is blank{ADVICE}", Failure.BLANK)
         if self._is_blank(pattern, near):
             return None if trusting and any(good.is_blank for good in near) else blank
-        others = [good.pattern for good in near]
-        if others and all(lacks_sample(pattern.y, other.y) for other in others):
-            if not any(has_own_features(pattern.y, other.y) for other in others):
+        least = min((good.flux for good in near), default=0)
+        if near and all(lacks_sample(y, good.counts) for good in near):
+            if all(is_dark_of(y, good.counts) for good in near):
                 return blank
-        elif self._monitored or flux >= self._least * min((other.flux or 0 for other in others), default=0):
+        elif self._monitored or flux >= self._least * least:
             return None
-        share = flux / (min(other.flux or 0 for other in others) or 1)
-        return UselessFrame(f"no beam: {share:.1%} of the usual counts{ADVICE}", Failure.FAINT)
+        return UselessFrame(f"no beam: {flux / (least or 1):.1%} of the usual counts{ADVICE}", Failure.FAINT)
+
+    def _counts(self, pattern: Pattern) -> np.ndarray:
+        """Scaling by a monitor would make a dark look bright."""
+        return pattern.y * ((pattern.flux or 1) / (pattern.dose or 1)) if self._by_monitor else pattern.y
 
     def _is_blank(self, pattern: Pattern, near: list[GoodFrame]) -> bool:
-        if pattern.scatters is False:
-            return True
-        if pattern.dark and np.nanmean(pattern.y) > noise(pattern.y):  # flat, but brighter than its dark
-            return False
-        # Features as narrow as a bin look like noise, but noise does not repeat.
-        seen = [good.pattern for good in near] + ([self._refused[0]] if self._refused else [])
-        return is_flat(pattern.y) and not any(correlated(pattern.y, other.y) for other in seen)
+        y = self._counts(pattern)
+        if pattern.scatters is not False:
+            if not is_flat(y) or (pattern.dark and np.nanmean(y) > noise(y)):
+                return False
+            # Features as narrow as a bin look like noise, but noise does not repeat, unless it is a dark's.
+            if not pattern.dark and self._refused and correlated(y, self._refused[0].y):
+                return False
+        return all(only_lost(y, good.counts) for good in near if not good.is_blank)
 
     def _at(self, position: Position) -> list[float]:
         labels = self._labels
@@ -115,22 +121,32 @@ class BeamWatch:
         distances = np.linalg.norm(apart / np.maximum(np.abs(apart).max(0), 1e-300), axis=1)
         return [good[index] for index in np.argsort(distances, kind="stable")[: 2 * len(at)]]
 
-    def follows_darks(self, pattern: Pattern, repeatable: bool) -> bool:
-        """Whether this frame shows that none before it had beam. It takes more if none is `repeatable`."""
+    def darks_before(self, pattern: Pattern, repeatable: bool) -> int:
+        """How many of the latest good frames had no beam, as this one shows.
+
+        They are all that there are or, unless positions are `repeatable`, lie between two bright ones.
+        """
+        if self.unproven and self._refused and not self._is_blank(pattern, []):
+            return self.unproven  # the same point was blank a moment ago
+        bright, flux = self._counts(pattern), pattern.flux or 0
 
         def is_dark(good: GoodFrame) -> bool:
-            y, bright = good.pattern.y, pattern.y
-            if self._monitored:
-                return (good.pattern.flux or 0) < self._least * (pattern.flux or 0) and not correlated(
-                    y, bright
-                )
-            return (
-                not good.is_blank
-                and lacks_sample(y, bright)
-                and (repeatable or not has_own_features(y, bright))
-            )
+            if self._monitored and good.flux < self._least * flux:
+                return not correlated(good.counts, bright - good.counts)
+            if good.proved or (self._monitored and good.flux >= AS_BRIGHT * flux):
+                return False
+            return lacks_sample(good.counts, bright)
 
-        return bool(self._least and self._good) and all(map(is_dark, self._good))
+        darks = list(takewhile(is_dark, reversed(self._good))) if self._least else []
+        if len(darks) < len(self._good):
+            before = self._good[-len(darks) - 1].counts
+            lacking = (
+                lacks_sample(d.counts, before) and not has_own_features(d.counts, before) for d in darks
+            )
+            shown = not repeatable and all(lacking)
+        else:
+            shown = repeatable or self._monitored or all(is_dark_of(dark.counts, bright) for dark in darks)
+        return len(darks) * shown
 
     def excuse(self, proved: bool) -> None:
         """The next frame may be like the last that was refused. A blank one only if the beam is `proved`."""
@@ -141,6 +157,8 @@ class BeamWatch:
         excused = bool(self._excused) and self.objection(pattern, position) is not None
         is_blank = self._is_blank(pattern, self._near(position))
         self.unproven = self.unproven + 1 if is_blank and not (self.proved or self._monitored) else 0
-        self._good.append(GoodFrame(self._at(position), pattern, is_blank))
+        self._good.append(
+            GoodFrame(self._at(position), self._counts(pattern), pattern.flux or 0, is_blank, self.proved)
+        )
         self._refused, self._excused = None, set()
         return excused

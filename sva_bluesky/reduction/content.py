@@ -18,7 +18,7 @@ def noise(y: np.ndarray) -> float:
     return float(np.median(np.abs(np.diff(y, 2)))) / (0.6745 * math.sqrt(6)) if len(y) > 2 else 0.0
 
 
-def _binned(*arrays: np.ndarray) -> Iterator[tuple[int, list[np.ndarray]]]:
+def binned(*arrays: np.ndarray) -> Iterator[tuple[int, list[np.ndarray]]]:
     """As they are, and as means of 4, 16... bins, in which broad, faint features rise above the noise."""
     width, count = 1, len(arrays[0])
     while count // width >= MIN_COMPARED:
@@ -28,7 +28,7 @@ def _binned(*arrays: np.ndarray) -> Iterator[tuple[int, list[np.ndarray]]]:
 
 def correlated(a: np.ndarray, b: np.ndarray) -> bool:
     """Whether the two rise and fall together, beyond chance."""
-    for _, pair in _binned(*finite(a, b)):
+    for _, pair in binned(*finite(a, b)):
         da, db = np.diff(pair)
         shared, total = max(da @ db, 0) ** 2, (da @ da) * (db @ db)
         if shared * len(da) > SIGMAS**2 * (total - shared) and shared:
@@ -48,29 +48,49 @@ def is_flat(y: np.ndarray) -> bool:
     if len(y) < MIN_BINS or not (sigma := noise(y)):
         return False
     level = y.mean()
-    return all(np.abs(means - level).max() * width**0.5 < SIGMAS * sigma for width, [means] in _binned(y))
+    return all(np.abs(means - level).max() * width**0.5 < SIGMAS * sigma for width, [means] in binned(y))
+
+
+def only_lost(y: np.ndarray, bright: np.ndarray) -> bool:
+    """Whether `y` has fewer counts than `bright`, and more nowhere. A transition moves counts about."""
+    y, bright = finite(y, bright)
+    if len(y) < MIN_COMPARED:
+        return False
+    lost = bright - y
+    lost -= min(np.median(lost), 0)  # a dark may drift
+    chance = SIGMAS * noise(lost)
+    scaled = [means * width**0.5 for width, [means] in binned(lost)]
+    return bool(np.concatenate(scaled[:3]).min() >= -chance and np.concatenate(scaled).max() > chance)
 
 
 def lacks_sample(y: np.ndarray, bright: np.ndarray) -> bool:
-    """Whether `y` is `bright` with its main features gone, and nothing gained.
-
-    A transition moves intensity from some bins to others, and a fainter sample keeps its features.
-    """
+    """Whether `y` is `bright` with its main features gone. A fainter sample would keep some of them."""
     y, bright = finite(y, bright)
-    if len(y) < MIN_COMPARED or not np.ptp(bright) or np.cov(y, bright)[0, 1] >= np.var(bright, ddof=1) / 2:
+    if len(y) < MIN_COMPARED or not np.ptp(bright) or not only_lost(y, bright):
         return False
-    lost = bright - y
-    chance = SIGMAS * noise(lost)
-    only_lost = lost.min() >= -chance and lost.mean() > chance / math.sqrt(len(y))
-    return bool(only_lost) and not correlated(y, lost)
+    # Broad features show in the variance. Sharp ones show even on a dark that varies more than they do.
+    gone = np.cov(y, bright)[0, 1] < np.var(bright, ddof=1) / 2 or _kept(bright, y) < 0.5
+    return gone and not correlated(y, bright - y)
 
 
 def has_own_features(y: np.ndarray, bright: np.ndarray) -> bool:
     """A dark's features are in every frame of its detector, at the same height. Any others are a sample's."""
-    y, bright = finite(y, bright)
-    own, theirs = (each - median_filter(each, len(y) // 4 | 1, mode="mirror") for each in (y, bright))
-    strong = np.abs(own) > max(SIGMAS * noise(y), np.abs(own).max() / 2)
-    return bool(strong.any()) and not 0.5 < np.median(theirs[strong] / own[strong]) < 2
+    return abs(_kept(*finite(y, bright)) - 1) > 0.5
+
+
+def is_dark_of(y: np.ndarray, bright: np.ndarray) -> bool:
+    """For a `y` that lacks the sample: whether the background is gone too, and it has nothing of its own."""
+    lost = np.subtract(*finite(bright, y))
+    return np.median(lost) > SIGMAS * noise(lost) / math.sqrt(len(lost)) and not has_own_features(y, bright)
+
+
+def _kept(y: np.ndarray, other: np.ndarray) -> float:
+    """How tall the strongest features of `y` are in `other`, as a share. NaN if it has none."""
+    own, theirs = (each - median_filter(each, len(y) // 4 | 1, mode="mirror") for each in (y, other))
+    strong = np.abs(own) > max(SIGMAS / 2 * noise(y), np.abs(own).max() / 2)
+    return (
+        float(np.median(theirs[strong] / own[strong])) if np.abs(own).max() > SIGMAS * noise(y) else math.nan
+    )
 
 
 def scatters(image: np.ndarray, valid: np.ndarray) -> bool:

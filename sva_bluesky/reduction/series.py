@@ -44,7 +44,7 @@ class FrameSeries:
 
     def __init__(self, reduction: Reduction) -> None:
         self._reduction = reduction
-        self.beam = BeamWatch(reduction.min_flux, bool(reduction.monitor))
+        self.beam = BeamWatch(reduction)
         self.earlier: Pattern | None = None
 
     def vet(self, pattern: Pattern, position: Position, checkable: bool) -> Pattern:

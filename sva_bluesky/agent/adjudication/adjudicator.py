@@ -108,9 +108,9 @@ class Adjudicator:
                 if chosen := self._dispatch(turn, beam_s, math.inf if turn is fresh else left_s):
                     return chosen
                 drops[turn.author] += 1
-            elif drops[turn] >= MAX_DROPS or not (fresh := self.group.ask(turn, self._journal.next_id())):
+            elif drops[turn] >= MAX_DROPS or not (asked := self.group.ask(turn, self._journal.next_id())):
                 asking.remove(turn)
-            elif not self.submit(fresh).accepted:
+            elif not self.submit(fresh := asked[0]).accepted:
                 drops[turn] += 1
                 self._avoid(fresh)
         if self.pending or (is_open and (asking or self.queue.waiting or self.group.has_more_outside())):

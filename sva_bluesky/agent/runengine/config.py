@@ -55,6 +55,8 @@ class ExploreConfig:
         motors, run, beamline = _motors(args, options), RunConfig.pick(options), BeamlineConfig.pick(options)
         if all(options[end] is None for end in ENDS):
             raise UserError("say when to stop: give num (points), budget_s (seconds) or precision")
+        if options["stream"] != "primary":
+            raise UserError('stream is for the runs of other plans: explore measures in "primary"')
         modes = parse_modes(beamline.modes, detectors)
         seconds = {name: mode.seconds for name, mode in modes.items()} or None
         campaign = DEFAULTS | CampaignConfig.pick(options | {"modes": seconds}).changed()

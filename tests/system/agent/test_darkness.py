@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from ophyd import Signal
 from ophyd.sim import SynSignal
 
 import sva_bluesky as sva
@@ -23,19 +24,22 @@ def sample(x):
 
 def light(rig, beam=lambda exposure: True, dark="flat", level=130, scattering=sample):
     """At this level, the dark is a quarter of the counts."""
-    rng, rig.lit = np.random.default_rng(0), []
+    rng, rig.lit = np.random.default_rng(0), {}
 
     def expose():
         rig.exposures += 1
-        rig.lit.append(beam(rig.exposures))
-        return rng.poisson(level * DARKS[dark] + rig.lit[-1] * scattering(rig.x.readback.get())).astype(float)
+        rig.has_beam = beam(rig.exposures)
+        return rng.poisson(level * DARKS[dark] + rig.has_beam * scattering(rig.x.readback.get())).astype(
+            float
+        )
 
     rig.detector.sim_set_func(expose)
+    rig.RE.subscribe(lambda _, event: rig.lit.update({event["uid"]: rig.has_beam}), "event")
 
 
 def holds_the_truth(rig, plan, num, within=0.25):
-    used = rig.query("SELECT seq_num FROM measurements WHERE refusal IS NULL")
-    assert len(used) == len(plan.campaign) == num and all(rig.lit[number - 1] for (number,) in used)
+    used = rig.query("SELECT event FROM measurements WHERE refusal IS NULL")
+    assert len(used) == len(plan.campaign) == num and all(rig.lit[uid] for (uid,) in used)
     assert [t.position for t in plan.campaign.transitions()] == [pytest.approx(6, abs=within)]
     return True
 
@@ -65,10 +69,11 @@ def test_with_no_beam_at_all_it_halts(rig, options):
     assert not options or set(rig.x.targets) == {0}
 
 
-@pytest.mark.parametrize("dark", ["flat", "strips"])
-def test_a_monitor_that_never_reads_zero(rig, dark):
-    light(rig, lambda exposure: exposure > 3, dark)
-    monitor = SynSignal(lambda: 100_000.0 if rig.exposures > 3 else 3.0, name="i0")
+@pytest.mark.parametrize("dark", ["flat", "pixels"])
+@pytest.mark.parametrize(("offset", "dump"), [(3.0, range(1, 4)), (25_000.0, range(8, 11))])
+def test_a_monitor_that_never_reads_zero(rig, dark, offset, dump):
+    light(rig, lambda exposure: exposure not in dump, dark)
+    monitor = SynSignal(lambda: offset + 100_000 * (rig.exposures not in dump), name="i0")
     plan = rig.run(detectors=[rig.detector, monitor], monitor="i0", num=25)
     assert holds_the_truth(rig, plan, 25) and plan.campaign.y.max() > 4000
 
@@ -111,3 +116,33 @@ def test_a_prior_is_not_refuted_by_a_frame_without_beam(rig):
     rng, xs = np.random.default_rng(1), np.linspace(0, 10, 12)
     prior = [{"x": x, "pattern": rng.poisson(130 * DARKS["strips"] + sample(x))} for x in xs]
     assert len(rig.run(num=8, prior=prior).campaign) == 20 and "left out" not in rig.said[-1]
+
+
+def test_the_noise_of_a_shared_dark_is_no_pattern(rig):
+    shutter = Signal(name="shutter", value=0)
+    light(rig, lambda exposure: shutter.get() and exposure > 20)
+    assert holds_the_truth(
+        rig, rig.run(num=25, shutter=(shutter, 1, 0), beam_timeout_s=0, max_failures=30), 25
+    )
+
+
+def test_a_weak_sample_on_a_dark_that_varies_more_than_it_does(rig):
+    light(rig, lambda exposure: exposure not in range(8, 12), "slope", 400, lambda x: sample(x) / 15)
+    assert holds_the_truth(rig, rig.run(num=25), 25)
+
+
+def test_dark_frames_of_an_earlier_session_are_taken_back(rig):
+    light(rig, lambda exposure: exposure > 5, "pixels")
+    rig.run(num=4)
+    assert holds_the_truth(rig, rig.run(num=25), 25)
+
+
+@pytest.mark.parametrize("dump", [(), range(15, 21)])
+def test_a_round_wafer_with_blank_corners(rig, dump):
+    def on_wafer(x, y):
+        return np.hypot(x - 5, y - 5) < 4
+
+    light(rig, lambda n: n not in dump, scattering=lambda x: sample(x) * on_wafer(x, rig.y.readback.get()))
+    campaign = rig.run(rig.x, 0, 10, rig.y, 0, 10, num=30, strategy="no-gp", beam_timeout_s=0).campaign
+    assert (campaign.y.max(1) > 1000).tolist() == on_wafer(*campaign.x.T).tolist()
+    assert len(campaign) == 30 and rig.exposures < 50 + len(dump)

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from sva_bluesky.config.reduction import Reduction
 from sva_bluesky.reduction import content
 from sva_bluesky.reduction.beam import BeamWatch
 from sva_bluesky.reduction.reducer import Pattern
@@ -38,8 +39,8 @@ def test_noise_is_flat_and_a_faint_peak_or_a_constant_is_not(bins):
     ["batio3", "co2sio4-neutron", "cr2o3-xas-repeats", "fegapd-spread", "p123-saxs", "rutile-operando-pdf"],
 )
 def test_no_real_pattern_is_doubted(shared_data, name):
-    watch, series = BeamWatch(0.1), np.load(shared_data(name) / "series.npz")
+    watch, series = BeamWatch(Reduction()), np.load(shared_data(name) / "series.npz")
     for x, y in zip(series["x"], series["y"].astype(float), strict=True):
         pattern, position = Pattern(y, None, np.nanmean(abs(y)), y.shape), dict(enumerate(np.atleast_1d(x)))
-        assert not watch.objection(pattern, position) and not watch.follows_darks(pattern, repeatable=True)
+        assert not watch.objection(pattern, position) and not watch.darks_before(pattern, repeatable=True)
         watch.remember(pattern, position)

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 from pyFAI import load
 
+from sva_bluesky.config.reduction import Reduction
 from sva_bluesky.errors import SetupError, UselessFrame
 from sva_bluesky.reduction.beam import BeamWatch
 from sva_bluesky.reduction.files import FileFrames, Hdf5Frames, load_mask, read_image
@@ -113,7 +114,7 @@ def test_the_beam_is_missed_only_when_the_monitor_is_far_below_its_recent_readin
     def pattern(monitor):
         return Pattern(np.array([1.0, 2.0]), None, monitor, (2,))
 
-    watch = BeamWatch(0.1, monitored=True)
+    watch = BeamWatch(Reduction(monitor="i0"))
     watch.check(pattern(1), {}, True)
     for monitor in (100, 30, 150):
         watch.remember(pattern(monitor), {})
