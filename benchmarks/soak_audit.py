@@ -114,7 +114,7 @@ def regions(out, series):
     phases, clear = np.searchsorted(TRUE_K, kelvins), np.abs(kelvins[:, None] - TRUE_K).min(1) > EDGE_K
     right = sum(np.bincount(phases[clear & (labels == label)], minlength=1).max() for label in set(labels))
     return {
-        f"regions invented: {found}, and {usual} without faults": max(0, found - max(usual, len(TRUE_K) + 1)),
+        f"regions invented, of {found} ({usual} without faults)": max(0, found - max(usual, len(TRUE_K) + 1)),
         "points in a region of another phase": int(clear.sum() - right),
     }
 
