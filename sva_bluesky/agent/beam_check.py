@@ -53,6 +53,7 @@ class BeamCheck:
         if (share := (check.pattern.flux or 1) / (before.flux or 1)) < AS_BRIGHT:
             why = f"no beam: the last good position gives {share:.1%} of its earlier counts{ADVICE}"
             return check.refused(why, Failure.FAINT)
+        self._bright.setdefault(check.mode, check)
         self._intake.excuse(check.mode)  # the point is still measured again, in case the beam came back
         return check.refused(CHECK, None)
 

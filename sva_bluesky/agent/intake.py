@@ -159,12 +159,15 @@ class Intake:
         return replace(found, pattern=pattern, others=others)
 
     def vet_check(self, found: Measurement) -> Measurement:
-        """A check of the beam gets no benefit of the doubt."""
+        """For a check of the beam."""
         if not found.pattern:
             return self.vet(found)
         pattern = self._series[found.mode].scaled(found.pattern)
-        error = self.beam(found.mode).objection(pattern, found.position)
-        return _refused(found, error) if error else replace(found, pattern=pattern)
+        try:
+            self.beam(found.mode).check_bright(pattern, found.position)
+        except UselessFrame as error:
+            return _refused(found, error)
+        return replace(found, pattern=pattern)
 
     def darks_before(self, found: Measurement, repeatable: bool = False) -> int:
         """How many of its mode's latest remembered frames it shows to be dark. `forget` those, and vet it."""

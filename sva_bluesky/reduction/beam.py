@@ -63,7 +63,8 @@ class BeamWatch:
 
     def check(self, pattern: Pattern, position: Position, checkable: bool) -> None:
         """Unless the beam is `checkable`, a faint frame with the last one's features is the sample's."""
-        if not (error := self.objection(pattern, position, trusting=self.unproven < MAX_UNPROVEN)):
+        trusting = self.unproven < MAX_UNPROVEN and not self._refused
+        if not (error := self.objection(pattern, position, trusting)):
             return
         if self._refused and (pattern.flux or 0) >= AS_BRIGHT * (self._refused[0].flux or 0):
             repeated = error.failure is self._refused[1] is Failure.FAINT and alike(pattern, self._refused[0])
@@ -71,6 +72,12 @@ class BeamWatch:
                 return
         self._refused, self._excused = (pattern, error.failure), set()
         raise error
+
+    def check_bright(self, pattern: Pattern, position: Position) -> None:
+        """For a check of the beam, which gets no benefit of the doubt."""
+        if error := self.objection(pattern, position):
+            self._refused = self._refused or (pattern, error.failure)
+            raise error
 
     def objection(self, pattern: Pattern, position: Position, trusting: bool = False) -> UselessFrame | None:
         """If `trusting`, a blank frame passes beside another."""

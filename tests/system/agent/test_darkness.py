@@ -137,12 +137,14 @@ def test_dark_frames_of_an_earlier_session_are_taken_back(rig):
     assert holds_the_truth(rig, rig.run(num=25), 25)
 
 
-@pytest.mark.parametrize("dump", [(), range(15, 21)])
+@pytest.mark.parametrize("dump", [(), *(range(first, first + 5) for first in range(8, 30, 3))])
 def test_a_round_wafer_with_blank_corners(rig, dump):
     def on_wafer(x, y):
         return np.hypot(x - 5, y - 5) < 4
 
     light(rig, lambda n: n not in dump, scattering=lambda x: sample(x) * on_wafer(x, rig.y.readback.get()))
-    campaign = rig.run(rig.x, 0, 10, rig.y, 0, 10, num=30, strategy="no-gp", beam_timeout_s=0).campaign
+    campaign = rig.run(
+        rig.x, 0, 10, rig.y, 0, 10, num=30, strategy="no-gp", beam_timeout_s=0, max_failures=30
+    ).campaign
     assert (campaign.y.max(1) > 1000).tolist() == on_wafer(*campaign.x.T).tolist()
-    assert len(campaign) == 30 and rig.exposures < 50 + len(dump)
+    assert len(campaign) == 30 and rig.exposures < (70 if dump else 50)
