@@ -119,6 +119,7 @@ def test_an_aborted_plan_blames_no_point_and_leaves_the_queue_stopped(
 ):
     service = start(tables)
     under_way()
+    wait_until(lambda: operator.call("status")["re_state"] == "running")
     operator.call("re_pause", option="immediate")
     wait_until(lambda: "the RunEngine is paused" in service.detail)
     assert service.handle.status().state == "waiting"

@@ -34,10 +34,10 @@ def test_a_rejected_point_stays_out_after_an_exclusion_and_a_restart(tables, sta
 def test_a_used_up_range_waits_until_it_is_widened(tables, start, wait_until):
     tables["axes"][0]["resolution"], tables["campaign"]["num"], tables["adjudicator"] = 10, 3, "paused"
     service = start(tables)
-    service.handle.steer(Narrow(ranges={"temperature": (495, 515)}))
+    service.handle.steer(Narrow(ranges={"temperature": (495, 505)}))
     service.handle.steer(SetMode(mode="auto"))
-    wait_until(lambda: len(kelvins(service)) == 2 and "Widen it" in service.detail)
-    assert service.stop() == "stopped" and sorted(kelvins(service)) == [500, 510]
+    wait_until(lambda: kelvins(service) and "Widen it" in service.detail)
+    assert service.stop() == "stopped" and kelvins(service) == [500]
     service = start(tables)
     wait_until(lambda: "Widen it" in service.detail)
     service.handle.steer(Narrow(ranges={}))
