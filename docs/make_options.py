@@ -16,8 +16,8 @@ from sva_bluesky.queueserver.campaign_file import CampaignFile
 INTRO = """\
 # Options
 
-Python, the campaign file and the command line use the same names. An option that is unknown, or that would have
-no effect, is refused before anything moves. `make options` writes this page from the code.
+Python, the campaign file and the command line use the same names. An option that is unknown, or that
+would have no effect, is refused before anything moves. `make options` writes this page from the code.
 """
 GROUPS = [
     (
@@ -27,8 +27,8 @@ GROUPS = [
     ),
     (
         "An axis",
-        "For `Axis` and `[[axes]]`. `explore` takes those from `speed` to `integer`, each as one value for every\n"
-        "axis or as `{motor: value}`.",
+        "For `Axis` and `[[axes]]`. `explore` takes those from `speed` to `integer`, each as one value\n"
+        "for every axis or as `{motor: value}`.",
         options_of(Axis),
     ),
     ("An axis's device", "For `explore`. `[[axes]]` takes `tolerance`.", options_of(DeviceConfig)),

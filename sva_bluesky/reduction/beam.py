@@ -108,7 +108,9 @@ class BeamWatch:
     def _is_blank(self, pattern: Pattern, near: list[GoodFrame]) -> bool:
         y = self._counts(pattern)
         if pattern.scatters is not False:
-            if not is_flat(y) or (pattern.dark and np.nanmean(y) > noise(y)):
+            # An even image may be all that a camera sees, so only its dark can show it to be blank.
+            even = len(pattern.shape) > 1 and pattern.scatters is None and not pattern.dark
+            if even or not is_flat(y) or (pattern.dark and np.nanmean(y) > noise(y)):
                 return False
             # Features as narrow as a bin look like noise, but noise does not repeat, unless it is a dark's.
             if not pattern.dark and self._refused and correlated(y, self._refused[0].y):

@@ -9,6 +9,7 @@ from scipy.ndimage import median_filter
 SIGMAS = 6.0  # noise alone passes this about once in 10,000 patterns of 100,000 bins
 MIN_BINS = 32  # fewer cannot tell noise from features
 MIN_COMPARED = 8
+MIN_GAIN = 0.02
 PATCHES, PATCH = 8, 16  # a first look takes so many patches a side, of so many pixels
 
 
@@ -59,14 +60,16 @@ def only_lost(y: np.ndarray, bright: np.ndarray) -> bool:
     lost = bright - y
     lost -= min(np.median(lost), 0)  # a dark may drift
     chance = SIGMAS * noise(lost)
-    scaled = [means * width**0.5 for width, [means] in binned(lost)]
-    return bool(np.concatenate(scaled[:3]).min() >= -chance and np.concatenate(scaled).max() > chance)
+    scaled = [(width, means * width**0.5) for width, [means] in binned(lost)]
+    # Bins of few pixels are noisier than the rest, so a gain counts only as a share of the whole loss.
+    gained = max(np.maximum(-sums - chance, 0).sum() * width**0.5 for width, sums in scaled[:3])
+    return bool(gained <= MIN_GAIN * abs(lost.sum()) and max(sums.max() for _, sums in scaled) > chance)
 
 
 def lacks_sample(y: np.ndarray, bright: np.ndarray) -> bool:
     """Whether `y` is `bright` with its main features gone. A fainter sample would keep some of them."""
     y, bright = finite(y, bright)
-    if len(y) < MIN_COMPARED or not np.ptp(bright) or not only_lost(y, bright):
+    if len(y) < MIN_COMPARED or not np.ptp(bright) or is_flat(bright) or not only_lost(y, bright):
         return False
     # Broad features show in the variance. Sharp ones show even on a dark that varies more than they do.
     gone = np.cov(y, bright)[0, 1] < np.var(bright, ddof=1) / 2 or _kept(bright, y) < 0.5
