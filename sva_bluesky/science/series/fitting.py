@@ -1,0 +1,143 @@
+"""The one transition that best explains a part of a series, and the posterior of its position."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from .components import Curves, Groups, components
+from .evidence import COST, PROOF, Drift, pace
+from .shapes import Form, Shape
+
+MAX_ROWS = 64  # of a part; more are averaged in groups
+WIDEST = 0.4  # of the part: a wider step leaves too little of either side to tell it from a drift
+ONSET_PACE = 0.75  # an onset's share of the evidence of pace: a change that is calm on both sides is likelier a step
+ZOOMS = 3
+# Points that fill a cube evenly: Roberts' sequence, from the root of x⁴ = x + 1.
+LATTICE = (0.5 + np.arange(128)[:, None] / 1.2207440846 ** np.arange(1, 4)) % 1
+
+
+@dataclass(frozen=True, eq=False)
+class Series:
+    x: np.ndarray  # ascending, and all different
+    time: np.ndarray  # when each was measured, in any unit
+    detectors: list[Curves]
+
+
+class Fit(NamedTuple):
+    shape: Shape
+    evidence: float
+    quantiles: tuple[float, ...] = ()  # of the position: at 2.5%, 50% and 97.5%
+
+
+class Part:
+    """Rows `first` to `last`. The tails of the `known` transitions just beyond them are allowed for.
+
+    Rows are averaged less near `focus`. If `mixed`, it is taken as a step between two phases.
+    """
+
+    def __init__(
+        self, series: Series, first: int, last: int, known: tuple[Shape, ...] = (), focus: Shape | None = None, mixed: bool = False
+    ) -> None:
+        groups = Groups(first + _edges(series.x[first:last], focus))
+        self.x = x = groups.mean(series.x)
+        self.span, self._known, ends = x[-1] - x[0], known, None
+        if focus and mixed:
+            a, b = np.searchsorted(x, focus.at + focus.width * focus.form.is_step * np.array([-1, 1])).clip(1, len(x) - 1)
+            ends = [slice(max(a - 3, 0), a), slice(b, b + 3)]
+        self.data = [components(x, curves, groups, ends) for curves in series.detectors]
+        # What changes with time, as a background may, is no function of position in an adaptive campaign.
+        time = groups.mean(series.time)
+        fixed = [*(shape(x) for shape in known), *[time / np.ptp(time)] * bool(np.ptp(np.sign(np.diff(time))))]
+        fixed = fixed[: max(len(x) - 6, 0)]
+        self._drifts = [Drift(x, groups.counts, data, fixed) for data in self.data if data.z.size]
+
+    def scan(self) -> Fit | None:
+        """The best of a few shapes in every gap."""
+        if not self._drifts:
+            return None
+        forms = (Form.SIGMOID, Form.ABOVE, Form.BELOW)
+        return max((self._best(form, self._coarse(form, 1, len(self.x) - 2))[0] for form in forms), key=lambda fit: fit.evidence)
+
+    def refine(self, near: Shape) -> Fit | None:
+        """The best of all shapes near this one. The posterior is summed over every form, width and bend."""
+        if not self._drifts:
+            return None
+        x, reach = self.x, max(near.width * near.form.is_step, self.span / 12)
+        first, last = np.searchsorted(x, [near.at - reach, near.at + reach]) + np.array([-2, 1])
+        first, last = np.clip(first, 1, len(x) - 3), np.clip(last, 2, len(x) - 2)
+        fits, places, logs = [], [], []
+        for form in Form:
+            fit, points, log = self._zoom(form, first, last, max((fit.evidence for fit in fits), default=0))
+            fits.append(fit)
+            places.append(np.interp(points[:, 0], np.arange(len(x)), x))
+            logs.append(log + np.log(np.diff(x)[points[:, 0].astype(int)]))
+        masses = [np.exp(log - max(map(np.max, logs))) for log in logs]
+        best, order = fits[np.argmax([mass.sum() for mass in masses])], np.argsort(np.concatenate(places))
+        mass = np.concatenate(masses)[order]
+        below = (np.cumsum(mass) - mass / 2) / mass.sum()
+        quantiles = np.interp([0.025, 0.5, 0.975], below, np.concatenate(places)[order])
+        real = max(drift.size(best.shape(x)) for drift in self._drifts) > 1
+        return Fit(best.shape, best.evidence * real, tuple(quantiles.tolist()))
+
+    def _zoom(self, form: Form, first: int, last: int, rival: float) -> tuple[Fit, np.ndarray, np.ndarray]:
+        """Close in on the likely points. Gives the best fit, the last points, and the log of their shares."""
+        widths = [np.diff(self.x).min() / 10, WIDEST * self.span] if form.is_step else np.array([0.05, 3]) * self.span
+        limits = np.column_stack([[first, last], np.log(widths), [0, 1]])
+        points = self._coarse(form, first, last)
+        fit, evidence = self._best(form, points)
+        margin = np.array([1.2, 1.5 if form.is_step else 5, 1])
+        for zoom in range(ZOOMS):
+            likely = points[evidence >= min(evidence.max() - 2 * COST, np.sort(evidence)[-6:][0] if zoom else 0.9 * evidence.max())]
+            box = np.clip([likely.min(0) - margin, likely.max(0) + margin], *limits)
+            points, margin = box[0] + LATTICE * (box[1] - box[0]), (box[1] - box[0]) * [0.05, 0.1, 0.15]
+            fit, evidence = self._best(form, points)
+            if 1.25 * fit.evidence < rival - PROOF:
+                break
+        return fit, points, evidence + np.log(np.ptp(box, axis=0) / np.ptp(limits, axis=0) + 1e-300).sum()
+
+    def _coarse(self, form: Form, first: int, last: int) -> np.ndarray:
+        """Points are a position, counted in rows; the logarithm of a width; and a bend."""
+        middles = np.arange(first + 0.5, last)
+        if form.is_step:
+            sharp = np.log(np.diff(self.x)[first:last] / 3)
+            kinds = [(sharp + share * (np.log(WIDEST * self.span) - sharp), 0.5) for share in np.linspace(0, 1, 5)]
+        else:  # a kink, a power law, and one that soon levels off
+            kinds = [(np.log(width * self.span), bend) for width, bend in ((3, 0.9), (3, 0.5), (0.2, 0.4))]
+        return np.vstack([np.column_stack(np.broadcast_arrays(middles, *kind)) for kind in kinds])
+
+    def _best(self, form: Form, points: np.ndarray) -> tuple[Fit, np.ndarray]:
+        x, rows = self.x, points[:, 0]
+        shapes = Shape(form, np.interp(rows, np.arange(len(x)), x), np.exp(points[:, 1]), points[:, 2])
+        curve, at = shapes(x[:, None]), shapes.at
+        rows_beside, room = np.minimum(rows, len(x) - 1 - rows), np.minimum(at - x[0], x[-1] - at)
+        if form.is_step:
+            second = curve * (x[:, None] - at) / self.span  # the two phases drift differently
+            half = shapes.width * np.array([[0.5], [0.7]])
+            cores, clear, possible = (at - half, at + half), shapes.width / 2, room > shapes.width / 3
+        else:
+            second = curve**2  # some things go with the square of an order parameter
+            far = shapes.reaches(curve.max(0) * np.array([[0.5], [0.85]]))
+            cores, clear = (np.minimum(at, far), np.maximum(at, far)), 0.15 * self.span
+            gradual = np.abs(np.diff(curve, axis=0)).max(0) < 0.6 * curve.max(0)  # or else it is a step
+            possible = gradual & (room > 0.05 * self.span) & (rows_beside >= 2)
+        for shape in self._known:  # what bends right beside a transition is its tail
+            possible &= np.abs(at - np.clip(shape.at, x[0], x[-1])) > clear
+        evidence = sum(drift.evidence(curve, second * (rows_beside > 3)) for drift in self._drifts)
+        quick = np.max([pace(x, data.path, *cores) for data in self.data], axis=(0, 1))
+        evidence = possible * (evidence + quick * (1 if form.is_step else ONSET_PACE))
+        best = evidence.argmax()
+        return Fit(Shape(form, *(float(value[best]) for value in shapes[1:])), float(evidence[best])), evidence
+
+
+def _edges(x: np.ndarray, focus: Shape | None) -> np.ndarray:
+    """Of at most MAX_ROWS groups. With a focus, half of them go by nearness to it."""
+    if len(x) <= MAX_ROWS:
+        return np.arange(len(x) + 1)
+    density = np.ones(len(x))
+    if focus:
+        inside = np.sum(np.abs(x - focus.at) < focus.width / 2) * focus.form.is_step
+        near = 1 / (np.abs(np.arange(len(x)) - np.searchsorted(x, focus.at)) + inside + 3)
+        density += near / near.mean()
+    total = np.cumsum(density)
+    return np.unique(np.r_[np.searchsorted(total, np.linspace(0, total[-1], MAX_ROWS, endpoint=False)), len(x)])

@@ -1,0 +1,85 @@
+"""All the transitions of a series: find one, cut there, look on either side, and judge each among its neighbours."""
+
+from functools import cache
+from itertools import pairwise
+
+import numpy as np
+
+from .evidence import PROOF
+from .fitting import Fit, Part, Series
+from .shapes import Shape
+
+MIN_ROWS = 6  # a line and a step take three numbers, and the noise as many
+ROUNDS = 3
+
+
+def extent(shape: Shape) -> tuple[float, float]:
+    """What belongs to a transition, and is left out when its neighbours are judged."""
+    reach = 0.8 * shape.width * shape.form.is_step
+    return shape.at - reach, shape.at + reach
+
+
+def rows_between(x: np.ndarray, left: Fit | None, right: Fit | None) -> tuple[int, int]:
+    low, high = extent(left.shape)[1] if left else -np.inf, extent(right.shape)[0] if right else np.inf
+    return int(np.searchsorted(x, low)), int(np.searchsorted(x, high))
+
+
+def search(series: Series) -> list[Fit]:
+    """In ascending order."""
+
+    @cache
+    def part(first: int, last: int, known: tuple[Shape, ...]) -> Part:
+        return Part(series, first, last, known)
+
+    @cache
+    def scan(first: int, last: int, known: tuple[Shape, ...]) -> Fit | None:
+        return part(first, last, known).scan() if last - first >= MIN_ROWS else None
+
+    def bounds(left: Fit | None, right: Fit | None) -> tuple[int, int, tuple[Shape, ...]]:
+        return *rows_between(series.x, left, right), tuple(fit.shape for fit in (left, right) if fit)
+
+    @cache
+    def refine(near: Shape, left: Fit | None, right: Fit | None) -> Fit:
+        """Peaks may slide into their new places, or one phase may replace another: the better reading counts."""
+        first, last, known = bounds(left, right)
+        if last - first < MIN_ROWS:
+            return Fit(near, 0)
+        readings = [False, True] if any(curves.q is not None for curves in series.detectors) else [False]
+        fits = (Part(series, first, last, known, near, mixed).refine(near) for mixed in readings)
+        return _strongest([Fit(near, 0), *fits])
+
+    def propose(left: Fit | None, right: Fit | None) -> list[Fit]:
+        first, last, known = bounds(left, right)
+        if not (best := scan(first, last, known)):
+            return []
+        if best.evidence < PROOF:  # several transitions may pass for a rough drift, so look at fewer rows
+            half = (last - first + 1) // 2
+            starts = (first, (first + last - half) // 2, last - half)
+            best = _strongest([best, *(scan(start, start + half, known) for start in starts)])
+        if best.evidence < PROOF / 2 or not (best := refine(best.shape, left, right)).evidence:
+            return []
+        return [*propose(left, best), best, *propose(best, right)]
+
+    found: list[Fit] = []
+    for _ in range(ROUNDS):
+        before = found
+        found = [fit for pair in pairwise([None, *found, None]) for fit in (*propose(*pair), pair[1]) if fit]
+        waiting = [] if found == before or (len(found) == 1 and found[0].evidence >= PROOF) else list(found)
+        while waiting:
+            waiting.remove(old := min(waiting, key=lambda fit: fit.evidence))
+            i = found.index(old)
+            left, _, right = [None, *found, None][i : i + 3]
+            new = refine(old.shape, left, right)
+            # Weaker neighbours may be pieces of this one, and must not take its place.
+            leads = old.evidence > max([PROOF, *(fit.evidence for fit in (left, right) if fit)])
+            found[i] = old if leads and new.evidence < max(old.evidence / 2, PROOF) else new
+            if found[i].evidence < PROOF:
+                del found[i]
+                waiting += [fit for fit in (left, right) if fit and fit not in waiting]
+        if len(found) <= len(before):
+            break
+    return found
+
+
+def _strongest(fits: list[Fit | None]) -> Fit:
+    return max(filter(None, fits), key=lambda fit: fit.evidence)
