@@ -93,7 +93,11 @@ def draw(seed, kind=None, count=None, bins=1200):
     to_bin = make_interp_spline(q[order], order, k=1)
     expansion = 0.015 if "expansion" in nuisances else 0.003
     a, b = (Crystal(name, rng, expansion) for name in rng.choice(list(STRUCTURES), 2, replace=False))
-    progress, beta, side = PROGRESS[rng.integers(4)], rng.uniform(0.25, 0.5), rng.choice([-1, 1], p=[0.8, 0.2])
+    progress, beta, side = (
+        PROGRESS[rng.integers(4)],
+        rng.uniform(0.25, 0.5),
+        rng.choice([-1, 1], p=[0.8, 0.2]),
+    )
     shear = np.array([-0.5, -0.5, 1]) * max(0.004, fwhm / 1500) * rng.uniform(0.7, 2)
     extra, shrink = (rng.uniform(1.7, 4, 3), rng.uniform(0.02, 0.1, 3)), rng.uniform(0.003, 0.015)
     spots, top_up, steeper = np.zeros(200), rng.random(), rng.choice([-0.7, 1, 2])
@@ -112,7 +116,9 @@ def draw(seed, kind=None, count=None, bins=1200):
         wobble = rng.normal(0, 5e-5) * ("jitter" in nuisances)
         heat, p = (1 - bend) * t + bend * t**2, progress((t - at) / width)
         ordered = np.tanh(1.5 * max(side * (t - at), 0) / (at if side < 0 else 1 - at)) ** beta
-        y = pattern(a, heat + steeper * max(t - at, 0) * (kind == "kink"), shear * ordered * (kind == "splitting"))
+        y = pattern(
+            a, heat + steeper * max(t - at, 0) * (kind == "kink"), shear * ordered * (kind == "splitting")
+        )
         if kind == "order":
             y += ordered**2 * profile(extra[0] * (1 - expansion * heat), extra[1])
         elif kind == "melting":

@@ -26,22 +26,34 @@ class Curves:
     """One detector's rows, in order of position. Without an abscissa `q`, they are plain coordinates."""
 
     y: np.ndarray
-    q: np.ndarray | None  # positive at its upper end, and ascending
+    q: np.ndarray | None  # ascending
     variance: np.ndarray | None = None  # of each number, where the detector or the file states it
 
     def rows(self, which: np.ndarray) -> "Curves":
         return Curves(self.y[which], self.q, None if self.variance is None else self.variance[which])
 
+    def averaged(self, groups: "Groups") -> "Curves":
+        variance = None if self.variance is None else groups.mean(self.variance) / groups.counts[:, None]
+        return Curves(groups.mean(self.y), self.q, variance)
+
+    @cached_property
+    def scale(self) -> np.ndarray:
+        """The abscissa from the point that a stretch leaves in place."""
+        assert self.q is not None
+        return self.q - min(self.q[0], 0)
+
     @cached_property
     def stretch(self) -> np.ndarray:
-        return np.zeros(len(self.y)) if self.q is None else stretches(self.y, self.q)
+        return np.zeros(len(self.y)) if self.q is None else stretches(self.y, self.scale)
 
     @cached_property
     def still(self) -> np.ndarray:
         """Unstretched; or for plain coordinates, scaled to a spread of 1."""
         if self.q is None:
-            return (self.y - self.y[0]) / (np.linalg.norm(np.ptp(self.y, axis=0)) + 1e-9 * np.abs(self.y).max() or 1)
-        return unstretched(self.y, self.q, self.stretch)
+            return (self.y - self.y[0]) / (
+                np.linalg.norm(np.ptp(self.y, axis=0)) + 1e-9 * np.abs(self.y).max() or 1
+            )
+        return unstretched(self.y, self.scale, self.stretch)
 
 
 class Groups(NamedTuple):
@@ -58,7 +70,7 @@ class Groups(NamedTuple):
         return (np.add.reduceat(values[first:last], self.edges[:-1] - first).T / self.counts).T
 
 
-class Components(NamedTuple):
+class Reduced(NamedTuple):
     z: np.ndarray  # (n, k) without their straight trend; for patterns, the first is the stretch
     floor: np.ndarray  # (k,) the least noise that each is taken to have
     glitch: np.ndarray  # (k,) the largest change of each that an instrument may feign
@@ -76,7 +88,9 @@ def bin_noise(x: np.ndarray, y: np.ndarray) -> np.ndarray:
     share = ((x[1:-1] - x[:-2]) / (x[2:] - x[:-2]))[:, None]
     miss = (y[1:-1] - (1 - share) * y[:-2] - share * y[2:]) ** 2 / (1 + share**2 + (1 - share) ** 2)
     # The largest fifth may be transitions. For Gaussian noise, the rest average 0.44 of the variance.
-    return np.sqrt(uniform_filter1d(np.sort(miss, axis=0)[: len(miss) - len(miss) // 5].mean(0), 5).clip(0) / 0.44)
+    return np.sqrt(
+        uniform_filter1d(np.sort(miss, axis=0)[: len(miss) - len(miss) // 5].mean(0), 5).clip(0) / 0.44
+    )
 
 
 def row_variance(x: np.ndarray, y: np.ndarray, counts: np.ndarray | int = 1) -> np.ndarray:
@@ -94,7 +108,7 @@ def strays(x: np.ndarray, curves: Curves) -> np.ndarray:
     return row_variance(x, curves.still if curves.q is None else standardised(curves.y)) > STRAY
 
 
-def components(x: np.ndarray, curves: Curves, groups: Groups, ends: list[slice] | None = None) -> Components:
+def components(x: np.ndarray, curves: Curves, groups: Groups, ends: list[slice] | None = None) -> Reduced:
     """`x` has one position a group.
 
     With `ends`, the groups on either side of a step, nothing is unstretched and the flux is read so that both
@@ -111,22 +125,25 @@ def components(x: np.ndarray, curves: Curves, groups: Groups, ends: list[slice] 
     root, calm = np.sqrt(variance)[:, None], variance < 4 * np.median(variance)
     y, line = (y - np.average(y, 0, 1 / variance)) / root, np.linalg.qr(np.vander(x, 2) / root)[0]
     gram, detrend = y @ y.T, np.eye(len(x)) - line @ line.T
-    z = root * np.hstack([detrend @ (stretch[:, None] / root), _principal(detrend @ gram @ detrend, NOISE_EDGE)])
+    z = root * np.hstack(
+        [detrend @ (stretch[:, None] / root), _principal(detrend @ gram @ detrend, NOISE_EDGE)]
+    )
     spread = np.ptp(z[calm], axis=0)
     floor = np.maximum(ODDNESS * np.maximum(spread, spread[1:].max()), ODDNESS * GLITCH)
     glitch = np.r_[GLITCH_STRETCH * per_stretch, np.full(len(floor) - 1, GLITCH)]
     z = _without_glitches(x, z, glitch)
     keep = np.ptp(z[calm], axis=0) > glitch / 3  # a kink shows a third of its size once the trend is gone
-    return Components(z[:, keep], floor[keep], glitch[keep], variance, root * _principal(gram, 0))
+    return Reduced(z[:, keep], floor[keep], glitch[keep], variance, root * _principal(gram, 0))
 
 
 def _weighted(
     x: np.ndarray, curves: Curves, groups: Groups, ends: list[slice] | None
 ) -> tuple[np.ndarray, np.ndarray, float]:
     """Patterns of about unit length without their stretch; that stretch; and its size for a stretch of 1."""
-    assert curves.q is not None
-    q, t = curves.q, x - (x[0] + x[-1]) / 2
-    y, logs = (groups.mean(curves.y), 0 * x) if ends else (groups.mean(curves.still), groups.mean(curves.stretch))
+    q, t = curves.scale, x - (x[0] + x[-1]) / 2
+    y, logs = (
+        (groups.mean(curves.y), 0 * x) if ends else (groups.mean(curves.still), groups.mean(curves.stretch))
+    )
     shifts = np.outer(t, velocity(t, standardised(y)))
     y = moved(y, shifts)
     unit = standardised(y)
@@ -137,7 +154,9 @@ def _weighted(
     weight = 1 / np.hypot(noise, np.median(noise) / 2 + 1e-3)  # no bin is trusted far more than most
     # A peak that moves out of the range has not vanished.
     source = np.arange(len(q)) + shifts[[0, -1]]
-    reach = np.interp(source, np.arange(len(q)), q, -np.inf, np.inf)[:, None] * np.exp([[logs.min()], [logs.max()]])
+    reach = np.interp(source, np.arange(len(q)), q, -np.inf, np.inf)[:, None] * np.exp(
+        [[logs.min()], [logs.max()]]
+    )
     covered = ((reach >= q[0]) & (reach <= q[-1])).all((0, 1))
     weight *= covered if covered.mean() > 0.5 else 1
     flat = weight / np.linalg.norm(weight)
@@ -159,7 +178,9 @@ def _weighted(
 def _principal(gram: np.ndarray, edge: float) -> np.ndarray:
     energy, turn = np.linalg.eigh(gram)
     above = np.sum(energy > edge * energy[2 + len(gram) // 4])  # two of them went with the trend
-    return (turn * np.sqrt(energy.clip(0)))[:, ::-1][:, : np.clip(above, 1, min(MAX_COMPONENTS, len(gram) // 2))]
+    return (turn * np.sqrt(energy.clip(0)))[:, ::-1][
+        :, : np.clip(above, 1, min(MAX_COMPONENTS, len(gram) // 2))
+    ]
 
 
 def _without_glitches(x: np.ndarray, z: np.ndarray, glitch: np.ndarray) -> np.ndarray:

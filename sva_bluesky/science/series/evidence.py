@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .components import GLITCH, Components
+from .components import GLITCH, Reduced
 
 PROOF = 10.0  # the evidence that a transition needs: odds of 20,000 to 1, since thousands of shapes are tried
 COST = 3.0  # of each further number that a fit uses, and of a drift that is not gentle: odds of 20 to 1
@@ -20,7 +20,7 @@ class Drift:
     scale of the noise fitted.
     """
 
-    def __init__(self, x: np.ndarray, counts: np.ndarray, data: Components, fixed: list[np.ndarray]) -> None:
+    def __init__(self, x: np.ndarray, counts: np.ndarray, data: Reduced, fixed: list[np.ndarray]) -> None:
         t, frame = (x - x[0]) / (x[-1] - x[0]), np.cumsum(counts) - counts / 2
         basis, sizes, _ = np.linalg.svd(np.column_stack([np.ones(len(t)), t, *fixed]))
         free = basis[:, np.sum(sizes > 1e-3) :]
@@ -35,7 +35,9 @@ class Drift:
         whiten = np.linalg.inv(np.linalg.cholesky(noise))
         power, turn = np.linalg.eigh(whiten @ drift @ whiten.mT)
         self._turn = turn.mT @ whiten @ free.T  # (kernels, freedom, rows)
-        self._weight = 1 / (1 + AMPLITUDES[:, None] * power.clip(0)[:, None])  # (kernels, amplitudes, freedom)
+        self._weight = 1 / (
+            1 + AMPLITUDES[:, None] * power.clip(0)[:, None]
+        )  # (kernels, amplitudes, freedom)
         self._freedom, self._glitch = free.shape[1], data.glitch
         z = self._turn @ data.z
         misfit = self._weight @ (z**2 + np.sum(self._turn**2, axis=2, keepdims=True) * data.floor**2)
@@ -44,7 +46,9 @@ class Drift:
         # A misfit that includes the kernel's complexity, as a multiple of the best kernel's.
         scale = misfit * np.exp(-2 * volume / self._freedom)[..., None]
         self._scale, self._unit = (scale / scale.min((0, 1)))[..., None], np.sqrt(misfit)[..., None]
-        self._pull = (self._weight[:, :, None] * z.mT[:, None] / self._unit).reshape(len(z), -1, self._freedom)
+        self._pull = (self._weight[:, :, None] * z.mT[:, None] / self._unit).reshape(
+            len(z), -1, self._freedom
+        )
 
     def _fits(self, first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """By kernel, amplitude, component and shape: the misfit left, and the first column's factor."""
@@ -83,6 +87,8 @@ def pace(x: np.ndarray, path: np.ndarray, low: np.ndarray, high: np.ndarray) -> 
     change = np.linalg.norm(np.diff([np.interp(marks, x, column) for column in path.T], axis=1), axis=0)
     seen = np.diff(marks, axis=0) / (high - low)
     frames = np.diff(np.interp([low, high], x, np.arange(len(x))), axis=0)[0]
-    calm = np.maximum((change / seen.clip(1e-9))[::2].max(0), WANDER * scatter(path) * np.sqrt(frames) + GLITCH / 3)
+    calm = np.maximum(
+        (change / seen.clip(1e-9))[::2].max(0), WANDER * scatter(path) * np.sqrt(frames) + GLITCH / 3
+    )
     flanked = (seen.min(0) > 0.25) & (low >= x[1]) & (high <= x[-2])
     return PROOF * flanked * np.minimum((np.log(np.maximum(change[1] / calm, 1)) / np.log(CONTRAST)) ** 2, 2)

@@ -5,13 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .components import Curves, Groups, components
-from .evidence import COST, PROOF, Drift, pace
+from .components import Curves, Groups, components, strays
+from .evidence import COST, PROOF, WANDER, Drift, pace, scatter
 from .shapes import Form, Shape
 
 MAX_ROWS = 64  # of a part; more are averaged in groups
 WIDEST = 0.4  # of the part: a wider step leaves too little of either side to tell it from a drift
-ONSET_PACE = 0.75  # an onset's share of the evidence of pace: a change that is calm on both sides is likelier a step
+ONSET_PACE = (
+    0.75  # an onset's share of the evidence of pace: a change that is calm on both sides is likelier a step
+)
 ZOOMS = 3
 # Points that fill a cube evenly: Roberts' sequence, from the root of x⁴ = x + 1.
 LATTICE = (0.5 + np.arange(128)[:, None] / 1.2207440846 ** np.arange(1, 4)) % 1
@@ -23,11 +25,21 @@ class Series:
     time: np.ndarray  # when each was measured, in any unit
     detectors: list[Curves]
 
+    @classmethod
+    def of(cls, x: np.ndarray, detectors: list[Curves]) -> "Series":
+        """From rows in the order measured. Repeats are averaged, and stray frames left out."""
+        order = np.argsort(x, kind="stable")
+        repeats = Groups(np.flatnonzero(np.diff(x[order], prepend=-np.inf, append=np.inf) > 1e-9))
+        x, detectors = repeats.mean(x[order]), [curves.rows(order).averaged(repeats) for curves in detectors]
+        keep = ~np.any([strays(x, curves) for curves in detectors], axis=0)
+        return cls(x[keep], repeats.mean(order)[keep], [curves.rows(keep) for curves in detectors])
+
 
 class Fit(NamedTuple):
     shape: Shape
     evidence: float
     quantiles: tuple[float, ...] = ()  # of the position: at 2.5%, 50% and 97.5%
+    detector: int = 0  # the first that shows it
 
 
 class Part:
@@ -37,27 +49,41 @@ class Part:
     """
 
     def __init__(
-        self, series: Series, first: int, last: int, known: tuple[Shape, ...] = (), focus: Shape | None = None, mixed: bool = False
+        self,
+        series: Series,
+        first: int,
+        last: int,
+        known: tuple[Shape, ...] = (),
+        focus: Shape | None = None,
+        mixed: bool = False,
     ) -> None:
         groups = Groups(first + _edges(series.x[first:last], focus))
         self.x = x = groups.mean(series.x)
         self.span, self._known, ends = x[-1] - x[0], known, None
         if focus and mixed:
-            a, b = np.searchsorted(x, focus.at + focus.width * focus.form.is_step * np.array([-1, 1])).clip(1, len(x) - 1)
+            a, b = np.searchsorted(x, focus.at + focus.width * focus.form.is_step * np.array([-1, 1])).clip(
+                1, len(x) - 1
+            )
             ends = [slice(max(a - 3, 0), a), slice(b, b + 3)]
         self.data = [components(x, curves, groups, ends) for curves in series.detectors]
         # What changes with time, as a background may, is no function of position in an adaptive campaign.
         time = groups.mean(series.time)
-        fixed = [*(shape(x) for shape in known), *[time / np.ptp(time)] * bool(np.ptp(np.sign(np.diff(time))))]
+        fixed = [
+            *(shape(x) for shape in known),
+            *[time / np.ptp(time)] * bool(np.ptp(np.sign(np.diff(time)))),
+        ]
         fixed = fixed[: max(len(x) - 6, 0)]
-        self._drifts = [Drift(x, groups.counts, data, fixed) for data in self.data if data.z.size]
+        self._drifts = {i: Drift(x, groups.counts, d, fixed) for i, d in enumerate(self.data) if d.z.size}
 
     def scan(self) -> Fit | None:
         """The best of a few shapes in every gap."""
         if not self._drifts:
             return None
         forms = (Form.SIGMOID, Form.ABOVE, Form.BELOW)
-        return max((self._best(form, self._coarse(form, 1, len(self.x) - 2))[0] for form in forms), key=lambda fit: fit.evidence)
+        return max(
+            (self._best(form, self._coarse(form, 1, len(self.x) - 2))[0] for form in forms),
+            key=lambda fit: fit.evidence,
+        )
 
     def refine(self, near: Shape) -> Fit | None:
         """The best of all shapes near this one. The posterior is summed over every form, width and bend."""
@@ -77,18 +103,38 @@ class Part:
         mass = np.concatenate(masses)[order]
         below = (np.cumsum(mass) - mass / 2) / mass.sum()
         quantiles = np.interp([0.025, 0.5, 0.975], below, np.concatenate(places)[order])
-        real = max(drift.size(best.shape(x)) for drift in self._drifts) > 1
-        return Fit(best.shape, best.evidence * real, tuple(quantiles.tolist()))
+        shows = [i for i, drift in self._drifts.items() if drift.size(best.shape(x)) > 1]
+        return Fit(best.shape, best.evidence, tuple(quantiles.tolist()), shows[0]) if shows else None
+
+    def changing(self, least: float) -> tuple[float, float] | None:
+        """Where most of the change lies, if there is more than `least` of it beyond the noise."""
+        for data in self.data:
+            apart = np.linalg.norm(data.path[:, None] - data.path, axis=2)
+            if apart.max() > least + 2 * WANDER * scatter(data.path):
+                left = [
+                    np.argmax(apart[end, ::way] > apart.max() / 10 + scatter(data.path))
+                    for end, way in ((0, 1), (-1, -1))
+                ]
+                low, high = sorted([self.x[max(left[0] - 1, 0)], self.x[-max(left[1], 1)]])
+                return float(low), float(high)
+        return None
 
     def _zoom(self, form: Form, first: int, last: int, rival: float) -> tuple[Fit, np.ndarray, np.ndarray]:
         """Close in on the likely points. Gives the best fit, the last points, and the log of their shares."""
-        widths = [np.diff(self.x).min() / 10, WIDEST * self.span] if form.is_step else np.array([0.05, 3]) * self.span
+        widths = (
+            [np.diff(self.x).min() / 10, WIDEST * self.span]
+            if form.is_step
+            else np.array([0.05, 3]) * self.span
+        )
         limits = np.column_stack([[first, last], np.log(widths), [0, 1]])
         points = self._coarse(form, first, last)
         fit, evidence = self._best(form, points)
         margin = np.array([1.2, 1.5 if form.is_step else 5, 1])
         for zoom in range(ZOOMS):
-            likely = points[evidence >= min(evidence.max() - 2 * COST, np.sort(evidence)[-6:][0] if zoom else 0.9 * evidence.max())]
+            likely = points[
+                evidence
+                >= min(evidence.max() - 2 * COST, np.sort(evidence)[-6:][0] if zoom else 0.9 * evidence.max())
+            ]
             box = np.clip([likely.min(0) - margin, likely.max(0) + margin], *limits)
             points, margin = box[0] + LATTICE * (box[1] - box[0]), (box[1] - box[0]) * [0.05, 0.1, 0.15]
             fit, evidence = self._best(form, points)
@@ -101,7 +147,9 @@ class Part:
         middles = np.arange(first + 0.5, last)
         if form.is_step:
             sharp = np.log(np.diff(self.x)[first:last] / 3)
-            kinds = [(sharp + share * (np.log(WIDEST * self.span) - sharp), 0.5) for share in np.linspace(0, 1, 5)]
+            kinds = [
+                (sharp + share * (np.log(WIDEST * self.span) - sharp), 0.5) for share in np.linspace(0, 1, 5)
+            ]
         else:  # a kink, a power law, and one that soon levels off
             kinds = [(np.log(width * self.span), bend) for width, bend in ((3, 0.9), (3, 0.5), (0.2, 0.4))]
         return np.vstack([np.column_stack(np.broadcast_arrays(middles, *kind)) for kind in kinds])
@@ -123,11 +171,13 @@ class Part:
             possible = gradual & (room > 0.05 * self.span) & (rows_beside >= 2)
         for shape in self._known:  # what bends right beside a transition is its tail
             possible &= np.abs(at - np.clip(shape.at, x[0], x[-1])) > clear
-        evidence = sum(drift.evidence(curve, second * (rows_beside > 3)) for drift in self._drifts)
+        evidence = sum(drift.evidence(curve, second * (rows_beside > 3)) for drift in self._drifts.values())
         quick = np.max([pace(x, data.path, *cores) for data in self.data], axis=(0, 1))
         evidence = possible * (evidence + quick * (1 if form.is_step else ONSET_PACE))
         best = evidence.argmax()
-        return Fit(Shape(form, *(float(value[best]) for value in shapes[1:])), float(evidence[best])), evidence
+        return Fit(
+            Shape(form, *(float(value[best]) for value in shapes[1:])), float(evidence[best])
+        ), evidence
 
 
 def _edges(x: np.ndarray, focus: Shape | None) -> np.ndarray:
@@ -140,4 +190,6 @@ def _edges(x: np.ndarray, focus: Shape | None) -> np.ndarray:
         near = 1 / (np.abs(np.arange(len(x)) - np.searchsorted(x, focus.at)) + inside + 3)
         density += near / near.mean()
     total = np.cumsum(density)
-    return np.unique(np.r_[np.searchsorted(total, np.linspace(0, total[-1], MAX_ROWS, endpoint=False)), len(x)])
+    return np.unique(
+        np.r_[np.searchsorted(total, np.linspace(0, total[-1], MAX_ROWS, endpoint=False)), len(x)]
+    )

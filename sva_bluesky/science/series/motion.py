@@ -47,7 +47,12 @@ def stretches(y: np.ndarray, q: np.ndarray) -> np.ndarray:
 
 def unstretched(y: np.ndarray, q: np.ndarray, logs: np.ndarray) -> np.ndarray:
     bins = np.arange(len(q))
-    return np.array([moved(row[None], np.interp(q * np.exp(log), q, bins) - bins)[0] for row, log in zip(y, logs, strict=True)])
+    return np.array(
+        [
+            moved(row[None], np.interp(q * np.exp(log), q, bins) - bins)[0]
+            for row, log in zip(y, logs, strict=True)
+        ]
+    )
 
 
 def velocity(x: np.ndarray, y: np.ndarray) -> np.ndarray:

@@ -45,8 +45,16 @@ def search(series: Series) -> list[Fit]:
         if last - first < MIN_ROWS:
             return Fit(near, 0)
         readings = [False, True] if any(curves.q is not None for curves in series.detectors) else [False]
-        fits = (Part(series, first, last, known, near, mixed).refine(near) for mixed in readings)
-        return _strongest([Fit(near, 0), *fits])
+        fits = [Part(series, first, last, known, near, mixed).refine(near) for mixed in readings]
+        best, mixed = _strongest([Fit(near, 0), *fits]), fits[-1]
+        if (
+            mixed
+            and best.shape.form.is_step
+            and mixed.shape.form.is_step
+            and mixed.evidence > best.evidence / 2
+        ):
+            return mixed._replace(evidence=best.evidence)  # only this reading keeps the phases' shares
+        return best
 
     def propose(left: Fit | None, right: Fit | None) -> list[Fit]:
         first, last, known = bounds(left, right)
