@@ -12,8 +12,8 @@ from scipy.optimize import linear_sum_assignment
 from ...config.axis import Axis
 from ..series.changes import Change, How, changes
 from ..series.components import ODDNESS
-from ..series.fitting import Fit, Part, Series
-from ..series.search import MIN_ROWS, rows_between, search
+from ..series.fitting import MIN_ROWS, Fit, Part, Series
+from ..series.search import rows_between, search
 from ..signal.denoising import Signal, min_points
 
 MIN_POINTS = min_points(1)

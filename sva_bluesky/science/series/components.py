@@ -18,7 +18,8 @@ NOISE_EDGE = 2.5  # white noise spreads its components' variances up to so many 
 ODDNESS = 0.02  # of the largest component: how far any real curve departs from a formula
 GLITCH = 0.03  # of a pattern: so much may change when a grain turns or ice falls off
 GLITCH_STRETCH = 5e-4  # and so far may the abscissa stretch when the sample moves in the beam
-STRAY = 20  # a frame with so many times the usual variance is left out
+STRAY = 20  # a frame with so many times the variance of those around it is left out
+TOP_UP = 2.0  # the largest factor by which the flux is taken to change across a transition
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,10 +84,14 @@ def standardised(y: np.ndarray) -> np.ndarray:
     return centred / (np.sqrt(np.mean(centred**2, axis=-1, keepdims=True)) + 1e-300)
 
 
-def bin_noise(x: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """How far each bin usually lies from the line between the rows on either side."""
+def off_line(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """How far each inner row lies from the line between its neighbours, scaled to be as large as its noise."""
     share = ((x[1:-1] - x[:-2]) / (x[2:] - x[:-2]))[:, None]
-    miss = (y[1:-1] - (1 - share) * y[:-2] - share * y[2:]) ** 2 / (1 + share**2 + (1 - share) ** 2)
+    return (y[1:-1] - (1 - share) * y[:-2] - share * y[2:]) / np.sqrt(1 + share**2 + (1 - share) ** 2)
+
+
+def bin_noise(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    miss = off_line(x, y) ** 2
     # The largest fifth may be transitions. For Gaussian noise, the rest average 0.44 of the variance.
     return np.sqrt(
         uniform_filter1d(np.sort(miss, axis=0)[: len(miss) - len(miss) // 5].mean(0), 5).clip(0) / 0.44
@@ -105,7 +110,8 @@ def row_variance(x: np.ndarray, y: np.ndarray, counts: np.ndarray | int = 1) -> 
 
 
 def strays(x: np.ndarray, curves: Curves) -> np.ndarray:
-    return row_variance(x, curves.still if curves.q is None else standardised(curves.y)) > STRAY
+    variance = row_variance(x, curves.still if curves.q is None else standardised(curves.y))
+    return variance > STRAY * median_filter(variance, 5, mode="mirror")
 
 
 def components(x: np.ndarray, curves: Curves, groups: Groups, ends: list[slice] | None = None) -> Reduced:
@@ -167,7 +173,9 @@ def _weighted(
         sides = np.array([y[end].mean(0) for end in ends])
         gram = sides @ sides.T
         monitor = np.linalg.lstsq(gram + ODDNESS * np.diag(gram.diagonal()), np.ones(2))[0] @ sides
-        flux = np.maximum(np.sqrt(gram.max()) * y @ monitor, flux / 2)
+        # Peaks that fade by more than a top-up can explain give no measure of the flux.
+        alike = gram.diagonal().min() * TOP_UP**2 > gram.max()
+        flux = np.maximum(np.sqrt(gram.max()) * (y @ monitor if alike else np.ones(len(y))), flux / 2)
     y /= flux[:, None] + 1e-300
     way = -np.gradient(unit.mean(0), q) * q * weight / (np.linalg.norm(unit * weight, axis=1).mean() + 1e-300)
     size = float(np.linalg.norm(way)) or 1.0

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .components import GLITCH, Reduced
+from .components import GLITCH, Reduced, off_line
 
 PROOF = 10.0  # the evidence that a transition needs: odds of 20,000 to 1, since thousands of shapes are tried
 COST = 3.0  # of each further number that a fit uses, and of a drift that is not gentle: odds of 20 to 1
@@ -10,7 +10,7 @@ LENGTHS = (0.5, 0.2, 0.1)  # of the part, over which a smooth drift may turn; on
 AMPLITUDES = np.r_[0, 10.0 ** np.arange(8)]  # a drift's variance over the noise's
 MEMORY = 0.6  # correlated noise keeps so much from one frame to the next
 CONTRAST = 2.0  # a change that is so many times quicker than on both sides is proof by itself
-WANDER = 2.5  # times the scatter: how far noise may carry a pattern in one frame
+WANDER = 3.0  # times the scatter: how far noise may carry a pattern in one frame
 
 
 class Drift:
@@ -28,7 +28,7 @@ class Drift:
         white = np.diag(data.variance / np.median(data.variance))
         correlated = np.sqrt(np.outer(white.diagonal(), white.diagonal())) * MEMORY**lag
         gentle, *wavy = (np.exp(-0.5 * (apart / length) ** 2) for length in LENGTHS)
-        rough = [*wavy, apart**3, -lag / lag.max()]  # and a cubic spline, and a random walk
+        rough = [-lag / lag.max(), *wavy, apart**3]  # and a cubic spline, and a random walk
         noise = free.T @ np.array([correlated] + [white] * (1 + len(rough))) @ free
         drift = free.T @ np.array([gentle, gentle, *rough]) @ free
         # In a basis where both are diagonal, every amplitude costs only a sum.
@@ -42,7 +42,7 @@ class Drift:
         z = self._turn @ data.z
         misfit = self._weight @ (z**2 + np.sum(self._turn**2, axis=2, keepdims=True) * data.floor**2)
         volume = np.log(self._weight).sum(2) / 2 + np.log(np.diagonal(whiten, 0, 1, 2)).sum(1)[:, None]
-        volume[2:] -= COST
+        volume[FREE:] -= COST
         # A misfit that includes the kernel's complexity, as a multiple of the best kernel's.
         scale = misfit * np.exp(-2 * volume / self._freedom)[..., None]
         self._scale, self._unit = (scale / scale.min((0, 1)))[..., None], np.sqrt(misfit)[..., None]
@@ -72,11 +72,13 @@ class Drift:
         return float(np.linalg.norm(best / self._glitch) * np.ptp(shape))
 
 
-def scatter(path: np.ndarray) -> float:
-    return float(np.median(np.linalg.norm(path[1:-1] - (path[2:] + path[:-2]) / 2, axis=1)))
+def scatter(x: np.ndarray, path: np.ndarray) -> float:
+    """The noise of one row. The calmer rows give it, since the others also bend."""
+    return float(np.quantile(np.linalg.norm(off_line(x, path), axis=1), QU))
+QU=.4
 
 
-def pace(x: np.ndarray, path: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+def pace(x: np.ndarray, path: np.ndarray, low: np.ndarray, high: np.ndarray, ends: np.ndarray) -> np.ndarray:
     """The evidence in a change from `low` to `high` that is quicker than over as far on either side.
 
     A broad step bends no more than a drift may, and is known only by this. It counts up to twice the proof.
@@ -87,8 +89,10 @@ def pace(x: np.ndarray, path: np.ndarray, low: np.ndarray, high: np.ndarray) -> 
     change = np.linalg.norm(np.diff([np.interp(marks, x, column) for column in path.T], axis=1), axis=0)
     seen = np.diff(marks, axis=0) / (high - low)
     frames = np.diff(np.interp([low, high], x, np.arange(len(x))), axis=0)[0]
-    calm = np.maximum(
-        (change / seen.clip(1e-9))[::2].max(0), WANDER * scatter(path) * np.sqrt(frames) + GLITCH / 3
-    )
-    flanked = (seen.min(0) > 0.25) & (low >= x[1]) & (high <= x[-2])
-    return PROOF * flanked * np.minimum((np.log(np.maximum(change[1] / calm, 1)) / np.log(CONTRAST)) ** 2, 2)
+    flanked = np.array([low >= x[1], high <= x[-2]]) & (seen[::2] > 0.25)
+    sides = flanked * change[::2] / seen[::2].clip(1e-9)
+    calm = np.maximum(sides.max(0), WANDER * scatter(x, path) * np.sqrt(frames) + GLITCH / 3)
+    proofs = (np.log(np.maximum(change[1] / calm, 1)) / np.log(CONTRAST)) ** 2
+    return PROOF * np.minimum(proofs, 2) * np.array([0, ONE_SIDE, 1])[flanked.sum(0)] * (flanked.T | ends).T.all(0)
+ONE_SIDE = 0.3
+FREE=3

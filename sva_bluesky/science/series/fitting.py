@@ -1,5 +1,6 @@
 """The one transition that best explains a part of a series, and the posterior of its position."""
 
+from copy import copy
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -9,12 +10,17 @@ from .components import Curves, Groups, components, strays
 from .evidence import COST, PROOF, WANDER, Drift, pace, scatter
 from .shapes import Form, Shape
 
+MIN_ROWS = 6  # a line and a step take three numbers, and the noise as many
+SIDE = 3  # rows that stand for either side of a step
 MAX_ROWS = 64  # of a part; more are averaged in groups
 WIDEST = 0.4  # of the part: a wider step leaves too little of either side to tell it from a drift
 ONSET_PACE = (
     0.75  # an onset's share of the evidence of pace: a change that is calm on both sides is likelier a step
 )
+BESIDE = 0.15  # of the part: so near to another transition, an onset or a much smaller step is its tail
 ZOOMS = 3
+CL=1
+OP=[.75,.6]
 # Points that fill a cube evenly: Roberts' sequence, from the root of x⁴ = x + 1.
 LATTICE = (0.5 + np.arange(128)[:, None] / 1.2207440846 ** np.arange(1, 4)) % 1
 
@@ -40,40 +46,41 @@ class Fit(NamedTuple):
     evidence: float
     quantiles: tuple[float, ...] = ()  # of the position: at 2.5%, 50% and 97.5%
     detector: int = 0  # the first that shows it
+    size: float = 0  # of the change, in units of the largest glitch
 
 
 class Part:
     """Rows `first` to `last`. The tails of the `known` transitions just beyond them are allowed for.
 
-    Rows are averaged less near `focus`. If `mixed`, it is taken as a step between two phases.
+    Rows are averaged less near `focus`.
     """
 
     def __init__(
-        self,
-        series: Series,
-        first: int,
-        last: int,
-        known: tuple[Shape, ...] = (),
-        focus: Shape | None = None,
-        mixed: bool = False,
+        self, series: Series, first: int, last: int, known: tuple[Shape, ...] = (), focus: Shape | None = None
     ) -> None:
-        groups = Groups(first + _edges(series.x[first:last], focus))
-        self.x = x = groups.mean(series.x)
-        self.span, self._known, ends = x[-1] - x[0], known, None
-        if focus and mixed:
-            a, b = np.searchsorted(x, focus.at + focus.width * focus.form.is_step * np.array([-1, 1])).clip(
-                1, len(x) - 1
-            )
-            ends = [slice(max(a - 3, 0), a), slice(b, b + 3)]
-        self.data = [components(x, curves, groups, ends) for curves in series.detectors]
-        # What changes with time, as a background may, is no function of position in an adaptive campaign.
-        time = groups.mean(series.time)
-        fixed = [
-            *(shape(x) for shape in known),
-            *[time / np.ptp(time)] * bool(np.ptp(np.sign(np.diff(time)))),
-        ]
-        fixed = fixed[: max(len(x) - 6, 0)]
-        self._drifts = {i: Drift(x, groups.counts, d, fixed) for i, d in enumerate(self.data) if d.z.size}
+        self._series, self._known = series, known
+        self._groups = Groups(first + _edges(series.x[first:last], focus))
+        self.x = self._groups.mean(series.x)
+        self.span = self.x[-1] - self.x[0]
+        self._open = np.array([first == 0, last == len(series.x)])
+        self._paths, self._drifts = self._read(None)
+
+    def _read(self, ends: list[slice] | None) -> tuple[list[np.ndarray], dict[int, Drift]]:
+        x, groups = self.x, self._groups
+        data = [components(x, curves, groups, ends) for curves in self._series.detectors]
+        fixed, time = [shape(x) for shape in self._known], groups.mean(self._series.time)
+        if np.ptp(np.sign(np.diff(time))):  # not one sweep, so what grows with time is no function of position
+            fixed.append(time / np.ptp(time))
+        fixed = fixed[: max(len(x) - MIN_ROWS, 0)]
+        return [d.path for d in data], {i: Drift(x, groups.counts, d, fixed) for i, d in enumerate(data) if d.z.size}
+
+    def mixed(self, shape: Shape) -> "Part":
+        """The same rows, read as one phase that replaces another at `shape`."""
+        ends = shape.at + shape.width * shape.form.is_step * np.array([-1, 1])
+        a, b = np.searchsorted(self.x, ends).clip(1, len(self.x) - 1)
+        part = copy(self)
+        part._drifts = self._read([slice(max(a - SIDE, 0), a), slice(b, b + SIDE)])[1]
+        return part
 
     def scan(self) -> Fit | None:
         """The best of a few shapes in every gap."""
@@ -92,27 +99,30 @@ class Part:
         x, reach = self.x, max(near.width * near.form.is_step, self.span / 12)
         first, last = np.searchsorted(x, [near.at - reach, near.at + reach]) + np.array([-2, 1])
         first, last = np.clip(first, 1, len(x) - 3), np.clip(last, 2, len(x) - 2)
-        fits, places, logs = [], [], []
+        fits: list[Fit] = []
+        places, logs = [], []
         for form in Form:
             fit, points, log = self._zoom(form, first, last, max((fit.evidence for fit in fits), default=0))
-            fits.append(fit)
-            places.append(np.interp(points[:, 0], np.arange(len(x)), x))
-            logs.append(log + np.log(np.diff(x)[points[:, 0].astype(int)]))
+            sizes = {i: drift.size(fit.shape(x)) for i, drift in self._drifts.items()}
+            if fit.evidence and (shows := [i for i in sizes if sizes[i] > 1]):
+                fits.append(fit._replace(detector=shows[0], size=max(sizes.values())))
+                places.append(np.interp(points[:, 0], np.arange(len(x)), x))
+                logs.append(log + np.log(np.diff(x)[points[:, 0].astype(int)]))
+        if not fits:
+            return None
         masses = [np.exp(log - max(map(np.max, logs))) for log in logs]
-        best, order = fits[np.argmax([mass.sum() for mass in masses])], np.argsort(np.concatenate(places))
+        order = np.argsort(np.concatenate(places))
         mass = np.concatenate(masses)[order]
-        below = (np.cumsum(mass) - mass / 2) / mass.sum()
-        quantiles = np.interp([0.025, 0.5, 0.975], below, np.concatenate(places)[order])
-        shows = [i for i, drift in self._drifts.items() if drift.size(best.shape(x)) > 1]
-        return Fit(best.shape, best.evidence, tuple(quantiles.tolist()), shows[0]) if shows else None
+        quantiles = np.interp([0.025, 0.5, 0.975], (np.cumsum(mass) - mass / 2) / mass.sum(), np.concatenate(places)[order])
+        return fits[np.argmax([mass.sum() for mass in masses])]._replace(quantiles=tuple(quantiles.tolist()))
 
     def changing(self, least: float) -> tuple[float, float] | None:
         """Where most of the change lies, if there is more than `least` of it beyond the noise."""
-        for data in self.data:
-            apart = np.linalg.norm(data.path[:, None] - data.path, axis=2)
-            if apart.max() > least + 2 * WANDER * scatter(data.path):
+        for path in self._paths:
+            apart = np.linalg.norm(path[:, None] - path, axis=2)
+            if apart.max() > least + 2 * WANDER * scatter(self.x, path):
                 left = [
-                    np.argmax(apart[end, ::way] > apart.max() / 10 + scatter(data.path))
+                    np.argmax(apart[end, ::way] > apart.max() / 10 + scatter(self.x, path))
                     for end, way in ((0, 1), (-1, -1))
                 ]
                 low, high = sorted([self.x[max(left[0] - 1, 0)], self.x[-max(left[1], 1)]])
@@ -162,18 +172,18 @@ class Part:
         if form.is_step:
             second = curve * (x[:, None] - at) / self.span  # the two phases drift differently
             half = shapes.width * np.array([[0.5], [0.7]])
-            cores, clear, possible = (at - half, at + half), shapes.width / 2, room > shapes.width / 3
+            cores, clear, possible = (at - half, at + half), shapes.width * CL, room > shapes.width / 3
         else:
             second = curve**2  # some things go with the square of an order parameter
             far = shapes.reaches(curve.max(0) * np.array([[0.5], [0.85]]))
-            cores, clear = (np.minimum(at, far), np.maximum(at, far)), 0.15 * self.span
+            cores, clear = (np.minimum(at, far), np.maximum(at, far)), BESIDE * self.span
             gradual = np.abs(np.diff(curve, axis=0)).max(0) < 0.6 * curve.max(0)  # or else it is a step
             possible = gradual & (room > 0.05 * self.span) & (rows_beside >= 2)
         for shape in self._known:  # what bends right beside a transition is its tail
             possible &= np.abs(at - np.clip(shape.at, x[0], x[-1])) > clear
         evidence = sum(drift.evidence(curve, second * (rows_beside > 3)) for drift in self._drifts.values())
-        quick = np.max([pace(x, data.path, *cores) for data in self.data], axis=(0, 1))
-        evidence = possible * (evidence + quick * (1 if form.is_step else ONSET_PACE))
+        quick = np.max([pace(x, path, *cores, self._open) for path in self._paths], axis=(0, 1))
+        evidence = possible * (evidence + quick * (1 if form.is_step else np.interp(shapes.exponent, [0.5, 1], OP)))
         best = evidence.argmax()
         return Fit(
             Shape(form, *(float(value[best]) for value in shapes[1:])), float(evidence[best])

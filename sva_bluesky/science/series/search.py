@@ -5,12 +5,12 @@ from itertools import pairwise
 
 import numpy as np
 
-from .evidence import PROOF
-from .fitting import Fit, Part, Series
+from .evidence import COST, PROOF
+from .fitting import BESIDE, MIN_ROWS, Fit, Part, Series
 from .shapes import Shape
 
-MIN_ROWS = 6  # a line and a step take three numbers, and the noise as many
 ROUNDS = 3
+TAIL = 0.25  # of a transition's size: the most that its tail may hold beyond the fitted form
 
 
 def extent(shape: Shape) -> tuple[float, float]:
@@ -28,33 +28,25 @@ def search(series: Series) -> list[Fit]:
     """In ascending order."""
 
     @cache
-    def part(first: int, last: int, known: tuple[Shape, ...]) -> Part:
-        return Part(series, first, last, known)
-
-    @cache
     def scan(first: int, last: int, known: tuple[Shape, ...]) -> Fit | None:
-        return part(first, last, known).scan() if last - first >= MIN_ROWS else None
+        return Part(series, first, last, known).scan() if last - first >= MIN_ROWS else None
 
     def bounds(left: Fit | None, right: Fit | None) -> tuple[int, int, tuple[Shape, ...]]:
         return *rows_between(series.x, left, right), tuple(fit.shape for fit in (left, right) if fit)
 
     @cache
     def refine(near: Shape, left: Fit | None, right: Fit | None) -> Fit:
-        """Peaks may slide into their new places, or one phase may replace another: the better reading counts."""
         first, last, known = bounds(left, right)
         if last - first < MIN_ROWS:
             return Fit(near, 0)
-        readings = [False, True] if any(curves.q is not None for curves in series.detectors) else [False]
-        fits = [Part(series, first, last, known, near, mixed).refine(near) for mixed in readings]
-        best, mixed = _strongest([Fit(near, 0), *fits]), fits[-1]
-        if (
-            mixed
-            and best.shape.form.is_step
-            and mixed.shape.form.is_step
-            and mixed.evidence > best.evidence / 2
-        ):
-            return mixed._replace(evidence=best.evidence)  # only this reading keeps the phases' shares
-        return best
+        part = Part(series, first, last, known, near)
+        fit = part.refine(near) or Fit(near, 0)
+        if any(curves.q is not None for curves in series.detectors):
+            fit = _better_reading(fit, part.mixed(fit.shape).refine(fit.shape) or Fit(near, 0))
+        for other, edge in ((left, part.x[0]), (right, part.x[-1])):
+            if other and fit.size < TAIL * other.size and abs(fit.shape.at - edge) < BESIDE * part.span:
+                return Fit(near, 0)
+        return fit
 
     def propose(left: Fit | None, right: Fit | None) -> list[Fit]:
         first, last, known = bounds(left, right)
@@ -91,3 +83,18 @@ def search(series: Series) -> list[Fit]:
 
 def _strongest(fits: list[Fit | None]) -> Fit:
     return max(filter(None, fits), key=lambda fit: fit.evidence)
+
+
+def _better_reading(slid: Fit, mixed: Fit) -> Fit:
+    """Peaks may slide into their new places, or one phase may replace another.
+
+    Only the second reading keeps the phases' shares, and is blind to the flux however noisy the patterns are.
+    """
+    if mixed.evidence > 2 * slid.evidence:
+        return mixed
+    if slid.shape.form.is_step:
+        if mixed.shape.form.is_step and mixed.evidence > slid.evidence / 2:
+            return mixed._replace(evidence=max(slid.evidence, mixed.evidence))
+        return slid if mixed.evidence > PROOF / 2 else mixed
+    agree = mixed.shape.form.is_step and abs(mixed.shape.at - slid.shape.at) < mixed.shape.width / 2
+    return mixed if agree and mixed.evidence + COST > slid.evidence else slid
