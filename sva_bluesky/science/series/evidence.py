@@ -75,10 +75,10 @@ class Drift:
 def scatter(x: np.ndarray, path: np.ndarray) -> float:
     """The noise of one row. The calmer rows give it, since the others also bend."""
     return float(np.quantile(np.linalg.norm(off_line(x, path), axis=1), QU))
-QU=.4
+QU=.3
 
 
-def pace(x: np.ndarray, path: np.ndarray, low: np.ndarray, high: np.ndarray, ends: np.ndarray) -> np.ndarray:
+def pace(x: np.ndarray, counts: np.ndarray, path: np.ndarray, low: np.ndarray, high: np.ndarray, ends: np.ndarray) -> np.ndarray:
     """The evidence in a change from `low` to `high` that is quicker than over as far on either side.
 
     A broad step bends no more than a drift may, and is known only by this. It counts up to twice the proof.
@@ -91,8 +91,10 @@ def pace(x: np.ndarray, path: np.ndarray, low: np.ndarray, high: np.ndarray, end
     frames = np.diff(np.interp([low, high], x, np.arange(len(x))), axis=0)[0]
     flanked = np.array([low >= x[1], high <= x[-2]]) & (seen[::2] > 0.25)
     sides = flanked * change[::2] / seen[::2].clip(1e-9)
-    calm = np.maximum(sides.max(0), WANDER * scatter(x, path) * np.sqrt(frames) + GLITCH / 3)
+    noise = scatter(x, path) * np.sqrt(np.quantile(counts, 0.7) / np.minimum(counts[gap - 1], counts[gap])).clip(1)
+    calm = np.maximum(sides.max(0), GLITCH)
+    clear = np.clip(change[1] / (noise * np.sqrt(frames + 1) + 1e-9) / WANDER - 1, 0, 1)
     proofs = (np.log(np.maximum(change[1] / calm, 1)) / np.log(CONTRAST)) ** 2
-    return PROOF * np.minimum(proofs, 2) * np.array([0, ONE_SIDE, 1])[flanked.sum(0)] * (flanked.T | ends).T.all(0)
+    return PROOF * np.minimum(proofs, 2) * clear * np.array([0, ONE_SIDE, 1])[flanked.sum(0)] * (flanked.T | ends).T.all(0)
 ONE_SIDE = 0.3
 FREE=3

@@ -182,7 +182,7 @@ class Part:
         for shape in self._known:  # what bends right beside a transition is its tail
             possible &= np.abs(at - np.clip(shape.at, x[0], x[-1])) > clear
         evidence = sum(drift.evidence(curve, second * (rows_beside > 3)) for drift in self._drifts.values())
-        quick = np.max([pace(x, path, *cores, self._open) for path in self._paths], axis=(0, 1))
+        quick = np.max([pace(x, self._groups.counts, path, *cores, self._open) for path in self._paths], axis=(0, 1))
         evidence = possible * (evidence + quick * (1 if form.is_step else np.interp(shapes.exponent, [0.5, 1], OP)))
         best = evidence.argmax()
         return Fit(

@@ -10,12 +10,13 @@ from .fitting import BESIDE, MIN_ROWS, Fit, Part, Series
 from .shapes import Shape
 
 ROUNDS = 3
+EXT=.6
 TAIL = 0.25  # of a transition's size: the most that its tail may hold beyond the fitted form
 
 
 def extent(shape: Shape) -> tuple[float, float]:
     """What belongs to a transition, and is left out when its neighbours are judged."""
-    reach = 0.8 * shape.width * shape.form.is_step
+    reach = EXT * shape.width * shape.form.is_step
     return shape.at - reach, shape.at + reach
 
 

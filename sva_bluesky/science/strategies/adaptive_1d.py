@@ -100,7 +100,8 @@ class Adaptive1D:
         rows = signal.rows[: int(FIRST_FIT * REFIT**stage) * (stage >= 0)].tolist()
         if rows != self._known[0]:
             series, fits = fitted(signal, len(rows))
-            self._known = rows, [interval(series.x, fit) for fit in fits if series]
+            self._known = rows, [
+                (position, error) for fit in fits if series for position, error in [interval(series.x, fit)] if not fit.shape.form.is_step or error > fit.shape.width / 2]
         unsure = np.zeros(len(x) - 1)
         for position, error in self._known[1]:
             inside = np.diff(x.clip(position - error, position + error))
