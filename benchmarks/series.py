@@ -1,4 +1,4 @@
-"""Made-up powder series of real structures, each with a known transition and a few nuisances. x runs from 0 to 1."""
+"""Made-up powder series of real structures, each with a known transition and a few nuisances."""
 
 from dataclasses import dataclass
 from itertools import product
@@ -71,7 +71,7 @@ class Series:
 
 
 def draw(seed, kind=None, count=None, bins=1200):
-    """Peaks are 2 to 30 bins wide, against Q, 2θ or d. Steps are even, uneven, or crowded at the transition."""
+    """Peaks are 2 to 30 bins wide, against Q, 2θ or d. x runs from 0 to 1: evenly, unevenly or crowded."""
     rng = np.random.default_rng(seed)
     kind, count = kind or KINDS[seed % len(KINDS)], count or int(rng.integers(30, 120))
     nuisances = [name for name in NUISANCES if rng.random() < 0.25]

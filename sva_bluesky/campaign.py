@@ -137,6 +137,8 @@ class Campaign:
         patterns = [point.get("pattern", own[:1]) for point, own in zip(points, outcomes, strict=True)]
         with blas().limit(limits=1):
             abscissae, errors = ([point.get(key) for point in points] for key in ("abscissa", "errors"))
+            if "errors" in (*space.names, *self.outcome_names):
+                errors = [None] * len(points)
             self._observations.add(np.array(positions), patterns, abscissae, errors, modes)
         self._outcomes.add(outcomes)
         self._observations.branches += map(self._pending.answer, keys, x, asked, branches, modes)

@@ -125,7 +125,8 @@ class Findings:
 
     def _peak(self, change: Change) -> str:
         name = self.abscissa_label.partition(" (")[0]
-        return f"the peak at {name} = {change.position:.4g} {VERBS[change.how]}"
+        at = {"abscissa": "", "bin": "bin "}.get(name, f"{name} = ")
+        return f"the peak at {at}{change.position:.4g} {VERBS[change.how]}"
 
 
 def maps_sample(optimum: Optimum | None) -> bool:

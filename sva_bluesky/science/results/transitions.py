@@ -114,6 +114,13 @@ def interval(x: np.ndarray, fit: Fit) -> tuple[float, float]:
     return middle, float(np.hypot(max(middle - low, high - middle), 2.5 * ODDNESS * shape.width))
 
 
+def loose_intervals(signal: Signal, count: int) -> list[tuple[float, float]]:
+    """From the first `count` measurements: those of all transitions but steps whose slope is well seen."""
+    series, fits = fitted(signal, count)
+    found = [(fit.shape, *interval(series.x, fit)) for fit in fits if series]
+    return [(at, error) for shape, at, error in found if not shape.form.is_step or error > shape.width / 2]
+
+
 @lru_cache(maxsize=4)
 def on_unit_axis(signal: Signal) -> tuple[Transition, ...]:
     series, fits = fitted(signal)
@@ -128,7 +135,7 @@ def on_unit_axis(signal: Signal) -> tuple[Transition, ...]:
         start = finish = None
         if shape.form.is_step:
             kind, core = Kind.STEP, shape.between(0.1, 0.9)
-            start, finish = (shape.between(0.02, 0.98) + position - shape.at).tolist()
+            start, finish = (shape.between(0.02, 0.98) + position - shape.at).clip(x[0], x[-1]).tolist()
             after = np.searchsorted(x, [start, finish]) - np.array([1, 0])
         else:
             shifts = 2 * sum(change.how is How.SHIFTS for change in what) >= len(what)
@@ -145,14 +152,18 @@ def on_unit_axis(signal: Signal) -> tuple[Transition, ...]:
 def unplaced(signal: Signal, axis: Axis, branch: str | None) -> list[Unplaced]:
     """Between the transitions, but not where an onset's own change goes on."""
     series, fits = fitted(signal)
+    if not series:
+        return []
     found = []
-    for left, right in pairwise([None, *fits, None]) if series else ():
-        assert series
+    for left, right in pairwise([None, *fits, None]):
         first, last = rows_between(series.x, left, right)
         onsets = [fit.shape for fit in (left, right) if fit and not fit.shape.form.is_step]
         if last - first >= MIN_ROWS and not any(shape(series.x[first:last]).any() for shape in onsets):
-            if ends := Part(series, first, last).changing(MUCH):
-                found.append(Unplaced(axis.low + ends[0] * axis.span, axis.low + ends[1] * axis.span, branch))
+            ends = [end for pace in Part(series, first, last).paces for end in pace.changing(MUCH) or ()]
+            if ends:
+                found.append(
+                    Unplaced(axis.low + min(ends) * axis.span, axis.low + max(ends) * axis.span, branch)
+                )
     return found
 
 

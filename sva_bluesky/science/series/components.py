@@ -85,7 +85,7 @@ def standardised(y: np.ndarray) -> np.ndarray:
 
 
 def off_line(x: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """How far each inner row lies from the line between its neighbours, scaled to be as large as its noise."""
+    """How far each inner row lies from the line between its neighbours, scaled to equal its noise."""
     share = ((x[1:-1] - x[:-2]) / (x[2:] - x[:-2]))[:, None]
     return (y[1:-1] - (1 - share) * y[:-2] - share * y[2:]) / np.sqrt(1 + share**2 + (1 - share) ** 2)
 

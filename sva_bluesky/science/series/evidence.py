@@ -10,7 +10,8 @@ LENGTHS = (0.5, 0.2, 0.1)  # of the part, over which a smooth drift may turn; on
 AMPLITUDES = np.r_[0, 10.0 ** np.arange(8)]  # a drift's variance over the noise's
 MEMORY = 0.6  # correlated noise keeps so much from one frame to the next
 CONTRAST = 2.0  # a change that is so many times quicker than on both sides is proof by itself
-WANDER = 3.0  # times the scatter: how far noise may carry a pattern in one frame
+ONE_SIDE = 0.3  # its share where the range ends on one side, so that it is never proof by itself
+WANDER = 2.5  # times the scatter: how far noise may carry a pattern in one frame
 
 
 class Drift:
@@ -28,27 +29,24 @@ class Drift:
         white = np.diag(data.variance / np.median(data.variance))
         correlated = np.sqrt(np.outer(white.diagonal(), white.diagonal())) * MEMORY**lag
         gentle, *wavy = (np.exp(-0.5 * (apart / length) ** 2) for length in LENGTHS)
-        rough = [-lag / lag.max(), *wavy, apart**3]  # and a cubic spline, and a random walk
-        noise = free.T @ np.array([correlated] + [white] * (1 + len(rough))) @ free
-        drift = free.T @ np.array([gentle, gentle, *rough]) @ free
+        walk, spline = -lag / lag.max(), apart**3
+        noise = free.T @ np.array([correlated] + [white] * (3 + len(wavy))) @ free
+        drift = free.T @ np.array([gentle, gentle, walk, spline, *wavy]) @ free
         # In a basis where both are diagonal, every amplitude costs only a sum.
         whiten = np.linalg.inv(np.linalg.cholesky(noise))
         power, turn = np.linalg.eigh(whiten @ drift @ whiten.mT)
         self._turn = turn.mT @ whiten @ free.T  # (kernels, freedom, rows)
-        self._weight = 1 / (
-            1 + AMPLITUDES[:, None] * power.clip(0)[:, None]
-        )  # (kernels, amplitudes, freedom)
+        self._weight = 1 / (1 + AMPLITUDES[:, None] * power.clip(0)[:, None])  # with an axis of amplitudes
         self._freedom, self._glitch = free.shape[1], data.glitch
         z = self._turn @ data.z
         misfit = self._weight @ (z**2 + np.sum(self._turn**2, axis=2, keepdims=True) * data.floor**2)
         volume = np.log(self._weight).sum(2) / 2 + np.log(np.diagonal(whiten, 0, 1, 2)).sum(1)[:, None]
-        volume[FREE:] -= COST
+        volume[3:] -= COST  # the spline and the wavy ones
         # A misfit that includes the kernel's complexity, as a multiple of the best kernel's.
         scale = misfit * np.exp(-2 * volume / self._freedom)[..., None]
         self._scale, self._unit = (scale / scale.min((0, 1)))[..., None], np.sqrt(misfit)[..., None]
-        self._pull = (self._weight[:, :, None] * z.mT[:, None] / self._unit).reshape(
-            len(z), -1, self._freedom
-        )
+        pull = self._weight[:, :, None] * z.mT[:, None] / self._unit
+        self._pull = pull.reshape(len(z), -1, self._freedom)
 
     def _fits(self, first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """By kernel, amplitude, component and shape: the misfit left, and the first column's factor."""
@@ -72,29 +70,40 @@ class Drift:
         return float(np.linalg.norm(best / self._glitch) * np.ptp(shape))
 
 
-def scatter(x: np.ndarray, path: np.ndarray) -> float:
-    """The noise of one row. The calmer rows give it, since the others also bend."""
-    return float(np.quantile(np.linalg.norm(off_line(x, path), axis=1), QU))
-QU=.3
+class Pace:
+    """A broad step bends no more than a drift may. It is known by being quicker than both of its sides.
 
-
-def pace(x: np.ndarray, counts: np.ndarray, path: np.ndarray, low: np.ndarray, high: np.ndarray, ends: np.ndarray) -> np.ndarray:
-    """The evidence in a change from `low` to `high` that is quicker than over as far on either side.
-
-    A broad step bends no more than a drift may, and is known only by this. It counts up to twice the proof.
+    `ends` says whether the first and the last row are the ends of the series.
     """
-    gap = np.searchsorted(x, (low + high) / 2).clip(1, len(x) - 1)
-    low, high = np.minimum(low, x[gap - 1]), np.maximum(high, x[gap])
-    marks = np.clip([2 * low - high, low, high, 2 * high - low], x[0], x[-1])
-    change = np.linalg.norm(np.diff([np.interp(marks, x, column) for column in path.T], axis=1), axis=0)
-    seen = np.diff(marks, axis=0) / (high - low)
-    frames = np.diff(np.interp([low, high], x, np.arange(len(x))), axis=0)[0]
-    flanked = np.array([low >= x[1], high <= x[-2]]) & (seen[::2] > 0.25)
-    sides = flanked * change[::2] / seen[::2].clip(1e-9)
-    noise = scatter(x, path) * np.sqrt(np.quantile(counts, 0.7) / np.minimum(counts[gap - 1], counts[gap])).clip(1)
-    calm = np.maximum(sides.max(0), GLITCH)
-    clear = np.clip(change[1] / (noise * np.sqrt(frames + 1) + 1e-9) / WANDER - 1, 0, 1)
-    proofs = (np.log(np.maximum(change[1] / calm, 1)) / np.log(CONTRAST)) ** 2
-    return PROOF * np.minimum(proofs, 2) * clear * np.array([0, ONE_SIDE, 1])[flanked.sum(0)] * (flanked.T | ends).T.all(0)
-ONE_SIDE = 0.3
-FREE=3
+
+    def __init__(self, x: np.ndarray, counts: np.ndarray, path: np.ndarray, ends: np.ndarray) -> None:
+        self._x, self._path, self._ends = x, path, ends
+        # The calmer rows give the noise, since the others also bend. They are also those averaged most.
+        self._usual = float(np.quantile(np.linalg.norm(off_line(x, path), axis=1), 0.3))
+        fewer = np.quantile(counts, 0.7) / np.minimum(counts[:-1], counts[1:])
+        self._noise = self._usual * np.sqrt(fewer.clip(1)) + 1e-9  # across each gap
+
+    def evidence(self, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+        """For a change from each `low` to `high`. It counts up to twice the proof."""
+        x = self._x
+        gap = np.searchsorted(x, (low + high) / 2).clip(1, len(x) - 1) - 1
+        low, high = np.minimum(low, x[gap]), np.maximum(high, x[gap + 1])
+        marks = np.clip([2 * low - high, low, high, 2 * high - low], x[0], x[-1])
+        change = np.linalg.norm(np.diff([np.interp(marks, x, z) for z in self._path.T], axis=1), axis=0)
+        seen = np.diff(marks, axis=0)[::2] / (high - low)
+        flanked = np.array([low >= x[1], high <= x[-2]]) & (seen > 0.25)
+        calm = np.maximum((flanked * change[::2] / seen.clip(1e-9)).max(0), GLITCH)
+        proofs = np.minimum((np.log(np.maximum(change[1] / calm, 1)) / np.log(CONTRAST)) ** 2, 2)
+        frames = np.diff(np.interp([low, high], x, np.arange(len(x))), axis=0)[0] + 1
+        above_noise = np.clip(change[1] / (WANDER * self._noise[gap] * np.sqrt(frames)) - 1, 0, 1)
+        sides = np.array([0, ONE_SIDE, 1])[flanked.sum(0)] * (flanked.T | self._ends).T.all(0)
+        return PROOF * proofs * above_noise * sides
+
+    def changing(self, least: float) -> tuple[float, float] | None:
+        """Where most of the change lies, if there is more than `least` of it beyond the noise."""
+        apart = np.linalg.norm(self._path[:, None] - self._path, axis=2)
+        if apart.max() < least + 2 * self._usual:
+            return None
+        left, reached = (np.flatnonzero(end > apart.max() / 10 + self._usual) for end in apart[[0, -1]])
+        low, high = sorted(self._x[[left[0] - 1, reached[-1] + 1]].tolist())
+        return low, high

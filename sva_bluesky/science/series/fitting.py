@@ -1,26 +1,26 @@
 """The one transition that best explains a part of a series, and the posterior of its position."""
 
+from collections.abc import Iterable
 from copy import copy
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from .components import Curves, Groups, components, strays
-from .evidence import COST, PROOF, WANDER, Drift, pace, scatter
+from .components import Curves, Groups, Reduced, components, strays
+from .evidence import COST, PROOF, Drift, Pace
 from .shapes import Form, Shape
 
 MIN_ROWS = 6  # a line and a step take three numbers, and the noise as many
 SIDE = 3  # rows that stand for either side of a step
 MAX_ROWS = 64  # of a part; more are averaged in groups
-WIDEST = 0.4  # of the part: a wider step leaves too little of either side to tell it from a drift
-ONSET_PACE = (
-    0.75  # an onset's share of the evidence of pace: a change that is calm on both sides is likelier a step
-)
+WIDEST = 0.5  # of the part: a wider step leaves too little of either side to tell it from a drift
+LEVELLING = (0.05, 3.0)  # of the part, for an onset: from nearly a step to a pure power law
+# The share of the evidence of pace that an onset gets, by its exponent. One that starts as a straight line
+# and then levels off cannot be told from a two-phase range, and is taken for that.
+ONSET_PACE = {0.5: 0.8, 1.0: 0.6}
 BESIDE = 0.15  # of the part: so near to another transition, an onset or a much smaller step is its tail
-ZOOMS = 3
-CL=1
-OP=[.75,.6]
+ZOOMS = 3  # each makes the box about five times smaller, which ends below any interval
 # Points that fill a cube evenly: Roberts' sequence, from the root of x⁴ = x + 1.
 LATTICE = (0.5 + np.arange(128)[:, None] / 1.2207440846 ** np.arange(1, 4)) % 1
 
@@ -62,17 +62,20 @@ class Part:
         self._groups = Groups(first + _edges(series.x[first:last], focus))
         self.x = self._groups.mean(series.x)
         self.span = self.x[-1] - self.x[0]
-        self._open = np.array([first == 0, last == len(series.x)])
-        self._paths, self._drifts = self._read(None)
+        reduced, self._drifts = self._read(None)
+        ends = np.array([first == 0, last == len(series.x)])
+        self.paces = [Pace(self.x, self._groups.counts, data.path, ends) for data in reduced]
 
-    def _read(self, ends: list[slice] | None) -> tuple[list[np.ndarray], dict[int, Drift]]:
+    def _read(self, ends: list[slice] | None) -> tuple[list[Reduced], dict[int, Drift]]:
+        """Each detector's components, and the drift of those in which anything varies."""
         x, groups = self.x, self._groups
-        data = [components(x, curves, groups, ends) for curves in self._series.detectors]
+        reduced = [components(x, curves, groups, ends) for curves in self._series.detectors]
         fixed, time = [shape(x) for shape in self._known], groups.mean(self._series.time)
-        if np.ptp(np.sign(np.diff(time))):  # not one sweep, so what grows with time is no function of position
+        # Unless this is one sweep, a background that grows with time is no function of position.
+        if np.ptp(np.sign(np.diff(time))):
             fixed.append(time / np.ptp(time))
         fixed = fixed[: max(len(x) - MIN_ROWS, 0)]
-        return [d.path for d in data], {i: Drift(x, groups.counts, d, fixed) for i, d in enumerate(data) if d.z.size}
+        return reduced, {i: Drift(x, groups.counts, d, fixed) for i, d in enumerate(reduced) if d.z.size}
 
     def mixed(self, shape: Shape) -> "Part":
         """The same rows, read as one phase that replaces another at `shape`."""
@@ -87,10 +90,7 @@ class Part:
         if not self._drifts:
             return None
         forms = (Form.SIGMOID, Form.ABOVE, Form.BELOW)
-        return max(
-            (self._best(form, self._coarse(form, 1, len(self.x) - 2))[0] for form in forms),
-            key=lambda fit: fit.evidence,
-        )
+        return strongest(self._best(form, self._coarse(form, 1, len(self.x) - 2))[0] for form in forms)
 
     def refine(self, near: Shape) -> Fit | None:
         """The best of all shapes near this one. The posterior is summed over every form, width and bend."""
@@ -111,44 +111,27 @@ class Part:
         if not fits:
             return None
         masses = [np.exp(log - max(map(np.max, logs))) for log in logs]
-        order = np.argsort(np.concatenate(places))
+        best = fits[np.argmax([mass.sum() for mass in masses])]
+        order = np.argsort(place := np.concatenate(places))
         mass = np.concatenate(masses)[order]
-        quantiles = np.interp([0.025, 0.5, 0.975], (np.cumsum(mass) - mass / 2) / mass.sum(), np.concatenate(places)[order])
-        return fits[np.argmax([mass.sum() for mass in masses])]._replace(quantiles=tuple(quantiles.tolist()))
-
-    def changing(self, least: float) -> tuple[float, float] | None:
-        """Where most of the change lies, if there is more than `least` of it beyond the noise."""
-        for path in self._paths:
-            apart = np.linalg.norm(path[:, None] - path, axis=2)
-            if apart.max() > least + 2 * WANDER * scatter(self.x, path):
-                left = [
-                    np.argmax(apart[end, ::way] > apart.max() / 10 + scatter(self.x, path))
-                    for end, way in ((0, 1), (-1, -1))
-                ]
-                low, high = sorted([self.x[max(left[0] - 1, 0)], self.x[-max(left[1], 1)]])
-                return float(low), float(high)
-        return None
+        quantiles = np.interp([0.025, 0.5, 0.975], (np.cumsum(mass) - mass / 2) / mass.sum(), place[order])
+        return best._replace(quantiles=tuple(quantiles.tolist()))
 
     def _zoom(self, form: Form, first: int, last: int, rival: float) -> tuple[Fit, np.ndarray, np.ndarray]:
         """Close in on the likely points. Gives the best fit, the last points, and the log of their shares."""
-        widths = (
-            [np.diff(self.x).min() / 10, WIDEST * self.span]
-            if form.is_step
-            else np.array([0.05, 3]) * self.span
-        )
-        limits = np.column_stack([[first, last], np.log(widths), [0, 1]])
+        widths = (np.diff(self.x).min() / self.span / 10, WIDEST) if form.is_step else LEVELLING
+        limits = np.column_stack([[first, last], np.log(self.span * np.array(widths)), [0, 1]])
         points = self._coarse(form, first, last)
         fit, evidence = self._best(form, points)
-        margin = np.array([1.2, 1.5 if form.is_step else 5, 1])
-        for zoom in range(ZOOMS):
-            likely = points[
-                evidence
-                >= min(evidence.max() - 2 * COST, np.sort(evidence)[-6:][0] if zoom else 0.9 * evidence.max())
-            ]
+        # The first box reaches to the next coarse points, and keeps those that a coarse shape wrongs.
+        margin, least = np.array([1.2, 1.5 if form.is_step else 5, 1]), 0.9 * fit.evidence
+        for _ in range(ZOOMS):
+            likely = points[evidence >= min(fit.evidence - 2 * COST, least)]
             box = np.clip([likely.min(0) - margin, likely.max(0) + margin], *limits)
             points, margin = box[0] + LATTICE * (box[1] - box[0]), (box[1] - box[0]) * [0.05, 0.1, 0.15]
             fit, evidence = self._best(form, points)
-            if 1.25 * fit.evidence < rival - PROOF:
+            least = np.sort(evidence)[-6]  # enough points to span a box
+            if 1.25 * fit.evidence < rival - PROOF:  # this form cannot catch up
                 break
         return fit, points, evidence + np.log(np.ptp(box, axis=0) / np.ptp(limits, axis=0) + 1e-300).sum()
 
@@ -172,22 +155,28 @@ class Part:
         if form.is_step:
             second = curve * (x[:, None] - at) / self.span  # the two phases drift differently
             half = shapes.width * np.array([[0.5], [0.7]])
-            cores, clear, possible = (at - half, at + half), shapes.width * CL, room > shapes.width / 3
+            cores, clear, possible = (at - half, at + half), shapes.width, room > shapes.width / 3
         else:
             second = curve**2  # some things go with the square of an order parameter
             far = shapes.reaches(curve.max(0) * np.array([[0.5], [0.85]]))
             cores, clear = (np.minimum(at, far), np.maximum(at, far)), BESIDE * self.span
             gradual = np.abs(np.diff(curve, axis=0)).max(0) < 0.6 * curve.max(0)  # or else it is a step
-            possible = gradual & (room > 0.05 * self.span) & (rows_beside >= 2)
+            possible = gradual & (room > LEVELLING[0] * self.span) & (rows_beside >= 2)
         for shape in self._known:  # what bends right beside a transition is its tail
             possible &= np.abs(at - np.clip(shape.at, x[0], x[-1])) > clear
-        evidence = sum(drift.evidence(curve, second * (rows_beside > 3)) for drift in self._drifts.values())
-        quick = np.max([pace(x, self._groups.counts, path, *cores, self._open) for path in self._paths], axis=(0, 1))
-        evidence = possible * (evidence + quick * (1 if form.is_step else np.interp(shapes.exponent, [0.5, 1], OP)))
+        evidence = sum(
+            drift.evidence(curve, second * (rows_beside > SIDE)) for drift in self._drifts.values()
+        )
+        quick = np.max([pace.evidence(*cores) for pace in self.paces], axis=(0, 1))
+        share = 1 if form.is_step else np.interp(shapes.exponent, list(ONSET_PACE), list(ONSET_PACE.values()))
+        evidence = possible * (evidence + share * quick)
         best = evidence.argmax()
-        return Fit(
-            Shape(form, *(float(value[best]) for value in shapes[1:])), float(evidence[best])
-        ), evidence
+        shape = Shape(form, *(float(value[best]) for value in shapes[1:]))
+        return Fit(shape, float(evidence[best])), evidence
+
+
+def strongest(fits: Iterable[Fit | None]) -> Fit:
+    return max(filter(None, fits), key=lambda fit: fit.evidence)
 
 
 def _edges(x: np.ndarray, focus: Shape | None) -> np.ndarray:
@@ -200,6 +189,5 @@ def _edges(x: np.ndarray, focus: Shape | None) -> np.ndarray:
         near = 1 / (np.abs(np.arange(len(x)) - np.searchsorted(x, focus.at)) + inside + 3)
         density += near / near.mean()
     total = np.cumsum(density)
-    return np.unique(
-        np.r_[np.searchsorted(total, np.linspace(0, total[-1], MAX_ROWS, endpoint=False)), len(x)]
-    )
+    starts = np.searchsorted(total, np.linspace(0, total[-1], MAX_ROWS, endpoint=False))
+    return np.unique(np.r_[starts, len(x)])

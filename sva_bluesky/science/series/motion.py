@@ -1,4 +1,4 @@
-"""How peaks move along the abscissa, and patterns with that motion taken out. Rows are in order of position."""
+"""How peaks move along the abscissa, and patterns without that motion. Rows are in order of position."""
 
 import numpy as np
 from scipy.fft import next_fast_len

@@ -1,4 +1,4 @@
-"""All the transitions of a series: find one, cut there, look on either side, and judge each among its neighbours."""
+"""All transitions of a series: find one, cut there, look on either side, and judge each among the others."""
 
 from functools import cache
 from itertools import pairwise
@@ -6,17 +6,16 @@ from itertools import pairwise
 import numpy as np
 
 from .evidence import COST, PROOF
-from .fitting import BESIDE, MIN_ROWS, Fit, Part, Series
+from .fitting import BESIDE, MIN_ROWS, Fit, Part, Series, strongest
 from .shapes import Shape
 
-ROUNDS = 3
-EXT=.6
+ROUNDS = 3  # of searching again, once false finds no longer cut the series
 TAIL = 0.25  # of a transition's size: the most that its tail may hold beyond the fitted form
 
 
 def extent(shape: Shape) -> tuple[float, float]:
     """What belongs to a transition, and is left out when its neighbours are judged."""
-    reach = EXT * shape.width * shape.form.is_step
+    reach = 0.6 * shape.width * shape.form.is_step
     return shape.at - reach, shape.at + reach
 
 
@@ -42,7 +41,7 @@ def search(series: Series) -> list[Fit]:
             return Fit(near, 0)
         part = Part(series, first, last, known, near)
         fit = part.refine(near) or Fit(near, 0)
-        if any(curves.q is not None for curves in series.detectors):
+        if fit.evidence and any(curves.q is not None for curves in series.detectors):
             fit = _better_reading(fit, part.mixed(fit.shape).refine(fit.shape) or Fit(near, 0))
         for other, edge in ((left, part.x[0]), (right, part.x[-1])):
             if other and fit.size < TAIL * other.size and abs(fit.shape.at - edge) < BESIDE * part.span:
@@ -56,7 +55,7 @@ def search(series: Series) -> list[Fit]:
         if best.evidence < PROOF:  # several transitions may pass for a rough drift, so look at fewer rows
             half = (last - first + 1) // 2
             starts = (first, (first + last - half) // 2, last - half)
-            best = _strongest([best, *(scan(start, start + half, known) for start in starts)])
+            best = strongest([best, *(scan(start, start + half, known) for start in starts)])
         if best.evidence < PROOF / 2 or not (best := refine(best.shape, left, right)).evidence:
             return []
         return [*propose(left, best), best, *propose(best, right)]
@@ -82,16 +81,12 @@ def search(series: Series) -> list[Fit]:
     return found
 
 
-def _strongest(fits: list[Fit | None]) -> Fit:
-    return max(filter(None, fits), key=lambda fit: fit.evidence)
-
-
 def _better_reading(slid: Fit, mixed: Fit) -> Fit:
     """Peaks may slide into their new places, or one phase may replace another.
 
     Only the second reading keeps the phases' shares, and is blind to the flux however noisy the patterns are.
     """
-    if mixed.evidence > 2 * slid.evidence:
+    if mixed.shape.form.is_step and mixed.evidence > 2 * slid.evidence:
         return mixed
     if slid.shape.form.is_step:
         if mixed.shape.form.is_step and mixed.evidence > slid.evidence / 2:

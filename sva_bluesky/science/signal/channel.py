@@ -34,7 +34,7 @@ class Channel:
         self._apart: np.ndarray | None = None  # only for a function of two patterns
 
     def plus(self, x: np.ndarray, measurements: list[tuple[int, Any, Any, Any]]) -> Self:
-        """A copy that also holds these (row, pattern, abscissa, errors). `x` has the position of every row."""
+        """A copy that also holds these (row, pattern, abscissa, errors). `x` has every row's position."""
         new = copy(self)
         new.rows = np.r_[self.rows, [row for row, *_ in measurements]]
         new.patterns = known = list(self.patterns)
@@ -109,7 +109,7 @@ class Channel:
         return replace(signal, rows=self.rows[signal.rows], detectors=(partial(self._curves, x),))
 
     def _curves(self, x: np.ndarray, rows: np.ndarray) -> Curves:
-        """The patterns themselves, whatever the named distance. A distance of the user's gives coordinates."""
+        """The patterns themselves, whatever the named distance. A user's distance gives coordinates."""
         own, bins, x = np.searchsorted(self.rows, rows), self._bins, x[self.rows]
         if callable(self._distance):
             return Curves(self.components().scores[own], None)

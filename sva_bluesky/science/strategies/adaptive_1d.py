@@ -6,7 +6,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from ..models.surrogate import Surrogate
-from ..results.transitions import MIN_POINTS, along_axis, fitted, interval, on_unit_axis
+from ..results.transitions import MIN_POINTS, along_axis, loose_intervals, on_unit_axis
 from ..signal.denoising import Signal
 from ..signal.value import local_value
 from ..space.coordinates import tidy
@@ -92,20 +92,18 @@ class Adaptive1D:
         return np.stack([seen, hidden, asked, max(seen.max(), hidden.max()) * self._unsure(signal, x)]), cut
 
     def _unsure(self, signal: Signal, x: np.ndarray) -> np.ndarray:
-        """Which gaps are too wide for the interval of a transition, up to 1.
+        """For each gap, how much it holds of a transition's interval: just over 1 for a half or more.
 
         A weak onset or a kink hardly bends the signal, and a distance may hide a change of the cell.
         """
         stage = np.floor(np.log(len(signal.rows) / FIRST_FIT) / np.log(REFIT) + 1e-9)
         rows = signal.rows[: int(FIRST_FIT * REFIT**stage) * (stage >= 0)].tolist()
         if rows != self._known[0]:
-            series, fits = fitted(signal, len(rows))
-            self._known = rows, [
-                (position, error) for fit in fits if series for position, error in [interval(series.x, fit)] if not fit.shape.form.is_step or error > fit.shape.width / 2]
+            self._known = rows, loose_intervals(signal, len(rows))
         unsure = np.zeros(len(x) - 1)
         for position, error in self._known[1]:
             inside = np.diff(x.clip(position - error, position + error))
-            unsure = np.maximum(unsure, np.minimum(inside / error * 2, 1.01))
+            unsure = np.maximum(unsure, np.minimum(inside / error, 1.01))
         return unsure
 
 
