@@ -11,7 +11,7 @@ AMPLITUDES = np.r_[0, 10.0 ** np.arange(8)]  # a drift's variance over the noise
 MEMORY = 0.6  # correlated noise keeps so much from one frame to the next
 CONTRAST = 2.0  # a change that is so many times quicker than on both sides is proof by itself
 ONE_SIDE = 0.3  # its share where the range ends on one side, so that it is never proof by itself
-WANDER = 2.5  # times the scatter: how far noise may carry a pattern in one frame
+WANDER = 4.0  # times its scatter: how far noise may carry a component in one frame, if it is a random walk
 
 
 class Drift:
@@ -78,10 +78,11 @@ class Pace:
 
     def __init__(self, x: np.ndarray, counts: np.ndarray, path: np.ndarray, ends: np.ndarray) -> None:
         self._x, self._path, self._ends = x, path, ends
-        # The calmer rows give the noise, since the others also bend. They are also those averaged most.
-        self._usual = float(np.quantile(np.linalg.norm(off_line(x, path), axis=1), 0.3))
+        # The noisiest component sets how far a pattern may stray. Rows that are averaged less stray further.
+        each = np.quantile(np.abs(off_line(x, path)), 0.5, axis=0) / 0.674
+        self._usual = float(np.linalg.norm(each))
         fewer = np.quantile(counts, 0.7) / np.minimum(counts[:-1], counts[1:])
-        self._noise = self._usual * np.sqrt(fewer.clip(1)) + 1e-9  # across each gap
+        self._noise = each.max() * np.sqrt(fewer.clip(1)) + 1e-9  # across each gap
 
     def evidence(self, low: np.ndarray, high: np.ndarray) -> np.ndarray:
         """For a change from each `low` to `high`. It counts up to twice the proof."""

@@ -84,13 +84,15 @@ def search(series: Series) -> list[Fit]:
 def _better_reading(slid: Fit, mixed: Fit) -> Fit:
     """Peaks may slide into their new places, or one phase may replace another.
 
-    Only the second reading keeps the phases' shares, and is blind to the flux however noisy the patterns are.
+    The second reading changes the patterns least, so it must see something too. Only it keeps the phases'
+    shares, and so it places a step.
     """
-    if mixed.shape.form.is_step and mixed.evidence > 2 * slid.evidence:
-        return mixed
+    is_step, lacking = mixed.shape.form.is_step, max(PROOF / 2 - mixed.evidence, 0)
     if slid.shape.form.is_step:
-        if mixed.shape.form.is_step and mixed.evidence > slid.evidence / 2:
+        if is_step and not lacking and mixed.evidence > slid.evidence / 2:
             return mixed._replace(evidence=max(slid.evidence, mixed.evidence))
-        return slid if mixed.evidence > PROOF / 2 else mixed
-    agree = mixed.shape.form.is_step and abs(mixed.shape.at - slid.shape.at) < mixed.shape.width / 2
-    return mixed if agree and mixed.evidence + COST > slid.evidence else slid
+        return mixed if lacking else slid
+    agree = abs(mixed.shape.at - slid.shape.at) < mixed.shape.width / 2
+    if is_step and mixed.evidence > (slid.evidence - COST if agree else 2 * slid.evidence):
+        return mixed
+    return slid._replace(evidence=max(slid.evidence - lacking, 0))
