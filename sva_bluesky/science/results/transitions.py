@@ -97,7 +97,10 @@ def fitted(signal: Signal, count: int | None = None) -> Fitted:
     if len(np.unique(x)) < MIN_POINTS:
         return Fitted(None, [])
     series = Series.of(x, [curves(rows) for curves in signal.detectors])
-    return Fitted(series, search(series))
+    fits = search(series)
+    if not fits and (brightness := series.brightness()) and (steps := search(brightness)):
+        return Fitted(brightness, steps)
+    return Fitted(series, fits)
 
 
 def interval(x: np.ndarray, fit: Fit) -> tuple[float, float]:

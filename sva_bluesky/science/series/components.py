@@ -77,6 +77,7 @@ class Reduced(NamedTuple):
     glitch: np.ndarray  # (k,) the largest change of each that an instrument may feign
     variance: np.ndarray  # (n,) of each row, as a multiple of the usual
     path: np.ndarray  # (n, m) with the trend, but without the stretch
+    freedom: int  # how many of the path's components hold noise
 
 
 def standardised(y: np.ndarray) -> np.ndarray:
@@ -139,7 +140,14 @@ def components(x: np.ndarray, curves: Curves, groups: Groups, ends: list[slice] 
     glitch = np.r_[GLITCH_STRETCH * per_stretch, np.full(len(floor) - 1, GLITCH)]
     z = _without_glitches(x, z, glitch)
     keep = np.ptp(z[calm], axis=0) > glitch / 3  # a kink shows a third of its size once the trend is gone
-    return Reduced(z[:, keep], floor[keep], glitch[keep], variance, root * _principal(gram, 0))
+    return Reduced(
+        z[:, keep],
+        floor[keep],
+        glitch[keep],
+        variance,
+        root * _principal(gram, 0),
+        min(y.shape[1], MAX_COMPONENTS),
+    )
 
 
 def _weighted(
@@ -168,19 +176,28 @@ def _weighted(
     flat = weight / np.linalg.norm(weight)
     y = y * weight
     y -= np.outer(y @ flat, flat)
-    flux = np.linalg.norm(y, axis=1)
-    if ends:
-        sides = np.array([y[end].mean(0) for end in ends])
-        gram = sides @ sides.T
-        monitor = np.linalg.lstsq(gram + ODDNESS * np.diag(gram.diagonal()), np.ones(2))[0] @ sides
-        # Peaks that fade by more than a top-up can explain give no measure of the flux.
-        alike = gram.diagonal().min() * TOP_UP**2 > gram.max()
-        flux = np.maximum(np.sqrt(gram.max()) * (y @ monitor if alike else np.ones(len(y))), flux / 2)
-    y /= flux[:, None] + 1e-300
+    y /= _flux(y, ends)[:, None] + 1e-300
     way = -np.gradient(unit.mean(0), q) * q * weight / (np.linalg.norm(unit * weight, axis=1).mean() + 1e-300)
     size = float(np.linalg.norm(way)) or 1.0
     rest = y @ way / size
     return y - np.outer(rest, way / size), rest + size * logs, size
+
+
+def _flux(y: np.ndarray, ends: list[slice] | None) -> np.ndarray:
+    """Read by a monitor: the weighted sum of bins that is most nearly the same for all rows, or both ends.
+
+    Unlike a pattern's length, such a sum leaves a steady mixing of two phases steady.
+    """
+    lengths = np.linalg.norm(y, axis=1)
+    rows = np.array([y[end].mean(0) for end in ends]) if ends else y
+    gram = rows @ rows.T
+    usual = np.sqrt(gram.trace() / len(rows))
+    if ends and gram.diagonal().min() * TOP_UP**2 < gram.max():  # the peaks themselves fade
+        return np.full(len(y), np.sqrt(gram.max()))
+    ridge = (ODDNESS * gram.trace() + 1e-300) * np.eye(len(rows))
+    return np.maximum(
+        usual * y @ (np.linalg.solve(gram + ridge, np.ones(len(rows))) @ rows), lengths / TOP_UP
+    )
 
 
 def _principal(gram: np.ndarray, edge: float) -> np.ndarray:

@@ -1,6 +1,7 @@
 """How much better components are explained with a transition than by drift and noise alone, in nats."""
 
 import numpy as np
+from scipy.special import chdtri
 
 from .components import GLITCH, Reduced, off_line
 
@@ -11,7 +12,7 @@ AMPLITUDES = np.r_[0, 10.0 ** np.arange(8)]  # a drift's variance over the noise
 MEMORY = 0.6  # correlated noise keeps so much from one frame to the next
 CONTRAST = 2.0  # a change that is so many times quicker than on both sides is proof by itself
 ONE_SIDE = 0.3  # its share where the range ends on one side, so that it is never proof by itself
-WANDER = 4.0  # times its scatter: how far noise may carry a component in one frame, if it is a random walk
+CALMER = 0.3  # of the rows: so many are taken to lie where nothing bends
 
 
 class Drift:
@@ -76,13 +77,13 @@ class Pace:
     `ends` says whether the first and the last row are the ends of the series.
     """
 
-    def __init__(self, x: np.ndarray, counts: np.ndarray, path: np.ndarray, ends: np.ndarray) -> None:
-        self._x, self._path, self._ends = x, path, ends
-        # The noisiest component sets how far a pattern may stray. Rows that are averaged less stray further.
-        each = np.quantile(np.abs(off_line(x, path)), 0.5, axis=0) / 0.674
-        self._usual = float(np.linalg.norm(each))
-        fewer = np.quantile(counts, 0.7) / np.minimum(counts[:-1], counts[1:])
-        self._noise = each.max() * np.sqrt(fewer.clip(1)) + 1e-9  # across each gap
+    def __init__(self, x: np.ndarray, counts: np.ndarray, data: Reduced, ends: np.ndarray) -> None:
+        self._x, self._path, self._ends = x, data.path, ends
+        # The calmer rows give the noise, since the others also bend. They are also those averaged most.
+        self._usual = float(np.quantile(np.linalg.norm(off_line(x, data.path), axis=1), CALMER))
+        fewer = np.quantile(counts, 1 - CALMER) / np.minimum(counts[:-1], counts[1:])
+        rare, usual = chdtri(data.freedom, [np.exp(-PROOF), 1 - CALMER])  # χ² that so many rows exceed
+        self._wander = self._usual * np.sqrt(rare / usual * fewer.clip(1)) + 1e-9  # across each gap
 
     def evidence(self, low: np.ndarray, high: np.ndarray) -> np.ndarray:
         """For a change from each `low` to `high`. It counts up to twice the proof."""
@@ -96,7 +97,7 @@ class Pace:
         calm = np.maximum((flanked * change[::2] / seen.clip(1e-9)).max(0), GLITCH)
         proofs = np.minimum((np.log(np.maximum(change[1] / calm, 1)) / np.log(CONTRAST)) ** 2, 2)
         frames = np.diff(np.interp([low, high], x, np.arange(len(x))), axis=0)[0] + 1
-        above_noise = np.clip(change[1] / (WANDER * self._noise[gap] * np.sqrt(frames)) - 1, 0, 1)
+        above_noise = np.clip(change[1] / (self._wander[gap] * np.sqrt(frames)) - 1, 0, 1)
         sides = np.array([0, ONE_SIDE, 1])[flanked.sum(0)] * (flanked.T | self._ends).T.all(0)
         return PROOF * proofs * above_noise * sides
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .components import Curves, Groups, Reduced, components, strays
+from .components import Curves, Groups, Reduced, components, standardised, strays
 from .evidence import COST, PROOF, Drift, Pace
 from .shapes import Form, Shape
 
@@ -19,7 +19,8 @@ LEVELLING = (0.05, 3.0)  # of the part, for an onset: from nearly a step to a pu
 # The share of the evidence of pace that an onset gets, by its exponent. One that starts as a straight line
 # and then levels off cannot be told from a two-phase range, and is taken for that.
 ONSET_PACE = {0.5: 0.8, 1.0: 0.6}
-BESIDE = 0.15  # of the part: so near to another transition, an onset or a much smaller step is its tail
+BESIDE = 0.15  # of the part: so near to another transition, an onset or a much weaker step is its tail
+BRIGHTER = 0.15  # less change of brightness alone may be absorption, or a peak that leaves the range
 ZOOMS = 3  # each makes the box about five times smaller, which ends below any interval
 # Points that fill a cube evenly: Roberts' sequence, from the root of x⁴ = x + 1.
 LATTICE = (0.5 + np.arange(128)[:, None] / 1.2207440846 ** np.arange(1, 4)) % 1
@@ -40,13 +41,23 @@ class Series:
         keep = ~np.any([strays(x, curves) for curves in detectors], axis=0)
         return cls(x[keep], repeats.mean(order)[keep], [curves.rows(keep) for curves in detectors])
 
+    def brightness(self) -> "Series | None":
+        """The first detector's, if it follows position and not time, which one sweep cannot show."""
+        if self.detectors[0].q is None:
+            return None
+        y = self.detectors[0].y
+        level = y @ standardised(y.mean(0))
+        by_position, by_time = (np.sum(np.diff(v) ** 2) for v in (level, level[np.argsort(self.time)]))
+        if by_position >= by_time / 2 or np.ptp(level) < BRIGHTER * level.mean():
+            return None
+        return Series(self.x, self.time, [Curves(level[:, None], None)])
+
 
 class Fit(NamedTuple):
     shape: Shape
     evidence: float
     quantiles: tuple[float, ...] = ()  # of the position: at 2.5%, 50% and 97.5%
     detector: int = 0  # the first that shows it
-    size: float = 0  # of the change, in units of the largest glitch
 
 
 class Part:
@@ -64,7 +75,7 @@ class Part:
         self.span = self.x[-1] - self.x[0]
         reduced, self._drifts = self._read(None)
         ends = np.array([first == 0, last == len(series.x)])
-        self.paces = [Pace(self.x, self._groups.counts, data.path, ends) for data in reduced]
+        self.paces = [Pace(self.x, self._groups.counts, data, ends) for data in reduced]
 
     def _read(self, ends: list[slice] | None) -> tuple[list[Reduced], dict[int, Drift]]:
         """Each detector's components, and the drift of those in which anything varies."""
@@ -103,9 +114,9 @@ class Part:
         places, logs = [], []
         for form in Form:
             fit, points, log = self._zoom(form, first, last, max((fit.evidence for fit in fits), default=0))
-            sizes = {i: drift.size(fit.shape(x)) for i, drift in self._drifts.items()}
-            if fit.evidence and (shows := [i for i in sizes if sizes[i] > 1]):
-                fits.append(fit._replace(detector=shows[0], size=max(sizes.values())))
+            shows = [i for i, drift in self._drifts.items() if drift.size(fit.shape(x)) > 1]
+            if fit.evidence and shows:
+                fits.append(fit._replace(detector=shows[0]))
                 places.append(np.interp(points[:, 0], np.arange(len(x)), x))
                 logs.append(log + np.log(np.diff(x)[points[:, 0].astype(int)]))
         if not fits:
@@ -155,7 +166,9 @@ class Part:
         if form.is_step:
             second = curve * (x[:, None] - at) / self.span  # the two phases drift differently
             half = shapes.width * np.array([[0.5], [0.7]])
-            cores, clear, possible = (at - half, at + half), shapes.width, room > shapes.width / 3
+            cores, clear = (at - half, at + half), shapes.width
+            # The wider a step, the more of its sides must be seen to tell it from a wave.
+            possible = room > shapes.width * np.maximum(shapes.width / (WIDEST * self.span), 1 / 3)
         else:
             second = curve**2  # some things go with the square of an order parameter
             far = shapes.reaches(curve.max(0) * np.array([[0.5], [0.85]]))

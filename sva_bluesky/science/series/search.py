@@ -10,7 +10,8 @@ from .fitting import BESIDE, MIN_ROWS, Fit, Part, Series, strongest
 from .shapes import Shape
 
 ROUNDS = 3  # of searching again, once false finds no longer cut the series
-TAIL = 0.25  # of a transition's size: the most that its tail may hold beyond the fitted form
+VAGUE = 0.3  # of the series: a change whose interval is longer has not been placed
+TAIL = 0.4  # of a transition's evidence: less than this, right beside it, is what its form left unfitted
 
 
 def extent(shape: Shape) -> tuple[float, float]:
@@ -44,9 +45,14 @@ def search(series: Series) -> list[Fit]:
         if fit.evidence and any(curves.q is not None for curves in series.detectors):
             fit = _better_reading(fit, part.mixed(fit.shape).refine(fit.shape) or Fit(near, 0))
         for other, edge in ((left, part.x[0]), (right, part.x[-1])):
-            if other and fit.size < TAIL * other.size and abs(fit.shape.at - edge) < BESIDE * part.span:
+            if (
+                other
+                and fit.evidence < TAIL * other.evidence
+                and abs(fit.shape.at - edge) < BESIDE * part.span
+            ):
                 return Fit(near, 0)
-        return fit
+        placed = fit.evidence and np.ptp(fit.quantiles) < VAGUE * np.ptp(series.x)
+        return fit if placed else Fit(near, 0)
 
     def propose(left: Fit | None, right: Fit | None) -> list[Fit]:
         first, last, known = bounds(left, right)
