@@ -42,17 +42,10 @@ def search(series: Series) -> list[Fit]:
             return Fit(near, 0)
         part = Part(series, first, last, known, near)
         fit = part.refine(near) or Fit(near, 0)
-        if fit.evidence and any(curves.q is not None for curves in series.detectors):
+        if fit.evidence > COST and any(curves.q is not None for curves in series.detectors):
             fit = _better_reading(fit, part.mixed(fit.shape).refine(fit.shape) or Fit(near, 0))
-        for other, edge in ((left, part.x[0]), (right, part.x[-1])):
-            if (
-                other
-                and fit.evidence < TAIL * other.evidence
-                and abs(fit.shape.at - edge) < BESIDE * part.span
-            ):
-                return Fit(near, 0)
         placed = fit.evidence and np.ptp(fit.quantiles) < VAGUE * np.ptp(series.x)
-        return fit if placed else Fit(near, 0)
+        return fit if placed and not _is_tail(series.x, left, fit, right) else Fit(near, 0)
 
     def propose(left: Fit | None, right: Fit | None) -> list[Fit]:
         first, last, known = bounds(left, right)
@@ -84,7 +77,16 @@ def search(series: Series) -> list[Fit]:
                 waiting += [fit for fit in (left, right) if fit and fit not in waiting]
         if len(found) <= len(before):
             break
-    return found
+    padded = [None, *found, None]
+    return [fit for i, fit in enumerate(found) if not _is_tail(series.x, padded[i], fit, padded[i + 2])]
+
+
+def _is_tail(x: np.ndarray, left: Fit | None, fit: Fit, right: Fit | None) -> bool:
+    low, high = extent(left.shape)[1] if left else x[0], extent(right.shape)[0] if right else x[-1]
+    return any(
+        other and fit.evidence < TAIL * other.evidence and abs(fit.shape.at - edge) < BESIDE * (high - low)
+        for other, edge in ((left, low), (right, high))
+    )
 
 
 def _better_reading(slid: Fit, mixed: Fit) -> Fit:
