@@ -117,11 +117,10 @@ def interval(x: np.ndarray, fit: Fit) -> tuple[float, float]:
     return middle, float(np.hypot(max(middle - low, high - middle), 2.5 * ODDNESS * shape.width))
 
 
-def loose_intervals(signal: Signal, count: int) -> list[tuple[float, float]]:
-    """From the first `count` measurements: those of all transitions but steps whose slope is well seen."""
+def early_intervals(signal: Signal, count: int) -> list[tuple[float, float, bool]]:
+    """From the first `count` measurements: each transition's interval, and whether it is a step."""
     series, fits = fitted(signal, count)
-    found = [(fit.shape, *interval(series.x, fit)) for fit in fits if series]
-    return [(at, error) for shape, at, error in found if not shape.form.is_step or error > shape.width / 2]
+    return [(*interval(series.x, fit), fit.shape.form.is_step) for fit in fits if series]
 
 
 @lru_cache(maxsize=4)

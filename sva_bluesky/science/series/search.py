@@ -11,7 +11,7 @@ from .shapes import Shape
 
 ROUNDS = 3  # of searching again, once false finds no longer cut the series
 VAGUE = 0.3  # of the series: a change whose interval is longer has not been placed
-TAIL = 0.4  # of a transition's evidence: less than this, right beside it, is what its form left unfitted
+TAIL = 0.5  # of a transition's evidence: less than this, right beside it, is what its form left unfitted
 
 
 def extent(shape: Shape) -> tuple[float, float]:

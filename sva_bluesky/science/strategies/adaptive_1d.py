@@ -6,7 +6,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from ..models.surrogate import Surrogate
-from ..results.transitions import MIN_POINTS, along_axis, loose_intervals, on_unit_axis
+from ..results.transitions import MIN_POINTS, along_axis, early_intervals, on_unit_axis
 from ..signal.denoising import Signal
 from ..signal.value import local_value
 from ..space.coordinates import tidy
@@ -35,7 +35,7 @@ FUTILE = 40  # points across a transition, past which more hardly narrow it
 class Adaptive1D:
     def __init__(self, surrogate: Surrogate | None) -> None:
         self._surrogate = surrogate
-        self._known: tuple[list[int], list[tuple[float, float]]] = [], []  # rows, and the intervals from them
+        self._known: tuple[list[int], list[tuple[float, float, bool]]] = [], []  # rows, and what they gave
 
     def choose(self, ctx: StrategyContext) -> Candidate | None:
         x, z = along_axis(ctx.signal())
@@ -89,9 +89,11 @@ class Adaptive1D:
         # While all that is seen is gentle, searching evenly matters as much as following it.
         hidden = hidden / hidden.sum() * ((SEARCH + (1 - SEARCH) * gentle) * seen.sum() or 1)
         asked = 1.5 * max(seen.max(), hidden.max()) * open_gaps(ctx) if ctx.precision else 0 * length
-        return np.stack([seen, hidden, asked, max(seen.max(), hidden.max()) * self._unsure(signal, x)]), cut
+        return np.stack(
+            [seen, hidden, asked, max(seen.max(), hidden.max()) * self._unsure(signal, x, z)]
+        ), cut
 
-    def _unsure(self, signal: Signal, x: np.ndarray) -> np.ndarray:
+    def _unsure(self, signal: Signal, x: np.ndarray, z: np.ndarray) -> np.ndarray:
         """For each gap, how much it holds of a transition's interval: just over 1 for a half or more.
 
         A weak onset or a kink hardly bends the signal, and a distance may hide a change of the cell.
@@ -99,9 +101,12 @@ class Adaptive1D:
         stage = np.floor(np.log(len(signal.rows) / FIRST_FIT) / np.log(REFIT) + 1e-9)
         rows = signal.rows[: int(FIRST_FIT * REFIT**stage) * (stage >= 0)].tolist()
         if rows != self._known[0]:
-            self._known = rows, loose_intervals(signal, len(rows))
+            self._known = rows, early_intervals(signal, len(rows))
         unsure = np.zeros(len(x) - 1)
-        for position, error in self._known[1]:
+        for position, error, is_step in self._known[1]:
+            ends = (np.searchsorted(x, [position - error, position + error]) - [1, 0]).clip(0, len(x) - 1)
+            if is_step and np.linalg.norm(z[ends[1]] - z[ends[0]]) > UNSEEN:
+                continue  # its bends lead there already
             inside = np.diff(x.clip(position - error, position + error))
             unsure = np.maximum(unsure, np.minimum(inside / error, 1.01))
         return unsure
