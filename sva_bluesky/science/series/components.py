@@ -209,9 +209,12 @@ def _principal(gram: np.ndarray, edge: float) -> np.ndarray:
 
 
 def _without_glitches(x: np.ndarray, z: np.ndarray, glitch: np.ndarray) -> np.ndarray:
-    """Close the jumps that stand far out of the noise, but are small enough to be the instrument's."""
+    """Close the lone jumps that stand far out of the noise, but are small enough to be the instrument's."""
     steps, gaps = np.diff(z, axis=0), np.diff(x)[:, None]
     jumps = steps - gaps * median_filter(steps / gaps, (5, 1), mode="mirror")
     size = np.minimum(np.abs(jumps), 2 * np.abs(steps))
-    jumps *= (size > 5 * np.quantile(size, 0.75, axis=0)) & (np.abs(jumps) < glitch)
+    beside = np.pad(np.abs(jumps), ((1, 1), (0, 0)))
+    alone = size > 3 * np.maximum(beside[2:], beside[:-2])  # or it is part of a slope
+    alone &= np.abs(steps) > np.maximum(*(np.roll(np.abs(steps), way, axis=0) for way in (1, -1)))
+    jumps *= alone & (size > 5 * np.quantile(size, 0.75, axis=0)) & (np.abs(jumps) < glitch)
     return z - np.cumulative_sum(jumps, axis=0, include_initial=True)
