@@ -11,7 +11,7 @@ LENGTHS = (0.5, 0.2, 0.1)  # of the part, over which a smooth drift may turn; on
 AMPLITUDES = np.r_[0, 10.0 ** np.arange(8)]  # a drift's variance over the noise's
 MEMORY = 0.6  # correlated noise keeps so much from one frame to the next
 CONTRAST = 2.0  # a change that is so many times quicker than on both sides is proof by itself
-ONE_SIDE = 0.3  # its share where the range ends on one side, so that it is never proof by itself
+ONE_SIDE = 0.4  # its share where the range ends on one side, so that it is never proof by itself
 CALMER = 0.3  # of the rows: so many are taken to lie where nothing bends
 
 
