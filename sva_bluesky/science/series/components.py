@@ -18,6 +18,7 @@ NOISE_EDGE = 2.5  # white noise spreads its components' variances up to so many 
 ODDNESS = 0.02  # of the largest component: how far any real curve departs from a formula
 GLITCH = 0.03  # of a pattern: so much may change when a grain turns or ice falls off
 GLITCH_STRETCH = 5e-4  # and so far may the abscissa stretch when the sample moves in the beam
+BACKGROUND = 3  # terms of a polynomial across the pattern, which may change freely
 STRAY = 20  # a frame with so many times the variance of those around it is left out
 TOP_UP = 2.0  # the largest factor by which the flux is taken to change across a transition
 
@@ -173,9 +174,9 @@ def _weighted(
     )
     covered = ((reach >= q[0]) & (reach <= q[-1])).all((0, 1))
     weight *= covered if covered.mean() > 0.5 else 1
-    flat = weight / np.linalg.norm(weight)
+    smooth = np.linalg.qr(np.vander(np.linspace(-1, 1, len(q)), BACKGROUND) * weight[:, None])[0]
     y = y * weight
-    y -= np.outer(y @ flat, flat)
+    y -= y @ smooth @ smooth.T
     y /= _flux(y, ends)[:, None] + 1e-300
     way = -np.gradient(unit.mean(0), q) * q * weight / (np.linalg.norm(unit * weight, axis=1).mean() + 1e-300)
     size = float(np.linalg.norm(way)) or 1.0

@@ -64,10 +64,10 @@ class Drift:
         return -self._freedom / 2 * np.log(self._fits(first, second)[0].min((0, 1)).clip(max=1)).sum(0)
 
     def size(self, shape: np.ndarray) -> float:
-        """The change that one shape stands for, in units of the largest glitch."""
+        """The change in the components that take up one shape, in units of the largest glitch."""
         left, factor = self._fits(shape[:, None], 0 * shape[:, None])
         left, factor = (v.reshape(-1, len(self._glitch)) for v in (left, factor * self._unit))
-        best = np.take_along_axis(factor, left.argmin(0)[None], 0)
+        best = np.take_along_axis(factor, left.argmin(0)[None], 0) * (left.min(0) < 1)
         return float(np.linalg.norm(best / self._glitch) * np.ptp(shape))
 
 
