@@ -29,6 +29,7 @@ COARSEST = 0.09  # the widest gap that a finished map may have; a quarter of it 
 UNSEEN = 0.06  # of the spread of all patterns: a gap with more change than this could hide a transition
 FIRST_FIT = 13  # points: the model of the series is fitted after the first sweep,
 REFIT = 1.4  # and again each time the points have grown by this factor
+PLAIN = 0.3  # and with more than this, even an onset shows in the bends
 FUTILE = 40  # points across a transition, past which more hardly narrow it
 
 
@@ -105,7 +106,7 @@ class Adaptive1D:
         unsure = np.zeros(len(x) - 1)
         for position, error, is_step in self._known[1]:
             ends = (np.searchsorted(x, [position - error, position + error]) - [1, 0]).clip(0, len(x) - 1)
-            if is_step and np.linalg.norm(z[ends[1]] - z[ends[0]]) > UNSEEN:
+            if np.linalg.norm(z[ends[1]] - z[ends[0]]) > (UNSEEN if is_step else PLAIN):
                 continue  # its bends lead there already
             inside = np.diff(x.clip(position - error, position + error))
             unsure = np.maximum(unsure, np.minimum(inside / error, 1.01))
