@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.ndimage import median_filter, uniform_filter1d
 
-from .motion import blurred, moved, stretches, unstretched, velocity
+from .motion import moved, stretches, unstretched, velocity
 
 MIN_BINS = 16  # fewer numbers have no peaks and no flux, and are taken as they are
 MAX_COMPONENTS = 8  # of one part; later ones hold too little to pass ODDNESS
@@ -19,7 +19,6 @@ ODDNESS = 0.02  # of the largest component: how far any real curve departs from 
 GLITCH = 0.03  # of a pattern: so much may change when a grain turns or ice falls off
 GLITCH_STRETCH = 5e-4  # and so far may the abscissa stretch when the sample moves in the beam
 BACKGROUND = 3  # terms of a polynomial across the pattern, which may change freely
-JOINED = 3  # bins: the width of a narrow peak
 STRAY = 20  # a frame with so many times the variance of those around it is left out
 TOP_UP = 2.0  # the largest factor by which the flux is taken to change across a transition
 
@@ -163,8 +162,7 @@ def _weighted(
     shifts = np.outer(t, velocity(t, standardised(y)))
     y = moved(y, shifts)
     unit = standardised(y)
-    # A spotty peak wanders as a whole, which shows once neighbouring bins are joined.
-    noise = bin_noise(x, blurred(unit, JOINED)) * np.sqrt(JOINED)
+    noise = bin_noise(x, unit)
     if curves.variance is not None:
         stated = groups.mean(curves.variance) / (groups.counts * y.var(1).clip(1e-300))[:, None]
         noise = np.maximum(noise, np.sqrt(np.median(stated, axis=0)))

@@ -18,7 +18,7 @@ WIDEST = 0.5  # of the part: a wider step leaves too little of either side to te
 LEVELLING = (0.05, 3.0)  # of the part, for an onset: from nearly a step to a pure power law
 # The share of the evidence of pace that an onset gets, by its exponent. One that starts as a straight line
 # and then levels off cannot be told from a two-phase range, and is taken for that.
-ONSET_PACE = {0.6: 1.0, 1.0: 0.6}
+ONSET_PACE = {0.5: 0.8, 1.0: 0.6}
 BESIDE = 0.15  # of the part: so near to another transition, an onset or a much weaker step is its tail
 BRIGHTER = 0.15  # less change of brightness alone may be absorption, or a peak that leaves the range
 ZOOMS = 3  # each makes the box about five times smaller, which ends below any interval
