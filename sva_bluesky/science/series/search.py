@@ -99,7 +99,7 @@ def _better_reading(slid: Fit, mixed: Fit) -> Fit:
     if slid.shape.form.is_step:
         if is_step and not lacking and mixed.evidence > slid.evidence / 2:
             return mixed._replace(evidence=max(slid.evidence, mixed.evidence))
-        return mixed if lacking else slid
+        return mixed if lacking else strongest([slid, mixed])
     agree = abs(mixed.shape.at - slid.shape.at) < mixed.shape.width / 2
     if is_step and mixed.evidence > (slid.evidence - COST if agree else 2 * slid.evidence):
         return mixed
