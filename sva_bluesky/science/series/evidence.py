@@ -71,19 +71,25 @@ class Drift:
         return float(np.linalg.norm(best / self._glitch) * np.ptp(shape))
 
 
+def scatter(x: np.ndarray, path: np.ndarray) -> float:
+    """The noise of one row. The calmer rows give it, since the others also bend."""
+    return float(np.quantile(np.linalg.norm(off_line(x, path), axis=1), CALMER))
+
+
 class Pace:
     """A broad step bends no more than a drift may. It is known by being quicker than both of its sides.
 
     `ends` says whether the first and the last row are the ends of the series.
     """
 
-    def __init__(self, x: np.ndarray, counts: np.ndarray, data: Reduced, ends: np.ndarray) -> None:
+    def __init__(
+        self, x: np.ndarray, counts: np.ndarray, data: Reduced, ends: np.ndarray, usual: float
+    ) -> None:
         self._x, self._path, self._ends = x, data.path, ends
-        # The calmer rows give the noise, since the others also bend. They are also those averaged most.
-        self._usual = float(np.quantile(np.linalg.norm(off_line(x, data.path), axis=1), CALMER))
+        self._usual = usual  # the noise of a row that is averaged as much as most
         fewer = np.quantile(counts, 1 - CALMER) / np.minimum(counts[:-1], counts[1:])
-        rare, usual = chdtri(data.freedom, [np.exp(-PROOF), 1 - CALMER])  # χ² that so many rows exceed
-        self._wander = self._usual * np.sqrt(rare / usual * fewer.clip(1)) + 1e-9  # across each gap
+        rare, common = chdtri(data.freedom, [np.exp(-PROOF), 1 - CALMER])  # χ² that so many rows exceed
+        self._wander = self._usual * np.sqrt(rare / common * fewer.clip(1)) + 1e-9  # across each gap
 
     def evidence(self, low: np.ndarray, high: np.ndarray) -> np.ndarray:
         """For a change from each `low` to `high`. It counts up to twice the proof."""

@@ -3,16 +3,18 @@
 from collections.abc import Iterable
 from copy import copy
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from .components import Curves, Groups, Reduced, components, standardised, strays
-from .evidence import COST, PROOF, Drift, Pace
+from .evidence import COST, PROOF, Drift, Pace, scatter
 from .shapes import Form, Shape
 
 MIN_ROWS = 6  # a line and a step take three numbers, and the noise as many
 SIDE = 3  # rows that stand for either side of a step
+FEW_ROWS = 16  # in a shorter part most rows may bend, so the whole series gives the noise if that is less
 MAX_ROWS = 64  # of a part; more are averaged in groups
 WIDEST = 0.5  # of the part: a wider step leaves too little of either side to tell it from a drift
 LEVELLING = (0.05, 3.0)  # of the part, for an onset: from nearly a step to a pure power law
@@ -40,6 +42,13 @@ class Series:
         x, detectors = repeats.mean(x[order]), [curves.rows(order).averaged(repeats) for curves in detectors]
         keep = ~np.any([strays(x, curves) for curves in detectors], axis=0)
         return cls(x[keep], repeats.mean(order)[keep], [curves.rows(keep) for curves in detectors])
+
+    @cached_property
+    def noise(self) -> list[float]:
+        """Each detector's, over the whole series."""
+        groups = Groups(_edges(self.x, None))
+        x = groups.mean(self.x)
+        return [scatter(x, components(x, curves, groups).path) for curves in self.detectors]
 
     def brightness(self) -> "Series | None":
         """The first detector's, if it follows position and not time, which one sweep cannot show."""
@@ -75,7 +84,11 @@ class Part:
         self.span = self.x[-1] - self.x[0]
         reduced, self._drifts = self._read(None)
         ends = np.array([first == 0, last == len(series.x)])
-        self.paces = [Pace(self.x, self._groups.counts, data, ends) for data in reduced]
+        noise = [scatter(self.x, data.path) for data in reduced]
+        if len(self.x) < FEW_ROWS and len(series.x) <= MAX_ROWS:
+            noise = np.minimum(noise, series.noise).tolist()
+        counts = self._groups.counts
+        self.paces = [Pace(self.x, counts, data, ends, own) for data, own in zip(reduced, noise, strict=True)]
 
     def _read(self, ends: list[slice] | None) -> tuple[list[Reduced], dict[int, Drift]]:
         """Each detector's components, and the drift of those in which anything varies."""

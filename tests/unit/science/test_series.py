@@ -127,7 +127,7 @@ def test_a_wave_a_walk_and_noise_are_no_evidence(drifting):
 def test_twice_the_pace_of_both_sides_is_proof():
     x = np.linspace(0, 1, 101)
     path = (x + np.clip(x - 0.4, 0, 0.2))[:, None]
-    pace = Pace(x, np.ones(101), plain(path), np.array([True, True]))
+    pace = Pace(x, np.ones(101), plain(path), np.array([True, True]), 0.001)
     assert pace.evidence(np.array([0.4, 0.1]), np.array([0.6, 0.2])) == pytest.approx([PROOF, 0], abs=1e-6)
 
 
