@@ -128,6 +128,9 @@ class Part:
         for form in Form:
             fit, points, log = self._zoom(form, first, last, max((fit.evidence for fit in fits), default=0))
             shows = [i for i, drift in self._drifts.items() if drift.size(fit.shape(x)) > 1]
+            if not shows and form.is_step:  # a rough drift may absorb a step whose pace alone is full proof
+                core = fit.shape.at + fit.shape.width * np.array([[-0.7], [0.7]])
+                shows = [i for i, pace in enumerate(self.paces) if pace.evidence(*core)[0] >= 2 * PROOF]
             if fit.evidence and shows:
                 fits.append(fit._replace(detector=shows[0]))
                 places.append(np.interp(points[:, 0], np.arange(len(x)), x))
