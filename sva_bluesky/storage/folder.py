@@ -27,7 +27,6 @@ TABLES = (
     "measurements.csv",
     "transitions.csv",
     "hysteresis.csv",
-    "unplaced.csv",
     "regions.csv",
     "boundaries.csv",
     "best.csv",
