@@ -116,7 +116,7 @@ def _has_shapes(image: np.ndarray, valid: np.ndarray) -> bool:
     while min(rest.shape) >= MIN_COMPARED:
         # Each product is weighed by its own size, so uneven noise counts for nothing.
         products = np.r_[(rest[1:] * rest[:-1]).ravel(), (rest[:, 1:] * rest[:, :-1]).ravel()]
-        if products.sum() >= SIGMAS * np.linalg.norm(products):
+        if products.sum() >= SIGMAS * np.sum(products**2) ** 0.5:  # norm would wake BLAS's threads
             return True
         rows, columns = (side // 4 for side in rest.shape)
         rest = rest[: 4 * rows, : 4 * columns].reshape(rows, 4, columns, 4).sum((1, 3))

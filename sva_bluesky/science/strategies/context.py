@@ -66,9 +66,10 @@ class StrategyContext:
 
     @cached_property
     def _taken(self) -> KDTree:
-        return KDTree(
-            np.vstack([self.covered, self.asked, self.space.claimed(self.measured)]) / self.fineness
-        )
+        space, covered = self.space, self.covered
+        if space.pool is None:  # a readback a hair beyond its step must not use up the next one
+            covered = np.where(space.step > 0, space.snap(covered), covered)
+        return KDTree(np.vstack([covered, self.asked, space.claimed(self.measured)]) / self.fineness)
 
     def scatter(self, count: int) -> np.ndarray:
         return self.space.spread(self.rng.random((count, self.space.dim)))

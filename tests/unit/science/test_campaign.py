@@ -193,3 +193,10 @@ def test_one_bad_measurement_lets_none_in(lab, bad, message):
 def test_bad_settings_are_named(make, message):
     with pytest.raises(ValueError, match=message):
         make()
+
+
+def test_a_readback_just_beyond_its_step_leaves_the_next_step_open():
+    campaign = Campaign([Axis("T", 500, 540, resolution=10)], strategy="sobol")
+    while points := campaign.suggest(1):
+        campaign.ingest([{**points[0], "T": points[0]["T"] + 0.02, "pattern": [1.0]}])
+    assert sorted(campaign.x[:, 0].round()) == [500, 510, 520, 530, 540]
