@@ -136,9 +136,10 @@ class Campaign:
         # Without a pattern, the first outcome stands in for one.
         patterns = [point.get("pattern", own[:1]) for point, own in zip(points, outcomes, strict=True)]
         with blas().limit(limits=1):
-            self._observations.add(
-                np.array(positions), patterns, [point.get("abscissa") for point in points], modes
-            )
+            abscissae, errors = ([point.get(key) for point in points] for key in ("abscissa", "errors"))
+            if "errors" in (*space.names, *self.outcome_names):
+                errors = [None] * len(points)
+            self._observations.add(np.array(positions), patterns, abscissae, errors, modes)
         self._outcomes.add(outcomes)
         self._observations.branches += map(self._pending.answer, keys, x, asked, branches, modes)
         self._ids += keys
@@ -307,6 +308,7 @@ class Campaign:
             self.equal_sweep() if line else None,
             optimum,
             modes=self.modes,
+            unplaced=self._planner.unplaced() if line else [],
         )
 
     def plot(self, title: str = "", abscissa_label: str = "", figure: "Figure | None" = None) -> "Figure":
@@ -328,7 +330,7 @@ class Campaign:
         return f"<Campaign: {'; '.join(parts)}>"
 
     def transitions(self) -> list[Transition]:
-        """On one axis: where the patterns change quickly, in ascending order, branch by branch."""
+        """On one axis: steps, continuous onsets and kinks, in ascending order, branch by branch."""
         if len(self.axes) > 1:
             raise UserError("transitions() needs a campaign of one axis; on more, use regions()")
         return self._planner.transitions()

@@ -100,7 +100,7 @@ class AnalysisConfig(ReadConfig):
     replaced."""
     distance: Distance | Mapping[str, Distance] | None = None
     """How patterns are compared: "euclidean", "cosine", "wasserstein", "diffraction", or a model from
-    `sva train`. By default "diffraction" for patterns against Q or 2θ on one axis, and else "euclidean"."""
+    `sva train`. By default "euclidean". Transitions are found alike with every named distance."""
     scale: Scale | None = None
     """Of the value. By default "neighbour", as in the paper's figures. "own" is its Eq. 1."""
     abscissa_range: Range | Mapping[str, Range | None] | None = None

@@ -68,7 +68,8 @@ class CampaignConfig(Config):
     """Comparisons of axes or outcomes, as texts such as "T <= 250"."""
     distance: Distance | Mapping[str, Distance] = "euclidean"
     """How patterns are compared: "euclidean", "cosine", "wasserstein", "diffraction", a function of two
-    patterns, an embedding of one, or a trained model. With several detectors or modes, {key: distance}."""
+    patterns, an embedding of one, or a trained model. With several detectors or modes, {key: distance}.
+    Transitions are found alike with every named distance."""
     abscissa_range: Range | Mapping[str, Range | None] | None = None
     """(low, high): only these bins count. Without an abscissa it counts bins. With several detectors or
     modes, {key: (low, high)}."""

@@ -1,18 +1,20 @@
 """The findings of a campaign that is not running in this process."""
 
 import csv
+import json
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from pydantic import TypeAdapter
 from scipy.spatial import KDTree
 
 from ..agent.campaign_group import CampaignGroup
 from ..campaign import Campaign
 from ..config.functions import FUNCTION
 from ..errors import UserError
-from ..science import Gap, RegionMap, Transition
+from ..science import Gap, RegionMap, Transition, Unplaced
 from ..science.results.findings import Findings
 from ..science.space.search_space import Space
 from ..storage.journal import Journal
@@ -56,10 +58,9 @@ def _table(path: Path) -> list[dict[str, Any]]:
 
 
 def _records(kind: Any, path: Path) -> list[Any]:
-    return [
-        kind(**{k: (v or None) if k == "branch" else float(v) for k, v in row.items()})
-        for row in _table(path)
-    ]
+    """An empty cell, or a column that an older file lacks, takes its field's default."""
+    rows = [{k: json.loads(v) if k == "changes" else v for k, v in row.items() if v} for row in _table(path)]
+    return TypeAdapter(list[kind]).validate_python(rows)
 
 
 def _exported(folder: Path, settings: Settings, journal: Journal, rows: list[dict[str, Any]]) -> Findings:
@@ -79,6 +80,7 @@ def _exported(folder: Path, settings: Settings, journal: Journal, rows: list[dic
         regions=_regions(folder, Space(settings.axes, None, None), x) if x.shape[1] > 1 else None,
         beam_s=journal.get("beam_s", 0.0),
         sweep=None,
+        unplaced=_records(Unplaced, folder / "unplaced.csv"),
     )
 
 

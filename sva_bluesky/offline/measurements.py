@@ -9,7 +9,7 @@ import numpy as np
 from ..config.analysis import ReadConfig
 from ..errors import UserError
 from ..readers.abscissae import align
-from ..readers.entry import Q_NM, RADIANS, TWO_THETA, Entry, Q, check_amount, listed
+from ..readers.entry import Entry, check_amount, listed
 from ..reduction.reducer import Pattern
 from ..science import Axis
 from ..states import Failure
@@ -94,16 +94,7 @@ def settings_for(data: LoadedData, good: list[Entry], names: list[str], chosen: 
             data.notes.append(
                 "The axes seem to be in unlike units, so each counts by its range (--own-units)."
             )
-        # Only along one axis, usually temperature, is a shift of every peak more likely drift than news.
-        diffraction = len(axes) == 1 and good[0].quantity in (Q, Q_NM, TWO_THETA, RADIANS)
-        usual = {"distance": "diffraction" if diffraction else "euclidean", "own_units": alike}
-        if diffraction and "distance" not in chosen and len(good) > 1:
-            data.notes.append(
-                "The distance is diffraction, which ignores brightness and a stretch of the whole pattern. "
-                "--distance euclidean counts them."
-            )
-        elif len(axes) == 1 and not good[0].quantity and "distance" not in chosen and len(good[0].y) > 100:
-            data.notes.append("For diffraction patterns, --distance diffraction shows subtler transitions.")
+        usual = {"own_units": alike}
     return Settings(tuple(axes), usual | chosen)
 
 

@@ -27,6 +27,8 @@ def normalise(found: dict[Path, list[Entry]], reduction: Reduction) -> None:
     for group in groups.values():
         for (entry, _), vetted in zip(group, vet_all(reduction, [each for _, each in group]), strict=True):
             if isinstance(vetted, Pattern):
+                if entry.errors is not None and (before := np.nanmax(np.abs(entry.y), initial=0)):
+                    entry.errors = entry.errors * np.nanmax(np.abs(vetted.y)) / before
                 entry.y, entry.flux = vetted.y, vetted.flux if entry.shape else None
             else:
                 entry.refusal, entry.failure = str(vetted), vetted.failure

@@ -4,11 +4,17 @@ from itertools import zip_longest
 
 import numpy as np
 
+from ..science import How
 from ..science.results.findings import Findings, plus_minus
 from .chart import (
+    BLACK,
     BLUE,
+    GREEN,
     GREY,
+    ORANGE,
+    PINK,
     RED,
+    SKY,
     VALUE,
     Band,
     Chart,
@@ -29,6 +35,13 @@ COLUMNS, BINS = 240, 400  # of the waterfall, which is about as many as it has p
 TRAIL = 200  # the last moves, which are drawn
 BRANCHES = {None: (BLUE, "circle"), "up": (RED, "triangle-up"), "down": (BLUE, "triangle-down")}
 ARROWS = {None: "", "up": " ↑", "down": " ↓"}
+CHANGES = {
+    How.APPEARS: (GREEN, "triangle-up"),
+    How.VANISHES: (BLACK, "triangle-down"),
+    How.SPLITS: (ORANGE, "diamond"),
+    How.MERGES: (PINK, "square"),
+    How.SHIFTS: (SKY, "circle"),
+}
 BLUE_WHITE_RED = ("#053061", "#4393c3", "#f7f7f7", "#d6604d", "#67001f")
 
 
@@ -64,6 +77,9 @@ def _value(found: Findings, scale: Scale) -> Chart:
     ]
     if found.next is not None:
         marks.append(stars(found.next[:, 0], np.zeros(len(found.next)), "measure next"))
+    for i, unplaced in enumerate(found.unplaced):
+        name = "" if i else "change, but no transition"
+        marks.insert(0, Band([unplaced.start, unplaced.finish], [0, 0], [1, 1], name, ORANGE))
     for t in found.transitions:
         text = plus_minus(t.position, t.uncertainty, axis.units) + ARROWS[t.branch]
         marks.append(Rule(t.position, t.uncertainty, text, BLUE if t.branch == "down" else RED))
@@ -86,22 +102,36 @@ def _waterfall(found: Findings, scale: Scale) -> Chart:
     rising = np.argsort(found.abscissa)
     y = np.ma.masked_invalid(found.y[which][:, rising])
     change = (y - y.mean(0)).filled(0)
-    shown = _busiest(change)
+    named = [c.position for t in found.transitions for c in t.changes]
+    shown = _busiest(change, np.searchsorted(found.abscissa[rising], named))
     change, bounds = _strongest(change[:, shown], edges(found.abscissa[rising][shown], 0))
     limit = float(np.quantile(np.abs(change), 0.99)) or 1.0
     shades = Shades(BLUE_WHITE_RED, -limit, limit, "minus their mean")
     image = Image(edges(x[which], 0.003 * axis.span), bounds, change.T, shades, which=which)
     way = f" on the way {branch}" if branch else ""
     title = f"Waterfall of the {f'{mode} ' if mode else ''}patterns{way}"
-    return Chart("waterfall", title, scale, Scale(found.abscissa_label), [image, *_rules(found)])
+    return Chart(
+        "waterfall", title, scale, Scale(found.abscissa_label), [image, *_rules(found), *_peaks(found)]
+    )
 
 
-def _busiest(change: np.ndarray) -> slice:
-    """The run of bins that holds nearly all of the variation."""
+def _peaks(found: Findings) -> list[Mark]:
+    """At each transition, the peaks that change."""
+    marks: list[Mark] = []
+    for how, (colour, symbol) in CHANGES.items():
+        places = [(t.position, c.position) for t in found.transitions for c in t.changes if c.how is how]
+        if places:
+            x, y = np.transpose(places)
+            marks.append(Dots(x, y, f"a peak {how}", colour, symbol=symbol, size=10))
+    return marks
+
+
+def _busiest(change: np.ndarray, named: np.ndarray) -> slice:
+    """The run of bins that holds nearly all of the variation, and the `named` ones."""
     total = np.cumsum((change**2).sum(0))
     if len(total) < 200 or not total[-1]:
         return slice(None)
-    first, last = np.searchsorted(total, np.array([0.01, 0.97]) * total[-1])
+    first, *_, last = np.sort(np.r_[named, np.searchsorted(total, np.array([0.01, 0.97]) * total[-1])])
     margin = max(10, (last - first) // 20)
     return slice(max(0, first - margin), last + margin)
 

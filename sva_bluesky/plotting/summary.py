@@ -26,6 +26,8 @@ def headline(found: Findings) -> str:
     else:
         answer = count(len(set(found.regions.labels.tolist())), "region")
     text = f"{answer} from {count(len(found.x), 'point')}"
+    if found.unplaced and not found.transitions:
+        text += " (but the patterns change much)"
     if found.beam_s:
         text += f" in {duration(found.beam_s)} of beam time"
     if found.beam_s and found.sweep:

@@ -85,6 +85,8 @@ def _regrid(entries: Sequence[Entry]) -> list[str]:
         raise UserError(f"the patterns share too little of their abscissa: {', but '.join(ranges)}")
     for entry, grid in zip(entries, grids, strict=True):
         way = 1 if grid[0] < grid[-1] else -1
+        if entry.errors is not None:
+            entry.errors = np.interp(common, grid[::way], entry.errors[::way])
         entry.y, entry.abscissa = np.interp(common, grid[::way], entry.y[::way]), common
     return [
         f"The abscissae differ, so the patterns were interpolated onto {len(common)} bins from {common[0]:g} "

@@ -35,7 +35,7 @@ def read_curves(path: Path, axes: Sequence[str] = (), column: str | None = None)
     lines = text.split("\n")
     scans = [i for i, line in enumerate(lines) if line.startswith("#S ")] if "#S " in text else []
     if len(scans) < 2:
-        entries = [_curve("", [], lines, 0, axes, column)]
+        entries = [_curve("", [], lines, 0, axes, column, path.suffix.lower() == ".xye")]
     else:
         entries, motors = [], list[str]()
         for before, (start, stop) in zip([0, *scans], pairwise([*scans, len(lines)]), strict=False):
@@ -51,7 +51,13 @@ def read_curves(path: Path, axes: Sequence[str] = (), column: str | None = None)
 
 
 def _curve(
-    label: str, above: Lines, lines: Lines, offset: int, axes: Sequence[str], column: str | None
+    label: str,
+    above: Lines,
+    lines: Lines,
+    offset: int,
+    axes: Sequence[str],
+    column: str | None,
+    xye: bool = False,
 ) -> Entry:
     first = _first_row(lines, offset)
     header, body = above + [line.strip() for line in lines[:first]], lines[first:]
@@ -82,6 +88,9 @@ def _curve(
     entry.quantity = quantity_of(header[1] if fit2d else names[along] if names else "")
     counts = _intensity_column(names, data, along) if column is None else _named_column(names, data, column)
     entry.y = data[:, counts].copy()
+    beside = names[counts + 1] if names[counts + 1 :] else ""
+    if ERRORS.search(beside) or (xye and data.shape[1] == 3 and counts == 1):
+        entry.errors = np.abs(data[:, counts + 1]) ** (0.5 if "variance" in beside.lower() else 1)
     if column is None and data.shape[1] > 2 and (data.shape[1] > 4 or counts > 1 or _steady(entry.y)):
         name = names[counts] if names else f"number {counts + 1}"
         entry.notes.append(f"of {data.shape[1]} columns, {name} is the pattern; --pattern names another")

@@ -45,6 +45,7 @@ class Entry:
     flux: float | None = None
     shape: tuple[int, ...] = ()  # of the frame, if it was one
     scatters: bool | None = None  # as in `Pattern`
+    errors: np.ndarray | None = None  # the standard deviation of each value of `y`, if the file states it
     seq_num: int = 1
     recorded: dict[str, Any] = field(default_factory=dict)  # further fields of its `Measurement`
 

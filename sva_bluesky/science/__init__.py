@@ -5,14 +5,18 @@ from ..config.campaign import DISTANCES, STRATEGIES
 from ..config.objectives import Maximise, Minimise, Objective, Target
 from .results.optimum import Optimum
 from .results.regions import RegionMap
-from .results.transitions import Gap, Transition
+from .results.transitions import Gap, Kind, Transition, Unplaced
+from .series.changes import Change, How
 from .signal.value import scientific_value
 
 __all__ = [
     "DISTANCES",
     "STRATEGIES",
     "Axis",
+    "Change",
     "Gap",
+    "How",
+    "Kind",
     "Maximise",
     "Minimise",
     "Objective",
@@ -20,5 +24,6 @@ __all__ = [
     "RegionMap",
     "Target",
     "Transition",
+    "Unplaced",
     "scientific_value",
 ]

@@ -12,7 +12,7 @@ from ..states import Ending
 from . import strategies
 from .models.outcomes import Outcomes
 from .pending import TRIES, PendingPoints
-from .results.transitions import Transition, in_units, on_unit_axis
+from .results.transitions import Transition, Unplaced, in_units, on_unit_axis, unplaced
 from .strategies import two_modes
 from .strategies.adaptive_1d import settled
 from .strategies.context import Candidate, StrategyContext
@@ -61,7 +61,15 @@ class Planner:
 
     def transitions(self) -> list[Transition]:
         """In the axis's units, branch by branch."""
-        return [t for b in self.strategies for t in in_units(self._unit_transitions(b), self._axis, b)]
+        with blas().limit(limits=1):
+            return [t for b in self.strategies for t in in_units(self._unit_transitions(b), self._axis, b)]
+
+    def unplaced(self) -> list[Unplaced]:
+        """With two modes, as the quick one sees it, since that has the most points."""
+        quick = next(iter(self._pending.mode_s))
+        return [
+            u for b in self.strategies for u in unplaced(self._observations.signal(b, quick), self._axis, b)
+        ]
 
     def _unit_transitions(self, branch: str | None) -> list[Transition]:
         return list(on_unit_axis(self._observations.signal(branch)))

@@ -1,14 +1,15 @@
 """The files that a scientist takes home."""
 
 import csv
+import json
 from collections.abc import Iterable, Sequence
-from dataclasses import astuple, fields
+from dataclasses import asdict, fields
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ..science import Gap, Transition
+from ..science import Gap, Transition, Unplaced
 from ..science.results.findings import Findings
 from .folder import replacing
 
@@ -32,6 +33,7 @@ def export(folder: Path, found: Findings, runs: Sequence[str]) -> None:
         np.savez(draft, x=found.x, axis=found.abscissa, y=found.y)
     if found.is_line:
         _records(folder / "transitions.csv", Transition, found.transitions)
+        _records(folder / "unplaced.csv", Unplaced, found.unplaced)
         if mapped:
             _records(folder / "hysteresis.csv", Gap, found.gaps)
     elif regions := found.regions:
@@ -51,7 +53,10 @@ def _beside(left: Iterable[Sequence[Any]], right: Iterable[Sequence[Any]]) -> li
 
 
 def _records(path: Path, kind: Any, records: Iterable[Any]) -> None:
-    write_table(path, [field.name for field in fields(kind)], map(astuple, records))
+    rows = (
+        [json.dumps(v) if isinstance(v, tuple) else v for v in asdict(record).values()] for record in records
+    )
+    write_table(path, [field.name for field in fields(kind)], rows)
 
 
 def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:

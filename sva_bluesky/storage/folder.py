@@ -27,6 +27,7 @@ TABLES = (
     "measurements.csv",
     "transitions.csv",
     "hysteresis.csv",
+    "unplaced.csv",
     "regions.csv",
     "boundaries.csv",
     "best.csv",

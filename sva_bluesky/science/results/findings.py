@@ -11,12 +11,21 @@ import numpy as np
 
 from ...config.axis import Axis
 from ...config.objectives import VALUE
+from ..series.changes import Change, How
 from .optimum import Optimum
 from .regions import RegionMap
-from .transitions import MIN_POINTS, Gap, Transition
+from .transitions import MIN_POINTS, Gap, Kind, Transition, Unplaced
 
 WIDEST_GAP = 0.25  # of the range
 MAX_LISTED = 12  # of a Pareto set
+MAX_PEAKS = 2  # named for a transition
+VERBS = {
+    How.APPEARS: "grows above it",
+    How.VANISHES: "grows below it",
+    How.SPLITS: "splits above it",
+    How.MERGES: "splits below it",
+    How.SHIFTS: "shifts",
+}
 
 
 @dataclass(frozen=True)
@@ -39,6 +48,7 @@ class Findings:
     notes: Sequence[str] = ()
     modes: Sequence[str | None] = ()  # of each measurement
     earlier: Sequence[bool] = ()  # whether each came with the prior
+    unplaced: Sequence[Unplaced] = ()
 
     @property
     def is_line(self) -> bool:
@@ -87,20 +97,36 @@ class Findings:
         if self.too_few:
             each = " each way" if any(self.branches) else ""
             lines.append(f"Too few points to look for transitions: that takes {MIN_POINTS}{each}.")
-        elif not self.transitions:
+        elif not self.transitions and not self.unplaced:
             lines.append(f"No transition found{' where it measured' if self.unseen() else ''}.")
-        else:
+        elif self.transitions:
             lines.append(f"{count(len(self.transitions), 'transition')} in {axis.name} (95% intervals):")
             for t in self.transitions:
                 way = f" on the way {t.branch}" if t.branch else ""
-                lines.append(f"  {plus_minus(t.position, t.uncertainty, axis.units)}{way}")
+                lines.append(f"  {plus_minus(t.position, t.uncertainty, axis.units)}{way}: {self._story(t)}")
         for gap in self.gaps:
             width = plus_minus(gap.gap, gap.uncertainty, axis.units)
             lines.append(f"  hysteresis near {(gap.up + gap.down) / 2:.4g}: {width}")
+        for u in self.unplaced:
+            where = f"from {u.start:.4g} to {u.finish:.4g} {axis.units}".strip()
+            way = f" on the way {u.branch}" if u.branch else ""
+            lines.append(f"The patterns change much {where}{way}, but no transition can be placed there.")
         if np.ptp(self.x) and (unseen := self.unseen()):
             stretches = " or ".join(f"from {low:.4g} to {high:.4g}" for low, high in unseen)
             lines.append(f"Nothing was measured {stretches} {axis.units}".strip() + ".")
         return lines
+
+    def _story(self, t: Transition) -> str:
+        """Its kind, its range if it has one, and the clearest of its changes."""
+        story = {Kind.STEP: "a step", Kind.CONTINUOUS: "continuous", Kind.KINK: "a kink"}[t.kind]
+        if t.start is not None and t.finish is not None and t.width > 3 * t.uncertainty:
+            story += f" from {t.start:.4g} to {t.finish:.4g}"
+        return "; ".join([story, *(self._peak(change) for change in t.changes[:MAX_PEAKS])])
+
+    def _peak(self, change: Change) -> str:
+        name = self.abscissa_label.partition(" (")[0]
+        at = {"abscissa": "", "bin": "bin "}.get(name, f"{name} = ")
+        return f"the peak at {at}{change.position:.4g} {VERBS[change.how]}"
 
 
 def maps_sample(optimum: Optimum | None) -> bool:

@@ -1,26 +1,51 @@
-"""On one axis: where the patterns change much faster than on either side. No physical model is used."""
+"""On one axis: the transitions that the model of a series finds, and the change that it leaves unplaced."""
 
 from dataclasses import dataclass, replace
+from enum import StrEnum
 from functools import lru_cache
+from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from ...config.axis import Axis
+from ..series.changes import Change, How, changes
+from ..series.components import ODDNESS
+from ..series.fitting import MIN_ROWS, Fit, Part, Series
+from ..series.search import rows_between, search
 from ..signal.denoising import Signal, min_points
-from .changepoints import fast_stretches
-from .stepfit import fit_step
 
-BROAD = 0.28  # of the range; a wider change counts only if it has a plateau on both sides
 MIN_POINTS = min_points(1)
+STRAIGHT = 0.7  # an onset with a larger exponent is a kink, if its peaks only shift
+MUCH = 0.15  # of a pattern: a change so large is reported even if it is no transition
+
+
+class Kind(StrEnum):
+    STEP = "step"  # one phase replaces another, at once or over a range
+    CONTINUOUS = "continuous"  # a change grows from nothing
+    KINK = "kink"  # only the rate of change changes
 
 
 @dataclass(frozen=True)
 class Transition:
-    position: float  # where the change is half done, or where a continuous one sets in
+    position: float  # a step's half-way point, where a continuous change sets in, or a kink's corner
     uncertainty: float  # half of a 95% interval on the position
     width: float  # from 10% to 90% of the change
     strength: float  # the change, as a share of the spread of all patterns
+    branch: str | None = None
+    kind: Kind = Kind.STEP
+    start: float | None = None  # of a step: where 2% of it is done
+    finish: float | None = None  # and 98%
+    changes: tuple[Change, ...] = ()  # the stretches of the abscissa that change most, the clearest first
+
+
+@dataclass(frozen=True)
+class Unplaced:
+    """The patterns change much from `start` to `finish`, with no transition that can be placed."""
+
+    start: float
+    finish: float
     branch: str | None = None
 
 
@@ -35,13 +60,18 @@ class Gap:
 
 
 def in_units(found: list[Transition], axis: Axis, branch: str | None = None) -> list[Transition]:
+    def place(share: float | None) -> float | None:
+        return None if share is None else axis.low + share * axis.span
+
     return [
-        Transition(
-            axis.low + t.position * axis.span,
-            t.uncertainty * axis.span,
-            float(t.width * axis.span),
-            t.strength,
-            branch,
+        replace(
+            t,
+            position=axis.low + t.position * axis.span,
+            uncertainty=t.uncertainty * axis.span,
+            width=t.width * axis.span,
+            branch=branch,
+            start=place(t.start),
+            finish=place(t.finish),
         )
         for t in found
     ]
@@ -55,51 +85,88 @@ def along_axis(signal: Signal) -> tuple[np.ndarray, np.ndarray]:
     return x, z
 
 
+class Fitted(NamedTuple):
+    series: Series | None
+    fits: list[Fit]
+
+
 @lru_cache(maxsize=4)  # one per branch and mode: the stopping rule, the strategy and the answers all ask
+def fitted(signal: Signal, count: int | None = None) -> Fitted:
+    """The model of the first `count` measurements, or of all."""
+    x, rows = signal.x[:count, 0], signal.rows[:count]
+    if len(np.unique(x)) < MIN_POINTS:
+        return Fitted(None, [])
+    series = Series.of(x, [curves(rows) for curves in signal.detectors])
+    fits = search(series)
+    if not fits and (brightness := series.brightness()) and (steps := search(brightness)):
+        return Fitted(brightness, steps)
+    return Fitted(series, fits)
+
+
+def interval(x: np.ndarray, fit: Fit) -> tuple[float, float]:
+    """The position, and half of its 95% interval."""
+    shape, (low, middle, high) = fit.shape, fit.quantiles
+    gap = x[np.searchsorted(x, middle).clip(1, len(x) - 1) + np.array([-1, 0])]
+    if not shape.form.is_step:
+        return middle, float(np.hypot(max(middle - low, high - middle), np.ptp(gap) / 4))
+    if (
+        np.ptp(shape(gap)) > 1 - 3 * ODDNESS
+    ):  # no point lies on its slope, so it may be anywhere between these
+        return float(gap.mean()), float(np.ptp(gap) / 2)
+    # The tails of a real step may be unlike any form's, and its two sides may have had unlike flux.
+    return middle, float(np.hypot(max(middle - low, high - middle), 2.5 * ODDNESS * shape.width))
+
+
+def early_intervals(signal: Signal, count: int) -> list[tuple[float, float, bool]]:
+    """From the first `count` measurements: each transition's interval, and whether it is a step."""
+    series, fits = fitted(signal, count)
+    return [(*interval(series.x, fit), fit.shape.form.is_step) for fit in fits if series]
+
+
+@lru_cache(maxsize=4)
 def on_unit_axis(signal: Signal) -> tuple[Transition, ...]:
-    x, z = along_axis(signal)
-    if len(x) < MIN_POINTS or not z.shape[1]:
+    series, fits = fitted(signal)
+    if not series:
         return ()
-    stretches = fast_stretches(x, z, float(np.linalg.norm(signal.noise)))
-    fences = [0, *np.ravel(stretches), len(x) - 1]
-    found: list[Transition] = []
-    for i, (first, last) in enumerate(stretches):
-        direction = z[last] - z[first]
-        strength = float(np.linalg.norm(direction))
-        along, noise = z @ direction / strength, float(np.linalg.norm(signal.noise * direction)) / strength
-        # Enough of each side to show its drift, but nothing of the next transition.
-        low, high = x[first], x[last]
-        start = max(fences[2 * i], min(np.searchsorted(x, 2 * low - high), first - 2))
-        stop = min(fences[2 * i + 3], max(np.searchsorted(x, 2 * high - low) - 1, last + 2)) + 1
-        position, uncertainty, width = fit_step(x[start:stop], along[start:stop], noise, low, high)
-        if width is not None:
-            gradual = np.diff(along[first : last + 1]).max() < strength / 2
-            formless = gradual and last - first > 4 and uncertainty > (high - low) / 3
-            cut_off = min(position - x[0], x[-1] - position) < width / 3
-            if formless or cut_off or (width > BROAD and not _between_plateaus(x, along, first, last, noise)):
-                continue
-        if width is None or width > BROAD:  # no logistic step, so the stretch says more than the fit
-            width = float(0.8 * (high - low))
-        step = Transition(position, uncertainty, width, strength)
-        if found and position - found[-1].position < _blur(step) + _blur(found[-1]):  # one, seen twice
-            other = found.pop()
-            step = replace(min(other, step, key=_blur), strength=other.strength + strength)
-        found.append(step)
+    (x, z), padded, found = along_axis(signal), [None, *fits, None], []
+    for left, fit, right in zip(padded, fits, padded[2:], strict=False):
+        shape, rows = fit.shape, slice(*rows_between(series.x, left, right))
+        position, uncertainty = interval(series.x, fit)
+        # Only the first detector's abscissa is the campaign's.
+        what = changes(series.x, series.detectors[0], shape, rows) if fit.detector == 0 else ()
+        start = finish = None
+        if shape.form.is_step:
+            kind, core = Kind.STEP, shape.between(0.1, 0.9)
+            start, finish = (shape.between(0.02, 0.98) + position - shape.at).clip(x[0], x[-1]).tolist()
+            after = np.searchsorted(x, [start, finish]) - np.array([1, 0])
+        else:
+            shifts = 2 * sum(change.how is How.SHIFTS for change in what) >= len(what)
+            kind = Kind.KINK if shifts and shape.exponent > STRAIGHT else Kind.CONTINUOUS
+            core = np.sort(shape.reaches(shape(series.x[rows]).max(initial=0) * np.array([0.1, 0.9])))
+            after = np.searchsorted(x, [min(position, core[0]), max(position, core[1])]) - np.array([1, 0])
+        strength = float(np.linalg.norm(np.diff(z[after.clip(0, len(x) - 1)], axis=0)))
+        found.append(
+            Transition(position, uncertainty, float(np.ptp(core)), strength, None, kind, start, finish, what)
+        )
     return tuple(found)
 
 
-def _blur(transition: Transition) -> float:
-    return transition.uncertainty + transition.width / 4
-
-
-def _between_plateaus(x: np.ndarray, along: np.ndarray, first: int, last: int, noise: float) -> bool:
-    """Whether the change ends where its middle half says it would, as a ramp does and a wave does not."""
-    change = along[last] - along[first]
-    done = np.maximum.accumulate(along[first : last + 1] - along[first]) / change
-    early, late = np.interp([0.25, 0.75], done, x[first : last + 1])
-    sides = (early + late) / 2 + np.array([[-1], [1]]) * (late - early + np.array([0, 0.07]))
-    drift = np.abs(np.diff(np.interp(sides, x, along))).max()
-    return bool(sides.min() >= x[0] and sides.max() <= x[-1] and drift < 0.025 * change + 2 * noise)
+def unplaced(signal: Signal, axis: Axis, branch: str | None) -> list[Unplaced]:
+    """Between the transitions, but not where an onset's own change goes on."""
+    series, fits = fitted(signal)
+    if not series:
+        return []
+    found = []
+    for left, right in pairwise([None, *fits, None]):
+        first, last = rows_between(series.x, left, right)
+        onsets = [fit.shape for fit in (left, right) if fit and not fit.shape.form.is_step]
+        if last - first >= MIN_ROWS and not any(shape(series.x[first:last]).any() for shape in onsets):
+            ends = [end for pace in Part(series, first, last).paces for end in pace.changing(MUCH) or ()]
+            if ends:
+                found.append(
+                    Unplaced(axis.low + min(ends) * axis.span, axis.low + max(ends) * axis.span, branch)
+                )
+    return found
 
 
 def pair_branches(found: list[Transition]) -> list[Gap]:

@@ -3,12 +3,14 @@
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
 from ...config.reduction import MAX_BINS
 from ...errors import UserError
+from ..series.components import MIN_BINS, Curves
 from .denoising import Components, Signal, extract, from_distances, from_encodings
 from .distances import Distance, call, feature_rows
 from .embedding import Embedding, bridged
@@ -24,24 +26,27 @@ class Channel:
         self._distance, self._range = distance, abscissa_range
         self.rows = np.empty(0, int)  # of the campaign's measurements, ascending
         self.patterns: list[np.ndarray] = []
+        self._errors: list[np.ndarray | None] = []
         self.abscissa: np.ndarray | None = None
         self._in_range = self._bins = np.empty(0, int)
         self._features: list[np.ndarray] = []
         self._components = Components()
         self._apart: np.ndarray | None = None  # only for a function of two patterns
 
-    def plus(self, x: np.ndarray, measurements: list[tuple[int, Any, Any]]) -> Self:
-        """A copy that also holds these (row, pattern, abscissa). `x` has the position of every row."""
+    def plus(self, x: np.ndarray, measurements: list[tuple[int, Any, Any, Any]]) -> Self:
+        """A copy that also holds these (row, pattern, abscissa, errors). `x` has every row's position."""
         new = copy(self)
-        new.rows = np.r_[self.rows, [row for row, _, _ in measurements]]
+        new.rows = np.r_[self.rows, [row for row, *_ in measurements]]
         new.patterns = known = list(self.patterns)
-        for _, pattern, q in measurements:
+        new._errors = list(self._errors)
+        for _, pattern, q, errors in measurements:
             y = _checked(pattern, len(known[0]) if known else None)
             if q is not None:
                 q = _checked_abscissa(q, len(y))
                 new.abscissa = q if new.abscissa is None else new.abscissa
                 y = _regridded(y, q, new.abscissa)
             known.append(y)
+            new._errors.append(None if errors is None else _checked_errors(errors, len(y)))
         if len(self.patterns) < FIRST or new.abscissa is not self.abscissa:
             new._in_range, new._bins = new._usable_bins()
         afresh = not np.array_equal(new._bins, self._bins) or new.abscissa is not self.abscissa
@@ -101,7 +106,18 @@ class Channel:
 
     def signal(self, x: np.ndarray, own: np.ndarray) -> Signal:
         signal = extract(x[self.rows], self.components, own)
-        return replace(signal, rows=self.rows[signal.rows])
+        return replace(signal, rows=self.rows[signal.rows], detectors=(partial(self._curves, x),))
+
+    def _curves(self, x: np.ndarray, rows: np.ndarray) -> Curves:
+        """The patterns themselves, whatever the named distance. A user's distance gives coordinates."""
+        own, bins, x = np.searchsorted(self.rows, rows), self._bins, x[self.rows]
+        if callable(self._distance):
+            return Curves(self.components().scores[own], None)
+        y = np.array([_filled(i, x, self.patterns, bins) for i in own])
+        stated = [errors[bins] for i in own if (errors := self._errors[i]) is not None]
+        variance = np.nan_to_num(stated, posinf=0) ** 2 if len(stated) == len(own) else None
+        q = bins.astype(float) if self.abscissa is None else self.abscissa[bins]
+        return Curves(y, q if len(bins) >= MIN_BINS else None, variance)
 
     def distances(self) -> Rows:
         return euclidean_rows(self._features) if self._apart is None else self._apart.__getitem__
@@ -140,6 +156,15 @@ def _checked_abscissa(abscissa: Any, bins: int) -> np.ndarray:
     if not np.isfinite(q).all() or not ((np.diff(q) > 0).all() or (np.diff(q) < 0).all()):
         raise UserError("the abscissa must be finite, and rise or fall throughout")
     return q
+
+
+def _checked_errors(errors: Any, bins: int) -> np.ndarray:
+    sigma = as_numbers(errors, "the errors").ravel()
+    if len(sigma) != bins:
+        raise UserError(f"there are {len(sigma)} errors, but the pattern has {bins} bins")
+    if (sigma < 0).any():
+        raise UserError("the errors are standard deviations, so none can be negative")
+    return sigma
 
 
 def _regridded(y: np.ndarray, q: np.ndarray, onto: np.ndarray) -> np.ndarray:

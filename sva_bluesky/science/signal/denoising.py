@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..series.components import Curves
 from .neighbours import Neighbours, steady_flux, stray_frames
 
 MAX_COMPONENTS = 40
@@ -78,6 +79,7 @@ class Signal:
     noise: np.ndarray  # (k,) standard deviations
     rows: np.ndarray  # (n,) into the measurements
     strays: np.ndarray  # (m, d) positions of frames that are unlike all others
+    detectors: tuple[Callable[[np.ndarray], Curves], ...] = ()  # each gives its patterns at some of `rows`
 
 
 def min_points(dim: int) -> int:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import reduce
 from typing import Any
 
@@ -41,26 +42,33 @@ class Observations:
         return len(self.x)
 
     def add(
-        self, positions: np.ndarray, patterns: list[Any], abscissae: list[Any], modes: Sequence[str | None]
+        self,
+        positions: np.ndarray,
+        patterns: list[Any],
+        abscissae: list[Any],
+        errors: list[Any],
+        modes: Sequence[str | None],
     ) -> None:
         """Take all of the measurements or, if one is bad, none."""
         if len(self) + len(positions) > MAX_POINTS:
             raise UserError(f"a campaign holds at most {MAX_POINTS} measurements")
         x = np.vstack([self.x, self._space.to_unit(positions)])
         arrivals: dict[ChannelKey, list[Any]] = defaultdict(list)
-        for row, (pattern, q, mode) in enumerate(zip(patterns, abscissae, modes, strict=True), len(self)):
+        for row, (pattern, q, error, mode) in enumerate(
+            zip(patterns, abscissae, errors, modes, strict=True), len(self)
+        ):
             known = [key for own, key in {**self._channels, **arrivals} if own == mode]
-            for key, (y, abscissa) in _by_detector(pattern, q, known).items():
-                arrivals[mode, key].append((row, y, abscissa))
+            for key, arrays in _by_detector(pattern, q, error, known).items():
+                arrivals[mode, key].append((row, *arrays))
         channels = dict(self._channels)
         for channel_key, measurements in arrivals.items():
             channel = channels.get(channel_key) or self._channel(channel_key, [*channels, *arrivals])
             try:
                 channels[channel_key] = channel.plus(x, measurements)
-            except UserError as error:
+            except UserError as cause:
                 if channel_key[1] is None:
                     raise
-                raise UserError(f"{channel_key[1]}: {error}") from error
+                raise UserError(f"{channel_key[1]}: {cause}") from cause
         self.x, self.modes, self._channels = x, [*self.modes, *modes], channels
         self.positions = np.vstack([self.positions, positions])
 
@@ -156,7 +164,9 @@ def _described(keys: Sequence[str | None]) -> str:
     return "one unnamed pattern" if list(keys) == [None] else f"the detectors {list(keys)}"
 
 
-def _by_detector(pattern: Any, abscissa: Any, known: list[str | None]) -> dict[str | None, tuple[Any, Any]]:
+def _by_detector(
+    pattern: Any, abscissa: Any, errors: Any, known: list[str | None]
+) -> dict[str | None, tuple[Any, Any, Any]]:
     patterns = _by_key(pattern)
     if not 0 < len(patterns) <= MAX_DETECTORS:
         raise UserError(f"a measurement holds 1 to {MAX_DETECTORS} patterns, not {len(patterns)}")
@@ -165,10 +175,13 @@ def _by_detector(pattern: Any, abscissa: Any, known: list[str | None]) -> dict[s
             f"this measurement has {_described(list(patterns))}, but the earlier ones have "
             f"{_described(known)}. Measurements that differ so need modes of their own"
         )
-    abscissae = abscissa if isinstance(abscissa, Mapping) else {(known or list(patterns))[0]: abscissa}
-    if unknown := set(abscissae) - set(patterns):
-        raise UserError(f"there is an abscissa for {unknown.pop()!r}, but no such pattern")
-    return {key: (y, abscissae.get(key)) for key, y in patterns.items()}
+    abscissae, errors = (
+        v if isinstance(v, Mapping) else {(known or list(patterns))[0]: v} for v in (abscissa, errors)
+    )
+    for what, given in (("is an abscissa", abscissae), ("are errors", errors)):
+        if unknown := set(given) - set(patterns):
+            raise UserError(f"there {what} for {unknown.pop()!r}, but no such pattern")
+    return {key: (y, abscissae.get(key), errors.get(key)) for key, y in patterns.items()}
 
 
 def _join(signals: list[Signal]) -> Signal:
@@ -194,7 +207,8 @@ def _blend(a: Signal, b: Signal) -> Signal:
     looks, count = np.hstack([x, everywhere]), len(dense.x)
     copied = np.vstack([sparse.z[KDTree(looks[count:]).query(looks[:count])[1]], sparse.z])
     order = np.argsort(rows)
-    return _side_by_side([dense, sparse], x[order], [everywhere[order], copied[order]], rows[order])
+    both = _side_by_side([dense, sparse], x[order], [everywhere[order], copied[order]], rows[order])
+    return replace(both, detectors=())
 
 
 def _side_by_side(signals: list[Signal], x: np.ndarray, parts: list[np.ndarray], rows: np.ndarray) -> Signal:
@@ -203,4 +217,5 @@ def _side_by_side(signals: list[Signal], x: np.ndarray, parts: list[np.ndarray],
     noise = np.concatenate([signal.noise / unit for signal, unit in zip(signals, units, strict=True)])
     size = float(np.linalg.norm(np.ptp(z, axis=0))) if z.size else 0.0
     strays = np.unique(np.vstack([signal.strays for signal in signals]), axis=0)
-    return Signal(x, z / (size or 1), noise / (size or 1), rows, strays)
+    detectors = tuple(curves for signal in signals for curves in signal.detectors)
+    return Signal(x, z / (size or 1), noise / (size or 1), rows, strays, detectors)

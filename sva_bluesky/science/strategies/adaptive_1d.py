@@ -6,7 +6,8 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from ..models.surrogate import Surrogate
-from ..results.transitions import MIN_POINTS, along_axis, on_unit_axis
+from ..results.transitions import MIN_POINTS, along_axis, early_intervals, on_unit_axis
+from ..signal.denoising import Signal
 from ..signal.value import local_value
 from ..space.coordinates import tidy
 from ..space.search_space import thinned
@@ -17,6 +18,7 @@ REASONS = (
     "the pattern changes unevenly across this gap",
     "a thin phase could hide in this gap",
     "the change here is not yet placed well enough",
+    "a transition may lie in this gap",
 )
 STEEP = 6  # a change this quick would cover the spread of all patterns so many times over the range
 RUNS = (4, 6, 10, 16, 26, 42)  # points that a parabola is fitted to
@@ -25,12 +27,16 @@ MAX_PLANNED = 500
 DETOURS = 1.3  # halving a gap goes to and fro, which lengthens the trip
 COARSEST = 0.09  # the widest gap that a finished map may have; a quarter of it if nothing was found
 UNSEEN = 0.06  # of the spread of all patterns: a gap with more change than this could hide a transition
+FIRST_FIT = 13  # points: the model of the series is fitted after the first sweep,
+REFIT = 1.4  # and again each time the points have grown by this factor
+PLAIN = 0.3  # and with more than this, even an onset shows in the bends
 FUTILE = 40  # points across a transition, past which more hardly narrow it
 
 
 class Adaptive1D:
     def __init__(self, surrogate: Surrogate | None) -> None:
         self._surrogate = surrogate
+        self._known: tuple[list[int], list[tuple[float, float, bool]]] = [], []  # rows, and what they gave
 
     def choose(self, ctx: StrategyContext) -> Candidate | None:
         x, z = along_axis(ctx.signal())
@@ -84,7 +90,27 @@ class Adaptive1D:
         # While all that is seen is gentle, searching evenly matters as much as following it.
         hidden = hidden / hidden.sum() * ((SEARCH + (1 - SEARCH) * gentle) * seen.sum() or 1)
         asked = 1.5 * max(seen.max(), hidden.max()) * open_gaps(ctx) if ctx.precision else 0 * length
-        return np.stack([seen, hidden, asked]), cut
+        return np.stack(
+            [seen, hidden, asked, max(seen.max(), hidden.max()) * self._unsure(signal, x, z)]
+        ), cut
+
+    def _unsure(self, signal: Signal, x: np.ndarray, z: np.ndarray) -> np.ndarray:
+        """For each gap, how much it holds of a transition's interval: just over 1 for a half or more.
+
+        A weak onset or a kink hardly bends the signal, and a distance may hide a change of the cell.
+        """
+        stage = np.floor(np.log(len(signal.rows) / FIRST_FIT) / np.log(REFIT) + 1e-9)
+        rows = signal.rows[: int(FIRST_FIT * REFIT**stage) * (stage >= 0)].tolist()
+        if rows != self._known[0]:
+            self._known = rows, early_intervals(signal, len(rows))
+        unsure = np.zeros(len(x) - 1)
+        for position, error, is_step in self._known[1]:
+            ends = (np.searchsorted(x, [position - error, position + error]) - [1, 0]).clip(0, len(x) - 1)
+            if np.linalg.norm(z[ends[1]] - z[ends[0]]) > (UNSEEN if is_step else PLAIN):
+                continue  # its bends lead there already
+            inside = np.diff(x.clip(position - error, position + error))
+            unsure = np.maximum(unsure, np.minimum(inside / error, 1.01))
+        return unsure
 
 
 def _room(ctx: StrategyContext, edges: np.ndarray, middle: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

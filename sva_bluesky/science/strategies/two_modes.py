@@ -9,9 +9,8 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from ..models import mesh
-from ..results.changepoints import WEAKEST
-from ..results.stepfit import ODDNESS
 from ..results.transitions import MIN_POINTS, Transition, along_axis, on_unit_axis
+from ..series.components import GLITCH, ODDNESS
 from ..signal.denoising import Signal, min_points
 from .adaptive_1d import FUTILE, settled
 from .context import CHECK, Candidate, StrategyContext, beside_strays
@@ -50,7 +49,11 @@ def match_transitions(signals: list[Signal]) -> list[MatchedTransition]:
     found: list[MatchedTransition] = []
     for mode, signal in zip(Pace, signals, strict=False):
         for new in on_unit_axis(signal):
-            snr = {mode: new.strength / float(np.sqrt(np.mean(signal.noise**2)))}
+            snr = {
+                mode: max(new.strength / float(np.sqrt(np.mean(signal.noise**2))), 1)
+                if signal.noise.size
+                else 1
+            }
             twins = [old for old in found if mode not in old.snr and _overlap(old.merged, new)]
             if twins:
                 twin = min(twins, key=lambda old: abs(old.merged.position - new.position))
@@ -178,7 +181,7 @@ class RatedCandidate(NamedTuple):
 
 def least_change(signal: Signal) -> float:
     """Between two measurements, that is neither noise nor too faint to matter."""
-    return max(5 * float(np.linalg.norm(signal.noise)), WEAKEST / 2)
+    return max(5 * float(np.linalg.norm(signal.noise)), GLITCH / 2)
 
 
 def _on_axis(quick: StrategyContext, slow: StrategyContext) -> Iterator[RatedCandidate]:

@@ -32,7 +32,8 @@ def test_exports_on_one_axis(rig):
     assert max(float(row["value"]) for row in rows) == 1
     assert (series["y"].shape, series["axis"].shape) == ((20, 40), (40,))
     [found] = table(rig.folder / "transitions.csv")
-    assert list(found) == ["position", "uncertainty", "width", "strength", "branch"]
+    assert list(found)[:5] == ["position", "uncertainty", "width", "strength", "branch"]
+    assert list(found)[5:] == ["kind", "start", "finish", "changes"]
     assert float(found["position"]) == pytest.approx(6, abs=0.2) and 0 < float(found["uncertainty"]) < 0.3
     assert plan.campaign.transitions() == plan.findings.transitions
     assert sva.load(rig.folder).transitions()[0].position == pytest.approx(float(found["position"]))

@@ -137,3 +137,18 @@ def test_unlike_patterns_are_refused(tmp_path, sample, name, message):
     (tmp_path / name).write_text(ROWS)
     with pytest.raises(ValueError, match=f"{message}.*{name}"):
         sva.read(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("name", "header", "errors"),
+    [
+        ("a.xye", "", [4, 9]),
+        ("a.dat", "", None),
+        ("a.dat", "# q I sigma\n", [4, 9]),
+        ("a.dat", "# q I variance\n", [2, 3]),
+    ],
+)
+def test_a_files_own_errors_are_read(tmp_path, name, header, errors):
+    (tmp_path / name).write_text(f"{header}1.0 16 4\n1.5 81 9\n")
+    [entry] = read_curves(tmp_path / name, (), None)
+    assert (entry.errors if errors is None else entry.errors.tolist()) == errors

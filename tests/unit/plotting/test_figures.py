@@ -14,7 +14,10 @@ import sva_bluesky as sva
 from sva_bluesky.cli.main import main
 from sva_bluesky.dashboard import report
 from sva_bluesky.dashboard.scene import Scene, SceneCache
+from sva_bluesky.dashboard.stored import _records
 from sva_bluesky.plotting.summary import charts, show
+from sva_bluesky.science import Transition
+from sva_bluesky.storage.exports import export
 
 X, Y, Z = (sva.Axis(name, 0, high, units="mm") for name, high in zip("xyz", (10, 5, 1), strict=True))
 SOLVENT = sva.Axis("solvent", choices=["water", "$\\frac$"])
@@ -148,3 +151,16 @@ def test_the_live_view_follows_a_campaign_and_ignores_other_runs(rig, no_picture
         "SELECT 1 FROM measurements WHERE refusal NOTNULL"
     )
     plt.close(view.figure)
+
+
+def test_transitions_are_drawn_with_their_peaks_and_exported_whole(lab, tmp_path):
+    campaign = lab.unit()
+    lab.run(campaign, lab.steps(0.4), 20)
+    found = campaign.findings()
+    marks = charts(found)[1].marks
+    assert {"a peak appears", "a peak vanishes"} <= {getattr(mark, "name", "") for mark in marks}
+    export(tmp_path, found, [""] * 20)
+    table = tmp_path / "transitions.csv"
+    assert _records(Transition, table) == found.transitions
+    table.write_text("position,uncertainty,width,strength,branch\n0.4,0.01,0.02,1.0,\n")  # an older folder's
+    assert _records(Transition, table) == [Transition(0.4, 0.01, 0.02, 1.0)]

@@ -1,0 +1,106 @@
+"""All transitions of a series: find one, cut there, look on either side, and judge each among the others."""
+
+from functools import cache
+from itertools import pairwise
+
+import numpy as np
+
+from .evidence import COST, PROOF
+from .fitting import BESIDE, MIN_ROWS, Fit, Part, Series, strongest
+from .shapes import Shape
+
+ROUNDS = 3  # of searching again, once false finds no longer cut the series
+VAGUE = 0.3  # of the series: a change whose interval is longer has not been placed
+TAIL = 0.5  # of a transition's evidence: less than this, right beside it, is what its form left unfitted
+
+
+def extent(shape: Shape) -> tuple[float, float]:
+    """What belongs to a transition, and is left out when its neighbours are judged."""
+    reach = 0.6 * shape.width * shape.form.is_step
+    return shape.at - reach, shape.at + reach
+
+
+def rows_between(x: np.ndarray, left: Fit | None, right: Fit | None) -> tuple[int, int]:
+    low, high = extent(left.shape)[1] if left else -np.inf, extent(right.shape)[0] if right else np.inf
+    return int(np.searchsorted(x, low)), int(np.searchsorted(x, high))
+
+
+def search(series: Series) -> list[Fit]:
+    """In ascending order."""
+
+    @cache
+    def scan(first: int, last: int, known: tuple[Shape, ...]) -> Fit | None:
+        return Part(series, first, last, known).scan() if last - first >= MIN_ROWS else None
+
+    def bounds(left: Fit | None, right: Fit | None) -> tuple[int, int, tuple[Shape, ...]]:
+        return *rows_between(series.x, left, right), tuple(fit.shape for fit in (left, right) if fit)
+
+    @cache
+    def refine(near: Shape, left: Fit | None, right: Fit | None) -> Fit:
+        first, last, known = bounds(left, right)
+        if last - first < MIN_ROWS:
+            return Fit(near, 0)
+        part = Part(series, first, last, known, near)
+        fit = part.refine(near) or Fit(near, 0)
+        if fit.evidence > COST and any(curves.q is not None for curves in series.detectors):
+            fit = _better_reading(fit, part.mixed(fit.shape).refine(fit.shape) or Fit(near, 0))
+        placed = fit.evidence and np.ptp(fit.quantiles) < VAGUE * np.ptp(series.x)
+        return fit if placed and not _is_tail(series.x, left, fit, right) else Fit(near, 0)
+
+    def propose(left: Fit | None, right: Fit | None) -> list[Fit]:
+        first, last, known = bounds(left, right)
+        if not (best := scan(first, last, known)):
+            return []
+        if best.evidence < PROOF:  # several transitions may pass for a rough drift, so look at fewer rows
+            half = (last - first + 1) // 2
+            starts = (first, (first + last - half) // 2, last - half)
+            best = strongest([best, *(scan(start, start + half, known) for start in starts)])
+        if best.evidence < PROOF / 2 or not (best := refine(best.shape, left, right)).evidence:
+            return []
+        return [*propose(left, best), best, *propose(best, right)]
+
+    found: list[Fit] = []
+    for _ in range(ROUNDS):
+        before = found
+        found = [fit for pair in pairwise([None, *found, None]) for fit in (*propose(*pair), pair[1]) if fit]
+        waiting = [] if found == before or (len(found) == 1 and found[0].evidence >= PROOF) else list(found)
+        while waiting:
+            waiting.remove(old := min(waiting, key=lambda fit: fit.evidence))
+            i = found.index(old)
+            left, _, right = [None, *found, None][i : i + 3]
+            new = refine(old.shape, left, right)
+            # Weaker neighbours may be pieces of this one, and must not take its place.
+            leads = old.evidence > max([PROOF, *(fit.evidence for fit in (left, right) if fit)])
+            found[i] = old if leads and new.evidence < max(old.evidence / 2, PROOF) else new
+            if found[i].evidence < PROOF:
+                del found[i]
+                waiting += [fit for fit in (left, right) if fit and fit not in waiting]
+        if len(found) <= len(before):
+            break
+    padded = [None, *found, None]
+    return [fit for i, fit in enumerate(found) if not _is_tail(series.x, padded[i], fit, padded[i + 2])]
+
+
+def _is_tail(x: np.ndarray, left: Fit | None, fit: Fit, right: Fit | None) -> bool:
+    low, high = extent(left.shape)[1] if left else x[0], extent(right.shape)[0] if right else x[-1]
+    return any(
+        other and fit.evidence < TAIL * other.evidence and abs(fit.shape.at - edge) < BESIDE * (high - low)
+        for other, edge in ((left, low), (right, high))
+    )
+
+
+def _better_reading(slid: Fit, mixed: Fit) -> Fit:
+    """Peaks may slide into their new places, or one phase may replace another.
+
+    The second reading changes the patterns least, so it must see something too. Only it keeps the phases'
+    shares, and so it places a step.
+    """
+    is_step, lacking = mixed.shape.form.is_step, max(PROOF / 2 - mixed.evidence, 0)
+    if slid.shape.form.is_step:
+        if is_step and not lacking and mixed.evidence > slid.evidence / 2:
+            return mixed._replace(evidence=max(slid.evidence, mixed.evidence))
+        return mixed if lacking else strongest([slid, mixed])
+    agree = abs(mixed.shape.at - slid.shape.at) < mixed.shape.width / 2
+    if is_step and mixed.evidence > (slid.evidence - COST if agree else 2 * slid.evidence):
+        return mixed
+    return slid._replace(evidence=max(slid.evidence - lacking, 0))
