@@ -38,6 +38,7 @@ class Transition:
     start: float | None = None  # of a step: where 2% of it is done
     finish: float | None = None  # and 98%
     changes: tuple[Change, ...] = ()  # the stretches of the abscissa that change most, the clearest first
+    reversible: bool | None = None  # whether the sample came back; None if it was crossed only once
 
 
 @dataclass(frozen=True)
