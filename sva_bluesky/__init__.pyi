@@ -16,10 +16,14 @@ from .learning import load_distance as load_distance
 from .offline.analysis import analyse as analyse
 from .offline.inputs import read as read
 from .science import Axis as Axis
+from .science import Change as Change
 from .science import Gap as Gap
+from .science import How as How
+from .science import Kind as Kind
 from .science import Maximise as Maximise
 from .science import Minimise as Minimise
 from .science import RegionMap as RegionMap
 from .science import Target as Target
 from .science import Transition as Transition
+from .science import Unplaced as Unplaced
 from .science import scientific_value as scientific_value

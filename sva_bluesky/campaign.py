@@ -133,6 +133,7 @@ class Campaign:
         keys, positions, branches, modes = zip(*found, strict=True)
         x, outcomes = space.to_unit(np.array(positions)), [self._outcomes.read(point) for point in points]
         asked = [space.to_unit(space.numbers(p["_requested"])) if "_requested" in p else None for p in points]
+        exposures = list(map(self._pending.exposure, points, keys, x))
         # Without a pattern, the first outcome stands in for one.
         patterns = [point.get("pattern", own[:1]) for point, own in zip(points, outcomes, strict=True)]
         with blas().limit(limits=1):
@@ -141,7 +142,9 @@ class Campaign:
                 errors = [None] * len(points)
             self._observations.add(np.array(positions), patterns, abscissae, errors, modes)
         self._outcomes.add(outcomes)
-        self._observations.branches += map(self._pending.answer, keys, x, asked, branches, modes)
+        self._observations.branches += map(self._pending.answer, keys, x, asked, branches, modes, exposures)
+        for exposure in exposures:
+            self._observations.trajectory.add(exposure, self._pending.cost)
         self._ids += keys
 
     def register_failures(self, suggestions: Iterable[Mapping[str, Any]], retry: bool = True) -> None:

@@ -75,6 +75,9 @@ class Axis:
     """Labels in place of `low` and `high`, such as ["water", "toluene"]. Suggestions and measurements hold
     the label; `x`, `candidates`, `mask` and `predict` use its index. An optimisation takes them as unordered.
     Exploring takes neighbours in the list as neighbours."""
+    fly: Flag = False
+    """Expose while the axis moves, at a rate that the agent sets, up to `speed`. For a campaign of one axis.
+    """
 
     def __post_init__(self) -> None:
         if not isinstance(self.name, str) or self.name[:1] in ("", "_") or self.name in RESERVED:
@@ -94,6 +97,10 @@ class Axis:
             raise UserError(f"{self.name}: resolution {self.resolution:g} exceeds the range, {self.span:g}")
         if self.one_way and self.approach:
             raise UserError(f"{self.name}: give one_way or approach, not both: a run-up needs a reversal")
+        if self.fly and not self.speed:
+            raise UserError(f"{self.name}: fly needs speed, the fastest ramp in units per second")
+        if self.fly and (self.choices or self.integer or self.approach):
+            raise UserError(f"{self.name}: an axis that flies takes no choices, integer or approach")
 
     def _count_choices(self, choices: tuple[Any, ...]) -> None:
         if not 2 <= len(set(choices)) == len(choices) <= MAX_CHOICES:

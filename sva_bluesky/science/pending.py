@@ -3,19 +3,22 @@
 from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
 from numbers import Integral
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 
-from ..config.axis import validated
+from ..config.axis import Listed, validated
+from ..config.base import Number
 from ..config.campaign import CampaignConfig
 from ..errors import UserError
+from .history.trajectory import Exposure
 from .space.coordinates import FINEST
 from .space.cost import AxesState, CostModel
 from .space.search_space import JITTER, Space
 from .strategies.context import Candidate
 
 TRIES = 3
+Pair = Annotated[tuple[Number, Number], Listed]
 
 
 class Suggestion(dict[str, Any]):
@@ -25,6 +28,7 @@ class Suggestion(dict[str, Any]):
     via: Sequence[dict[str, float]] = ()  # waypoints to pass first, so as to approach from the right side
     branch: str | None = None
     mode: str | None = None
+    sweep: dict[str, tuple[float, float]] | None = None  # on the fly: where the exposure starts and ends
 
 
 class PendingPoints:
@@ -58,6 +62,9 @@ class PendingPoints:
         suggestion.reason, suggestion.branch = candidate.reason, candidate.branch
         suggestion.mode = candidate.mode
         suggestion.via = [waypoint] if waypoint and not space.broken(space.numbers(named)) else []
+        if candidate.sweep:
+            first, last = space.to_user(np.array(candidate.sweep)[:, None])[:, 0].tolist()
+            suggestion.sweep = {space.names[0]: (first, last)}
         return suggestion
 
     def reserve(self, key: Hashable | None) -> None:
@@ -71,7 +78,29 @@ class PendingPoints:
     def foreign(self, point: Mapping[str, Any]) -> Candidate:
         """A point that someone else chose, to follow those that are pending."""
         at, (branch, mode) = self._space.to_unit(self._space.numbers(point)), self._labels(point)
-        return Candidate(tuple(at), "chosen elsewhere", self._branch(branch, at, self.ahead([])[1]), mode)
+        branch = self._branch(branch, at, self.ahead([])[1])
+        return Candidate(tuple(at), "chosen elsewhere", branch, mode, self._sweep(point))
+
+    def _sweep(self, point: Mapping[str, Any]) -> tuple[float, float] | None:
+        if point.get("_sweep") is None:
+            return None
+        space = self._space
+        if space.dim > 1:
+            raise UserError("_sweep needs a campaign of one axis")
+        ends = validated("_sweep", dict[str, Pair], point["_sweep"])
+        if list(ends) != space.names:
+            raise UserError(f"_sweep must be {{{space.names[0]!r}: (first, last)}}, not {ends}")
+        first, last = space.to_unit(np.array(ends[space.names[0]])).tolist()
+        return first, last
+
+    def exposure(self, point: Mapping[str, Any], key: Hashable | None, at: np.ndarray) -> Exposure:
+        """A measurement's "_sweep", or else its pending point's, about the mean readback."""
+        pending, clock = self.by_id.get(key), validated("_time_s", Pair | None, point.get("_time_s"))
+        if clock and clock[1] < clock[0]:
+            raise UserError(f"_time_s must be the start of the exposure and then its end, not {clock}")
+        sweep = self._sweep(point) or (pending.sweep if pending else None)
+        half = (sweep[1] - sweep[0]) / 2 if sweep else 0.0
+        return Exposure(at[0] - half, at[0] + half, sweep is not None, clock)
 
     def _labels(self, point: Mapping[str, Any], pending: Candidate | None = None) -> tuple[Any, Any]:
         """Its "_branch" and "_mode", or else the pending point's. Failing both, the mode is the quick one."""
@@ -107,7 +136,13 @@ class PendingPoints:
         return key, position, *self._labels(point, unanswered.pop(key, None))
 
     def answer(
-        self, key: Hashable | None, at: np.ndarray, asked: np.ndarray | None, branch: Any, mode: str | None
+        self,
+        key: Hashable | None,
+        at: np.ndarray,
+        asked: np.ndarray | None,
+        branch: Any,
+        mode: str | None,
+        exposure: Exposure,
     ) -> str | None:
         """Charges for a measurement, and gives its branch. A journal says where it was `asked` for."""
         branch = self._branch(branch, at, self.state)
@@ -120,23 +155,33 @@ class PendingPoints:
             self.failures.pop(candidate, None)
             # The axes are where they were sent: a readback's jitter is neither a move nor a reversal.
             at = np.where(np.abs(at - candidate.point) < JITTER, candidate.point, at)
-        self._go(at, branch, mode)
+        sweep = exposure[:2] if exposure.flying else None
+        self._go(Candidate(tuple(at), "", branch, mode, (candidate and candidate.sweep) or sweep))
         return branch
 
     def fail(self, key: Hashable) -> None:
         if candidate := self.by_id.pop(key, None):
             self.failures[candidate] += 1
-            self._go(np.array(candidate.point), candidate.branch, candidate.mode)
+            self._go(candidate)
 
     def give_up(self, key: Hashable) -> None:
         if candidate := self.by_id.pop(key, None):
             self.failures[candidate] = TRIES
 
-    def _go(self, point: np.ndarray, branch: str | None, mode: str | None) -> None:
+    def _go(self, candidate: Candidate) -> None:
+        seconds, self.state = self._visit(self.state, candidate)
+        self.spent_s += seconds
+
+    def _visit(self, state: AxesState, candidate: Candidate) -> tuple[float, AxesState]:
+        """Its seconds, and where it leaves the axes."""
+        cost, end = self.cost, np.array(candidate.sweep[1:] if candidate.sweep else candidate.point)
         # A one-way axis is as far on as it has ever been, whatever a readback says.
-        point = np.where((point - self.state.at) * self.cost.one_way < 0, self.state.at, point)
-        seconds, self.state = self.cost.tour(self.state, point[None], [branch])
-        self.spent_s += seconds + self.mode_s[mode]
+        end = np.where((end - state.at) * cost.one_way < 0, state.at, end)
+        if candidate.sweep:
+            seconds = cost.ramp_s(candidate.sweep[0] - state.at[0]) + cost.dwell_s
+        else:
+            seconds = float(cost.seconds(state, end[None], candidate.branch)[0])
+        return seconds + self.mode_s[candidate.mode], cost.arrive(state, end, candidate.branch)
 
     def relocate(self, position: Mapping[str, Any]) -> None:
         """After a move that was not ours, the way that an axis came is unknown."""
@@ -147,12 +192,11 @@ class PendingPoints:
 
     def ahead(self, more: list[Candidate]) -> tuple[float, AxesState]:
         """The clock and the axes once the pending points, and then these, are done."""
-        queue, way = [*self.by_id.values(), *more], self.cost.one_way
-        points = np.array([each.point for each in queue]).reshape(-1, self._space.dim)
-        reached = np.maximum.accumulate(np.vstack([self.state.at, points]) * way)[1:] * way
-        points = np.where(way != 0, reached, points)
-        seconds, state = self.cost.tour(self.state, points, [each.branch for each in queue])
-        return self.spent_s + seconds + sum(self.mode_s[each.mode] for each in queue), state
+        clock, state = self.spent_s, self.state
+        for candidate in [*self.by_id.values(), *more]:
+            seconds, state = self._visit(state, candidate)
+            clock += seconds
+        return clock, state
 
     def retries(self) -> list[Candidate]:
         return [candidate for candidate, tries in self.failures.items() if tries < TRIES]

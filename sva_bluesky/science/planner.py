@@ -8,6 +8,7 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from ..config.campaign import MAX_POINTS, CampaignConfig
+from ..errors import UserError
 from ..states import Ending
 from . import strategies
 from .models.outcomes import Outcomes
@@ -18,6 +19,7 @@ from .strategies.adaptive_1d import settled
 from .strategies.context import Candidate, StrategyContext
 
 BRANCH_TURN = 16  # points on one branch before the other's turn, when the campaign has no set end
+OUT_OF_TIME = Ending.BUDGET, "the time budget is spent"
 blas = cache(ThreadpoolController)
 
 
@@ -34,6 +36,8 @@ class Planner:
         wanted, batch = self._unfinished(), list[Candidate]()
         while len(batch) < count and (candidate := self._next(batch, wanted)):
             batch.append(candidate)
+        if self._axis.fly:
+            return batch
         points, branches = np.array([each.point for each in batch]), [each.branch for each in batch]
         return [batch[i] for i in self._pending.cost.order(self._pending.ahead([])[1], points, branches)]
 
@@ -46,11 +50,19 @@ class Planner:
             return None
         contexts = [ctx for branch in self.strategies for ctx in self._contexts(branch, [])]
         cloud = self._space.cloud
+        if self._axis.fly:
+            return self._ramp_ending(contexts[0])
         if any(ctx.farthest("") for ctx in contexts):
             return None
         if any((ctx.new(cloud) & np.isfinite(ctx.seconds(cloud))).any() for ctx in contexts):
-            return Ending.BUDGET, "the time budget is spent"
+            return OUT_OF_TIME
         return Ending.NO_POSITION, "no new position is left to measure"
+
+    def _ramp_ending(self, ctx: StrategyContext) -> tuple[Ending, str] | None:
+        if self._next([], [None]):
+            return None
+        at_end = self._axis.one_way and ctx.seconds_left >= ctx.cost.dwell_s
+        return (Ending.NO_POSITION, "the ramp has reached its end") if at_end else OUT_OF_TIME
 
     def _precision_reached(self, goal: float) -> str:
         worst = max((t.uncertainty for t in self.transitions()), default=0)
@@ -124,7 +136,9 @@ class Planner:
         count = len(self._observations) + len(pending.by_id) + len(batch)
         if count >= min(self.num, MAX_POINTS):
             return None
-        for failed in pending.retries():
+        if self._axis.fly and not pending.cost.dwell_s:
+            raise UserError("fly needs dwell_s, the seconds of one exposure")
+        for failed in [] if self._axis.fly else pending.retries():
             ctx = self.context(failed.branch, batch, mode=failed.mode)
             if failed.branch in wanted and ctx.allowed(np.array([failed.point]))[0]:
                 reason = f"try {pending.failures[failed] + 1} of {TRIES} at a point that failed"
@@ -142,6 +156,8 @@ class Planner:
 
     def _choose(self, contexts: list[StrategyContext]) -> Candidate | None:
         [ctx] = contexts
+        if self._axis.fly:
+            return self.strategies[None].choose(ctx)
         try:
             return self.strategies[ctx.branch].choose(ctx) or ctx.farthest("the emptiest place left")
         except np.linalg.LinAlgError as error:

@@ -36,8 +36,20 @@ def checked_space(axes: Sequence[Axis], config: CampaignConfig) -> Space:
         raise UserError("only one axis can be one_way")
     if config.modes and (config.strategy not in ("default", "no-gp") or config.objectives or one_way):
         raise UserError("modes need the default strategy, no objectives and no one_way axis")
+    if any(axis.fly for axis in axes):
+        _check_flying(space, config)
     space.partly(config.start or {}, space.low)
     return space
+
+
+def _check_flying(space: Space, config: CampaignConfig) -> None:
+    if space.dim > 1:
+        raise UserError("fly needs a campaign of one axis")
+    if config.strategy not in ("default", "no-gp", "grid"):
+        raise UserError('fly needs the strategy "default", "no-gp", or "grid" for an even ramp')
+    others = {"candidates": space.pool is not None, "mask": config.mask, "modes": config.modes}
+    if given := [name for name, value in (others | {"objectives": config.objectives}).items() if value]:
+        raise UserError(f"fly does not go with {given[0]}")
 
 
 def require_loaded(config: CampaignConfig) -> None:

@@ -12,6 +12,7 @@ from scipy.spatial.distance import cdist
 
 from ...config.campaign import MAX_POINTS, CampaignConfig
 from ...errors import UserError
+from ..history.trajectory import Trajectory
 from ..space.search_space import Space
 from .channel import Channel
 from .denoising import Components, Signal
@@ -34,6 +35,7 @@ class Observations:
         self.positions = self.x = np.empty((0, space.dim))
         self.modes: list[str | None] = []  # of each measurement
         self.branches: list[str | None] = []
+        self.trajectory = Trajectory()  # of the first axis
         self._channels: dict[ChannelKey, Channel] = {}
         self._values = np.zeros(0)
         self._signals: dict[tuple[str | None, str | None], tuple[int, Signal]] = {}

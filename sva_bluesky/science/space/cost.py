@@ -91,6 +91,10 @@ class CostModel:
     def _leg(self, move: np.ndarray) -> np.ndarray:
         return _slowest_s(move, self.up_s, self.down_s, self.settle_s)
 
+    def ramp_s(self, move: float) -> float:
+        """On one axis: a move at full speed, without settling."""
+        return float(max(move * self.up_s[0], -move * self.down_s[0]))
+
     def sweep_s(self, count: int, branch: str | None) -> float:
         """An even sweep of so many points, over what the constraints leave of the one axis."""
         ramp_s = self.down_s[0] if branch == "down" else self.up_s[0]

@@ -2,7 +2,7 @@
 
 from ...config.campaign import CampaignConfig
 from ..models.outcomes import Outcomes
-from .baselines import Grid, KMeans, Paper, Random, Sobol
+from .baselines import EvenRamp, Grid, KMeans, Paper, Random, Sobol
 from .context import UnitStrategy
 from .custom import Custom
 from .default import Default, Optimise
@@ -14,6 +14,8 @@ def make(config: CampaignConfig, outcomes: Outcomes) -> UnitStrategy:
     name, acquisition = config.strategy, config.acquisition
     if not isinstance(name, str):
         return Custom(name, outcomes)
+    if outcomes.space.axes[0].fly:
+        return EvenRamp()
     if name == "paper":
         return Paper(acquisition or "ucb")
     if outcomes.objectives and name == "default":

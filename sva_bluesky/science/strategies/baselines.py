@@ -4,6 +4,7 @@ import warnings
 
 import numpy as np
 
+from ...config.campaign import MAX_POINTS
 from ...config.functions import Acquisition
 from ..space.search_space import lattice, sobol
 from .context import Candidate, StrategyContext
@@ -14,6 +15,21 @@ def _some(ctx: StrategyContext, count: int) -> np.ndarray:
     pool = ctx.space.pool
     points = ctx.legal(ctx.scatter(count) if pool is None else ctx.rng.permutation(pool))
     return (points if len(points) else ctx.legal(ctx.rng.permutation(ctx.space.cloud)))[:count]
+
+
+class EvenRamp:
+    """What a beamline does without an agent: one ramp, as slow as the frames and the time allow."""
+
+    def choose(self, ctx: StrategyContext) -> Candidate | None:
+        [low], [high] = ctx.space.box
+        at, seen = ctx.state.at[0], ctx.covered[:, 0]
+        way = ctx.cost.one_way[0] or (1 if (seen[0] if len(seen) else at) <= (low + high) / 2 else -1)
+        start, end = (low, high)[::way]
+        first = at if len(seen) else start
+        frames = min(ctx.points_left, (ctx.seconds_left - ctx.cost.ramp_s(first - at)) // ctx.cost.dwell_s)
+        if ctx.cost.one_way[0] and (end - first) * way < ctx.fineness[0]:
+            return None
+        return ctx.sweep(first, first + (end - first) / np.clip(frames, 1, MAX_POINTS), "an even ramp")
 
 
 class Random:

@@ -24,6 +24,7 @@ class Candidate:
     reason: str = field(compare=False)
     branch: str | None
     mode: str | None
+    sweep: tuple[float, float] | None = None  # on the fly: where the exposure starts and ends
 
 
 @dataclass(frozen=True)
@@ -112,6 +113,16 @@ class StrategyContext:
 
     def candidate(self, point: np.ndarray, reason: str) -> Candidate:
         return Candidate(tuple(point), reason, self.branch, self.mode)
+
+    def sweep(self, first: float, last: float, reason: str) -> Candidate | None:
+        """An exposure on the move, cut short at the bounds and the speed limit; or None if time is up."""
+        cost, [low], [high] = self.cost, *self.space.box
+        first = float(np.clip(first, low, high))
+        last = np.clip(last, first - cost.dwell_s / cost.down_s[0], first + cost.dwell_s / cost.up_s[0])
+        last = float(np.clip(last, low, high))
+        if cost.ramp_s(first - self.state.at[0]) + cost.dwell_s > self.seconds_left:
+            return None
+        return Candidate(((first + last) / 2,), reason, self.branch, self.mode, (first, last))
 
     def first(self, points: np.ndarray, reason: str) -> Candidate | None:
         points = self.legal(points)
