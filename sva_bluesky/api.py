@@ -61,6 +61,7 @@ def explore(
     one_way: PerAxis[Literal["up", "down"]] = None,
     units: PerAxis[str] = "",
     integer: PerAxis[bool] = False,
+    fly: PerAxis[bool] = False,
     tolerance: PerAxis[float] = None,
     readback: PerAxis[str] = None,
     pattern: str | Sequence[str] | None = None,
