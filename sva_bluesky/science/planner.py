@@ -169,15 +169,11 @@ class TwoModePlanner(Planner):
 
     def _unit_transitions(self, branch: str | None) -> list[Transition]:
         signals = [self._observations.signal(branch, mode) for mode in self._pending.mode_s]
-        return [match.merged for match in two_modes.match_transitions(signals)]
+        return two_modes.merged_transitions(signals)
 
     def _settled(self, branch: str | None) -> bool:
         return two_modes.both_settled(*self._contexts(branch, []))
 
     def _choose(self, contexts: list[StrategyContext]) -> Candidate | None:
-        quick, slow = contexts
-        return (
-            two_modes.choose(quick, slow)
-            or super()._choose([two_modes.with_short_horizon(quick)])
-            or slow.farthest("the quick mode has measured every position")
-        )
+        (quick, slow), one_mode = contexts, super()._choose
+        return two_modes.choose(quick, slow, lambda ctx: one_mode([ctx]))

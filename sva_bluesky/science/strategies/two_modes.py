@@ -1,6 +1,6 @@
 """Which of two modes measures next: the quick one surveys, and the slow one goes where it tells more."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from typing import NamedTuple
@@ -86,7 +86,22 @@ def _merged(pair: list[Transition], snrs: list[float]) -> Transition:
     )
 
 
-def choose(quick: StrategyContext, slow: StrategyContext) -> Candidate | None:
+def merged_transitions(signals: list[Signal]) -> list[Transition]:
+    return [match.merged for match in match_transitions(signals)]
+
+
+def choose(
+    quick: StrategyContext, slow: StrategyContext, one_mode: Callable[[StrategyContext], Candidate | None]
+) -> Candidate | None:
+    """A point in either mode. `one_mode` is the strategy of a campaign that has no modes."""
+    return (
+        _by_rules(quick, slow)
+        or one_mode(_with_short_horizon(quick))
+        or slow.farthest("the quick mode has measured every position")
+    )
+
+
+def _by_rules(quick: StrategyContext, slow: StrategyContext) -> Candidate | None:
     """A point in either mode, or None to leave the choice to the default strategy with the quick mode."""
     if candidate := _with_first_sweep(quick, slow):
         return candidate
@@ -116,7 +131,7 @@ def both_settled(quick: StrategyContext, slow: StrategyContext) -> bool:
     return settled(replace(quick, precision=reached))
 
 
-def with_short_horizon(quick: StrategyContext) -> StrategyContext:
+def _with_short_horizon(quick: StrategyContext) -> StrategyContext:
     """For the default strategy, which would else plan one slow pass with all the points that time allows."""
     if quick.space.dim > 1:
         return quick
