@@ -73,6 +73,9 @@ class Ending(StrEnum):
         return self not in (Ending.GAVE_UP, Ending.ERROR)
 
 
+OUT_OF_TIME = Ending.BUDGET, "the time budget is spent"
+
+
 class QueueMode(StrEnum):
     """Which suggestions the adjudicator lets run."""
 

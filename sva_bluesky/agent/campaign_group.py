@@ -10,8 +10,6 @@ from ..storage.journal import Journal
 from ..storage.records import Measurement
 from ..storage.settings import Settings
 
-OUT_OF_TIME = Ending.BUDGET, "the time budget is spent"
-
 
 class CampaignGroup:
     """Built from the journal. `functions` are the options that a folder can store by name only."""
@@ -34,9 +32,7 @@ class CampaignGroup:
         main.title, main.abscissa_label = journal.get("title", ""), journal.get("abscissa_label", "")
         self.ingest(used := journal.measurements() if measurements is None else measurements)
         # Earlier data say nothing of where the axes are.
-        first = {
-            axis.name: axis.value(axis.high if axis.one_way == "down" else axis.low) for axis in main.axes
-        }
+        first = {axis.name: axis.value(axis.start) for axis in main.axes}
         position = used[-1].requested if used and used[-1].event else first
         self.reconcile(journal.get("beam_s", 0.0), position, journal.get("dwell_s"))
         self.narrow(journal.get("ranges", {}))

@@ -79,8 +79,7 @@ class AxisDevice:
 
 def without_jitter(axis: Axis, readback: float, sent: float | None, tolerance: float = math.inf) -> float:
     """Where an axis counts as being. One that was never sent anywhere was probably put at its start."""
-    if sent is None:
-        sent = axis.high if axis.one_way == "down" else axis.low
+    sent = axis.start if sent is None else sent
     return sent if abs(readback - sent) <= min(tolerance, JITTER * axis.span) else readback
 
 

@@ -14,7 +14,7 @@ from bluesky.utils import MsgGenerator
 
 from ..config.axis import Axis
 from ..errors import UserError
-from ..states import Ending, Failure
+from ..states import OUT_OF_TIME, Ending, Failure
 from .devices import AxisDevice, inspect_detectors, inspect_motor, largest
 from .plans.clock import BeamClock
 from .plans.faults import Fault, OutOfTime, blaming
@@ -93,7 +93,7 @@ def sva_measure(detectors, motors, shutter=None, owners=(), *, axes: list, point
 
 def _close_run(error: Exception) -> MsgGenerator[None]:
     if isinstance(error, OutOfTime):
-        yield from bps.close_run("abort", "the time budget is spent")
+        yield from bps.close_run("abort", OUT_OF_TIME[1])
     else:
         yield from bps.close_run(getattr(error, "exit_status", "fail"), str(error))
 

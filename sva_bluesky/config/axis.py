@@ -118,6 +118,11 @@ class Axis:
     def span(self) -> float:
         return self.high - self.low
 
+    @property
+    def start(self) -> float:
+        """The end from which it sets out, unless it is known to be elsewhere."""
+        return self.high if self.one_way == "down" else self.low
+
     def travel_s(self, start: float, end: float) -> float:
         """The seconds of a move between two numbers, without the settling."""
         speed = (self.speed_down if end < start else None) or self.speed

@@ -21,6 +21,7 @@ from .functions import Acquisition, OrStoredName, Strategy
 from .objectives import Objective, Range, parse_objectives
 
 MAX_POINTS = 20_000
+ENDS = ("num", "budget_s", "precision", "candidates")  # the options that can end a campaign
 MODEL_SUFFIX = ".safetensors"
 StrategyName = Literal["default", "no-gp", "paper", "grid", "random", "sobol", "kmeans"]
 AcquisitionName = Literal["ei", "ucb", "pi"]

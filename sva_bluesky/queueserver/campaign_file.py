@@ -11,7 +11,7 @@ from pydantic import ConfigDict, Field, JsonValue, ValidationInfo, field_validat
 from ..agent.adjudication.commands import Name
 from ..config.axis import Axis
 from ..config.base import Flag, refuse_unknown
-from ..config.campaign import CampaignConfig, is_model_file
+from ..config.campaign import ENDS, CampaignConfig, is_model_file
 from ..config.reduction import FILES, Reduction
 from ..config.run import RunConfig, SessionConfig
 from ..errors import UserError
@@ -21,7 +21,6 @@ from . import sections as s
 from .forms import PlanForm
 
 MAX_BYTES = 10_000_000  # room for a long list of candidates
-ENDS = ("num", "budget_s", "precision", "candidates")
 
 
 class CampaignFile(SessionConfig):

@@ -5,12 +5,11 @@ import time
 from dataclasses import asdict
 from typing import Any
 
-from ..agent.campaign_group import OUT_OF_TIME
 from ..agent.handle import AgentHandle
 from ..beamline.devices import without_jitter
 from ..beamline.proposal import Proposal
 from ..errors import UserError
-from ..states import State
+from ..states import OUT_OF_TIME, State
 from .campaign_file import CampaignFile
 from .client import STUCK, ManagerState, QueueError, Refused
 from .consumer import DocumentConsumer
@@ -149,10 +148,7 @@ class QueueRunner:
         position, latest = {}, self._timing.latest
         targets = [self._handle.last_asked, self._tracker.broke_off, latest.position if latest else {}]
         for axis, tolerance in zip(self._inspection.axes, self._inspection.tolerances, strict=True):
-            first, read = (
-                axis.value(axis.high if axis.one_way == "down" else axis.low),
-                self._timing.readbacks.get(axis.name),
-            )
+            first, read = axis.value(axis.start), self._timing.readbacks.get(axis.name)
             sent = [target[axis.name] for target in targets if axis.name in target]
             if axis.one_way and sent:  # the plan never goes behind a setpoint, even one that was not reached
                 furthest = (max if axis.one_way == "up" else min)(sent)

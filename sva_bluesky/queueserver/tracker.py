@@ -6,10 +6,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from ..agent.campaign_group import OUT_OF_TIME
 from ..agent.handle import AgentHandle
 from ..beamline.proposal import Proposal
-from ..states import Ending, Failure, QueueMode
+from ..states import OUT_OF_TIME, Ending, Failure, QueueMode
 from .consumer import DocumentConsumer
 from .inspection import ask_worker
 from .logs import log_event

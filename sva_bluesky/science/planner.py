@@ -9,7 +9,7 @@ from threadpoolctl import ThreadpoolController
 
 from ..config.campaign import MAX_POINTS, CampaignConfig
 from ..errors import UserError
-from ..states import Ending
+from ..states import OUT_OF_TIME, Ending
 from . import strategies
 from .models.outcomes import Outcomes
 from .pending import TRIES, PendingPoints
@@ -19,7 +19,6 @@ from .strategies.adaptive_1d import settled
 from .strategies.context import Candidate, StrategyContext
 
 BRANCH_TURN = 16  # points on one branch before the other's turn, when the campaign has no set end
-OUT_OF_TIME = Ending.BUDGET, "the time budget is spent"
 blas = cache(ThreadpoolController)
 
 

@@ -11,11 +11,11 @@ from typing import Any
 from ...beamline.proposal import Proposal, Verdict
 from ...errors import UserError
 from ...science.pending import TRIES
-from ...states import Ending, Failure, PointKind, ProposalState, QueueMode
+from ...states import OUT_OF_TIME, Ending, Failure, PointKind, ProposalState, QueueMode
 from ...storage.journal import Journal
 from ...storage.records import Measurement
 from ...storage.settings import Settings
-from ..campaign_group import OUT_OF_TIME, CampaignGroup
+from ..campaign_group import CampaignGroup
 from .fair_queue import FairQueue
 from .validator import PlanCheck, Validator
 

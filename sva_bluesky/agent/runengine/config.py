@@ -12,7 +12,7 @@ from ...beamline.devices import AxisDevice
 from ...beamline.plans.modes import Mode, parse_modes
 from ...beamline.plans.shutter import Shutter
 from ...config.axis import Axis
-from ...config.campaign import CampaignConfig
+from ...config.campaign import ENDS, CampaignConfig
 from ...config.reduction import Reduction
 from ...config.run import BeamlineConfig, DeviceConfig, RunConfig
 from ...errors import UserError
@@ -20,7 +20,6 @@ from ...storage.folder import check_usable, new_path
 from ...storage.settings import DEFAULTS, Settings
 
 AXIS_OPTIONS = [f.name for f in fields(Axis) if f.name not in ("name", "low", "high", "choices")]
-ENDS = ("num", "budget_s", "precision", "candidates")
 
 
 @dataclass(frozen=True)

@@ -202,8 +202,8 @@ def _inspect_motors(config: ExploreConfig) -> MsgGenerator[list[AxisDevice]]:
             raise UserError(f"an axis cannot be named {axis.name!r}: the exports have such a column")
         if axis.one_way:
             now = yield from awaited(device.position)
-            first, last = (axis.low, axis.high) if axis.one_way == "up" else (axis.high, axis.low)
-            gone = (now - first) / (last - first) * axis.span
+            last = axis.low + axis.high - axis.start
+            gone = (now - axis.start) / (last - axis.start) * axis.span
             state = f"{motor.device.name} may only go {axis.one_way}, and is already at {now:g}"
             if gone > axis.span + device.tolerance:
                 raise UserError(f"{state}, beyond the range of {axis.low:g} to {axis.high:g}")

@@ -14,8 +14,7 @@ from ...beamline.plans.faults import Fault, OutOfTime
 from ...beamline.plans.point import PointPlan
 from ...beamline.plans.waiting import result_of
 from ...beamline.proposal import Proposal
-from ...states import Ending, State
-from ..campaign_group import OUT_OF_TIME
+from ...states import OUT_OF_TIME, Ending, State
 from ..handle import AgentHandle
 from ..loop import Agent
 
