@@ -42,8 +42,9 @@ class CryostreamIoc(Ioc):
         for command in Command:
             self.setting(f"{command.name}.PROC", b"\0", partial(self._process, command))
 
-    def sample_temperature(self) -> float:
-        return self._up_to_date().felt
+    def felt(self) -> list[float]:
+        specimen = self._up_to_date().specimen
+        return specimen.felt if specimen else []
 
     def _up_to_date(self) -> Controller:
         self._controller.advance_to(self._clock.now())
@@ -54,7 +55,7 @@ class CryostreamIoc(Ioc):
         self._up_to_date().command(code, target, self["T:RampRate-SP"], self["T:Plat-SP"])
         audit("command", code=int(code))
         if code in (Command.RAMP, Command.COOL):
-            audit("move", axis="temperature", target=float(target))
+            audit("move", axis="temperature", target=float(target), rate=self["T:RampRate-SP"] / 3600)
             self._controller.surge += await self._faults.strikes("Overshoot")
 
     async def _process(self, command: Command, _: bytes) -> None:

@@ -11,14 +11,19 @@ from sim_iocs.cryostream import CryostreamIoc
 from sim_iocs.detectors import EXPOSURE_S, CameraIoc, Hdf5Ioc, SpectrometerIoc
 from sim_iocs.faults import FaultsIoc
 from sim_iocs.frames import FrameMaker
+from sim_iocs.furnace import SAMPLE_LAG_S, FurnaceIoc
 from sim_iocs.motor import MotorIoc
 from sim_iocs.process import SimulatorOptions
 from sim_iocs.pvs import Clock, Ioc, audit
 from sim_iocs.robot import RobotIoc
 from sim_iocs.sample import Span
+from sim_iocs.specimen import Specimen
 from sim_iocs.thermal import ROOM_K, Controller
 
 EXPOSURES_S = (0.001, 3600.0)
+COLUMNS = ("x", "y", "temperature")
+LOOKS = 8  # at where the sample is, during an exposure
+FINEST, MAX_INSTANTS = 0.003, 16  # a frame sums one pattern for each such share of the range that it covers
 CRYOSTREAM_PLUS_K = (80.0, 500.0)
 
 
@@ -31,11 +36,20 @@ class Endstation:
         self._frame_maker = FrameMaker(options.dark)
         self._clock = clock = Clock(options.speedup)
         spans = {axis.name: axis for axis in sample.axes}
-        controller = _controller(options, spans.get("temperature"))
+        start = spans["temperature"].low if "temperature" in spans else ROOM_K
+        lag_s = (
+            (SAMPLE_LAG_S if sample.furnace else Specimen.lag_s) if options.lag_s is None else options.lag_s
+        )
+        specimen = Specimen(start, lag_s, options.offset, options.hysteresis, sample.gaps)
+        controller = _controller(options, spans.get("temperature"), start, specimen)
         self.faults = faults = FaultsIoc()
         self.beam = BeamIoc(clock, self._rng.spawn(1)[0])
         faults.offer("BeamDump", self.beam.dump)
         self.cryostream = CryostreamIoc(controller, clock, faults)
+        self._heater: CryostreamIoc | FurnaceIoc = self.cryostream
+        if sample.furnace:
+            controller.specimen = None
+            self._heater = FurnaceIoc(start, specimen, clock, np.random.default_rng(options.seed))
         self.motors = {n: MotorIoc(spans.get(n, Span(n, -5.0, 5.0, "mm")), clock, faults) for n in "xy"}
         self.writer = Hdf5Ioc(faults)
         self.camera = CameraIoc(self._frame, self.writer)
@@ -51,6 +65,8 @@ class Endstation:
             "Robot:": RobotIoc(clock, self._rng.spawn(1)[0]),
             "": Ioc(),
         }
+        if sample.furnace:
+            self.iocs["Furnace:"] = self._heater
         self._rings = options.replay is None and options.sample == "batio3"
         calibration = (frames / "camera.poni", frames / "camera-mask.npy")
         if self._rings:
@@ -65,10 +81,12 @@ class Endstation:
             "speedup": options.speedup,
             "frames": str(frames),
             "calibration": [str(path) for path in calibration] if self._rings else None,
+            "furnace": sample.furnace,
             "cryostream_limits": (controller.low, controller.high),
             "cryostream_scale": controller.scale,
         }
         text = json.dumps(info)
+        self.iocs[""].setting("RealTime", 0.0, clock.slow_down, units="s")
         self.iocs[""].readback("Info", text, max_length=len(text) + 1)
 
     async def run(self) -> None:
@@ -77,7 +95,7 @@ class Endstation:
     async def _publish(self) -> None:
         while True:
             await asyncio.sleep(max(0.1, 1 / self._clock.speedup))
-            await self.cryostream.publish()
+            await self._heater.publish()
             await self.beam.publish()
 
     async def crash(self) -> None:
@@ -87,43 +105,57 @@ class Endstation:
         for motor in self.motors.values():
             await motor.stop()
 
+    def _state(self) -> list[float]:
+        """The time, the stage's x and y, and the temperatures that the sample has caught up with."""
+        return [
+            self._clock.now(),
+            *(motor.position() for motor in self.motors.values()),
+            *self._heater.felt(),
+        ]
+
     async def _expose(self, seconds: float) -> tuple[np.ndarray, float, float]:
-        """Where the sample is half way through, the exposure's length, and the share of it that had beam."""
+        """The mean pattern along the way, the exposure's length, and the share of it that had beam."""
         seconds = float(np.clip(np.nan_to_num(seconds), *EXPOSURES_S))
         began, lit_before = self.beam.lit()
-        await self._clock.sleep(seconds / 2)
-        where = {name: motor.position() for name, motor in self.motors.items()}
-        where["temperature"] = self.cryostream.sample_temperature()
-        await self._clock.sleep(began + seconds - self._clock.now())
+        states = [self._state()]
+        while (left_s := began + seconds - states[-1][0]) > 0:
+            await self._clock.sleep(min(left_s, seconds / LOOKS))
+            states.append(self._state())
         ended, lit = self.beam.lit()
         share = round((lit - lit_before) / (ended - began), 6)
         await self.beam.count(share * seconds)
-        audit("exposure", **where, seconds=seconds, beam=share)
-        return np.array([[where[axis.name] for axis in self._sample.axes]]), seconds, share
+        (times, *columns), sample = np.transpose(states), self._sample
+        own = [COLUMNS.index(axis.name) for axis in sample.axes]
+        moved = max(np.ptp(columns[i]) / (a.high - a.low) for i, a in zip(own, sample.axes, strict=True))
+        count = int(np.clip(np.ceil(moved / FINEST), 1, MAX_INSTANTS))
+        instants = began + seconds * (np.arange(count) + 0.5) / count
+        way = np.transpose([np.interp(instants, times, column) for column in columns])
+        audit(
+            "exposure", **dict(zip(COLUMNS, way.mean(0).tolist(), strict=False)), seconds=seconds, beam=share
+        )
+        return sample.patterns(np.hstack([way[:, own], way[:, len(COLUMNS) :]])).mean(0), seconds, share
 
     async def _spectrum(self, seconds: float) -> np.ndarray:
         """It reports a rate, so a longer exposure only lowers the noise."""
-        position, seconds, share = await self._expose(seconds)
-        clean = self._sample.patterns(position)[0] * share
+        pattern, seconds, share = await self._expose(seconds)
+        clean = pattern * share
         return clean + (self._sample.noise(clean, self._rng) - clean) * np.sqrt(EXPOSURE_S / seconds)
 
     async def _frame(self, seconds: float) -> np.ndarray:
-        position, seconds, share = await self._expose(seconds)
+        pattern, seconds, share = await self._expose(seconds)
         q = self._sample.abscissa
-        pattern = self._sample.patterns(position)[0] if self._rings else np.full(len(q), 0.01)
+        pattern = pattern if self._rings else np.full(len(q), 0.01)
         return self._frame_maker.frame(q, pattern * share, seconds, self._rng)
 
 
-def _controller(options: SimulatorOptions, span: Span | None) -> Controller:
+def _controller(options: SimulatorOptions, span: Span | None, start: float, specimen: Specimen) -> Controller:
     low, high = (span.low, span.high) if span and options.replay else CRYOSTREAM_PLUS_K
     return Controller(
         low,
         high,
-        start=span.low if span else ROOM_K,
+        start=start,
         overshoot=options.overshoot,
-        lag_s=options.lag_s,
-        offset=options.offset,
-        hysteresis=options.hysteresis,
+        specimen=specimen,
         scale=min(1.0, (high - low) / 100),
         seed=options.seed,
     )

@@ -66,7 +66,7 @@ class MotorIoc(Ioc):
     async def _move(self, target: float) -> None:
         low, high = self._limits()
         allowed = low <= target <= high
-        audit("move", axis=self._travel.name, target=float(target))
+        audit("move", axis=self._travel.name, target=float(target), rate=self._speed)
         if allowed:
             await self.post(".TDIR", int(target >= self.position()))
             if await self._faults.strikes("StoppedMotor"):

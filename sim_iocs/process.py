@@ -34,7 +34,7 @@ class SimulatorOptions:
     seed: int
     hysteresis: float
     overshoot: float
-    lag_s: float
+    lag_s: float | None
     offset: float
     dark: float
     log: str | None
@@ -43,7 +43,7 @@ class SimulatorOptions:
         if not 0 < self.speedup <= MAX_SPEEDUP:
             raise InputError(f"The speed-up must be above 0 and at most {MAX_SPEEDUP}, not {self.speedup:g}")
         for name in ("seed", "hysteresis", "overshoot", "lag_s", "dark"):
-            if not 0 <= getattr(self, name) < math.inf:
+            if not 0 <= (getattr(self, name) or 0) < math.inf:
                 raise InputError(f"{name} must be 0 or more, not {getattr(self, name)}")
         if not math.isfinite(self.offset):
             raise InputError(f"offset must be finite, not {self.offset}")
@@ -91,7 +91,7 @@ def launch(
     frames: str | Path | None = None,
     hysteresis: float = 0.0,
     overshoot: float = 1.0,
-    lag_s: float = 4.0,
+    lag_s: float | None = None,
     offset: float = 0.0,
     dark: float = 0.1,
     log: str | Path | None = None,

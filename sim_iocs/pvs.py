@@ -20,6 +20,7 @@ from caproto import (
 )
 
 OnWrite = Callable[[Any], Awaitable[None]]
+MAX_SLOW_S = 60.0
 AUDIT = logging.getLogger("sim_iocs.audit")
 
 
@@ -33,10 +34,16 @@ class Clock:
 
     def __init__(self, speedup: float) -> None:
         self.speedup = speedup
-        self._began = time.monotonic()
+        self._reading, self._since, self._slow_s = 0.0, time.monotonic(), 0.0
 
     def now(self) -> float:
-        return (time.monotonic() - self._began) * self.speedup
+        passed_s = time.monotonic() - self._since
+        return self._reading + passed_s + max(0.0, passed_s - self._slow_s) * (self.speedup - 1)
+
+    async def slow_down(self, seconds: float) -> None:
+        """Keep to real time for so long from now, as a client asks while it thinks. 0 ends that."""
+        self._reading, self._since = self.now(), time.monotonic()
+        self._slow_s = min(seconds, MAX_SLOW_S) if seconds > 0 else 0.0
 
     async def sleep(self, seconds: float) -> None:
         await asyncio.sleep(seconds / self.speedup)

@@ -43,6 +43,10 @@ class Sample:
     abscissa_label: str = Q_LABEL
     distance: str = "euclidean"  # the distance between patterns that suits it
     outline: np.ndarray | None = None  # rows (a, b): the sample lies where every a·x + b <= 0
+    # For each transition, the kelvin by which it comes later on cooling. `patterns` then takes a further
+    # column for each: the temperature that it has caught up with. Without those, the sample is being heated.
+    gaps: tuple[float, ...] = ()
+    furnace: bool = False  # in place of the cryostream
 
     @property
     def bounds(self) -> np.ndarray:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from sim_iocs.batio3 import barium_titanate
+from sim_iocs.heated import antiferromagnet, ceramic, hydrate, spin_crossover
 from sim_iocs.sample import Sample, Span, in_sequence, peaks, random_phases, step, white
 
 
@@ -46,5 +47,9 @@ BUILDERS: dict[str, Callable[[], Sample]] = {
     "batio3": barium_titanate,
     "four-phase": four_phase,
     "sine-wafer": sine_wafer,
+    "hydrate": hydrate,
+    "spin-crossover": spin_crossover,
+    "antiferromagnet": antiferromagnet,
+    "ceramic": ceramic,
 }
 SAMPLES = tuple(BUILDERS)

@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sim_iocs.specimen import Specimen, share
+
 PHASES = ("Ramp", "Cool", "Plat", "Hold", "End", "Purge", "Delete Phase", "Load Program", "Save Program",
           "Soak", "Wait")  # fmt: skip
 MODES = ("Startup", "Startup Fail", "Startup OK", "Run", "Setup", "Shutdown OK", "Shutdown Fail")
@@ -52,17 +54,13 @@ class Controller:
     high: float
     start: float
     overshoot: float = 1.0  # K beyond the end of a long ramp at full rate
-    lag_s: float = 4.0  # of the sample behind the gas
-    offset: float = 0.0  # K by which the sample is warmer than the gas
-    hysteresis: float = 0.0  # K between a transition on heating and on cooling
+    specimen: Specimen | None = None  # in the gas
     scale: float = 1.0  # shrinks the 0.01 K step, the noise and the overshoot for a narrow range
     seed: int = 0
 
     def __post_init__(self) -> None:
         self.mode = "Run"
         self.setpoint = self.gas = self.start
-        self.sample = self.start + self.offset
-        self.felt = self.sample  # the temperature that the sample's structure has caught up with
         self._order = Order("Hold", self.start)
         self._paused: Order | None = None
         self._seconds = self._countdown = 0
@@ -87,6 +85,7 @@ class Controller:
             self.mode = "Shutdown OK"
         elif code == Command.RAMP and in_range and 1 <= rate <= MAX_RATE:
             self._begin("Ramp", target, rate)
+            self._bump = (self._seconds, 0.0)  # the gas that would have overshot is now on its way
         elif code == Command.COOL and in_range and target <= self.setpoint:
             self._begin("Cool", target)
         elif code == Command.PLAT and 1 <= minutes <= 1440:
@@ -108,12 +107,11 @@ class Controller:
             self._seconds += 1
             if self.mode == "Run":
                 self._follow_order()
-                self.gas += (self.setpoint + self._excess() - self.gas) * _share(GAS_LAG_S)
+                self.gas += (self.setpoint + self._excess() - self.gas) * share(GAS_LAG_S)
             else:
                 self._idle()
-            self.sample += (self.gas + self.offset - self.sample) * _share(self.lag_s)
-            play = self.hysteresis / 2
-            self.felt = min(max(self.felt, self.sample - play), self.sample + play)
+            if self.specimen:
+                self.specimen.follow(self.gas)
             self._reports.append(self._report())
 
     def _begin(self, phase: str, target: float, rate: float = MAX_RATE) -> None:
@@ -144,7 +142,7 @@ class Controller:
         return 1.1 * height * t * math.exp(1 - t)  # the gas's lag takes a tenth off the peak
 
     def _idle(self) -> None:
-        self.gas += (ROOM_K - self.gas) * _share(WARM_UP_S)
+        self.gas += (ROOM_K - self.gas) * share(WARM_UP_S)
         if self.mode == "Startup":
             self._countdown -= 1
             if self._countdown <= 0:
@@ -158,8 +156,3 @@ class Controller:
 
     def _rounded(self, kelvin: float) -> float:
         return round(kelvin / self.scale, 2) * self.scale
-
-
-def _share(lag_s: float) -> float:
-    """How much of a gap a first-order lag closes in one second."""
-    return 1 - math.exp(-1 / lag_s) if lag_s else 1.0

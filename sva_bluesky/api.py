@@ -64,6 +64,8 @@ def explore(
     fly: PerAxis[bool] = False,
     tolerance: PerAxis[float] = None,
     readback: PerAxis[str] = None,
+    rate: PerAxis[Any] = None,
+    rate_units: PerAxis[str] = None,
     pattern: str | Sequence[str] | None = None,
     abscissa: str | ArrayLike | None = None,
     stream: str = "primary",
@@ -108,7 +110,8 @@ def explore(
         RE(plan)
         plan.campaign.transitions()
 
-    args: motor, start, stop for each axis, or a device and a list of its choices.
+    args: motor, start, stop for each axis, or a device and a list of its choices. For time as the axis, give
+    "elapsed" in place of the motor.
 
     Say when to stop: give num, budget_s, precision or candidates. An axis's options take one value for every
     axis, or {motor: value}.

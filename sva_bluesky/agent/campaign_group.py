@@ -30,10 +30,12 @@ class CampaignGroup:
         }
         self.main = main = self.campaigns[OWN]
         main.title, main.abscissa_label = journal.get("title", ""), journal.get("abscissa_label", "")
+        self.dwell_s: float = main.config.dwell_s
         self.ingest(used := journal.measurements() if measurements is None else measurements)
         # Earlier data say nothing of where the axes are.
         first = {axis.name: axis.value(axis.start) for axis in main.axes}
         position = used[-1].requested if used and used[-1].event else first
+        position = position | {name: ends[1] for m in used[-1:] for name, ends in (m.sweep or {}).items()}
         self.reconcile(journal.get("beam_s", 0.0), position, journal.get("dwell_s"))
         self.narrow(journal.get("ranges", {}))
 
@@ -58,6 +60,7 @@ class CampaignGroup:
     ) -> None:
         for campaign in self.campaigns.values():
             campaign.reconcile(beam_s, position, dwell_s)
+        self.dwell_s = dwell_s or self.dwell_s
 
     def is_over(self) -> bool:
         return all(campaign.ending() for campaign in self.campaigns.values())
@@ -82,13 +85,13 @@ class CampaignGroup:
         campaign.release(points := campaign.suggest(count))
         positions = [{axis.name: point[axis.name] for axis in campaign.axes} for point in points]
         return [
-            Proposal(id, at, p.reason, (), p.branch, name, mode=p.mode)
+            Proposal(id, at, p.reason, (), p.branch, name, mode=p.mode, sweep=p.sweep)
             for at, p in zip(positions, points, strict=True)
         ]
 
     def expect(self, proposal: Proposal) -> Proposal:
         """Returns it with the run-up that its axes need."""
-        point = {**proposal.position, "_id": proposal.id, "_branch": proposal.branch, "_mode": proposal.mode}
+        point = proposal.as_point()
         [issued], *_ = [campaign.register_suggestions([point]) for campaign in self.campaigns.values()]
         return replace(proposal, via=tuple(issued.via), branch=issued.branch)
 

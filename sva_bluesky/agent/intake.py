@@ -83,7 +83,9 @@ class Intake:
         if not (last_try or reading.run.stopped) and any(context.baseline(reading, n) for n in self._axes):
             return None  # the closing baseline will show whether it stayed there
         try:
-            found = replace(found, position=self._position(reading))
+            sweep = {name: ends for name in self._axes if (ends := context.sweep_of(reading, name))}
+            position, time_s = self._position(reading), context.times_of(reading)
+            found = replace(found, position=position, sweep=sweep or None, time_s=time_s)
             self._check_position(reading, found)
             return self._filled(found, reading)
         except SetupError:
@@ -99,7 +101,7 @@ class Intake:
             return _refused(found, UselessFrame(f"the reduction failed: {error!r}"))
 
     def _position(self, reading: Reading) -> dict[str, Any]:
-        values = {name: context.lookup(reading, name, self.reduction.paths) for name in self._axes}
+        values = {name: context.position(reading, name, self.reduction.paths) for name in self._axes}
         if missing := [name for name in values if values[name] is None and name not in reading.data_keys]:
             raise SetupError(
                 f"the events have no reading of {missing[0]}, only of {', '.join(reading.data_keys):.300}, "
@@ -113,7 +115,8 @@ class Intake:
     def _check_position(self, reading: Reading, found: Measurement) -> None:
         for name, miss in self._axes.items():
             value = found.position.get(name, math.nan)
-            if miss and name in found.requested and (why := miss(value, found.requested[name])):
+            arrives = name in found.requested and not found.sweep  # a ramp's readback trails it
+            if miss and arrives and (why := miss(value, found.requested[name])):
                 raise UselessFrame(why, Failure.DEVICE)
             if name not in found.position:
                 raise UselessFrame(f"{name} reads no number", Failure.DEVICE)

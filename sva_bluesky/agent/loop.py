@@ -60,7 +60,7 @@ class Agent:
         self._runs = RunFilter(journal, self._scope.wanted)
         self._prior = PriorCheck(journal, self.adjudicator, config.report)
         self._unread: list[Reading] = []
-        self._has_live = False
+        self._has_live, self._flies = False, settings.axes[0].fly
         self._beam = BeamCheck(intake, self.adjudicator, journal)
         self._rebuild()
 
@@ -89,6 +89,8 @@ class Agent:
         if m.event:  # earlier data says nothing of this detector or this beam
             self.last_asked, self._has_live = m.requested, True
             self._beam.remember(m)
+            if self._flies and m.time_s:
+                self._timer.note_frame(*m.time_s)
 
     def recover(self) -> None:
         """Take in what a dead process had heard but not yet ingested."""
@@ -148,7 +150,8 @@ class Agent:
         self._rebuild()
         for proposal in (proposal for m in darks for proposal in self.journal.proposals(id=m.id)):
             self.journal.advance(proposal.id, ProposalState.FAILED, detail=reason, failure=failure)
-            self.adjudicator.resubmit(proposal)
+            if not proposal.sweep:
+                self.adjudicator.resubmit(proposal)
 
     def _extract(self, reading: Reading, last_try: bool) -> Measurement | None:
         """Someone else's run answers no suggestion. Only our own first frames can prove the options wrong."""
@@ -203,8 +206,11 @@ class Agent:
             return None
         due_s, self.adjudicator.position = beam_s + self._timer.spare_s, position
         with self.journal.transaction():
-            group.reconcile(due_s, position, self._timer.dwell_s(0.75))  # on the slow side, to fit a budget
+            # A step is planned on the slow side, to fit a budget.
+            group.reconcile(due_s, position, self._timer.dwell_s(0.5 if self._flies else 0.75))
             self._beam.request(self.retry.outage_s)
+            if self._flies and self.retry.outages:
+                self.adjudicator.hold()
             if self._prior.request():
                 self._rebuild()
                 return None
@@ -238,7 +244,8 @@ class Agent:
 
     def time_point(self, proposal: Proposal, seconds: float) -> None:
         """What a point took, besides its travel."""
-        self._timer.note(seconds - (self.settings.options.get("modes") or {}).get(proposal.mode, 0))
+        if not self._flies:
+            self._timer.note(seconds - (self.settings.options.get("modes") or {}).get(proposal.mode, 0))
 
     def keep_time(self, beam_s: float, final: bool = False) -> None:
         """For the next session and, if it is `final`, for the summary."""

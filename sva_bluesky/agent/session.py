@@ -8,6 +8,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from ..beamline import tiled_client
+from ..beamline.elapsed import zero_of
 from ..config.run import RunConfig
 from ..science.results.findings import Findings, count
 from ..states import Ending
@@ -51,6 +52,12 @@ class Session:
         except BaseException:
             self.folder.close()
             raise
+
+    def elapsed_zero(self) -> float:
+        """The Unix time from which time as an axis counts."""
+        zero = zero_of(self.folder.journal.get("zero"), self.agent.campaign.spent_s)
+        self.folder.journal.set(zero=zero)
+        return zero
 
     def _label(self) -> None:
         calibrated = "calibration_md" in (self._config.md or {}) and not self._intake.reduction.reducer

@@ -1,5 +1,6 @@
 """When to try again, and how long a point takes. Both runners share these. Times are beam seconds."""
 
+import math
 from collections import deque
 
 import numpy as np
@@ -9,6 +10,7 @@ from ..states import Failure
 AT_ONCE = 4  # tries during an outage, before it begins to wait between them
 MAX_OUTAGE_WAIT_S = 60.0
 FIRST_WAIT_S, MAX_WAIT_S = 0.25, 30.0  # after the failures of a device or a plan
+SHORT_GAP = 0.1  # of an exposure
 OF_THE_HARDWARE = (Failure.UNREACHABLE, Failure.DEVICE, Failure.PLAN)
 
 
@@ -69,9 +71,16 @@ class PointTimer:
 
     def __init__(self) -> None:
         self._dwells: deque[float] = deque(maxlen=10)
+        self._start_s = -math.inf  # of the latest frame on the fly
 
     def note(self, dwell_s: float) -> None:
         self._dwells.append(max(0.0, dwell_s))
+
+    def note_frame(self, start_s: float, end_s: float) -> None:
+        """A ramp goes on through a short gap between two frames, and waits in a longer one."""
+        period_s, self._start_s = start_s - self._start_s, start_s
+        if end_s > start_s:
+            self.note(float(np.clip(period_s, end_s - start_s, (1 + SHORT_GAP) * (end_s - start_s))))
 
     def dwell_s(self, quantile: float) -> float | None:
         return float(np.quantile(self._dwells, quantile)) if self._dwells else None

@@ -59,6 +59,8 @@ class Cryostream(Device, PositionerBase):
     phase = _pv(EpicsSignalRO, "phase", kind="omitted", string=True)
     mode = _pv(EpicsSignalRO, "mode", kind="omitted", string=True)
 
+    rate_units, rate_limits, rate_step = "K/h", RATES, 1.0
+
     def __init__(
         self,
         prefix: str,
@@ -128,8 +130,7 @@ class Cryostream(Device, PositionerBase):
             status.add_callback(lambda done: moved_cb(done, obj=self))
         with self._lock:
             self._finish(self._status, RuntimeError(f"{self.name}: a newer move replaced this one"))
-            self.setpoint.put(float(target))
-            self.command.put(RAMP)
+            self._command_ramp(target)
             self._status = status
         threading.Thread(target=self._watch, args=(status, target, speed, timeout), daemon=True).start()
         if wait:
@@ -139,6 +140,16 @@ class Cryostream(Device, PositionerBase):
                 self.stop()
                 raise
         return status
+
+    def ramp_to(self, target: float) -> None:
+        """Set it going, and do not watch it."""
+        self.check_value(target)
+        self._require_run()
+        self._command_ramp(target)
+
+    def _command_ramp(self, target: float) -> None:
+        self.setpoint.put(float(target))
+        self.command.put(RAMP)
 
     def stop(self, *, success: bool = False) -> None:
         """Hold the present temperature, with the gas flowing."""

@@ -18,6 +18,8 @@ from bluesky.utils import get_hinted_fields, maybe_await
 from ..errors import UserError
 from ..internals import image_key
 from ..science import Axis
+from .elapsed import Elapsed, time_axis
+from .rate import Rate, find_rate
 
 CONNECT_S = 5.0
 ANSWER_S = 20.0
@@ -35,6 +37,7 @@ class AxisDevice:
     tolerance: float  # a readback this near the target has arrived
     wait_s: float  # after each move, on top of the device's own settling
     has_readback: bool = True  # or else its reading only repeats the setpoint
+    rate: Rate | None = None  # of an axis that flies
 
     async def position(self) -> Any:
         """The readback: a number, or the choice that it stands for."""
@@ -120,6 +123,8 @@ async def check_connection(device: Any) -> None:
 
 async def inspect_motor(device: Any, asked: Axis, options: Mapping[str, Any]) -> AxisDevice:
     """Check the bounds against the device's limits, and fill in what the user's `options` leave out."""
+    asked = time_axis(asked) if isinstance(device, Elapsed) else asked
+    fly = asked.fly or options.get("fly") or False
     async with _connected(device):
         keys = await maybe_await(device.describe())
         _check_names(device, keys)
@@ -131,16 +136,23 @@ async def inspect_motor(device: Any, asked: Axis, options: Mapping[str, Any]) ->
                 "Labels need choices, and an EPICS enum reads as its label only with string=True"
             )
         await _check_limits(device, asked)
+        rate = await find_rate(device, options) if fly else None
+        speed = asked.speed or (rate and abs(rate.found) / rate.per_s)
         axis = replace(
             asked,
             name=key,
-            speed=asked.speed or (None if asked.choices else await _speed(device)),
+            fly=fly,
+            speed=speed or (None if asked.choices else await _speed(device)),
             settle_s=asked.settle_s + (number(device, "settle_s") or number(device, "settle_time") or 0),
             units=asked.units or str(keys[key].get("units") or getattr(device, "egu", "")),
         )
     _check_waiting(device, axis)
+    if rate:
+        rate.check(device.name, *sorted(1 / axis.travel_s(0, way) for way in (1, -1)))
+    elif not fly and (options.get("rate") is not None or options.get("rate_units")):
+        raise UserError(f"{device.name}: rate and rate_units would have no effect without fly")
     tolerance = options.get("tolerance") or _tolerance(device, axis)
-    return AxisDevice(device, axis, tolerance, asked.settle_s, _has_readback(device, keys, key))
+    return AxisDevice(device, axis, tolerance, asked.settle_s, _has_readback(device, keys, key), rate)
 
 
 def _check_names(device: Any, keys: Iterable[str]) -> None:

@@ -1,6 +1,6 @@
 """What the adjudicator is asked, and what it answers."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -27,6 +27,7 @@ class Proposal:
     insist: bool = False  # it does not wait for the sweep along a one-way axis
     approved: bool = False  # by a person, which covers its repeats
     tries: int = 0  # that have failed
+    sweep: Mapping[str, Sequence[float]] | None = None  # on the fly: where the exposure starts and ends
 
     @property
     def kind(self) -> PointKind:
@@ -34,7 +35,18 @@ class Proposal:
 
     @property
     def path(self) -> list[dict[str, Any]]:
-        return [*self.via, self.position]
+        ends = [{name: at} for name, sweep in (self.sweep or {}).items() for at in sweep]
+        return [*self.via, *(ends or [self.position])]
+
+    @property
+    def end(self) -> dict[str, Any]:
+        """Where it leaves the axes."""
+        return self.path[-1]
+
+    def as_point(self) -> dict[str, Any]:
+        """What `Campaign.register_suggestions` takes."""
+        labels = {"_id": self.id, "_branch": self.branch, "_mode": self.mode, "_sweep": self.sweep}
+        return self.position | labels
 
     def metadata(self) -> dict[str, Any]:
         """For the start document of its run."""

@@ -18,6 +18,7 @@ import ophyd
 from ophyd import Component, Device, EpicsMotor, EpicsSignal, EpicsSignalRO
 from ophyd.areadetector import AreaDetector, HDF5Plugin, SingleTrigger
 from ophyd.areadetector.filestore_mixins import FileStoreHDF5IterativeWrite
+from ophyd.pv_positioner import PVPositionerIsClose
 from ophyd.signal import EpicsSignalBase
 from ophyd.status import Status
 
@@ -28,6 +29,8 @@ from .cryostream import Cryostream
 
 LOOPBACK = "127.0.0.1"
 NETWORK_S = 20.0  # generous, because the simulator shares a machine that may be busy
+THINKING_S = 10.0  # at most, for which the simulator keeps to real time between two exposures on the fly
+FURNACE: dict[str, Any] = {"speed": 0.5, "speed_down": 0.25, "settle_s": 200.0, "resolution": 0.1}
 _ports: set[int] = set()
 
 
@@ -67,6 +70,20 @@ class Spectrometer(Device):
         return status
 
 
+class Furnace(PVPositionerIsClose):
+    """As a beamline's profile has a Eurotherm. It is done long before its sample has followed."""
+
+    setpoint = Component(EpicsSignal, "SP", kind="normal")
+    readback = Component(EpicsSignalRO, "PV:RBV", kind="hinted")
+    working = Component(EpicsSignalRO, "WSP:RBV", kind="omitted")
+    ramp_rate = Component(EpicsSignal, "RR", kind="config")
+    atol, rtol = 1.0, 0.0
+
+    def stop(self, *, success: bool = False) -> None:
+        self.setpoint.put(self.working.get(use_monitor=False))
+        super().stop(success=success)
+
+
 class FastShutter(EpicsSignal):
     open_str, close_str = "Open", "Closed"
 
@@ -90,6 +107,7 @@ class SimulatedBeamline:
 
     title: str
     cryostream: Cryostream
+    furnace: Furnace | None  # for a sample that needs one
     stage_x: EpicsMotor
     stage_y: EpicsMotor
     camera: Camera
@@ -137,9 +155,16 @@ def connect(port: int, timeout: float = 60.0) -> SimulatedBeamline:
     # A PV that is half connected when its IOC ends holds up ophyd's one thread for connecting, for 10 s.
     for device in (cryostream, x, y, spectrometer, shutter, monitor, ring_current, robot):
         device.wait_for_connection(timeout=NETWORK_S)
-    motors = {"temperature": cryostream, "x": x, "y": y}
+    real_time = EpicsSignal(f"{prefix}RealTime", name="real_time")
+    real_time.wait_for_connection(timeout=NETWORK_S)
+    furnace = _furnace(f"{prefix}Furnace:") if info["furnace"] else None
+    motors = {"temperature": furnace or cryostream, "x": x, "y": y}
+    for motor in motors.values():
+        motor.hurry = lambda fast: real_time.put(0.0 if fast else THINKING_S)
 
     def axis(name: str, low: float, high: float, units: str) -> Axis:
+        if furnace:
+            return Axis(name, low, high, units=units, **FURNACE)
         if name == "temperature":
             speed, settle_s, resolution = cryostream.speed, cryostream.settle_s, 0.1 * scale
         else:
@@ -150,6 +175,7 @@ def connect(port: int, timeout: float = 60.0) -> SimulatedBeamline:
     return SimulatedBeamline(
         title=info["title"],
         cryostream=cryostream,
+        furnace=furnace,
         stage_x=x,
         stage_y=y,
         camera=camera,
@@ -175,6 +201,13 @@ def connect(port: int, timeout: float = 60.0) -> SimulatedBeamline:
 def within(outline: np.ndarray, *coordinates: np.ndarray) -> np.ndarray:
     """Whether a·x + b <= 0 for every row (a, b) of `outline`."""
     return (np.stack(coordinates, axis=-1) @ outline[:, :-1].T + outline[:, -1] <= 0).all(axis=-1)
+
+
+def _furnace(prefix: str) -> Furnace:
+    furnace = Furnace(prefix, name="furnace", egu="K", limits=(290, 1300))
+    furnace.readback.name = "temperature"
+    furnace.wait_for_connection(timeout=NETWORK_S)
+    return furnace
 
 
 def _camera(prefix: str, frames: Path) -> Camera:

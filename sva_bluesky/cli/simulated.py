@@ -39,15 +39,31 @@ Distance = Annotated[str, Parameter(metavar="NAME", show_default=False)]  # it s
 
 
 @taking(
-    flags(DemoConfig, "General", out="DIR", replay="SERIES.npz", hysteresis="K", approach="", speedup="X"),
-    flags(CampaignConfig, "The end (by default 40 points)", num=Points, budget_s=Budget, precision="K"),
+    flags(
+        DemoConfig,
+        "General",
+        out="DIR",
+        replay="SERIES.npz",
+        hysteresis="K",
+        approach="",
+        fly="",
+        speedup="X",
+    ),
+    flags(
+        CampaignConfig,
+        "The end (by default 99 min on the fly, or 40 points)",
+        num=Points,
+        budget_s=Budget,
+        precision="K",
+    ),
     flags(CampaignConfig, "The campaign", seed="N", strategy="NAME", acquisition="NAME", distance=Distance),
     flags(DemoConfig, "Servers", tiled="URL", dashboard="HOST:PORT", via="", second_agent=""),
 )
 def demo(sample: str | None = None, /, **options: Any) -> int:
     """
     Args:
-        sample: batio3 (the default), four-phase, sine-wafer, or quantum-dots (three campaigns of 20 points).
+        sample: batio3 (the default), hydrate, spin-crossover, antiferromagnet, ceramic, four-phase,
+            sine-wafer, or quantum-dots (three campaigns of 20 points).
     """
     config = DemoConfig.of(sample=sample, **options)
     with interrupts() as stop:
@@ -68,14 +84,15 @@ def sim(
     seed: WholeFlag = 0,
     hysteresis: float = 0.0,
     overshoot: float = 1.0,
-    lag_s: Annotated[float, Parameter(name="--lag")] = 4.0,
+    lag_s: Annotated[float | None, Parameter(name="--lag")] = None,
     offset: float = 0.0,
     dark: float = 0.1,
     log: Path | None = None,
 ) -> None:
     """
     Args:
-        sample: batio3 (the default), four-phase or sine-wafer.
+        sample: batio3 (the default), hydrate, spin-crossover, antiferromagnet, ceramic, four-phase or
+            sine-wafer.
         replay: A series.npz to serve as the sample.
         speedup: Beamline seconds in a real one.
         port: For Channel Access. 0 picks a free one.
@@ -83,7 +100,7 @@ def sim(
         seed: Of the noise.
         hysteresis: The gap between heating and cooling, in K.
         overshoot: Of the gas after a ramp, in K.
-        lag_s: Of the sample behind the gas, in seconds.
+        lag_s: Of the sample behind its heater, in seconds: 4, or 45 in the furnace.
         offset: Of the sample from the gas, in K.
         dark: Dark counts in a pixel and a second.
         log: A file to which each move, exposure and fault is appended, as JSON lines.

@@ -8,10 +8,13 @@ from pydantic import AfterValidator, model_validator
 from ..errors import UserError
 from .axis import validated
 from .base import Config, Flag
-from .campaign import CampaignConfig, Count
+from .campaign import ENDS, CampaignConfig, Count
 
 DOTS = "quantum-dots"
 POINTS, DOTS_POINTS = 40, 20  # unless another end is given
+FLYING_S = 5940.0
+UNHEATED = ("four-phase", "sine-wafer", DOTS)
+STEPPING = ("num", "precision", "strategy", "replay", "hysteresis", "approach", "via")
 
 
 class DemoConfig(Config):
@@ -24,8 +27,11 @@ class DemoConfig(Config):
     """Give the sample this gap between heating and cooling, and map both ways."""
     approach: Literal["up", "down", "both"] | None = None
     """Reach each point from one side, or map both."""
+    fly: Flag = False
+    """Expose while the axis moves. A heated sample does so unless --points, --precision, --strategy,
+    --replay, --hysteresis, --approach or --via is given."""
     speedup: float | None = None
-    """Beamline seconds in a real one: 300, or 3000 for quantum-dots."""
+    """Beamline seconds in a real one: 300, or 100 on the fly, or 3000 for quantum-dots."""
     tiled: str | None = None
     """A Tiled server to write to, instead of one in the folder."""
     dashboard: str | None = None
@@ -41,7 +47,11 @@ class DemoConfig(Config):
     def of(cls, **given: Any) -> Self:
         """From its own options and a campaign's, side by side."""
         campaign = {name: given.pop(name) for name in CampaignConfig.model_fields if name in given}
-        if not campaign.keys() & {"num", "budget_s", "precision"}:
+        steps = given.get("sample") in UNHEATED or any((given | campaign).get(name) for name in STEPPING)
+        given["fly"] = given.get("fly") or not steps
+        if given["fly"] and not campaign.keys() & set(ENDS):
+            campaign["budget_s"] = FLYING_S
+        if not campaign.keys() & set(ENDS):
             campaign["num"] = DOTS_POINTS if given.get("sample") == DOTS else POINTS
         validated("--points", Count | None, campaign.get("num"))
         CampaignConfig.parse(campaign)
@@ -50,7 +60,7 @@ class DemoConfig(Config):
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if self.sample == DOTS:
-            for name in ("replay", "precision", "distance", "hysteresis", "approach", "second_agent"):
+            for name in ("replay", "precision", "distance", "hysteresis", "approach", "fly", "second_agent"):
                 if (dict(self) | self.campaign).get(name):
                     raise UserError(f"--{name.replace('_', '-')} does not apply to this demo")
         if self.second_agent and not self.via:

@@ -88,6 +88,12 @@ class DeviceConfig(Config):
     readback: StrictStr | None = None
     """The data key of the position. Without it, that of the device's `user_readback` or `readback`, its
     name, or its one hinted key."""
+    rate: Any = None
+    """With `fly`: the signal that sets the ramp rate, or its name on the device. Without it, the device's
+    `velocity`, `ramprate_set`, `ramp_rate`, `ramprate` or `rate`, if its units are known. With none, or with
+    false, the setpoint is moved in small steps."""
+    rate_units: StrictStr | None = None
+    """Those of `rate`, such as "K/min", if the signal does not tell them."""
 
 
 class BeamlineConfig(Config):

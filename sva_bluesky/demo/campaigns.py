@@ -15,6 +15,7 @@ Tables = dict[str, Any]
 Facility = tuple["SimulatedBeamline", Callable[..., bool]]
 # The robot's settings: low, high and resolution.
 RECIPE = {"ratio": (0.5, 2.0, 0.001), "temperature": (150, 300, 0.1), "duration": (5, 60, 0.1)}
+PACE = ("speed", "speed_down", "settle_s")  # which a furnace does not tell
 GREEN = {"goal": "target", "name": "emission", "target": 520, "feature": "peak_position"}
 YIELD = {"goal": "maximise", "name": "yield"}
 SYNTHESES: dict[str, tuple[str, dict[str, Any]]] = {
@@ -47,11 +48,13 @@ def campaigns(config: DemoConfig, beamline: "SimulatedBeamline") -> list[Tables]
     ]
 
 
-def tables_of(beamline: "SimulatedBeamline", approach: str | None = None) -> Tables:
+def tables_of(beamline: "SimulatedBeamline", approach: str | None = None, fly: bool = False) -> Tables:
     """A map of the simulated sample, without a folder or an end."""
     axes = [
         {"name": a.name, "device": motor.name, "low": a.low, "high": a.high, "resolution": a.resolution}
         | ({"approach": approach} if approach else {})
+        | ({"fly": True} if fly else {})
+        | ({name: getattr(a, name) for name in PACE} if motor is beamline.furnace else {})
         for motor, a in zip(beamline.motors, beamline.axes, strict=True)
     ]
     campaign = {"distance": beamline.distance} | ({"mask": beamline.inside} if beamline.inside else {})
@@ -68,7 +71,7 @@ def tables_of(beamline: "SimulatedBeamline", approach: str | None = None) -> Tab
 
 
 def _mapping(config: DemoConfig, beamline: "SimulatedBeamline") -> Tables:
-    tables = tables_of(beamline, config.approach or ("both" if config.hysteresis else None))
+    tables = tables_of(beamline, config.approach or ("both" if config.hysteresis else None), config.fly)
     if config.replay:  # two files of one name are two samples
         with config.replay.open("rb") as file:
             tables["sample"] += f" [{hashlib.file_digest(file, 'sha256').hexdigest()[:8]}]"

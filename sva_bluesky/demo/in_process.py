@@ -10,7 +10,7 @@ from typing import Any
 
 from ..config.demo import DemoConfig
 from .archivist import archivist
-from .campaigns import Facility, Tables, devices_of, folders
+from .campaigns import PACE, Facility, Tables, devices_of, folders
 
 
 @contextmanager
@@ -40,7 +40,7 @@ def _plan(devices: SimpleNamespace, tables: Tables, **options: Any) -> Any:
         [getattr(devices, name) for name in tables["detectors"]],
         *(part for motor, axis in axes.items() for part in (motor, axis["low"], axis["high"])),
         resolution={motor.name: axis["resolution"] for motor, axis in axes.items()},
-        approach=tables["axes"][0].get("approach"),
+        **{name: value for name, value in tables["axes"][0].items() if name in ("approach", "fly", *PACE)},
         shutter=getattr(devices, tables["shutter"]["device"]) if "shutter" in tables else None,
         **{name: tables[name] for name in ("folder", "sample", "abscissa_label", "dashboard")},
         **tables["campaign"] | tables.get("pattern", {}) | options,

@@ -16,6 +16,7 @@ from ..text import printable
 from .campaigns import campaigns, folders
 
 SPEEDUP, DOTS_SPEEDUP = 300.0, 3000.0
+FLYING_SPEEDUP = 100.0  # on the fly, the network's delays become errors of position
 REPEATER_PORT = "EPICS_CA_REPEATER_PORT"
 
 
@@ -43,7 +44,8 @@ def run_demo(config: DemoConfig, stop: Event, report: Callable[[str], None]) -> 
         from .in_process import facility
 
     is_dots = config.sample == DOTS
-    speedup = (DOTS_SPEEDUP if is_dots else SPEEDUP) if config.speedup is None else config.speedup
+    usual = DOTS_SPEEDUP if is_dots else FLYING_SPEEDUP if config.fly else SPEEDUP
+    speedup = usual if config.speedup is None else config.speedup
     # The robot stands beside any sample, and writes no frames.
     sample, frames = ("four-phase", None) if is_dots else (config.sample, config.out / "frames")
     physics = {"speedup": speedup, "seed": config.campaign.get("seed", 0), "hysteresis": config.hysteresis}
@@ -110,6 +112,8 @@ class Progress:
         left_s, position = campaign.time_left_s(), proposal.position
         left = f"about {duration(left_s * wall_s / beam_s)} left" if beam_s > 0 and left_s is not None else ""
         where = ", ".join(f"{a.name} {position[a.name]:6.4g} {a.units}".strip() for a in campaign.axes)
+        for first, last in (proposal.sweep or {}).values():
+            where += f" {last - first:+6.2f}"
         why = proposal.reason if proposal.author == OWN else f"{proposal.author}: {proposal.reason}"
         number = f"{len(campaign) + 1:3}" + (f"/{self._num}" if self._num else "")
         self._report(printable(f"{number}  {where}  beam {duration(campaign.spent_s):>10}  {left:17}  {why}"))

@@ -76,7 +76,10 @@ def _objection(entry: Entry) -> str | None:
 def settings_for(data: LoadedData, good: list[Entry], names: list[str], chosen: dict[str, Any]) -> Settings:
     """`chosen` holds the user's own options of the campaign. The rest suit the data."""
     if data.recorded and [axis.name for axis in data.recorded.axes] == names:
-        axes = [replace(a, speed=None, speed_down=None, settle_s=0, one_way=None) for a in data.recorded.axes]
+        axes = [
+            replace(a, speed=None, speed_down=None, settle_s=0, one_way=None, fly=False)
+            for a in data.recorded.axes
+        ]
         usual = {name: value for name, value in data.recorded.options.items() if name in KEPT}
     else:
         axes = _axes(good, names, data.notes)

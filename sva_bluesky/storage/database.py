@@ -39,6 +39,11 @@ STEPS = (
     UPDATE suggestions SET failure = 'rejected' WHERE id IN (
         SELECT json_extract(body, '$.id') FROM orders WHERE accepted AND json_extract(body, '$.approve') = 0);
     """,
+    """
+    ALTER TABLE suggestions ADD sweep TEXT DEFAULT 'null';
+    ALTER TABLE measurements ADD sweep TEXT DEFAULT 'null';
+    ALTER TABLE measurements ADD time_s TEXT DEFAULT 'null';
+    """,
 )
 FORMAT = FIRST_FORMAT + len(STEPS) - 1
 

@@ -18,6 +18,8 @@ from .records import Decision, Measurement, as_pattern, pack, unpack
 
 OPEN = "outcome IN ('waiting', 'approved', 'pending')"
 USED = "refusal IS NULL AND NOT excluded"
+PROPOSAL_JSON = "position", "via", "plan", "sweep"
+MEASUREMENT_JSON = "position", "requested", "outcomes", "sweep", "time_s"
 PAGE = 200  # rows read at once, so that a reader never holds the writer up for long
 
 
@@ -71,7 +73,7 @@ class Journal(Database):
     # Suggestions and orders
 
     def add_suggestion(self, proposal: Proposal, verdict: Verdict, key: str | None = None) -> None:
-        columns = vars(proposal) | {n: _json(getattr(proposal, n)) for n in ("position", "via", "plan")}
+        columns = vars(proposal) | {n: _json(getattr(proposal, n)) for n in PROPOSAL_JSON}
         ruling = {"accepted": verdict.accepted, "verdict": verdict.reason}
         state = ProposalState.APPROVED if proposal.approved else ProposalState.WAITING
         outcome = state if verdict.accepted else ProposalState.DROPPED
@@ -138,7 +140,7 @@ class Journal(Database):
         with self.transaction():
             for m in measurements:
                 columns = {name: value for name, value in vars(m).items() if name != "row"}
-                columns |= {name: _json(columns[name]) for name in ("position", "requested", "outcomes")}
+                columns |= {name: _json(columns[name]) for name in MEASUREMENT_JSON}
                 columns["pattern"] = pack(vars(m.pattern)) if m.pattern else None
                 columns["others"] = pack(m.others) if m.others else None
                 self._insert("measurements", **columns)
@@ -230,14 +232,14 @@ def _decoded(row: sqlite3.Row, as_json: Iterable[str], *flags: str) -> dict[str,
 
 
 def _decision(row: sqlite3.Row) -> Decision:
-    columns = _decoded(row, ("position", "via", "plan"), "repeat", "insist", "approved")
+    columns = _decoded(row, PROPOSAL_JSON, "repeat", "insist", "approved")
     proposal = Proposal(**{field.name: columns[field.name] for field in fields(Proposal)})
     ruling = bool(row["accepted"]), row["verdict"], ProposalState(row["outcome"]), row["detail"]
     return Decision(row["time"], row["beam_s"], proposal, *ruling)
 
 
 def _measurement(row: sqlite3.Row) -> Measurement:
-    columns = _decoded(row, ("position", "requested", "outcomes"), "excluded")
+    columns = _decoded(row, MEASUREMENT_JSON, "excluded")
     others = unpack(row["others"]) if row["others"] else {}
     columns["others"] = {key: as_pattern(pattern) for key, pattern in others.items()}
     columns["pattern"] = row["pattern"] and as_pattern(unpack(row["pattern"]))

@@ -36,6 +36,8 @@ class Measurement:
     failure: Failure | None = None  # the kind of the refusal
     excluded: bool = False  # by a person
     row: int = 0  # in the journal; later measurements have larger ones
+    sweep: dict[str, list[float]] | None = None  # on the fly: the readback at the exposure's start and end
+    time_s: list[float] | None = None  # that start and end, on the beam clock
 
     def refused(self, reason: str, failure: Failure | None) -> "Measurement":
         return replace(self, pattern=None, others={}, outcomes={}, refusal=reason, failure=failure)
@@ -45,8 +47,8 @@ class Measurement:
         point = {**self.position, **self.outcomes, "_id": self.id, "_branch": self.branch}
         if self.id is not None and self.requested.keys() == self.position.keys():
             point["_requested"] = self.requested
-        if self.mode:
-            point["_mode"] = self.mode
+        labels = {"_mode": self.mode, "_sweep": self.sweep, "_time_s": self.time_s}
+        point |= {key: label for key, label in labels.items() if label}
         if self.others:
             named = ({"pattern": self.pattern} if self.pattern else {}) | self.others
             point["pattern"] = {key: pattern.y for key, pattern in named.items()}

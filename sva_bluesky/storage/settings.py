@@ -74,6 +74,8 @@ class Settings:
             for option, why in without_effect(self.axes, config).items():
                 if option in own or len(found) == 1:  # a companion may inherit it in vain
                     raise UserError(why)
+        if self.axes[0].fly and not self.options.get("dwell_s"):
+            raise UserError("fly needs dwell_s, the seconds of one exposure, which the detectors do not tell")
         return sorted({name for needs in found for name in needs.outcome_names}), any(
             n.pattern for n in found
         )

@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from ...beamline.proposal import Proposal, Verdict
+from ...beamline.proposal import OWN, Proposal, Verdict
 from ...errors import UserError
 from ...science.pending import TRIES
 from ...states import OUT_OF_TIME, Ending, Failure, PointKind, ProposalState, QueueMode
@@ -43,7 +43,7 @@ class Adjudicator:
         self.group = CampaignGroup(self._settings, self._journal, measurements)
         modes = self._settings.options.get("modes") or ()
         self.validator = Validator(self._settings.axes, self.group.main.violation, self._plans, modes)
-        self.validator.ranges = self.group.ranges
+        self.validator.ranges, self.validator.dwell_s = self.group.ranges, lambda: self.group.dwell_s
         for proposal in self._journal.proposals(failure=Failure.REJECTED):
             self._avoid(proposal)
         for proposal in self.pending.values():
@@ -52,6 +52,7 @@ class Adjudicator:
     def submit(self, proposal: Proposal, key: str | None = None) -> Verdict:
         objection = self.queue.crowded(proposal.author) or self.objection(proposal)
         how = "repeated on purpose" if proposal.repeat else "not yet measured"
+        how = "not too fast" if proposal.sweep else how
         verdict = Verdict(not objection, objection or f"within the limits, and {how}")
         self._journal.add_suggestion(proposal, verdict, key)
         if verdict.accepted:
@@ -65,6 +66,14 @@ class Adjudicator:
         if accepted := self.submit(proposal).accepted:
             self.queue.waiting = {proposal.id: proposal} | self.queue.waiting
         return accepted
+
+    def hold(self) -> None:
+        """Expose where the axis stands, so that a ramp does not go on without beam."""
+        [(name, at)] = self.position.items()
+        if not self.queue.of(OWN):
+            reason = "standing still until a frame is good"
+            hold = Proposal(0, {name: at}, reason, priority=1, repeat=True, sweep={name: (at, at)})
+            self.resubmit(hold, approved=True, insist=True)
 
     def approve(self, proposal: Proposal) -> None:
         self._journal.advance(proposal.id, ProposalState.APPROVED, approved=True)
@@ -136,12 +145,12 @@ class Adjudicator:
 
     def objection(self, proposal: Proposal) -> str | None:
         ahead = list(self.pending.values())
-        return self.validator.objection(proposal, ahead[-1].position if ahead else self.position, ahead)
+        return self.validator.objection(proposal, ahead[-1].end if ahead else self.position, ahead)
 
     def _dispatch(self, proposal: Proposal, beam_s: float, left_s: float) -> Proposal | None:
         # Much may have changed while it waited, and only now is its run-up known.
         if not (objection := self.objection(proposal)):
-            cost_s = self.group.main.cost_s(proposal.position, proposal.mode)
+            cost_s = self.group.main.cost_s(proposal.position | {"_sweep": proposal.sweep}, proposal.mode)
             proposal = self._expect(proposal)
             objection = self.objection(proposal) if cost_s <= left_s else "it would overrun the time budget"
         if objection:
@@ -174,7 +183,7 @@ class Adjudicator:
         if repeats and is_own and not failure.is_outage:
             self.group.campaigns[proposal.author].register_failures([{"_id": id}])
         self.close(id, ProposalState.FAILED, detail=reason, failure=failure)
-        if repeats and failure.is_outage:
+        if repeats and failure.is_outage and not proposal.sweep:  # a ramp is held instead
             self.resubmit(proposal, priority=max(proposal.priority, 1))
         elif repeats and not is_own and proposal.tries + 1 < TRIES:
             self.resubmit(proposal, tries=proposal.tries + 1)

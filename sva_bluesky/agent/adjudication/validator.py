@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from itertools import pairwise
+from itertools import chain, pairwise, product
 from typing import Any
 
 import numpy as np
@@ -25,6 +25,7 @@ class Validator:
         modes: Collection[str] = (),
     ) -> None:
         self.ranges: Mapping[str, Sequence[float]] = {}  # narrower ones, set by a person
+        self.dwell_s: Callable[[], float] = float  # the seconds in which a sweep is to be made
         self._axes = {axis.name: axis for axis in axes}
         self._violation, self._plans, self._modes = violation, plans or {}, modes
         self._same_within = np.array([max((a.resolution or 0) / 2, ROUNDING * a.span) for a in axes])
@@ -41,6 +42,7 @@ class Validator:
             or self._infeasible(proposal, now)
             or (self._plans[proposal.plan["name"]](proposal) if proposal.plan else None)
             or self._reverses(proposal, now)
+            or self._too_fast(proposal)
             or self._repeats(proposal, pending)
         )
 
@@ -64,15 +66,16 @@ class Validator:
                 return str(error)
             if not axis.low <= number <= axis.high:
                 return f"{name}: {value:g} is outside {axis.low:g} to {axis.high:g} {axis.units}".strip()
-        for name, (low, high) in self.ranges.items():
-            value, slack = self._axes[name].number(proposal.position[name]), ROUNDING * self._axes[name].span
+        for stop, (name, (low, high)) in product(proposal.path[len(proposal.via) :], self.ranges.items()):
+            value, slack = self._axes[name].number(stop[name]), ROUNDING * self._axes[name].span
             if not low - slack <= value <= high + slack:
                 return f"{name}: {value:g} is outside the narrowed range, {low:g} to {high:g}"
         return None
 
     def _infeasible(self, proposal: Proposal, now: Position) -> str | None:
         passed = (self._violation({**proposal.position, **now, **stop}, True) for stop in proposal.via)
-        return self._violation(proposal.position, False) or next(filter(None, passed), None)
+        exposed = (self._violation(stop, False) for stop in proposal.path[len(proposal.via) :])
+        return next(filter(None, chain(exposed, passed)), None)
 
     def _reverses(self, proposal: Proposal, now: Position) -> str | None:
         for name, axis in self._axes.items():
@@ -81,8 +84,18 @@ class Validator:
                 return f"{name} may only go {axis.one_way}, and is already at {stops[0]:g}"
         return None
 
+    def _too_fast(self, proposal: Proposal) -> str | None:
+        for name, (first, last) in (proposal.sweep or {}).items():
+            axis = self._axes[name]
+            slack_s = axis.travel_s(0, ROUNDING * axis.span) + axis.travel_s(ROUNDING * axis.span, 0)
+            if not axis.fly:
+                return f"{name} does not fly"
+            if axis.travel_s(first, last) > self.dwell_s() + slack_s:
+                return f"{name} cannot go from {first:g} to {last:g} in one exposure, within its speed"
+        return None
+
     def _repeats(self, proposal: Proposal, pending: Iterable[Proposal]) -> str | None:
-        if proposal.repeat:
+        if proposal.repeat or proposal.sweep:  # a ramp may stand still, or pass again
             return None
         kind = proposal.branch, proposal.mode
         if self._among(proposal.position, self._measured[kind]):

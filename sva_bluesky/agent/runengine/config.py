@@ -9,9 +9,11 @@ from typing import Any
 from bluesky.protocols import Movable, Readable
 
 from ...beamline.devices import AxisDevice
+from ...beamline.elapsed import ELAPSED, Elapsed, check_alone
 from ...beamline.plans.modes import Mode, parse_modes
 from ...beamline.plans.shutter import Shutter
-from ...config.axis import Axis
+from ...config.axis import Axis, validated
+from ...config.base import Flag
 from ...config.campaign import ENDS, CampaignConfig
 from ...config.reduction import Reduction
 from ...config.run import BeamlineConfig, DeviceConfig, RunConfig
@@ -27,6 +29,7 @@ class Motor:
     device: Any
     axis: Axis  # under the device's name, until its readback's key is known
     config: DeviceConfig
+    fly: bool  # which an axis takes only once its speed is known
 
 
 @dataclass(frozen=True)
@@ -52,7 +55,9 @@ class ExploreConfig:
         if not detectors:
             raise UserError("explore needs a detector")
         motors, run, beamline = _motors(args, options), RunConfig.pick(options), BeamlineConfig.pick(options)
-        if all(options[end] is None for end in ENDS):
+        check_alone([motor.device for motor in motors])
+        runs_out = isinstance(motors[0].device, Elapsed) and motors[0].fly
+        if not runs_out and all(options[end] is None for end in ENDS):
             raise UserError("say when to stop: give num (points), budget_s (seconds) or precision")
         if options["stream"] != "primary":
             raise UserError('stream is for the runs of other plans: explore measures in "primary"')
@@ -101,14 +106,17 @@ def _motors(args: Sequence[Any], options: dict[str, Any]) -> list[Motor]:
 
     def motor(device: Any, extent: dict[str, Any]) -> Motor:
         own = each[device.name]
+        fly = validated("fly", Flag, own.pop("fly", False))
         axis = Axis(device.name, **extent, **{name: own[name] for name in AXIS_OPTIONS if name in own})
-        return Motor(device, axis, DeviceConfig.pick(own))
+        return Motor(device, axis, DeviceConfig.pick(own), fly)
 
     return [motor(*pair) for pair in ranges]
 
 
 def _ranges(args: Sequence[Any]) -> list[tuple[Any, dict[str, Any]]]:
     match args:
+        case [str() as name, low, high, *rest] if name == ELAPSED:
+            return _ranges([Elapsed(), low, high, *rest])
         case [Movable() as motor, list() | tuple() as choices, *rest] if isinstance(motor, Readable):
             extent: dict[str, Any] = {"choices": choices}
         case [Movable() as motor, low, high, *rest] if isinstance(motor, Readable):

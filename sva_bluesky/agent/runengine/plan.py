@@ -22,6 +22,7 @@ from ...beamline.devices import (
     largest,
     writes_files,
 )
+from ...beamline.elapsed import Elapsed
 from ...beamline.plans.actions import UNKNOWN_S
 from ...beamline.plans.clock import BeamClock
 from ...beamline.plans.point import PointPlan
@@ -130,6 +131,9 @@ class Exploration(Generator[Msg, Any, str | None]):
         config = self._config
         speedup = config.run.speedup or largest([*config.detectors, *(d.device for d in devices)], "speedup")
         clock = BeamClock(speedup or 1.0, already_s=agent.campaign.spent_s)
+        if isinstance(elapsed := devices[0].device, Elapsed):
+            elapsed.zero = yield from result_of(self._worker.submit(self._session().elapsed_zero))
+            elapsed.clock = clock
         positions = yield from awaited(partial(_watch, devices))
         self._handle = handle = AgentHandle(self.folder, agent, self._worker, clock.now, positions)
         self._serving.enter_context(self._serve(handle))
@@ -197,10 +201,11 @@ async def _watch(devices: Sequence[AxisDevice]) -> Readbacks:
 def _inspect_motors(config: ExploreConfig) -> MsgGenerator[list[AxisDevice]]:
     devices = []
     for motor in config.motors:
-        device = yield from awaited(partial(inspect_motor, motor.device, motor.axis, dict(motor.config)))
+        options = dict(motor.config) | {"fly": motor.fly}
+        device = yield from awaited(partial(inspect_motor, motor.device, motor.axis, options))
         if (axis := device.axis).name in COLUMNS:
             raise UserError(f"an axis cannot be named {axis.name!r}: the exports have such a column")
-        if axis.one_way:
+        if axis.one_way and not isinstance(motor.device, Elapsed):
             now = yield from awaited(device.position)
             last = axis.low + axis.high - axis.start
             gone = (now - axis.start) / (last - axis.start) * axis.span

@@ -14,12 +14,13 @@ from ...beamline.plans.faults import Fault, OutOfTime
 from ...beamline.plans.point import PointPlan
 from ...beamline.plans.waiting import result_of
 from ...beamline.proposal import Proposal
-from ...states import OUT_OF_TIME, Ending, State
+from ...states import OUT_OF_TIME, Ending, QueueMode, State
 from ..handle import AgentHandle
 from ..loop import Agent
 
 T = TypeVar("T")
 OPEN_FILE_S = 5.0  # a frame that takes longer than this may be waiting for its file to be closed
+QUICK_S = 5.0  # on the fly, the agent chooses during an exposure that is shorter than this
 IDLE_S = 0.2  # between questions to an agent that is waiting
 
 
@@ -28,9 +29,10 @@ class RunEngineRunner:
 
     def __init__(self, agent: Agent, worker: Executor, plan: PointPlan, handle: AgentHandle) -> None:
         self._agent, self._worker, self._plan, self._handle = agent, worker, plan, handle
-        self._heard: deque[Future[None]] = deque()
+        self._heard: deque[Future[Any]] = deque()
         self._closes_files = False
         self._reported: State | None = None
+        self._ahead: Future[Proposal | None] | None = None  # the next sweep, chosen during an exposure
 
     def pause(self) -> None:
         """The RunEngine calls this and `resume` on every object that it has seen."""
@@ -46,9 +48,12 @@ class RunEngineRunner:
 
     def _call(self, job: Callable[..., T], *args: Any) -> MsgGenerator[T]:
         answer = yield from result_of(self._worker.submit(job, *args))
+        self._check_jobs()
+        return answer
+
+    def _check_jobs(self) -> None:
         while self._heard and self._heard[0].done():
             self._heard.popleft().result()  # a journal that cannot be written ends the run
-        return answer
 
     def run(self, md: dict[str, Any]) -> MsgGenerator[str]:
         """Measure until the agent has no more to ask. It raises Fault if the hardware keeps failing."""
@@ -74,12 +79,13 @@ class RunEngineRunner:
             proposal, now_s = None, plan.clock.now()
             try:
                 position = yield from plan.position()
-                if proposal := (yield from self._call(agent.suggest, now_s := plan.clock.now(), position)):
-                    yield from self._measure(proposal)
-                elif handle.ending:
-                    return now_s
-                else:
+                proposal = yield from self._call(agent.suggest, now_s := plan.clock.now(), position)
+                if not proposal:
+                    if handle.ending:
+                        return now_s
                     yield from self._idle()
+                while proposal:
+                    proposal = yield from self._measure(proposal)
             except OutOfTime:
                 yield from plan.halt()
                 handle.end(*OUT_OF_TIME)
@@ -87,13 +93,36 @@ class RunEngineRunner:
                 yield from self._recover(proposal, fault)
         return plan.clock.now()
 
-    def _measure(self, proposal: Proposal) -> MsgGenerator[None]:
-        agent, plan, config = self._agent, self._plan, self._agent.config
-        if config.progress:
+    def _measure(self, proposal: Proposal) -> MsgGenerator[Proposal | None]:
+        """Returns the next sweep, if that was chosen meanwhile."""
+        agent, plan, handle, config = self._agent, self._plan, self._handle, self._agent.config
+        if config.progress and not self._ahead:
             yield from self._call(config.progress, agent.campaign, proposal)
-        began = plan.clock.working()
-        yield from plan.measure(proposal, self._handle.budget_s)
-        self._handle.show(State.DECIDING)
+        began, ranges, self._ahead = plan.clock.working(), handle.ranges, None
+        quick = proposal.sweep and agent.settings.options["dwell_s"] < QUICK_S and not self._closes_files
+
+        position = (yield from plan.position()) if quick else {}
+
+        def exposing() -> None:
+            if quick and not self._ahead:
+                self._ahead = self._worker.submit(self._choose_ahead, proposal, plan.clock.now(), position)
+                self._heard.append(self._ahead)
+
+        def chosen() -> Proposal | None:
+            stands = handle.mode is QueueMode.AUTO and handle.ranges == ranges
+            return self._ahead.result() if stands and self._ahead and self._ahead.done() else None
+
+        yield from plan.measure(proposal, handle.budget_s, exposing, lambda: bool(chosen()))
+        handle.show(State.DECIDING)
+        if self._ahead:
+            early = yield from result_of(self._ahead)
+            self._check_jobs()
+            if following := chosen():
+                return following
+            self._ahead = None
+            yield from plan.darken()
+            if early:
+                yield from self._call(agent.release, "a command came before its turn", early.id)
         if self._closes_files or not (
             yield from self._call(agent.ingest, min(OPEN_FILE_S, config.file_timeout_s))
         ):
@@ -105,6 +134,18 @@ class RunEngineRunner:
         if proposal.id in agent.pending:
             raise Fault("the exposure gave no event")
         self._worker.submit(agent.time_point, proposal, plan.clock.working() - began - plan.modelled_s)
+        return None
+
+    def _choose_ahead(self, exposing: Proposal, beam_s: float, position: dict[str, Any]) -> Proposal | None:
+        """On the worker. It learns from the frame before the one that is being exposed."""
+        agent, config = self._agent, self._agent.config
+        if not agent.ingest(agent.settings.options["dwell_s"]) or agent.retry.last:
+            return None
+        if agent.mode is not QueueMode.AUTO or list(agent.pending) != [exposing.id]:
+            return None
+        if (proposal := agent.suggest(beam_s, position)) and config.progress:
+            config.progress(agent.campaign, proposal)
+        return proposal
 
     def _idle(self) -> MsgGenerator[None]:
         state, detail = yield from self._call(self._agent.waiting_for)
@@ -121,7 +162,10 @@ class RunEngineRunner:
         """It does not read the devices again until the next try is due."""
         agent, clock = self._agent, self._plan.clock
         yield from self._plan.halt()
+        self._ahead = None
+        yield from self._call(agent.ingest, 0.0, True)  # a sweep before it may still be unread
         yield from self._call(agent.fail, proposal and proposal.id, str(fault), fault.failure)
+        yield from self._call(agent.release, "the sweep before it failed")
         if agent.ending:
             raise Fault(agent.ending[1]) from None
         while agent.retry.waits(clock.now()) and clock.now() < self._handle.budget_s:

@@ -3,7 +3,7 @@
 import math
 import time
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -34,22 +34,29 @@ class Actions:
         self._due = 0.0  # and when they must have ended
 
     def perform(
-        self, commands: Sequence[Msg], expected_s: float | None = 0.0, keep_s: float = 0.0
+        self,
+        commands: Sequence[Msg],
+        expected_s: float | None = 0.0,
+        keep_s: float = 0.0,
+        sent: Callable[[], object] = bool,
     ) -> MsgGenerator[None]:
-        """Start these together, and wait for them all. `keep_s` must be left before the deadline."""
+        """Start these together, and wait for them all. `keep_s` must be left before the deadline.
+
+        `sent` is called once they are all under way.
+        """
         usual = UNKNOWN_S if expected_s is None else 2 * expected_s + GRACE_S
         timeout_s = self._timeout_s or max(usual / self.clock.speedup, MIN_TIMEOUT_S)
         if (left_s := (self.deadline_s - keep_s - self.clock.now()) / self.clock.speedup) <= 0:
             raise OutOfTime
         self._statuses, self._due = [], time.monotonic() + min(timeout_s, left_s)
         try:
-            if late := (yield from self._finish(commands)):
+            if late := (yield from self._finish(commands, sent)):
                 raise OutOfTime if left_s < timeout_s else TimeoutError(f"{late} took over {timeout_s:g} s")
         except Exception:
             self._abandoned.extend(self._statuses)
             raise
 
-    def _finish(self, commands: Sequence[Msg]) -> MsgGenerator[str]:
+    def _finish(self, commands: Sequence[Msg], sent: Callable[[], object]) -> MsgGenerator[str]:
         """Returns the names of those that are overdue."""
         group, names = short_uid("sva"), []
         connected = [command.obj for command in commands if getattr(command.obj, "connected", False)]
@@ -58,6 +65,7 @@ class Actions:
             if (status := (yield command._replace(kwargs={"group": group}))) is not None:
                 self._statuses.append(status)
                 names.append(command.obj.name)
+        sent()
         while True:
             self.require_unbroken()
             check_s = max(0.0, min(CHECK_S, self._due - time.monotonic()))

@@ -153,8 +153,12 @@ class Mover:
         self._ramps[name] = target, now + seconds / speedup
         return seconds
 
+    def stoppers(self) -> list[Any]:
+        """Each has a coroutine `stop`."""
+        return list(self._motors.values())
+
     def stop(self) -> MsgGenerator[None]:
         """A device that cannot be reached is left alone."""
-        for motor in self._motors.values():
+        for motor in self.stoppers():
             with suppress(Fault), blaming("stopping"):
                 yield from awaited(motor.stop)

@@ -7,6 +7,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
+from contextlib import nullcontext
 from functools import partial
 from typing import Any, TypeVar
 
@@ -17,14 +18,15 @@ from bluesky.protocols import Triggerable
 from bluesky.utils import MsgGenerator, root_ancestor, separate_devices
 
 from ...states import State
-from ..devices import AxisDevice
+from ..devices import AxisDevice, largest
 from ..proposal import Proposal
-from ..runs.keys import AUTHOR, BEAM_S, BRANCH, ID, MODE, REASON, TARGET
+from ..runs.keys import AUTHOR, BEAM_S, BRANCH, END_S, ID, MODE, REASON, START_S, TARGET, UNTIL
 from .actions import Actions, stage, unstage
 from .clock import BeamClock
 from .faults import Fault, OutOfTime, Paused, blaming
+from .flight import Flight, mover_for
 from .modes import Mode
-from .mover import Mover, Tell
+from .mover import Tell
 from .shutter import Dark, Shutter, exposure_of
 from .termination import guarded
 from .waiting import awaited, ignoring_failures_of, result_of
@@ -55,6 +57,9 @@ class SuggestionSignal:
         self._values = {ID: int(proposal.id), **{key: str(text or "") for key, text in texts.items()}}
         for name, value in proposal.position.items():  # Tiled takes a column's type from its first value
             self._values[TARGET + name] = value if isinstance(value, str) else float(value)
+
+    def add(self, values: Mapping[str, float]) -> None:
+        self._values |= values
 
     def read(self) -> dict[str, Any]:
         values = self._values | {BEAM_S: self._clock.now()}
@@ -100,16 +105,19 @@ class PointPlan:
         self._abandoned: deque[Any] = deque(maxlen=100)
         self._actions = Actions(clock, timeout_s, self._abandoned)
         self._closing = Actions(clock, timeout_s, self._abandoned)  # heeds neither a pause nor the deadline
-        self._mover = Mover(motors, self._actions, self._tell)
+        self._mover = mover_for(motors, self._actions, self._tell)
+        self._flight = self._mover if isinstance(self._mover, Flight) else None
         self.position, self.recall = self._mover.position, self._mover.recall
         self.left_at = self._mover.left_at
         self._suggestion = SuggestionSignal(clock, self._break_off)
         self._expected_s = {name: dwell_s + mode.seconds for name, mode in self._modes.items()}
         self._last_s = dict(self._expected_s)  # how long each mode's latest exposure took
         self._proven_s: dict[str | None, float | None] = {}
+        self._stated_s = largest(detectors, "exposure_s") if self._flight else None  # without the readout
         self._dark_s = 0.0
         self._staged, self._spoilt, self._shut = True, False, False
         self._closing_now: Future[None] | None = None
+        self._lit = False  # the shutter was left open for the next sweep
 
     @property
     def modelled_s(self) -> float:
@@ -122,7 +130,7 @@ class PointPlan:
         self._loop = asyncio.get_running_loop()
 
         def staged() -> MsgGenerator[T]:
-            yield from _if_possible(self._close_shutter())  # the first point may wait long for approval
+            yield from self.darken()  # the first point may wait long for approval
             for root in roots:
                 yield from stage(root)
             return (yield from plan)
@@ -133,18 +141,35 @@ class PointPlan:
                 yield from _if_possible(unstage(root))
 
         tidied = bpp.finalize_wrapper(staged(), tidy)
-        with guarded(self, self._shutter):
+        safe = [(self._shutter.device, self._shutter.closed)] if self._shutter else []
+        safe += [(motor.rate.signal, motor.rate.found) for motor in self._motors if motor.rate]
+        if self._flight:  # a simulator's ramp must not race on while the agent thinks
+            self.clock.hurry = getattr(self._motors[0].device, "hurry", None)
+        with guarded(self, safe):
             try:
                 return (yield from ignoring_failures_of(self._abandoned, tidied))
             except GeneratorExit:  # RE.halt()
                 self._break_off()
                 raise
+            finally:
+                if hurry := self.clock.hurry:
+                    self.clock.hurry = None
+                    hurry(True)
 
-    def measure(self, proposal: Proposal, deadline_s: float = math.inf) -> MsgGenerator[None]:
+    def measure(
+        self,
+        proposal: Proposal,
+        deadline_s: float = math.inf,
+        exposing: Callable[[], object] = bool,
+        continued: Callable[[], bool] = bool,
+    ) -> MsgGenerator[None]:
         """Move, and take one event, by `deadline_s` on the beam clock. It raises Fault or OutOfTime.
 
         After a pause or a suspension the point starts afresh, since the beam may have been off and the motors
         moved. The RunEngine's own rewind would check neither, and give ophyd-async two frames for one event.
+
+        `exposing` is called as each try's exposure begins. If a sweep is `continued` at once by another, the
+        shutter stays open.
         """
         self._suggestion.show(proposal)
         yield Msg("null", self._suggestion)  # the RunEngine reports pauses to the objects that it has seen
@@ -152,31 +177,47 @@ class PointPlan:
             yield from bps.checkpoint()
             self._actions.paused, self._actions.deadline_s = False, deadline_s
             try:
-                return (yield from bpp.rewindable_wrapper(self._attempt(proposal), False))
+                attempt = self._attempt(proposal, exposing, continued)
+                return (yield from bpp.rewindable_wrapper(attempt, False))
             except Paused:
                 yield from self._actions.let_finish()
 
-    def _attempt(self, proposal: Proposal) -> MsgGenerator[None]:
+    def _attempt(
+        self, proposal: Proposal, exposing: Callable[[], object], continued: Callable[[], bool]
+    ) -> MsgGenerator[None]:
         if (name := proposal.mode or self._first) not in self._modes:
             raise Fault(f"there is no mode {name!r}")
         suffix, shutter, self._dark_s = "" if name == self._first else f"_{name}", self._shutter, 0.0
-        yield from self._close_shutter()
-        yield from self._mover.go_to(proposal, 1.2 * self._last_s[name])
+        keep_s = 1.2 * self._last_s[name]
+        if not (self._lit and self._flight and self._flight.joins(proposal, keep_s)):
+            yield from self._close_shutter()
+        yield from self._mover.go_to(proposal, keep_s)
         exposure = yield from self._prepare(name)
         if shutter:
-            if shutter.needs_dark(name, self.clock.now(), exposure, proposal.position):
+            # A ramp that stands still is not trying a position again.
+            place = proposal.position | ({ID: proposal.id} if proposal.sweep and not proposal.repeat else {})
+            if shutter.needs_dark(name, self.clock.now(), exposure, place):
                 self._shut = False  # someone may have opened it since
                 yield from self._close_shutter()
                 yield from self._expose(name, f"dark{suffix}", "a dark", [])
                 shutter.darks[name] = Dark(self.clock.now(), exposure, shutter.run)
                 self._dark_s = self._last_s[name]
-            shutter.darks[name].served.append(proposal.position)
-            self._shut = False
-            with blaming(f"opening {shutter.device.name}"):
-                yield from self._actions.perform([Msg("set", shutter.device, shutter.open)])
+            shutter.darks[name].served.append(place)
+            if not self._lit:
+                self._shut = False
+                with blaming(f"opening {shutter.device.name}"):
+                    yield from self._actions.perform([Msg("set", shutter.device, shutter.open)])
+        if self._flight:
+            self._suggestion.add({UNTIL + axis: float(at) for axis, at in proposal.end.items()})
         others = [*(motor.device for motor in self._motors), self._suggestion]
-        yield from self._expose(name, f"primary{suffix}", name or "", others)
-        yield from _if_possible(self._close_shutter())  # the next point insists
+        yield from self._expose(name, f"primary{suffix}", name or "", others, exposing)
+        self._lit = bool(proposal.sweep) and continued() and not self._actions.paused
+        if not self._lit:
+            yield from self.darken()
+
+    def darken(self) -> MsgGenerator[None]:
+        """Close the shutter, if it will. The next point insists."""
+        yield from _if_possible(self._close_shutter())
 
     def _prepare(self, name: str | None) -> MsgGenerator[dict[str, str]]:
         """Make a mode's detectors ready. Returns the settings on which its darks depend."""
@@ -193,8 +234,14 @@ class PointPlan:
             return (yield from awaited(partial(exposure_of, mode.detectors))) if self._shutter else {}
 
     def _expose(
-        self, name: str | None, stream: str, detail: str, others: Sequence[Any]
+        self,
+        name: str | None,
+        stream: str,
+        detail: str,
+        others: Sequence[Any],
+        exposing: Callable[[], object] = bool,
     ) -> MsgGenerator[None]:
+        """A dark has no `others`, and no axis moves during it."""
         detectors, began = self._modes[name].detectors, self.clock.now()
         if began + self._last_s[name] > self._actions.deadline_s:
             raise OutOfTime
@@ -205,9 +252,22 @@ class PointPlan:
         self._spoilt = True
         with blaming(f"the exposure of {', '.join(d.name for d in detectors)}"):
             triggers = [Msg("trigger", device) for device in devices if isinstance(device, Triggerable)]
-            with self.clock.hardware():
-                yield from self._actions.perform(triggers, expected_s)
-            self._last_s[name] = self._proven_s[name] = self.clock.now() - began
+            flight, times = self._flight if others else None, list[float]()
+            stated_s = None if name else self._stated_s
+
+            def sent() -> None:
+                times.append(self.clock.now())
+                exposing()
+
+            with self.clock.hardware(), flight.tracking(self._last_s[name]) if flight else nullcontext():
+                if flight:
+                    yield from flight.start(self._last_s[name])
+                yield from self._actions.perform(triggers, expected_s, sent=sent)
+                took_s = self.clock.now() - times[0]
+                times.append(times[0] + min(took_s, stated_s or math.inf))
+                covered = (yield from flight.covered(*times)) if flight else {}
+            self._suggestion.add({START_S: times[0], END_S: times[1], **covered})
+            self._last_s[name] = self._proven_s[name] = took_s if flight else self.clock.now() - began
             yield from bps.create(stream)
             try:
                 for device in devices:
@@ -221,6 +281,7 @@ class PointPlan:
         self._spoilt = False
 
     def _close_shutter(self) -> MsgGenerator[None]:
+        self._lit = False
         if self._closing_now:  # it must not close the shutter during a later exposure
             yield from result_of(self._closing_now)
         if (shutter := self._shutter) and not self._shut:
@@ -234,7 +295,7 @@ class PointPlan:
         if (shutter := self._shutter) and not self._shut:
             closing = shutter.keep_closing(shutter.begin_closing())
             self._closing_now = asyncio.run_coroutine_threadsafe(closing, self._loop)
-        self._shut = False  # someone may open it during the pause
+        self._shut = self._lit = False  # someone may open it during the pause
 
     def hold(self) -> list[Future[None]]:
         """Runs on the main thread. The shutter begins to close even if the RunEngine's loop is busy."""
@@ -242,7 +303,7 @@ class PointPlan:
         self._break_off()
         # The loop may have been opening the shutter meanwhile, so close it from there too.
         steps = [self._shutter.keep_closing()] if self._shutter else []
-        steps += [motor.stop() for motor in self._motors]
+        steps += [motor.stop() for motor in self._mover.stoppers()]
         return [asyncio.run_coroutine_threadsafe(step, self._loop) for step in steps]
 
     def release(self) -> None:
@@ -250,10 +311,11 @@ class PointPlan:
 
     def halt(self) -> MsgGenerator[None]:
         """Stop the motors if anything is still under way, and close the shutter."""
-        if self._actions.abandon():
-            self._spoilt = True  # an IOC that restarted has lost its staging
+        unfinished = self._actions.abandon()
+        self._spoilt |= unfinished  # an IOC that restarted has lost its staging
+        if unfinished or self._flight:
             yield from self._mover.stop()
-        yield from _if_possible(self._close_shutter())
+        yield from self.darken()
 
     def unstage(self) -> MsgGenerator[None]:
         """Close the detectors' files. They are staged again for the next exposure."""

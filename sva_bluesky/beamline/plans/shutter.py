@@ -52,20 +52,6 @@ class Shutter:
             raise UserError("give the shutter with the values that open and close it: shutter=(device, 1, 0)")
         return cls(given[0], given[1], given[2], dark_every_s)
 
-    @property
-    def pv(self) -> str | None:
-        """The PV to which its values are written, if `set` does no more than that."""
-        if not hasattr(self.device, "setpoint_pvname"):
-            return None
-        from ophyd import EpicsSignal  # importing ophyd chooses its control layer
-
-        kind = type(self.device)
-        return (
-            self.device.setpoint_pvname
-            if (kind.set, kind.put) == (EpicsSignal.set, EpicsSignal.put)
-            else None
-        )
-
     def begin_closing(self) -> Any:
         """The status, or None if the device refuses, as it does while it is still opening."""
         with suppress(Exception):

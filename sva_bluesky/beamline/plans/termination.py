@@ -6,7 +6,7 @@ import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, wait
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from .shutter import CLOSE_S, Shutter
+from .shutter import CLOSE_S
 
 WAKE_S = 0.5
 # Its input ends when its parent dies. A service manager sends SIGTERM to both.
@@ -24,9 +24,10 @@ import json, signal, sys
 signal.signal(signal.SIGTERM, signal.SIG_IGN)
 sys.stdin.read()
 from ophyd import EpicsSignal
-shutter = EpicsSignal(sys.argv[1], put_complete=True)
-shutter.wait_for_connection({CLOSE_S})
-shutter.set(json.loads(sys.argv[2])).wait({CLOSE_S})
+for name, value in json.loads(sys.argv[1]):
+    pv = EpicsSignal(name, put_complete=True)
+    pv.wait_for_connection({CLOSE_S})
+    pv.set(value).wait({CLOSE_S})
 """
 
 
@@ -87,9 +88,10 @@ def _keep_waking(ended: threading.Event) -> None:
 
 
 @contextmanager
-def guarded(plan: Holdable, shutter: Shutter | None) -> Iterator[None]:
-    """While this lasts, signals hold the plan."""
-    with _watchdog(shutter) if shutter and shutter.pv else nullcontext():
+def guarded(plan: Holdable, safe: Sequence[tuple[Any, Any]]) -> Iterator[None]:
+    """While this lasts, signals hold the plan. `safe` has devices, and the values to leave them at."""
+    plain = [(device, value) for device, value in safe if is_one_pv(device)]
+    with _watchdog(plain) if plain else nullcontext():
         _running[plan], ended = os.getpid(), threading.Event()
         threading.Thread(target=_keep_waking, args=[ended], name="sva-signals", daemon=True).start()
         try:
@@ -99,12 +101,21 @@ def guarded(plan: Holdable, shutter: Shutter | None) -> Iterator[None]:
             ended.set()
 
 
+def is_one_pv(device: Any) -> bool:
+    """Whether its `set` does no more than to write to a PV."""
+    if not hasattr(device, "setpoint_pvname"):
+        return False
+    from ophyd import EpicsSignal  # importing ophyd chooses its control layer
+
+    return (type(device).set, type(device).put) == (EpicsSignal.set, EpicsSignal.put)
+
+
 @contextmanager
-def _watchdog(shutter: Shutter) -> Iterator[None]:
-    """A process that closes the shutter if this one is killed, as the queueserver's worker is on SIGTERM."""
-    closed = json.dumps(np.asarray(shutter.closed).tolist())
-    command = [sys.executable, "-P", "-c", WATCHDOG, str(shutter.pv), closed]
-    environment = os.environ | {"OPHYD_CONTROL_LAYER": shutter.device.cl.name}
+def _watchdog(safe: Sequence[tuple[Any, Any]]) -> Iterator[None]:
+    """A process that writes those values if this one is killed, as the queueserver's worker is on SIGTERM."""
+    writes = [(device.setpoint_pvname, np.asarray(value).tolist()) for device, value in safe]
+    command = [sys.executable, "-P", "-c", WATCHDOG, json.dumps(writes)]
+    environment = os.environ | {"OPHYD_CONTROL_LAYER": safe[0][0].cl.name}
     with subprocess.Popen(command, stdin=subprocess.PIPE, env=environment, start_new_session=True) as process:
         try:
             yield

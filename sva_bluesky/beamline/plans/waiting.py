@@ -1,7 +1,7 @@
 """Ways for a plan to wait that survive a pause and leave the RunEngine's loop free."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Container
+from collections.abc import Awaitable, Callable, Container, Coroutine
 from concurrent.futures import Future
 from typing import Any, TypeVar
 
@@ -9,6 +9,29 @@ from bluesky import Msg
 from bluesky.utils import FailedStatus, MsgGenerator
 
 T = TypeVar("T")
+
+
+class TaskStatus:
+    """A Bluesky status for a coroutine, which starts at once. One that is cancelled has ended well."""
+
+    def __init__(self, work: Coroutine[Any, Any, None]) -> None:
+        self._task = asyncio.create_task(work)
+        self.cancel = self._task.cancel
+        self.add_callback(TaskStatus.exception)  # or asyncio logs a failure that came too late to matter
+
+    def add_callback(self, callback: Callable[["TaskStatus"], object]) -> None:
+        self._task.add_done_callback(lambda _: callback(self))
+
+    def exception(self, timeout: float | None = 0.0) -> BaseException | None:
+        return self._task.exception() if self.done and not self._task.cancelled() else None
+
+    @property
+    def done(self) -> bool:
+        return self._task.done()
+
+    @property
+    def success(self) -> bool:
+        return self.done and self.exception() is None
 
 
 def result_of(future: Future[T]) -> MsgGenerator[T]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from ...errors import UselessFrame
 from ..proposal import Proposal
-from .keys import BRANCH, ID, MODE, TARGET
+from .keys import BRANCH, END_S, FIRST, ID, LAST, MEAN, MODE, START_S, TARGET
 from .reading import DARK_RUN, Reading
 
 EXPOSURES = ("acquire_time", "exposure_time", "count_time", "integration_time", "exposure")  # ends of keys
@@ -28,6 +28,25 @@ def proposal_of(reading: Reading) -> Proposal | None:
     return Proposal(
         sva["id"], dict(sva.get("position") or {}), branch=sva.get("branch"), mode=sva.get("mode")
     )
+
+
+def sweep_of(reading: Reading, axis: str) -> list[float] | None:
+    """The readback at the start and the end of an exposure on the fly."""
+    return _pair(reading, FIRST + axis, LAST + axis)
+
+
+def times_of(reading: Reading) -> list[float] | None:
+    return _pair(reading, START_S, END_S)
+
+
+def _pair(reading: Reading, *keys: str) -> list[float] | None:
+    pair = [float(reading.event["data"].get(key, math.nan)) for key in keys]
+    return pair if all(map(math.isfinite, pair)) else None
+
+
+def position(reading: Reading, axis: str, path_map: Mapping[str, str]) -> Any:
+    """On the fly it is the mean, since the device itself is read only after the exposure."""
+    return lookup(reading, MEAN + axis if MEAN + axis in reading.data_keys else axis, path_map)
 
 
 def lookup(reading: Reading, key: str, path_map: Mapping[str, str]) -> Any:

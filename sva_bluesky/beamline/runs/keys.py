@@ -10,6 +10,9 @@ from ...errors import SetupError
 PREFIX = "sva_"
 ID, REASON, BRANCH, MODE, AUTHOR = (PREFIX + name for name in ("id", "reason", "branch", "mode", "author"))
 TARGET, BEAM_S = PREFIX + "target_", PREFIX + "beam_s"
+START_S, END_S = PREFIX + "start_s", PREFIX + "end_s"  # of the exposure, on the beam clock
+# On the fly, each before the axis's name: the readback during the exposure, and where the ramp was to end.
+MEAN, FIRST, LAST, UNTIL = (f"{PREFIX}{name}_" for name in ("mean", "first", "last", "until"))
 
 
 @dataclass(frozen=True)

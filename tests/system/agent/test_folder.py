@@ -128,9 +128,19 @@ class TestSecondSession:
         after = rig.run(num=20, sample="old").campaign
         np.testing.assert_array_equal(after.y[:5], before.y)
         assert rig.exposures == 15 and 0 not in rig.x.targets
-        assert rig.query("PRAGMA user_version") == [(3,)] and len(rig.query("SELECT 1 FROM orders")) == 3
+        assert rig.query("PRAGMA user_version") == [(4,)] and len(rig.query("SELECT 1 FROM orders")) == 3
         with sva.open_tiled(rig.folder) as client:
             assert [len(run["primary"]["x"].read()) for run in client.values()] == [8, 15]
+
+    def test_a_folder_of_format_3_opens_whole_and_carries_on(self, rig):
+        shutil.copytree(Path(__file__).with_name("format-3"), rig.folder)
+        before = sva.load(rig.folder)
+        np.testing.assert_array_equal(before.y, dict(np.load(rig.folder / "series.npz"))["y"])
+        assert rig.query("PRAGMA user_version") == [(3,)]
+        np.testing.assert_array_equal(rig.run(num=6).campaign.x[:4], before.x)
+        assert rig.query("SELECT sweep, time_s = 'null' FROM measurements") == [
+            ("null", n < 4) for n in range(6)
+        ]
 
     @pytest.mark.parametrize("journal", ["missing", "empty", "older"])
     def test_exports_that_have_lost_their_journal_are_not_overwritten(self, rig, journal):

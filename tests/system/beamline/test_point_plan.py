@@ -21,6 +21,7 @@ from sva_bluesky.beamline.plans.faults import Fault, OutOfTime
 from sva_bluesky.beamline.plans.modes import parse_modes
 from sva_bluesky.beamline.plans.point import PointPlan
 from sva_bluesky.beamline.plans.shutter import Shutter
+from sva_bluesky.beamline.plans.termination import is_one_pv
 from sva_bluesky.beamline.plans.waiting import awaited
 from sva_bluesky.beamline.proposal import Proposal
 from sva_bluesky.errors import UserError
@@ -239,7 +240,7 @@ def test_only_a_shutter_that_is_a_plain_pv_is_written_to_by_another_process(stri
 
     pv = strip.shutter.pvname
     devices = strip.shutter, Inverted(pv, name="fs"), Signal(name="fs")
-    assert [Shutter.of((device, 1, 0)).pv for device in devices] == [pv, None, None]
+    assert list(map(is_one_pv, devices)) == [True, False, False]
 
 
 def test_one_pv_without_a_readback_needs_a_speed_or_a_wait(RE, strip):

@@ -3,6 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from sim_iocs.specimen import Specimen
 from sim_iocs.thermal import ROOM_K, Command, Controller
 
 
@@ -60,13 +61,13 @@ def test_a_bad_command_is_ignored(command):
 
 @pytest.mark.parametrize("command", [Command.STOP, Command.END, Command.PURGE])
 def test_a_shutdown_halts_the_gas_until_a_restart(command):
-    controller = Controller(80, 500, 200)
+    controller = Controller(80, 500, 200, specimen=Specimen(200))
     controller.command(command)
     controller.advance_to(1100)
     controller.command(Command.RAMP, 100)
     controller.advance_to(2000)
     assert controller.status[2:] == ("Shutdown OK", 0)
-    assert controller.sample == pytest.approx(ROOM_K, abs=0.1)
+    assert controller.specimen.temperature == pytest.approx(ROOM_K, abs=0.1)
     controller.command(Command.RESTART)
     controller.advance_to(2020)
     assert controller.status[1:] == ("Hold", "Run", 5)
@@ -85,10 +86,10 @@ def test_pause_resume_and_plateau():
 
 
 def test_the_sample_lags_the_gas_and_sits_apart_from_it():
-    controller = Controller(80, 500, 200, lag_s=30, offset=2)
+    controller = Controller(80, 500, 200, specimen=Specimen(200, lag_s=30, offset=2))
     controller.command(Command.RAMP, 300)
     controller.advance_to(500)
-    assert controller.sample - controller.gas == pytest.approx(2 - 30 * 0.1, abs=0.1)
+    assert controller.specimen.temperature - controller.gas == pytest.approx(2 - 30 * 0.1, abs=0.1)
 
 
 @settings(max_examples=25, deadline=None, derandomize=True)
