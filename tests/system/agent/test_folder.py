@@ -33,7 +33,7 @@ def test_exports_on_one_axis(rig):
     assert (series["y"].shape, series["axis"].shape) == ((20, 40), (40,))
     [found] = table(rig.folder / "transitions.csv")
     assert list(found)[:5] == ["position", "uncertainty", "width", "strength", "branch"]
-    assert list(found)[5:] == ["kind", "start", "finish", "changes"]
+    assert list(found)[5:] == ["kind", "start", "finish", "changes", "reversible"]
     assert float(found["position"]) == pytest.approx(6, abs=0.2) and 0 < float(found["uncertainty"]) < 0.3
     assert plan.campaign.transitions() == plan.findings.transitions
     assert sva.load(rig.folder).transitions()[0].position == pytest.approx(float(found["position"]))
@@ -137,7 +137,7 @@ class TestSecondSession:
         before = sva.load(rig.folder)
         np.testing.assert_array_equal(before.y, dict(np.load(rig.folder / "series.npz"))["y"])
         assert rig.query("PRAGMA user_version") == [(3,)]
-        np.testing.assert_array_equal(rig.run(num=6).campaign.x[:4], before.x)
+        np.testing.assert_array_equal(rig.run(num=6, strategy="grid").campaign.x[:4], before.x)
         assert rig.query("SELECT sweep, time_s = 'null' FROM measurements") == [
             ("null", n < 4) for n in range(6)
         ]
