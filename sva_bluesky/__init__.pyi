@@ -22,6 +22,7 @@ from .science import How as How
 from .science import Kind as Kind
 from .science import Maximise as Maximise
 from .science import Minimise as Minimise
+from .science import Phases as Phases
 from .science import RegionMap as RegionMap
 from .science import Target as Target
 from .science import Transition as Transition

@@ -31,6 +31,7 @@ from .science.pending import Suggestion as Suggestion
 from .science.planner import Planner, TwoModePlanner, blas
 from .science.results.findings import Findings, maps_sample
 from .science.results.optimum import Optimum
+from .science.results.phases import Phases, find_phases
 from .science.results.regions import RegionMap, find_regions
 from .science.results.transitions import Gap, Transition, pair_branches
 from .science.signal.observations import Observations
@@ -322,6 +323,14 @@ class Campaign:
             raise UserError("there is nothing to plot before the first measurement")
         return show(self.findings(title, abscissa_label), figure)
 
+    def plot_phases(self) -> "Figure":
+        """A matplotlib figure of the phases' fractions, strains and patterns."""
+        from .plotting.matplotlib_backend import draw, new_figure
+        from .plotting.phases import charts
+
+        shown = charts(self.phases(), self.axes, self.x, self.abscissa, self.abscissa_label)
+        return draw(shown, self.title, new_figure(shown))
+
     def __repr__(self) -> str:
         planner, pending = self._planner, len(self._pending.by_id)
         aim = " and ".join(map(str, self.objectives)) or "explore"
@@ -347,6 +356,16 @@ class Campaign:
         if len(self.axes) == 1:
             raise UserError("regions() needs two or more axes; on one, use transitions()")
         return find_regions(self._observations.signal(None), self._space, self._observations.x)
+
+    def phases(self) -> Phases:
+        """On any number of axes: the phases' patterns, and their fractions and strains at each point."""
+        if not len(self):
+            raise UserError("there are no phases before the first measurement")
+        return self._phases(self.abscissa_label, self.transitions() if len(self.axes) == 1 else [])
+
+    def _phases(self, label: str, transitions: list[Transition]) -> Phases:
+        with blas().limit(limits=1):
+            return find_phases(self.axes, self.x, self._observations.usable(), label, transitions)
 
     def equal_sweep(self) -> tuple[int, float] | None:
         """The points and seconds of an even sweep whose step is the median spacing across the transitions."""

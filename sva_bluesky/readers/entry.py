@@ -9,14 +9,13 @@ from typing import Any
 
 import numpy as np
 
+from ..abscissae import D_NM, Q_NM, RADIANS, TWO_THETA, D, Q, R
 from ..config.campaign import MAX_POINTS
 from ..config.reduction import MAX_BINS
 from ..errors import UserError
 from ..states import Failure
 
 MAX_NUMBERS = 200_000_000
-Q, Q_NM, TWO_THETA, RADIANS, R = "Q (1/Å)", "Q (1/nm)", "2θ (°)", "2θ (rad)", "r (Å)"
-D, D_NM = "d (Å)", "d (nm)"
 QUANTITIES = {  # the first that matches a column's name
     r"q(?![a-z]).*(nm|nano)": Q_NM,
     r"q(?![a-z])": Q,

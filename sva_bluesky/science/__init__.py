@@ -4,6 +4,7 @@ from ..config.axis import Axis
 from ..config.campaign import DISTANCES, STRATEGIES
 from ..config.objectives import Maximise, Minimise, Objective, Target
 from .results.optimum import Optimum
+from .results.phases import Phases
 from .results.regions import RegionMap
 from .results.transitions import Gap, Kind, Transition, Unplaced
 from .series.changes import Change, How
@@ -21,6 +22,7 @@ __all__ = [
     "Minimise",
     "Objective",
     "Optimum",
+    "Phases",
     "RegionMap",
     "Target",
     "Transition",

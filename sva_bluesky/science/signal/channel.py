@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from copy import copy
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
 
@@ -17,6 +17,16 @@ from .embedding import Embedding, bridged
 from .value import Rows, euclidean_rows
 
 FIRST = 5  # patterns, which settle the bins that count
+
+
+@dataclass(frozen=True, eq=False)
+class Patterns:
+    """One detector's usable numbers, and where they lie among all of a campaign's."""
+
+    curves: Curves
+    rows: np.ndarray  # of the measurements
+    bins: np.ndarray
+    width: int  # bins in all
 
 
 class Channel:
@@ -110,9 +120,17 @@ class Channel:
 
     def _curves(self, x: np.ndarray, rows: np.ndarray) -> Curves:
         """The patterns themselves, whatever the named distance. A user's distance gives coordinates."""
-        own, bins, x = np.searchsorted(self.rows, rows), self._bins, x[self.rows]
+        own = np.searchsorted(self.rows, rows)
         if callable(self._distance):
             return Curves(self.components().scores[own], None)
+        return self._measured(x, own)
+
+    def usable(self, x: np.ndarray) -> Patterns:
+        curves = self._measured(x, np.arange(len(self.rows)))
+        return Patterns(curves, self.rows, self._bins, len(self.patterns[0]))
+
+    def _measured(self, x: np.ndarray, own: np.ndarray) -> Curves:
+        bins, x = self._bins, x[self.rows]
         y = np.array([_filled(i, x, self.patterns, bins) for i in own])
         stated = [errors[bins] for i in own if (errors := self._errors[i]) is not None]
         variance = np.nan_to_num(stated, posinf=0) ** 2 if len(stated) == len(own) else None

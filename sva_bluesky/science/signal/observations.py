@@ -14,7 +14,7 @@ from ...config.campaign import MAX_POINTS, CampaignConfig
 from ...errors import UserError
 from ..history.trajectory import Trajectory
 from ..space.search_space import Space
-from .channel import Channel
+from .channel import Channel, Patterns
 from .denoising import Components, Signal
 from .embedding import as_embedding
 from .value import euclidean_rows, scaled, weighted_sum
@@ -123,6 +123,10 @@ class Observations:
         if not by_mode:
             return Signal(self.x[:0], np.zeros((0, 0)), np.zeros(0), rows[:0], self.x[:0])
         return reduce(_blend, map(_join, by_mode.values()))
+
+    def usable(self) -> Patterns:
+        """The first detector's patterns. It needs a measurement."""
+        return next(iter(self._channels.values())).usable(self.x)
 
     def components(self) -> Components:
         """The first detector's."""

@@ -1,0 +1,1 @@
+"""Patterns as mixtures of phases whose peaks move."""

@@ -1,0 +1,155 @@
+"""The phases of a campaign: their number, their patterns, and the fraction and strain of each everywhere."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+from scipy.ndimage import uniform_filter1d
+from scipy.sparse import csr_array
+from scipy.spatial import KDTree
+
+from ...abscissae import shift_per_strain
+from ...config.axis import Axis
+from ...errors import UserError
+from ..mixtures.phase import Phase
+from ..mixtures.search import search
+from ..mixtures.unmixing import FEW, Metric, Unmixed, power, unmixed
+from ..series.components import MIN_BINS, Curves
+from ..signal.channel import Patterns
+from ..signal.neighbours import Neighbours
+from .transitions import Kind, Transition
+
+MAX_LEARNT = 300  # patterns, from which the phases are learnt. More are averaged with their neighbours.
+NOISY, MIN_LEARNT = 0.05, 30  # so are those with a larger share of noise, down to so many for each axis
+CHUNK = 200_000  # numbers, which are unmixed at once
+PRESENT = 0.1  # a smaller fraction has no strain that can be measured
+
+
+@dataclass(frozen=True, eq=False)
+class Phases:
+    """Phases are numbered from 0, in the order in which they are met from the low ends of the axes."""
+
+    fractions: np.ndarray  # (n, k) in the order measured; each row sums to 1
+    patterns: np.ndarray  # (k, bins) the mean of each phase's purest patterns, with their peaks aligned
+    errors: np.ndarray  # (k, bins) their standard deviations; NaN if neither stated nor seen in repeats
+    positions: np.ndarray  # (k, d) where each of those patterns holds
+    strain: np.ndarray  # (n, k) of the lattice, from that position; NaN where there is little of the phase
+    is_strain: bool  # False if the abscissa's kind is unknown: `strain` is then the peaks' relative shift
+    misfit: np.ndarray  # (n,) the share of each pattern that neither the phases nor white noise explain
+
+
+def has_phases(patterns: Patterns) -> bool:
+    return len(patterns.bins) >= MIN_BINS and len(patterns.rows) > FEW
+
+
+def find_phases(
+    axes: Sequence[Axis], positions: np.ndarray, patterns: Patterns, label: str, known: Sequence[Transition]
+) -> Phases:
+    """`label` names the abscissa. The `known` transitions tell apart phases that differ little."""
+    if not has_phases(patterns):
+        raise UserError(f"phases need {FEW + 1} or more patterns of {MIN_BINS} or more bins")
+    low, span = np.array([(axis.low, axis.span) for axis in axes]).T
+    everywhere, curves = (positions - low) / span, patterns.curves
+    x, y, q = everywhere[patterns.rows], curves.y, curves.q
+    assert q is not None
+    shift = shift_per_strain(q, label)
+    lever = (curves.scale if shift is None else shift) / np.gradient(q)
+    few_x, few_y = _averaged(x, y, MAX_LEARNT)
+    metric = Metric.of(few_y)
+    count = int(len(few_x) * NOISY / max(_white_share(few_x, metric(few_y)), NOISY))
+    few_x, few_y = _averaged(few_x, few_y, max(count, MIN_LEARNT * len(axes)))
+    cuts = [(t.position - low[0]) / span[0] for t in known if t.kind is not Kind.KINK]
+    phases = search(few_x, few_y, lever, metric, _fields(few_x[:, 0], cuts))
+    mix = _all_unmixed(phases, x, y, metric)
+    fractions, weights = mix.fractions, mix.weights() * (mix.amounts > 0) + 1e-300
+    order = np.argsort(x.sum(1) @ fractions / fractions.sum(0))
+    means, errors = np.full((2, len(phases), patterns.width), np.nan)
+    centres, strain = weights.T @ x / weights.sum(0)[:, None], mix.strain.copy()
+    for k, phase in enumerate(phases):
+        mean = _mean(phase, k, centres[k], weights[:, k], x, curves, mix, metric)
+        means[k, patterns.bins], errors[k, patterns.bins] = mix.brightness[k] * np.array(mean)
+        strain[:, k] += (x - centres[k]) @ phase.mean_strain() - phase.strain(centres[[k]])
+    # A mode that lacks the detector takes the answer of the nearest measurement that has it.
+    own = KDTree(x).query(everywhere)[1]
+    own[patterns.rows] = np.arange(len(x))
+    return Phases(
+        fractions[own][:, order],
+        means[order],
+        errors[order],
+        low + span * centres[order],
+        np.where(fractions >= PRESENT, strain, np.nan)[own][:, order],
+        shift is not None,
+        np.sqrt(mix.misfit)[own],
+    )
+
+
+def _white_share(x: np.ndarray, y: np.ndarray) -> float:
+    """The part of a usual pattern's sum of squares that neither the next pattern nor the next bin shares."""
+    steps = y - y[Neighbours(x).index[:, 0]]
+    return float(np.median((np.vecdot(steps, steps) - power(steps)) / (2 * np.vecdot(y, y) + 1e-300)))
+
+
+def _averaged(x: np.ndarray, y: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Groups of neighbours of about equal size, made by halving the widest side again and again."""
+    groups = [np.arange(len(x))] if len(x) > count else list(np.arange(len(x))[:, None])
+    while len(groups) < min(len(x), count):
+        rows = groups.pop(0)
+        along = x[rows, np.ptp(x[rows], axis=0).argmax()]
+        groups += np.array_split(rows[np.argsort(along, kind="stable")], min(2, len(rows)))
+    sizes = np.array(list(map(len, groups)))
+    mean = csr_array((np.repeat(1 / sizes, sizes), np.concatenate(groups), np.r_[0, np.cumsum(sizes)]))
+    return mean @ x, mean @ y
+
+
+def _fields(x: np.ndarray, cuts: list[float]) -> list[np.ndarray]:
+    """The middle half of each stretch between transitions, or else its one most central row."""
+    fields = []
+    for low, high in pairwise([x.min(), *sorted(cuts), x.max()] if cuts else []):
+        apart = np.abs(x - (low + high) / 2)
+        rows = np.flatnonzero(apart <= max((high - low) / 4, apart.min()))
+        fields.append(rows[np.argsort(x[rows], kind="stable")])
+    return fields
+
+
+def _all_unmixed(phases: list[Phase], x: np.ndarray, y: np.ndarray, metric: Metric) -> Unmixed:
+    parts = []
+    for rows in np.array_split(np.arange(len(x)), min(len(x), 1 + y.size // CHUNK)):
+        strain = unmixed(phases, x[rows], y[rows], metric).strain
+        parts.append(unmixed(phases, x[rows], y[rows], metric, strain))
+    return Unmixed(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def _mean(
+    phase: Phase,
+    k: int,
+    centre: np.ndarray,
+    weight: np.ndarray,
+    x: np.ndarray,
+    curves: Curves,
+    mix: Unmixed,
+    metric: Metric,
+) -> tuple[np.ndarray, np.ndarray]:
+    """The phase at `centre`, plus the mean of what it misses, and the standard deviation of that mean.
+
+    The misses are aligned by whole bins, which leaves the noise of neighbouring bins independent.
+    """
+    at, bins = centre[None], np.arange(len(phase.pattern))
+    model, there = phase.at(at, phase.strain(at))[0], phase.shifts(at, phase.strain(at))
+    rows = np.flatnonzero((weight > 0.05 * weight.max()) & (mix.amounts[:, k] > 0))
+    weight = weight / (weight[rows].sum() or 1)
+    mean, scatter, stated = np.zeros((3, len(bins)))
+    for part in np.array_split(rows, 1 + len(rows) * len(bins) // CHUNK):
+        source = np.rint(bins + phase.shifts(x[part], mix.strain[part, k]) - there).astype(int)
+        source = source.clip(0, len(bins) - 1)
+        misses = np.take_along_axis(mix.own_misses(k, part, metric), source, 1)
+        mean += weight[part] @ misses
+        scatter += weight[part] ** 2 @ misses**2
+        if curves.variance is not None:
+            variance = np.take_along_axis(curves.variance[part], source, 1)
+            stated += (weight[part] / mix.amounts[part, k]) ** 2 @ variance
+    if curves.variance is not None:
+        return model + mean, np.sqrt(stated)
+    count, fitted = 1 / (np.sum(weight[rows] ** 2) or 1), 1 + len(centre)
+    scatter *= count / (count - fitted) if count > fitted + 1 else np.nan
+    return model + mean, np.sqrt(uniform_filter1d(scatter, 3).clip(0))
