@@ -68,6 +68,7 @@ class Detectors:
             abscissa = self._abscissa(reading, key, key == named)
             pattern = reducer.reduce_clean(frame, abscissa, self._dark(reading, key, frame.ndim > 1, reducer))
             exposure = self._exposure(reading, key, frame.ndim > 1) if reduction.by_exposure else None
+            pattern = replace(pattern, exposure_s=context.exposure(reading, key))
             patterns[key] = normalised(reduction, pattern, monitor, exposure)
         return patterns
 

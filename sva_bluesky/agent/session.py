@@ -94,7 +94,7 @@ class Session:
     def _export(self) -> Findings:
         self._label()
         found = self.folder.journal.findings(self.agent.campaign)
-        export(self.folder.path, found, self.folder.journal.runs_used())
+        export(self.folder.path, found, self.folder.journal.measurements())
         draw(self.folder.path, found)
         return found
 

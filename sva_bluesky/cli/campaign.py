@@ -1,4 +1,4 @@
-"""`sva status`, `pause`, `resume`, `dashboard` and `report`: follow, steer or look back at a campaign."""
+"""`sva status`, `pause`, `resume`, `dashboard`, `report` and `export`: follow or look back at a campaign."""
 
 import json
 import threading
@@ -102,3 +102,15 @@ def report(folder: Finished, /, *, out: Annotated[Path | None, Parameter(metavar
     folder = folder.expanduser().resolve()
     written = write_report(folder, (out or folder).expanduser())
     say(f"Wrote {written}, and the figures in {written.parent / FIGURES}")
+
+
+def export(folder: Finished, /, *, out: Annotated[Path | None, Parameter(metavar="FOLDER")] = None) -> None:
+    """
+    Args:
+        out: A new or empty folder for the files, if not DIR/export.
+    """
+    from ..offline.export import export
+
+    folder = folder.expanduser().resolve()
+    out = (out or folder / "export").expanduser().resolve()
+    say("\n  ".join(map(printable, [f"Wrote {out}", *export(folder, out)])))

@@ -21,6 +21,7 @@ COMMANDS = (
     ("campaign:resume", "End a campaign's pause."),
     ("campaign:dashboard", "Serve a folder's dashboard, read-only, or give the address of its agent."),
     ("campaign:report", "Write a campaign's report.html, and its figures as PNG and SVG."),
+    ("campaign:export", "Write a campaign's patterns and phases as .xye files, and all of it as NeXus."),
     ("analyse:analyse", "Find the value and the transitions of data already taken."),
     ("train:train", "Train a distance: classifiers from CIF files, or an autoencoder from earlier patterns."),
     ("bench:bench", "Compare strategies on simulated samples, or on your own series.npz."),

@@ -131,7 +131,7 @@ def _answer(options: AnalysisConfig, chosen: dict[str, Any], out: Path | None, d
     measurements = as_measurements(data.entries, settings.axes)
     used = [measurement for measurement in measurements if not measurement.refusal]
     campaign = settings.campaign(candidates=candidates(settings.axes, used))
-    campaign.ingest([m.as_point() | {"errors": entry.errors} for m, entry in zip(used, good, strict=True)])
+    campaign.ingest([m.as_point() for m in used])
     points = next_points(campaign, 0 if names == [NUMBERED] else options.suggest)
     where = np.array([[axis.number(p["position"][axis.name]) for axis in settings.axes] for p in points])
     found = replace(campaign.findings(), title=data.title, next=where if points else None)

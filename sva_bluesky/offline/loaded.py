@@ -59,5 +59,5 @@ def as_entry(m: Measurement, quantity: str, units: dict[str, str]) -> Entry:
     entry.failure = m.failure or entry.failure
     if m.pattern:
         entry.y, entry.abscissa, entry.flux = m.pattern.y, m.pattern.abscissa, m.pattern.flux
-        entry.quantity = quantity
+        entry.quantity, entry.errors = quantity, m.pattern.errors
     return entry

@@ -152,7 +152,7 @@ def as_measurements(entries: list[Entry], axes: tuple[Axis, ...]) -> list[Measur
         if entry.refusal:
             m = replace(m, refusal=entry.refusal, failure=entry.failure)
         else:
-            pattern = Pattern(entry.y, entry.abscissa, entry.flux, entry.y.shape)
+            pattern = Pattern(entry.y, entry.abscissa, entry.flux, entry.y.shape, errors=entry.errors)
             m = replace(m, position={axis.name: entry.position[axis.name] for axis in axes}, pattern=pattern)
         found.append(replace(m, **entry.recorded))
     return found

@@ -27,8 +27,7 @@ def normalise(found: dict[Path, list[Entry]], reduction: Reduction) -> None:
     for group in groups.values():
         for (entry, _), vetted in zip(group, vet_all(reduction, [each for _, each in group]), strict=True):
             if isinstance(vetted, Pattern):
-                if entry.errors is not None and (before := np.nanmax(np.abs(entry.y), initial=0)):
-                    entry.errors = entry.errors * np.nanmax(np.abs(vetted.y)) / before
+                entry.errors = vetted.errors
                 entry.y, entry.flux = vetted.y, vetted.flux if entry.shape else None
             else:
                 entry.refusal, entry.failure = str(vetted), vetted.failure
@@ -46,7 +45,9 @@ def _normalised(entry: Entry, flux: float | None, reduction: Reduction) -> Patte
         monitor = monitor_level(reduction, readings["monitor"]) if reduction.monitor else None
         if entry.refusal:
             return UselessFrame(entry.refusal, entry.failure)
-        pattern = Pattern(entry.y, entry.abscissa, flux, entry.shape, scatters=entry.scatters)
+        pattern = Pattern(
+            entry.y, entry.abscissa, flux, entry.shape, scatters=entry.scatters, errors=entry.errors
+        )
         return normalised(reduction, pattern, monitor, readings.get("exposure"))
     except UselessFrame as error:
         return error

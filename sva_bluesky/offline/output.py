@@ -76,7 +76,7 @@ def write(out: Path, analysis: Analysis, settings: Settings, measurements: Seque
                 journal.set(**about, next=analysis.next, ending="an analysis of data already taken")
         with replacing(out / SETTINGS) as draft:
             draft.write_text(settings.to_json(), encoding="utf-8")
-        export(out, found, analysis.sources)
+        export(out, found, [m for m in measurements if not m.refusal])
         rows = [[*point["position"].values(), point["reason"]] for point in analysis.next]
         write_table(out / "next.csv", [*(axis.name for axis in found.axes), "reason"], rows)
         write_table(out / REFUSED, ["uid", "reason"], analysis.refused)

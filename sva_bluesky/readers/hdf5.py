@@ -42,6 +42,23 @@ def contents(
     return found
 
 
+def _runs_along(key: str, datasets: Datasets, dimension: int) -> bool:
+    """By NeXus's attribute AXISNAME_indices."""
+    indices = datasets[key].parent.attrs.get(f"{PurePosixPath(key).name}_indices", [])
+    return np.array_equal(np.ravel(indices), [dimension])
+
+
+def _declared(stack: str, datasets: Datasets) -> dict[str, list[str]]:
+    """The datasets that a NeXus group gives as positions, by their names."""
+    found, group = {}, datasets[stack].parent
+    for name in group:
+        key = f"{PurePosixPath(stack).parent}/{name}"
+        if key in datasets and _runs_along(key, datasets, 0):
+            label = _text(datasets[key].attrs.get("long_name"))
+            found[label.removesuffix(f" ({_units(datasets[key])})") or name] = [key]
+    return found
+
+
 def _scans(datasets: Datasets, name: str | None) -> list[Datasets]:
     """The whole file or, as BLISS and NeXus keep scans, each of its numbered groups that holds images."""
     groups = defaultdict[str, Datasets](dict)
@@ -62,14 +79,21 @@ def _scan(
 ) -> list[tuple[Entry, Part | None]]:
     stacks = [_named(name, datasets)] if name else _largest(datasets)
     first = datasets[stacks[0]]
-    places = {axis: found for axis in axes if (found := _matches(axis, datasets))}
+    declared = _declared(stacks[0], datasets)
+    places = {axis: found for axis in axes if (found := declared.get(axis) or _matches(axis, datasets))}
+    if first.ndim == 2 and not axes and _text(first.attrs.get("interpretation")) == "spectrum":
+        places = declared
     if first.ndim == 2 and not are_frames and (places or _abscissa(stacks[0], datasets, ())):
         check_amount(*first.shape)
         x, units = _positions(places, datasets, first.shape[:1])
         along = _abscissa(stacks[0], datasets, [key for keys in places.values() for key in keys])
         title = f"{PurePosixPath(along).name} ({_units(datasets[along])})" if along else ""
-        title = quantity_of(title) or title.removesuffix(" ()")
+        label = _text(datasets[along].attrs.get("long_name")) if along else ""
+        title = quantity_of(title) or quantity_of(label) or label or title.removesuffix(" ()")
         entries = as_entries(first[()], datasets[along][()] if along else None, title, x, units)
+        if (errors := datasets.get(f"{stacks[0]}_errors")) is not None and errors.shape == first.shape:
+            for entry, own in zip(entries, np.abs(errors[()], dtype=float), strict=True):
+                entry.errors = own
         return [(entry, None) for entry in entries]
     if first.ndim < 2:
         raise UserError(f"{stacks[0]} has the shape {first.shape}, so it holds no frames")
@@ -117,12 +141,9 @@ def _largest(datasets: Datasets) -> list[str]:
     images = [key for key, data in datasets.items() if data.ndim > 1]
     if parts := [key for key in images if key.startswith("/entry/data/data_0")]:
         return sorted(parts)
-    signals = [
-        key
-        for key in images
-        if key == "/entry/data/data"
-        or _text(datasets[key].parent.attrs.get("signal")) == PurePosixPath(key).name
-    ]
+    if "/entry/data/data" in images:
+        return ["/entry/data/data"]
+    signals = [k for k in images if _text(datasets[k].parent.attrs.get("signal")) == PurePosixPath(k).name]
     values = [key for key in images if not ERRORS.search(PurePosixPath(key).name)]
     keys = _distinct(signals or values or images, datasets)
     if len(keys := [k for k in keys if 1.5 * datasets[k].size >= max(datasets[o].size for o in keys)]) != 1:
@@ -136,6 +157,7 @@ def _abscissa(stack: str, datasets: Datasets, taken: Sequence[str]) -> str | Non
     """The one dataset beside the patterns that has a value for each bin."""
     folder, shape = PurePosixPath(stack).parent, datasets[stack].shape[1:]
     beside = [key for key in datasets if PurePosixPath(key).parent == folder and datasets[key].shape == shape]
+    beside = [key for key in beside if _runs_along(key, datasets, 1)] or beside
     found = [key for key in beside if all(datasets[key] != datasets[other] for other in taken)]
     found = [key for key in found if quantity_of(PurePosixPath(key).name)] or found
     return found[0] if len(found) == 1 else None

@@ -1,7 +1,7 @@
 """From whatever a detector gives to a 1D pattern."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -30,6 +30,11 @@ class Pattern:
     dose: float | None = None  # the monitor reading or the exposure to which `y` is scaled
     dark: bool | None = None  # whether one was subtracted
     scatters: bool | None = None  # for a frame with a geometry: whether it holds any scattering
+    errors: np.ndarray | None = None  # the standard deviations of `y`, where they are known
+    exposure_s: float | None = None  # of one frame, if its detector reports it
+
+    def times(self, scale: float) -> "Pattern":
+        return replace(self, y=self.y * scale, errors=None if self.errors is None else self.errors * scale)
 
 
 @dataclass

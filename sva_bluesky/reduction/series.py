@@ -36,7 +36,7 @@ def normalised(reduction: Reduction, pattern: Pattern, monitor: float | None, ex
             raise UselessFrame(f"the exposure reads {dose:g} s")
     if reduction.normalise == "auto" or dose is None:
         return replace(pattern, flux=monitor or flux, dose=dose)
-    return replace(pattern, y=pattern.y / dose, flux=monitor or (flux and flux / dose))
+    return replace(pattern.times(1 / dose), flux=monitor or (flux and flux / dose))
 
 
 class FrameSeries:
@@ -62,7 +62,7 @@ class FrameSeries:
         if not (dose and pattern.dose) or (scale := dose / pattern.dose) == 1:
             return pattern
         flux = pattern.flux if self._reduction.monitor else pattern.flux and pattern.flux * scale
-        return replace(pattern, y=pattern.y * scale, flux=flux, dose=dose)
+        return replace(pattern.times(scale), flux=flux, dose=dose)
 
     def blame(self, error: UselessFrame) -> UselessFrame:
         """An empty frame may mean a lost beam, unless the beam is known to be there."""

@@ -2,22 +2,24 @@
 
 import csv
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, fields
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ..science import Gap, Transition, Unplaced
+from ..science import Axis, Gap, Transition, Unplaced
 from ..science.results.findings import Findings
 from .folder import replacing
+from .records import Measurement
 
 COLUMNS = ("value", "uid", "branch", "region", "other_region")  # so no axis may have these names
 
 
-def export(folder: Path, found: Findings, runs: Sequence[str]) -> None:
-    """`runs` holds the uid of each measurement's run."""
+def export(folder: Path, found: Findings, measurements: Sequence[Measurement]) -> None:
+    runs = [m.run for m in measurements]
     names, rows = [axis.name for axis in found.axes], _positions(found, found.x)
     columns: dict[str, Sequence[Any]] = {"value": found.values.tolist(), "uid": runs}
     if best := found.optimum:
@@ -26,6 +28,9 @@ def export(folder: Path, found: Findings, runs: Sequence[str]) -> None:
         write_table(folder / "best.csv", [*names, *best.outcomes(0), "uid"], points)
     if mapped := any(axis.approach == "both" for axis in found.axes):
         columns["branch"] = found.branches
+    columns |= {
+        name: cells for name, cells in circumstances(found.axes, measurements).items() if name not in names
+    }
     write_table(
         folder / "measurements.csv", [*names, *columns], _beside(rows, zip(*columns.values(), strict=True))
     )
@@ -42,6 +47,29 @@ def export(folder: Path, found: Findings, runs: Sequence[str]) -> None:
         )
         boundaries = _beside(regions.boundaries.tolist(), regions.between.tolist())
         write_table(folder / "boundaries.csv", [*names, "region", "other_region"], boundaries)
+
+
+def circumstances(axes: Sequence[Axis], measurements: Sequence[Measurement]) -> dict[str, Sequence[Any]]:
+    """Columns of when each measurement was taken, for how long, and from which side each axis came to it."""
+    clock = [datetime.fromtimestamp(m.time, UTC) if m.time else None for m in measurements]
+    columns: dict[str, Sequence[Any]] = {
+        "time_utc": [time.isoformat(timespec="milliseconds") if time else "" for time in clock],
+        "exposure_s": [m.pattern and m.pattern.exposure_s for m in measurements],
+    }
+    return columns | {
+        f"{axis.name}_approach": list(_approaches(axis, measurements)) for axis in axes if not axis.choices
+    }
+
+
+def _approaches(axis: Axis, measurements: Sequence[Measurement]) -> Iterator[str | None]:
+    """By the requests, since a readback jitters. The order of files says nothing of how they were taken."""
+    before, way = None, None
+    for m in measurements:
+        at = m.requested.get(axis.name, m.position[axis.name]) if m.event else None
+        if at is not None and before is not None and at != before:
+            way = "up" if at > before else "down"
+        before = at
+        yield m.branch if axis.approach == "both" else (axis.approach or way) if m.event else None
 
 
 def _positions(found: Findings, x: np.ndarray) -> list[list[Any]]:

@@ -55,6 +55,8 @@ class Measurement:
             point["abscissa"] = {key: pattern.abscissa for key, pattern in named.items()}
         elif self.pattern:
             point |= {"pattern": self.pattern.y, "abscissa": self.pattern.abscissa}
+        if self.pattern and self.pattern.errors is not None:
+            point.setdefault("errors", self.pattern.errors)  # an axis may have that name
         return point
 
 

@@ -39,16 +39,16 @@ class Phases:
     misfit: np.ndarray  # (n,) the share of each pattern that neither the phases nor white noise explain
 
 
-def has_phases(patterns: Patterns) -> bool:
-    return len(patterns.bins) >= MIN_BINS and len(patterns.rows) > FEW
+class NoPhases(UserError):
+    """The measurements are too few, or are no patterns."""
 
 
 def find_phases(
     axes: Sequence[Axis], positions: np.ndarray, patterns: Patterns, label: str, known: Sequence[Transition]
 ) -> Phases:
     """`label` names the abscissa. The `known` transitions tell apart phases that differ little."""
-    if not has_phases(patterns):
-        raise UserError(f"phases need {FEW + 1} or more patterns of {MIN_BINS} or more bins")
+    if len(patterns.bins) < MIN_BINS or len(patterns.rows) <= FEW:
+        raise NoPhases(f"phases need {FEW + 1} or more patterns of {MIN_BINS} or more bins")
     low, span = np.array([(axis.low, axis.span) for axis in axes]).T
     everywhere, curves = (positions - low) / span, patterns.curves
     x, y, q = everywhere[patterns.rows], curves.y, curves.q

@@ -3,6 +3,7 @@
 import csv
 import json
 import shutil
+from datetime import datetime
 from pathlib import Path
 
 import matplotlib.image
@@ -26,7 +27,12 @@ def table(path):
 def test_exports_on_one_axis(rig):
     plan = rig.run(num=20, sample=r"$\not mathtext$")
     rows, series = table(rig.folder / "measurements.csv"), np.load(rig.folder / "series.npz")
-    assert list(rows[0]) == ["x", "value", "uid"]
+    assert list(rows[0]) == ["x", "value", "uid", "time_utc", "exposure_s", "x_approach"]
+    assert [row["x_approach"] for row in rows[1:]] == [
+        "up" if d > 0 else "down" for d in np.diff(rig.x.targets)
+    ]
+    times = [datetime.fromisoformat(row["time_utc"]).timestamp() for row in rows]
+    assert times == pytest.approx([event["time"] for event in rig.emitted("event")], abs=1e-3, rel=0)
     assert [float(row["x"]) for row in rows] == series["x"][:, 0].tolist() == rig.x.targets
     assert {row["uid"] for row in rows} == {rig.emitted("start")[0]["uid"]}
     assert max(float(row["value"]) for row in rows) == 1
@@ -38,6 +44,12 @@ def test_exports_on_one_axis(rig):
     assert plan.campaign.transitions() == plan.findings.transitions
     assert sva.load(rig.folder).transitions()[0].position == pytest.approx(float(found["position"]))
     assert matplotlib.image.imread(rig.folder / "summary.png").std() > 0.05
+
+
+def test_a_campaign_with_a_function_of_its_own_is_exported(rig):
+    rig.run(num=12, distance=lambda a, b: float(np.abs(a - b).sum()))
+    assert main(["export", str(rig.folder)]) == 0
+    assert [point["x"] for point in sva.read(rig.folder / "export" / "campaign.nxs")] == rig.x.targets
 
 
 def test_exports_of_both_branches(rig):

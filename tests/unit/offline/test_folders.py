@@ -22,7 +22,7 @@ def test_a_ramp_from_files_to_answers(tmp_path, sample, command, columns):
     assert status == 0 and "notes.md" in said and "calibrant.xy" in said and "Beam time" not in said
     out = tmp_path / "out"
     table, series = columns(out / "measurements.csv"), np.load(out / "series.npz")
-    assert list(table) == ["temperature", "value", "uid"]
+    assert list(table) == ["temperature", "value", "uid", "time_utc", "exposure_s", "temperature_approach"]
     assert table["uid"][:2] == ["'=1+1_T400K.xy", "ramp_T200K_001.xy"]
     value = sva.scientific_value(series["x"], series["y"], "own")
     assert table["value"] == pytest.approx((value - value.min()) / np.ptp(value))
