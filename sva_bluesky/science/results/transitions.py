@@ -106,16 +106,16 @@ def fitted(signal: Signal, count: int | None = None) -> Fitted:
 
 def interval(x: np.ndarray, fit: Fit) -> tuple[float, float]:
     """The position, and half of its 95% interval."""
-    shape, (low, middle, high) = fit.shape, fit.quantiles
-    gap = x[np.searchsorted(x, middle).clip(1, len(x) - 1) + np.array([-1, 0])]
-    if not shape.form.is_step:
-        return middle, float(np.hypot(max(middle - low, high - middle), np.ptp(gap) / 4))
-    if (
-        np.ptp(shape(gap)) > 1 - 3 * ODDNESS
-    ):  # no point lies on its slope, so it may be anywhere between these
+    assert fit.posterior
+    mean, low, high, width = fit.posterior
+    gap = x[np.searchsorted(x, mean).clip(1, len(x) - 1) + np.array([-1, 0])]
+    error = max(mean - low, high - mean)
+    if not fit.shape.form.is_step:
+        return mean, float(np.hypot(error, np.ptp(gap) / 4))
+    if gap[0] <= low < high <= gap[1] and high - low > np.ptp(gap) / 2:  # no point lies on its slope
         return float(gap.mean()), float(np.ptp(gap) / 2)
     # The tails of a real step may be unlike any form's, and its two sides may have had unlike flux.
-    return middle, float(np.hypot(max(middle - low, high - middle), 2.5 * ODDNESS * shape.width))
+    return mean, float(np.hypot(error, 2.5 * ODDNESS * width))
 
 
 def early_intervals(signal: Signal, count: int) -> list[tuple[float, float, bool]]:
@@ -137,6 +137,8 @@ def on_unit_axis(signal: Signal) -> tuple[Transition, ...]:
         what = changes(series.x, series.detectors[0], shape, rows) if fit.detector == 0 else ()
         start = finish = None
         if shape.form.is_step:
+            assert fit.posterior
+            shape = shape._replace(width=fit.posterior.width)
             kind, core = Kind.STEP, shape.between(0.1, 0.9)
             start, finish = (shape.between(0.02, 0.98) + position - shape.at).clip(x[0], x[-1]).tolist()
             after = np.searchsorted(x, [start, finish]) - np.array([1, 0])

@@ -3,14 +3,14 @@
 Sizes are shares of a whole pattern, in which each bin counts by its own noise.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.ndimage import median_filter, uniform_filter1d
+from scipy.ndimage import grey_opening, median_filter, uniform_filter1d
 
-from .motion import moved, stretches, unstretched, velocity
+from .motion import blurred, moved, stretches, unstretched, velocity
 
 MIN_BINS = 16  # fewer numbers have no peaks and no flux, and are taken as they are
 MAX_COMPONENTS = 8  # of one part; later ones hold too little to pass ODDNESS
@@ -20,6 +20,7 @@ GLITCH = 0.03  # of a pattern: so much may change when a grain turns or ice fall
 GLITCH_STRETCH = 5e-4  # and so far may the abscissa stretch when the sample moves in the beam
 BACKGROUND = 3  # terms of a polynomial across the pattern, which may change freely
 STRAY = 20  # a frame with so many times the variance of those around it is left out
+SPIKE, SPIKE_ROWS = 6, 4  # a spike is so many times what the next bins show, in so many frames at most
 TOP_UP = 2.0  # the largest factor by which the flux is taken to change across a transition
 
 
@@ -79,6 +80,7 @@ class Reduced(NamedTuple):
     variance: np.ndarray  # (n,) of each row, as a multiple of the usual
     path: np.ndarray  # (n, m) with the trend, but without the stretch
     freedom: int  # how many of the path's components hold noise
+    faint: bool = False  # whether the last of `z` is of the bins between the peaks, which the others hold too
 
 
 def standardised(y: np.ndarray) -> np.ndarray:
@@ -111,6 +113,18 @@ def row_variance(x: np.ndarray, y: np.ndarray, counts: np.ndarray | int = 1) -> 
     return np.maximum(np.minimum(own, nearest) / (np.median(nearest * counts) / 2 + 1e-8), 1 / counts)
 
 
+def without_spikes(curves: Curves) -> Curves:
+    """What shows in a single bin for a few frames is the detector's. A lasting change is kept."""
+    if curves.q is None:
+        return curves
+    padded = np.pad(curves.y.T, ((0, 0), (SPIKE_ROWS, SPIKE_ROWS)), mode="edge")
+    # SciPy's median filter is many times quicker in one dimension.
+    usual = median_filter(padded.ravel(), 2 * SPIKE_ROWS + 1).reshape(padded.shape)[:, SPIKE_ROWS:-SPIKE_ROWS]
+    size = np.pad(np.abs(curves.y.T - usual), ((1, 1), (0, 0)), mode="reflect")
+    beside = np.maximum(np.maximum(size[2:], size[:-2]), size[1:-1].mean(1, keepdims=True))
+    return replace(curves, y=np.where(size[1:-1] > SPIKE * beside, usual, curves.y.T).T.copy())
+
+
 def strays(x: np.ndarray, curves: Curves) -> np.ndarray:
     variance = row_variance(x, curves.still if curves.q is None else standardised(curves.y))
     return variance > STRAY * median_filter(variance, 5, mode="mirror")
@@ -124,8 +138,9 @@ def components(x: np.ndarray, curves: Curves, groups: Groups, ends: list[slice] 
     """
     if curves.q is None:
         y, stretch, per_stretch = groups.mean(curves.still), 0 * x, 1.0
+        between = np.zeros(y.shape[1])
     else:
-        y, stretch, per_stretch = _weighted(x, curves, groups, ends)
+        y, stretch, per_stretch, between = _weighted(x, curves, groups, ends)
     variance = row_variance(x, y, groups.counts)
     if curves.variance is not None:
         stated = groups.mean(curves.variance).mean(1) / groups.mean(curves.y).var(1).clip(1e-300)
@@ -133,11 +148,12 @@ def components(x: np.ndarray, curves: Curves, groups: Groups, ends: list[slice] 
     root, calm = np.sqrt(variance)[:, None], variance < 4 * np.median(variance)
     y, line = (y - np.average(y, 0, 1 / variance)) / root, np.linalg.qr(np.vander(x, 2) / root)[0]
     gram, detrend = y @ y.T, np.eye(len(x)) - line @ line.T
-    z = root * np.hstack(
-        [detrend @ (stretch[:, None] / root), _principal(detrend @ gram @ detrend, NOISE_EDGE)]
-    )
+    main = _principal(detrend @ gram @ detrend, NOISE_EDGE)
+    # A weak new peak is lost among what strong ones do, so the bins between those are also read alone.
+    faint = detrend @ _principal((y * between) @ y.T, 0)[:, :1]
+    z = root * np.hstack([detrend @ (stretch[:, None] / root), main, faint])
     spread = np.ptp(z[calm], axis=0)
-    floor = np.maximum(ODDNESS * np.maximum(spread, spread[1:].max()), ODDNESS * GLITCH)
+    floor = ODDNESS * np.r_[np.maximum(spread[:-1], spread[1:-1].max()), spread[-1]].clip(GLITCH)
     glitch = np.r_[GLITCH_STRETCH * per_stretch, np.full(len(floor) - 1, GLITCH)]
     z = _without_glitches(x, z, glitch)
     keep = np.ptp(z[calm], axis=0) > glitch / 3  # a kink shows a third of its size once the trend is gone
@@ -148,13 +164,17 @@ def components(x: np.ndarray, curves: Curves, groups: Groups, ends: list[slice] 
         variance,
         root * _principal(gram, 0),
         min(y.shape[1], MAX_COMPONENTS),
+        bool(keep[-1]),
     )
 
 
 def _weighted(
     x: np.ndarray, curves: Curves, groups: Groups, ends: list[slice] | None
-) -> tuple[np.ndarray, np.ndarray, float]:
-    """Patterns of about unit length without their stretch; that stretch; and its size for a stretch of 1."""
+) -> tuple[np.ndarray, np.ndarray, float, np.ndarray]:
+    """Patterns of about unit length without their stretch.
+
+    Also that stretch, its size for a stretch of 1, and the bins between the peaks.
+    """
     q, t = curves.scale, x - (x[0] + x[-1]) / 2
     y, logs = (
         (groups.mean(curves.y), 0 * x) if ends else (groups.mean(curves.still), groups.mean(curves.stretch))
@@ -181,7 +201,14 @@ def _weighted(
     way = -np.gradient(unit.mean(0), q) * q * weight / (np.linalg.norm(unit * weight, axis=1).mean() + 1e-300)
     size = float(np.linalg.norm(way)) or 1.0
     rest = y @ way / size
-    return y - np.outer(rest, way / size), rest + size * logs, size
+    return y - np.outer(rest, way / size), rest + size * logs, size, _between_peaks(unit)
+
+
+def _between_peaks(y: np.ndarray) -> np.ndarray:
+    """Near 1 in the bins that hold no peak at one end of the rows or the other, and else near 0."""
+    ends = blurred(np.array([end.mean(0) for end in np.array_split(y, 5)[::4]]), 3).min(0)
+    height = ends - grey_opening(ends, len(ends) // 10 + 1)
+    return 1 / (1 + (height / (ODDNESS * height.max() + 1e-300)) ** 2)
 
 
 def _flux(y: np.ndarray, ends: list[slice] | None) -> np.ndarray:
@@ -217,5 +244,7 @@ def _without_glitches(x: np.ndarray, z: np.ndarray, glitch: np.ndarray) -> np.nd
     beside = np.pad(np.abs(jumps), ((1, 1), (0, 0)))
     alone = size > 3 * np.maximum(beside[2:], beside[:-2])  # or it is part of a slope
     alone &= np.abs(steps) > np.maximum(*(np.roll(np.abs(steps), way, axis=0) for way in (1, -1)))
+    around = np.pad(z, ((2, 2), (0, 0)), mode="edge")
+    alone &= (around[5:] - around[:-5]) * jumps > jumps**2 / 2  # it lasts
     jumps *= alone & (size > 5 * np.quantile(size, 0.75, axis=0)) & (np.abs(jumps) < glitch)
     return z - np.cumulative_sum(jumps, axis=0, include_initial=True)

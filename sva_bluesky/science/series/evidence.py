@@ -38,6 +38,7 @@ class Drift:
         power, turn = np.linalg.eigh(whiten @ drift @ whiten.mT)
         self._turn = turn.mT @ whiten @ free.T  # (kernels, freedom, rows)
         self._weight = 1 / (1 + AMPLITUDES[:, None] * power.clip(0)[:, None])  # with an axis of amplitudes
+        self._shared = data.z.shape[1] - data.faint  # evidence adds up over so many components
         self._freedom, self._glitch = free.shape[1], data.glitch
         z = self._turn @ data.z
         misfit = self._weight @ (z**2 + np.sum(self._turn**2, axis=2, keepdims=True) * data.floor**2)
@@ -61,14 +62,16 @@ class Drift:
 
     def evidence(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
         """For each pair of columns. A component may take up the first, both or neither."""
-        return -self._freedom / 2 * np.log(self._fits(first, second)[0].min((0, 1)).clip(max=1)).sum(0)
+        each = -self._freedom / 2 * np.log(self._fits(first, second)[0].min((0, 1)).clip(max=1))
+        return np.maximum(each[: self._shared].sum(0), each[self._shared :].max(0, initial=0))
 
     def size(self, shape: np.ndarray) -> float:
         """The change in the components that take up one shape, in units of the largest glitch."""
         left, factor = self._fits(shape[:, None], 0 * shape[:, None])
         left, factor = (v.reshape(-1, len(self._glitch)) for v in (left, factor * self._unit))
         best = np.take_along_axis(factor, left.argmin(0)[None], 0) * (left.min(0) < 1)
-        return float(np.linalg.norm(best / self._glitch) * np.ptp(shape))
+        sizes = np.abs(best[0]) / self._glitch * np.ptp(shape)
+        return float(max(np.linalg.norm(sizes[: self._shared]), sizes[self._shared :].max(initial=0)))
 
 
 def scatter(x: np.ndarray, path: np.ndarray) -> float:

@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .components import Curves, Groups, Reduced, components, standardised, strays
+from .components import Curves, Groups, Reduced, components, standardised, strays, without_spikes
 from .evidence import COST, PROOF, Drift, Pace, scatter
+from .posterior import Cells, Posterior, onset_cells, step_cells, summed
 from .shapes import Form, Shape
 
 MIN_ROWS = 6  # a line and a step take three numbers, and the noise as many
@@ -23,9 +24,6 @@ LEVELLING = (0.05, 3.0)  # of the part, for an onset: from nearly a step to a pu
 ONSET_PACE = {0.5: 0.8, 1.0: 0.6}
 BESIDE = 0.15  # of the part: so near to another transition, an onset or a much weaker step is its tail
 BRIGHTER = 0.15  # less change of brightness alone may be absorption, or a peak that leaves the range
-ZOOMS = 3  # each makes the box about five times smaller, which ends below any interval
-# Points that fill a cube evenly: Roberts' sequence, from the root of x⁴ = x + 1.
-LATTICE = (0.5 + np.arange(128)[:, None] / 1.2207440846 ** np.arange(1, 4)) % 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +39,7 @@ class Series:
         repeats = Groups(np.flatnonzero(np.diff(x[order], prepend=-np.inf, append=np.inf) > 1e-9))
         x, detectors = repeats.mean(x[order]), [curves.rows(order).averaged(repeats) for curves in detectors]
         keep = ~np.any([strays(x, curves) for curves in detectors], axis=0)
-        return cls(x[keep], repeats.mean(order)[keep], [curves.rows(keep) for curves in detectors])
+        return cls(x[keep], repeats.mean(order)[keep], [without_spikes(c.rows(keep)) for c in detectors])
 
     @cached_property
     def noise(self) -> list[float]:
@@ -65,7 +63,7 @@ class Series:
 class Fit(NamedTuple):
     shape: Shape
     evidence: float
-    quantiles: tuple[float, ...] = ()  # of the position: at 2.5%, 50% and 97.5%
+    posterior: Posterior | None = None
     detector: int = 0  # the first that shows it
 
 
@@ -113,8 +111,8 @@ class Part:
         """The best of a few shapes in every gap."""
         if not self._drifts:
             return None
-        forms = (Form.SIGMOID, Form.ABOVE, Form.BELOW)
-        return strongest(self._best(form, self._coarse(form, 1, len(self.x) - 2))[0] for form in forms)
+        tried = map(self._coarse, (Form.SIGMOID, Form.ABOVE, Form.BELOW))
+        return strongest(_best(shapes, self._evidence(shapes)) for shapes in tried)
 
     def refine(self, near: Shape) -> Fit | None:
         """The best of all shapes near this one. The posterior is summed over every form, width and bend."""
@@ -122,62 +120,36 @@ class Part:
             return None
         x, reach = self.x, max(near.width * near.form.is_step, self.span / 12)
         first, last = np.searchsorted(x, [near.at - reach, near.at + reach]) + np.array([-2, 1])
-        first, last = np.clip(first, 1, len(x) - 3), np.clip(last, 2, len(x) - 2)
-        fits: list[Fit] = []
-        places, logs = [], []
+        window = x[np.clip(first, 1, len(x) - 3) : np.clip(last, 2, len(x) - 2) + 1]
+        found: list[tuple[Fit, Cells]] = []
+        levelling = self.span * np.array(LEVELLING)
         for form in Form:
-            fit, points, log = self._zoom(form, first, last, max((fit.evidence for fit in fits), default=0))
+            start = step_cells(window, WIDEST * self.span) if form.is_step else onset_cells(window, levelling)
+            rival = max((fit.evidence for fit, _ in found), default=0)
+            cells = Cells.refined(form, start, self._evidence, hopeless=(rival - PROOF) / 1.5)
+            fit = _best(cells.shapes, cells.values)
             shows = [i for i, drift in self._drifts.items() if drift.size(fit.shape(x)) > 1]
             if not shows and form.is_step:  # a rough drift may absorb a step whose pace alone is full proof
                 core = fit.shape.at + fit.shape.width * np.array([[-0.7], [0.7]])
                 shows = [i for i, pace in enumerate(self.paces) if pace.evidence(*core)[0] >= 2 * PROOF]
             if fit.evidence and shows:
-                fits.append(fit._replace(detector=shows[0]))
-                places.append(np.interp(points[:, 0], np.arange(len(x)), x))
-                logs.append(log + np.log(np.diff(x)[points[:, 0].astype(int)]))
-        if not fits:
+                found.append((fit._replace(detector=shows[0]), cells))
+        if not found:
             return None
-        masses = [np.exp(log - max(map(np.max, logs))) for log in logs]
-        best = fits[np.argmax([mass.sum() for mass in masses])]
-        order = np.argsort(place := np.concatenate(places))
-        mass = np.concatenate(masses)[order]
-        quantiles = np.interp([0.025, 0.5, 0.975], (np.cumsum(mass) - mass / 2) / mass.sum(), place[order])
-        return best._replace(quantiles=tuple(quantiles.tolist()))
+        best, posterior = summed([cells for _, cells in found])
+        return found[best][0]._replace(posterior=posterior)
 
-    def _zoom(self, form: Form, first: int, last: int, rival: float) -> tuple[Fit, np.ndarray, np.ndarray]:
-        """Close in on the likely points. Gives the best fit, the last points, and the log of their shares."""
-        widths = (np.diff(self.x).min() / self.span / 10, WIDEST) if form.is_step else LEVELLING
-        limits = np.column_stack([[first, last], np.log(self.span * np.array(widths)), [0, 1]])
-        points = self._coarse(form, first, last)
-        fit, evidence = self._best(form, points)
-        # The first box reaches to the next coarse points, and keeps those that a coarse shape wrongs.
-        margin, least = np.array([1.2, 1.5 if form.is_step else 5, 1]), 0.9 * fit.evidence
-        for _ in range(ZOOMS):
-            likely = points[evidence >= min(fit.evidence - 2 * COST, least)]
-            box = np.clip([likely.min(0) - margin, likely.max(0) + margin], *limits)
-            points, margin = box[0] + LATTICE * (box[1] - box[0]), (box[1] - box[0]) * [0.05, 0.1, 0.15]
-            fit, evidence = self._best(form, points)
-            least = np.sort(evidence)[-6]  # enough points to span a box
-            if 1.25 * fit.evidence < rival - PROOF:  # this form cannot catch up
-                break
-        return fit, points, evidence + np.log(np.ptp(box, axis=0) / np.ptp(limits, axis=0) + 1e-300).sum()
-
-    def _coarse(self, form: Form, first: int, last: int) -> np.ndarray:
-        """Points are a position, counted in rows; the logarithm of a width; and a bend."""
-        middles = np.arange(first + 0.5, last)
+    def _coarse(self, form: Form) -> Shape:
+        middles, gaps = (self.x[1:-2] + self.x[2:-1]) / 2, np.diff(self.x)[1:-1]
         if form.is_step:
-            sharp = np.log(np.diff(self.x)[first:last] / 3)
-            kinds = [
-                (sharp + share * (np.log(WIDEST * self.span) - sharp), 0.5) for share in np.linspace(0, 1, 5)
-            ]
+            kinds = [(gaps / 3 * (3 * WIDEST * self.span / gaps) ** i, 0.5) for i in np.linspace(0, 1, 5)]
         else:  # a kink, a power law, and one that soon levels off
-            kinds = [(np.log(width * self.span), bend) for width, bend in ((3, 0.9), (3, 0.5), (0.2, 0.4))]
-        return np.vstack([np.column_stack(np.broadcast_arrays(middles, *kind)) for kind in kinds])
+            kinds = [(width * self.span, bend) for width, bend in ((3, 0.9), (3, 0.5), (0.2, 0.4))]
+        return Shape(form, *np.hstack([np.broadcast_arrays(middles, *kind) for kind in kinds]))
 
-    def _best(self, form: Form, points: np.ndarray) -> tuple[Fit, np.ndarray]:
-        x, rows = self.x, points[:, 0]
-        shapes = Shape(form, np.interp(rows, np.arange(len(x)), x), np.exp(points[:, 1]), points[:, 2])
-        curve, at = shapes(x[:, None]), shapes.at
+    def _evidence(self, shapes: Shape) -> np.ndarray:
+        x, form, at = self.x, shapes.form, shapes.at
+        curve, rows = shapes(x[:, None]), np.interp(at, x, np.arange(len(x)))
         rows_beside, room = np.minimum(rows, len(x) - 1 - rows), np.minimum(at - x[0], x[-1] - at)
         if form.is_step:
             second = curve * (x[:, None] - at) / self.span  # the two phases drift differently
@@ -198,10 +170,14 @@ class Part:
         )
         quick = np.max([pace.evidence(*cores) for pace in self.paces], axis=(0, 1))
         share = 1 if form.is_step else np.interp(shapes.exponent, list(ONSET_PACE), list(ONSET_PACE.values()))
-        evidence = possible * (evidence + share * quick)
-        best = evidence.argmax()
-        shape = Shape(form, *(float(value[best]) for value in shapes[1:]))
-        return Fit(shape, float(evidence[best])), evidence
+        # Near an end, a drift may well bend as an onset does.
+        doubt = 0 if form.is_step else COST * (room < BESIDE * self.span)
+        return possible * np.maximum(evidence + share * quick - doubt, 0)
+
+
+def _best(shapes: Shape, evidence: np.ndarray) -> Fit:
+    best = evidence.argmax()
+    return Fit(Shape(shapes.form, *(float(value[best]) for value in shapes[1:])), float(evidence[best]))
 
 
 def strongest(fits: Iterable[Fit | None]) -> Fit:
@@ -209,14 +185,14 @@ def strongest(fits: Iterable[Fit | None]) -> Fit:
 
 
 def _edges(x: np.ndarray, focus: Shape | None) -> np.ndarray:
-    """Of at most MAX_ROWS groups. With a focus, half of them go by nearness to it."""
+    """Of at most MAX_ROWS groups. Sparse rows are averaged less, as are those near `focus`."""
     if len(x) <= MAX_ROWS:
         return np.arange(len(x) + 1)
-    density = np.ones(len(x))
+    claims = [np.ones(len(x) - 1), np.diff(x)]  # of each gap, to lie between two groups
     if focus:
         inside = np.sum(np.abs(x - focus.at) < focus.width / 2) * focus.form.is_step
-        near = 1 / (np.abs(np.arange(len(x)) - np.searchsorted(x, focus.at)) + inside + 3)
-        density += near / near.mean()
-    total = np.cumsum(density)
-    starts = np.searchsorted(total, np.linspace(0, total[-1], MAX_ROWS, endpoint=False))
-    return np.unique(np.r_[starts, len(x)])
+        claims += [1 / (np.abs(np.arange(1, len(x)) - np.searchsorted(x, focus.at)) + inside + 3)] * 2
+    claim = np.sum([each / each.sum() for each in claims], axis=0)
+    for _ in range(5):  # a gap holds one edge at most, and leaves the rest of its claim to the others
+        claim = np.minimum(claim * (MAX_ROWS - 1) / claim.sum(), 1)
+    return np.r_[0, 1 + np.flatnonzero(np.diff(np.floor(np.r_[0, np.cumsum(claim)] + 0.5))), len(x)]

@@ -44,20 +44,23 @@ def search(series: Series) -> list[Fit]:
         fit = part.refine(near) or Fit(near, 0)
         if fit.evidence > COST and any(curves.q is not None for curves in series.detectors):
             fit = _better_reading(fit, part.mixed(fit.shape).refine(fit.shape) or Fit(near, 0))
-        placed = fit.evidence and np.ptp(fit.quantiles) < VAGUE * np.ptp(series.x)
+        placed = fit.posterior and fit.posterior.high - fit.posterior.low < VAGUE * np.ptp(series.x)
         return fit if placed and not _is_tail(series.x, left, fit, right) else Fit(near, 0)
 
     def propose(left: Fit | None, right: Fit | None) -> list[Fit]:
         first, last, known = bounds(left, right)
         if not (best := scan(first, last, known)):
             return []
-        if best.evidence < PROOF:  # several transitions may pass for a rough drift, so look at fewer rows
+        tried = [best]
+        if best.evidence < PROOF or not refine(best.shape, left, right).evidence:
+            # Several transitions may pass for a rough drift, so look at fewer rows.
             half = (last - first + 1) // 2
             starts = (first, (first + last - half) // 2, last - half)
-            best = strongest([best, *(scan(start, start + half, known) for start in starts)])
-        if best.evidence < PROOF / 2 or not (best := refine(best.shape, left, right)).evidence:
-            return []
-        return [*propose(left, best), best, *propose(best, right)]
+            tried += filter(None, (scan(start, start + half, known) for start in starts))
+        for fit in sorted(tried, key=lambda fit: -fit.evidence):
+            if fit.evidence >= PROOF / 2 and (best := refine(fit.shape, left, right)).evidence:
+                return [*propose(left, best), best, *propose(best, right)]
+        return []
 
     found: list[Fit] = []
     for _ in range(ROUNDS):
@@ -70,7 +73,9 @@ def search(series: Series) -> list[Fit]:
             left, _, right = [None, *found, None][i : i + 3]
             new = refine(old.shape, left, right)
             # Weaker neighbours may be pieces of this one, and must not take its place.
-            leads = old.evidence > max([PROOF, *(fit.evidence for fit in (left, right) if fit)])
+            leads = bool(left or right) and old.evidence > max(
+                [PROOF, *(fit.evidence for fit in (left, right) if fit)]
+            )
             found[i] = old if leads and new.evidence < max(old.evidence / 2, PROOF) else new
             if found[i].evidence < PROOF:
                 del found[i]
@@ -99,7 +104,8 @@ def _better_reading(slid: Fit, mixed: Fit) -> Fit:
     if slid.shape.form.is_step:
         if is_step and not lacking and mixed.evidence > slid.evidence / 2:
             return mixed._replace(evidence=max(slid.evidence, mixed.evidence))
-        return mixed if lacking else strongest([slid, mixed])
+        doubted = slid._replace(evidence=slid.evidence - 4 * lacking)  # by up to twice the proof
+        return strongest([doubted, mixed])
     agree = abs(mixed.shape.at - slid.shape.at) < mixed.shape.width / 2
     if is_step and mixed.evidence > (slid.evidence - COST if agree else 2 * slid.evidence):
         return mixed
