@@ -95,7 +95,7 @@ class Adaptive1D:
         ), cut
 
     def _unsure(self, signal: Signal, x: np.ndarray, z: np.ndarray) -> np.ndarray:
-        """For each gap, how much it holds of a transition's interval: just over 1 for a half or more.
+        """For each gap, how much it holds of a transition's interval: just over 1 for a quarter or more.
 
         A weak onset or a kink hardly bends the signal, and a distance may hide a change of the cell.
         """
@@ -109,7 +109,7 @@ class Adaptive1D:
             if np.linalg.norm(z[ends[1]] - z[ends[0]]) > (UNSEEN if is_step else PLAIN):
                 continue  # its bends lead there already
             inside = np.diff(x.clip(position - error, position + error))
-            unsure = np.maximum(unsure, np.minimum(inside / error, 1.01))
+            unsure = np.maximum(unsure, np.minimum(2 * inside / error, 1.01))
         return unsure
 
 
