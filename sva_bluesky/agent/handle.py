@@ -129,6 +129,7 @@ class AgentHandle:
     has_run = on_journal(Journal.has_run)
     last_row = on_journal(Journal.last_row)
     mark_stored = on_journal(Journal.mark_stored)
+    route = on_journal(Journal.route)
     recall = on_journal(Journal.get)
     remember = on_journal(Journal.set)
 

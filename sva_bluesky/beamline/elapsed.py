@@ -20,8 +20,8 @@ class Elapsed:
 
     name, parent = ELAPSED, None
 
-    def __init__(self) -> None:
-        self.zero, self.clock = time.time(), BeamClock()
+    def __init__(self, zero: float | None = None, clock: BeamClock | None = None) -> None:
+        self.zero, self.clock = zero or time.time(), clock or BeamClock()
         self._waiting: TaskStatus | None = None
 
     def __repr__(self) -> str:
@@ -59,8 +59,9 @@ def time_axis(asked: Axis) -> Axis:
     return replace(axis, one_way="up")
 
 
-def check_alone(devices: Sequence[Any]) -> None:
-    if len(devices) > 1 and any(isinstance(device, Elapsed) for device in devices):
+def check_alone(is_time: Sequence[bool]) -> None:
+    """Given, for each axis, whether it is time."""
+    if len(is_time) > 1 and any(is_time):
         raise UserError(f"{ELAPSED} time must be the only axis")
 
 

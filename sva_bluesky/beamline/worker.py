@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
 from functools import cache, reduce
@@ -16,6 +17,7 @@ from ..config.axis import Axis
 from ..errors import UserError
 from ..states import OUT_OF_TIME, Ending, Failure
 from .devices import AxisDevice, inspect_detectors, inspect_motor, largest
+from .elapsed import ELAPSED, Elapsed
 from .plans.clock import BeamClock
 from .plans.faults import Fault, OutOfTime, blaming
 from .plans.modes import Mode
@@ -27,12 +29,13 @@ from .proposal import Proposal
 from .runs.reading import DARK_RUN
 
 BEGAN_S = "sva_began_s"  # in the start document: the plan's clock, which its event reads again
+DRIVING = ("tolerance", "fly", "rate", "rate_units")  # of an axis's options, those that are for its device
 _FAULTS: dict[str, tuple[int, Failure | Ending]] = {}  # of each campaign: the latest point that gave no event
 
 
 # The manager turns names into devices only in the arguments that have no annotation.
 def sva_measure(detectors, motors, shutter=None, owners=(), *, axes: list, point: dict, options: dict):  # type: ignore[no-untyped-def]
-    """Move to one point, check the arrival and take one event. The agent (`sva run`) queues it.
+    """Move to one point and take one event, or take one for each of a few sweeps. `sva run` queues it.
 
     Parameters
     ----------
@@ -50,15 +53,17 @@ def sva_measure(detectors, motors, shutter=None, owners=(), *, axes: list, point
         The suggestion: its id, position, waypoints and reason.
     options : dict
         The time-out, the Unix time at which the budget ends, the shutter's values, the settings of a mode,
-        and where the axes were last sent.
+        where the axes were last sent, and the sweeps that follow this one on the fly.
     """
     proposal, clock = Proposal(**point), _clock(options["campaign"], options["speedup"])
+    batch = deque([proposal, *(Proposal(**later) for later in options["then"])])
+    motors = [Elapsed(options["zero"], clock) if motor == ELAPSED else motor for motor in motors]
     deadline_s = clock.now() + options.get("deadline", math.inf) - time.time()
     md = {
         "plan_name": "sva_measure",
         "detectors": [detector.name for detector in detectors],
         "motors": [motor.name for motor in motors],
-        "num_points": 1,
+        "num_points": len(batch),
         "hints": {"dimensions": [([axis["name"]], "primary") for axis in axes]},
         BEGAN_S: clock.now(),
     }
@@ -68,12 +73,17 @@ def sva_measure(detectors, motors, shutter=None, owners=(), *, axes: list, point
     modes = {proposal.mode: Mode(detectors, options["seconds"], settings)} if proposal.mode else None
     kept = shutter and _shutter(options["campaign"], shutter, *options["shutter"])
 
+    def measure(plan: PointPlan) -> MsgGenerator[None]:
+        while batch:
+            yield from plan.measure(batch[0], deadline_s, continued=lambda: len(batch) > 1)
+            batch.popleft()
+
     def run(plan: PointPlan) -> MsgGenerator[str]:
         dark = kept and kept.dark_run(proposal.mode)
         uid = yield from bps.open_run(md | ({DARK_RUN: dark} if dark else {}))
         if kept:
             kept.run = uid
-        yield from bpp.contingency_wrapper(plan.measure(proposal, deadline_s), except_plan=_close_run)
+        yield from bpp.contingency_wrapper(measure(plan), except_plan=_close_run)
         yield from bps.close_run()
         return uid
 
@@ -85,9 +95,9 @@ def sva_measure(detectors, motors, shutter=None, owners=(), *, axes: list, point
         plan.left_at.update(options["after"])
         return (yield from plan.attend(run(plan)))
     except OutOfTime:  # which is no failure, and must not stop the queue
-        _FAULTS[options["campaign"]] = proposal.id, Ending.BUDGET
+        _FAULTS[options["campaign"]] = (batch or [proposal])[0].id, Ending.BUDGET
     except Fault as fault:
-        _FAULTS[options["campaign"]] = proposal.id, fault.failure
+        _FAULTS[options["campaign"]] = (batch or [proposal])[0].id, fault.failure
         raise
 
 
@@ -115,7 +125,7 @@ def _part(device: Any, path: Sequence[str]) -> Any:
 async def _inspect_motors(motors: Sequence[Any], axes: Sequence[Mapping[str, Any]]) -> list[AxisDevice]:
     devices = []
     for motor, given in zip(motors, axes, strict=True):
-        axis = Axis(**{name: value for name, value in given.items() if name != "tolerance"})
+        axis = Axis(**{name: value for name, value in given.items() if name not in DRIVING})
         devices.append(await inspect_motor(motor, axis, {**given, "readback": axis.name}))
     return devices
 
@@ -125,6 +135,8 @@ def inspector(namespace: Mapping[str, Any]) -> Callable[..., dict[str, Any]]:
     handle_signals()  # start-up code runs on the main thread, and plans do not
 
     def find(name: str) -> Any:
+        if name == ELAPSED and name not in namespace:
+            return Elapsed()
         first, *rest = name.split(".")
         try:
             return _part(namespace[first], rest)
@@ -166,6 +178,7 @@ async def _look(detectors: list[Any], motors: list[Any], axes: list[Any]) -> dic
         "offer": [_outline(offer.keys), sorted(offer.hinted), sorted(offer.settings)],
         "exposure_s": largest(detectors, "exposure_s"),
         "speedup": largest([*detectors, *motors], "speedup"),
+        "rate": next((device.rate.signal.name for device in devices if device.rate), None),
     }
 
 

@@ -9,6 +9,7 @@ from typing import Annotated, Any, Self
 from pydantic import ConfigDict, Field, JsonValue, ValidationInfo, field_validator, model_validator
 
 from ..agent.adjudication.commands import Name
+from ..beamline.elapsed import check_alone
 from ..config.axis import Axis
 from ..config.base import Flag, refuse_unknown
 from ..config.campaign import ENDS, CampaignConfig, is_model_file
@@ -46,7 +47,7 @@ class CampaignFile(SessionConfig):
     """More metadata for its runs."""
     axes: Annotated[list[s.AxisSection], Field(min_length=1)]
     """One [[axes]] table for each: `name`, which is the readback's data key, and `low` and `high`, or
-    `choices`. Then `device`, `tolerance` and any option of an axis."""
+    `choices`. Then `device`, `tolerance`, `rate`, `rate_units` and any option of an axis."""
     campaign: CampaignConfig = Field(default_factory=CampaignConfig)
     """The options of the campaign, but for `start` and `modes`."""
     companions: dict[Name, dict[str, Any]] = {}
@@ -130,7 +131,9 @@ class CampaignFile(SessionConfig):
     def _check_plans(self) -> None:
         if not self.queue:
             raise UserError("it needs a [queue] table with the manager's address, or watch_only = true")
-        if all(getattr(self.campaign, end) is None for end in ENDS):
+        check_alone([section.is_time for section in self.axes])
+        runs_out = self.axes[0].is_time and self.axes[0].fly
+        if not runs_out and all(getattr(self.campaign, end) is None for end in ENDS):
             raise UserError(
                 "say under [campaign] when to stop: num (points), budget_s (seconds) or precision"
             )
@@ -146,7 +149,8 @@ class CampaignFile(SessionConfig):
             forms.append((self.plan, names | ({"mode"} if self.modes else set())))
             if self.needs_own_plan() or self.timeout_s:
                 raise UserError(
-                    "approach, timeout_s, [shutter] and a mode's set need sva_measure, so leave out [plan]"
+                    "fly, elapsed time, approach, timeout_s, [shutter] and a mode's set need sva_measure, "
+                    "so leave out [plan]"
                 )
         for form, wanted in forms:
             if form.blanks() != wanted:
@@ -156,7 +160,7 @@ class CampaignFile(SessionConfig):
     def needs_own_plan(self) -> bool:
         """Whether it asks for what only sva_measure does."""
         sets = any(mode.set for mode in self.modes.values())
-        return sets or bool(self.shutter) or any(section.axis.approach for section in self.axes)
+        return sets or bool(self.shutter) or any(a.axis.approach or a.fly or a.is_time for a in self.axes)
 
     def groups(self) -> list[list[str]]:
         """The detectors of each mode."""

@@ -14,6 +14,7 @@ from ..agent.intake import Intake
 from ..beamline import past, tiled_client
 from ..beamline.devices import shown
 from ..beamline.documents import Listener
+from ..beamline.elapsed import ELAPSED
 from ..beamline.proposal import Proposal
 from ..beamline.sources import Source
 from ..errors import UserError
@@ -117,7 +118,7 @@ class Tests:
         file = self._file
         plans, devices = (self._queue.call(what)[what] for what in ("plans_allowed", "devices_allowed"))
         point = Proposal(0, {axis.name: axis.value(axis.low) for axis in self._inspection.axes})
-        calls = [plan_for(file, replace(point, mode=mode), {}) for mode in file.modes or [None]]
+        calls = [plan_for(file, [replace(point, mode=mode)], {}) for mode in file.modes or [None]]
         for call in calls:
             if objection := self._queue.objection(call):
                 raise UserError(objection)
@@ -126,7 +127,7 @@ class Tests:
         given = [call["kwargs"] for call in calls if not file.plan]
         named = [name for k in given for name in (*k["detectors"], *k["motors"], *k["owners"], k["shutter"])]
         for name in filter(None, named):
-            if name.partition(".")[0] not in devices:
+            if name.partition(".")[0] not in devices and not (name == ELAPSED and file.axes[0].is_time):
                 raise UserError(f"{name} is not among the devices that the agent's group may use")
         return ", ".join([calls[0]["name"], *(form.name for form in file.allowed_plans)]) + " may be queued"
 
@@ -134,12 +135,15 @@ class Tests:
         self._inspection = found = Inspection.of(self._file, self._queue)
         if not found.position:
             raise Untested(f"only {INSPECT}, in the queueserver's start-up code, can ask the devices")
-        return "; ".join(
-            f"{name} reads {shown(value)}, and its range is allowed" for name, value in found.position.items()
-        )
+        words = [f"{name} reads {shown(at)}, and its range is allowed" for name, at in found.position.items()]
+        if (axis := found.axes[0]).fly and not self._file.axes[0].is_time:
+            means = f"its rate is set by {found.rate}" if found.rate else "its setpoint is moved in steps"
+            words.append(f"it flies at up to {axis.speed:g} {axis.units or 'units'}/s, and {means}")
+        return "; ".join(words)
 
     def campaign(self) -> str:
-        settings = self._file.settings(self._inspection.axes)
+        settings = self._file.settings(self._inspection.axes, self._inspection.exposure_s)
+        settings.needs()
         for own in ({}, *settings.companions.values()):
             settings.campaign(**own)
         return "it can be started, with any trained distance that it names"

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from dataclasses import asdict, dataclass, field
@@ -20,6 +20,7 @@ from .campaign_file import CampaignFile
 from .client import QueueClient, Refused
 
 PLAN, INSPECT = "sva_measure", "sva_inspect"
+POINT = ("id", "position", "reason", "via", "branch", "author", "sweep", "repeat")
 EVERY_S, STALE_S = 2.0, 5.0  # of the positions for the dashboard
 Position = Mapping[str, Any]
 
@@ -40,6 +41,7 @@ class Inspection:
     offer: list[Any] = field(default_factory=list)  # the detectors' data keys, hints and settings
     exposure_s: float | None = None
     speedup: float | None = None
+    rate: str | None = None  # the signal that sets the rate of an axis that flies
 
     @classmethod
     def of(cls, file: CampaignFile, client: QueueClient | None) -> "Inspection":
@@ -68,7 +70,7 @@ class Inspection:
 
     def intake(self, file: CampaignFile) -> Intake:
         """It reads the geometry and the masks, and holds the named keys against the detectors'."""
-        reduction, (outcomes, needs_pattern) = file.pattern, file.settings(self.axes).needs()
+        reduction, (outcomes, needs_pattern) = file.pattern, file.settings(self.axes, self.exposure_s).needs()
         if self.offer and not file.plan:  # the beamline's own plan may read any device
             check_detectors(reduction, *self.offer, outcomes, needs_pattern)
         named = zip(file.axes, self.axes, self.tolerances, strict=True)
@@ -123,15 +125,21 @@ class Readout:
         self._read_at = -math.inf
 
 
-def _motors(file: CampaignFile) -> dict[str, Any]:
+def _motors(file: CampaignFile, speed: float | None = None) -> dict[str, Any]:
+    """`speed` is that of an axis that flies, as it was found before any plan had changed its rate."""
+    driving = [s.model_dump(include={"tolerance", "fly", "rate", "rate_units"}) for s in file.axes]
+    driving[0] |= {"speed": speed} if speed else {}
     return {
         "motors": [section.device or section.name for section in file.axes],
-        "axes": [asdict(section.axis) | {"tolerance": section.tolerance} for section in file.axes],
+        "axes": [asdict(section.axis) | own for section, own in zip(file.axes, driving, strict=True)],
     }
 
 
-def plan_for(file: CampaignFile, proposal: Proposal, options: Mapping[str, Any]) -> dict[str, Any]:
-    """`options` are those of sva_measure that only a running campaign knows."""
+def plan_for(
+    file: CampaignFile, batch: Sequence[Proposal], options: Mapping[str, Any], speed: float | None = None
+) -> dict[str, Any]:
+    """`options` are those of sva_measure that only a running campaign knows. Only sweeps come in batches."""
+    proposal = batch[0]
     if proposal.plan and not file.needs_own_plan():
         return proposal.plan
     name = proposal.mode or next(iter(file.modes), None)
@@ -140,15 +148,16 @@ def plan_for(file: CampaignFile, proposal: Proposal, options: Mapping[str, Any])
     mode, shutter = file.modes[name] if name else None, file.shutter
     # The manager does not list the parts of an area detector, so the plan finds them from their owners.
     signals = [(signal.split("."), value) for signal, value in (mode.set if mode else {}).items()]
-    point = {key: getattr(proposal, key) for key in ("id", "position", "reason", "via", "branch", "author")}
+    point, *later = ({key: getattr(each, key) for key in POINT} for each in batch)
     own = {
+        "then": later,
         "seconds": mode.seconds if mode else 0,
         "set": [(path[1:], value) for path, value in signals],
         "shutter": shutter and (shutter.open, shutter.closed, shutter.dark_every_s),
     }
     kwargs = {
         "detectors": (mode and mode.detectors) or file.detectors,
-        **_motors(file),
+        **_motors(file, speed),
         "shutter": shutter and shutter.device,
         "owners": [path[0] for path, _ in signals],
         "point": point | {"mode": name},

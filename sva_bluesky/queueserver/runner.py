@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
@@ -9,7 +10,7 @@ from ..agent.handle import AgentHandle
 from ..beamline.devices import without_jitter
 from ..beamline.proposal import Proposal
 from ..errors import UserError
-from ..states import OUT_OF_TIME, State
+from ..states import OUT_OF_TIME, QueueMode, State
 from .campaign_file import CampaignFile
 from .client import STUCK, ManagerState, QueueError, Refused
 from .consumer import DocumentConsumer
@@ -20,6 +21,7 @@ from .timing import Timing
 from .tracker import Halt, PlanTracker
 
 OVERTIME_S = 10.0  # for which a plan that outlasts the budget is waited for
+BATCH_S, MAX_BATCH = 12.0, 100  # of exposures in one plan, on the fly
 LEAVING_S = 3.0  # for the manager to start an item that can no longer be taken back
 
 
@@ -36,6 +38,8 @@ class QueueRunner:
         self._file, self._rules, self._inspection = file, file.queue, inspection
         self._handle, self._items, self._consumer, self._timing = handle, items, consumer, consumer.timing
         self._kept = handle.recall("starter") or {}
+        self._flown = handle.route()[0] if inspection.axes[0].fly else []  # in earlier sessions
+        self._zero = handle.recall("zero")  # of time as an axis
         self._autostart = Autostart(**self._kept)
         self._tracker = PlanTracker(handle, items, consumer, self._rules.outage_s, self._send)
         self._troubled, self._running, self._overtime = Stopwatch(), Stopwatch(), Stopwatch()
@@ -130,13 +134,22 @@ class QueueRunner:
             handle.show(State.DECIDING)
         if self._tracker.lost_track and not handle.pending:
             self._locate()
-        if proposal := handle.suggest(handle.now(), self._position()):
+        batch, now_s, position = list[Proposal](), handle.now(), self._position()
+        while self._has_room(batch) and (proposal := handle.suggest(now_s, position)):
             handle.progress(proposal)
-            self._tracker.send(proposal)
+            batch.append(proposal)
+        if batch:
+            self._tracker.send(batch)
+
+    def _has_room(self, batch: Sequence[Proposal]) -> bool:
+        """The manager takes about a second between two plans, so short sweeps share one."""
+        short = len(batch) * self._handle.settings.options["dwell_s"] < BATCH_S and len(batch) < MAX_BATCH
+        return not batch or (short and bool(batch[-1].sweep) and self._handle.mode is QueueMode.AUTO)
 
     def _locate(self) -> None:
-        """A plan that broke off has left a one-way axis somewhere on its way."""
-        if any(axis.one_way for axis in self._inspection.axes):
+        """A plan that broke off has left a one-way axis, or one that flies, somewhere on its way."""
+        if any(axis.one_way or axis.fly for axis in self._inspection.axes):
+            self._timing.ramped_to = {}
             try:
                 self._timing.readbacks = read_position(self._file, self._items.client)
             except UserError as error:
@@ -145,16 +158,21 @@ class QueueRunner:
 
     def _position(self) -> dict[str, Any]:
         """As a campaign needs it: a readback that is next to where the axis was sent counts as there."""
+        if self._file.axes[0].is_time:
+            [axis] = self._inspection.axes
+            read = self._timing.ramped_to and self._timing.readbacks[axis.name]  # a simulator's is ahead
+            return {axis.name: min(max(time.time() - self._zero, read or 0), axis.high)}
+        if self._timing.ramped_to:
+            return self._timing.ramped_to
         position, latest = {}, self._timing.latest
         targets = [self._handle.last_asked, self._tracker.broke_off, latest.position if latest else {}]
         for axis, tolerance in zip(self._inspection.axes, self._inspection.tolerances, strict=True):
             first, read = axis.value(axis.start), self._timing.readbacks.get(axis.name)
-            sent = [target[axis.name] for target in targets if axis.name in target]
+            sent = [target[axis.name] for target in [*targets, *self._flown] if axis.name in target]
             if axis.one_way and sent:  # the plan never goes behind a setpoint, even one that was not reached
                 furthest = (max if axis.one_way == "up" else min)(sent)
-                passed = (
-                    read is not None and axis.reverses(read, furthest) and abs(read - furthest) > tolerance
-                )
+                slack = 0 if axis.fly else tolerance
+                passed = read is not None and axis.reverses(read, furthest) and abs(read - furthest) > slack
                 position[axis.name] = read if passed else furthest
             else:
                 left = self._handle.last_asked.get(axis.name, first)
@@ -163,19 +181,22 @@ class QueueRunner:
                 )
         return position
 
-    def _send(self, proposal: Proposal) -> None:
+    def _send(self, batch: Sequence[Proposal]) -> None:
+        (proposal, *later), [axis, *_] = batch, self._inspection.axes
         file, handle, about = self._file, self._handle, proposal.metadata()["sva"]
-        earlier = [other.position for id, other in handle.pending.items() if id != proposal.id]
+        about |= {"then": [each.id for each in later]} if later else {}
+        earlier = [other.end for other in handle.pending.values() if other not in batch]
         options = {
             "campaign": self._items.campaign,
             "after": earlier[-1] if earlier else self._position(),
             "dwell_s": handle.settings.options["dwell_s"],
             "timeout_s": handle.config.timeout_s,
             "speedup": self._timing.speedup,
+            "zero": self._zero,
         }
         if file.campaign.budget_s:
             options["deadline"] = time.time() + handle.budget_s - handle.now()
-        plan = plan_for(file, proposal, options)
+        plan = plan_for(file, batch, options, axis.speed if axis.fly else None)
         sva = about | {"reduction": file.pattern.plain()}  # for those who analyse the runs later
         try:
             self._items.add(

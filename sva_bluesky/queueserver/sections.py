@@ -8,6 +8,7 @@ from typing import Annotated, Any, Self
 from pydantic import AfterValidator, Field, InstanceOf, ValidationInfo, model_validator
 
 from ..agent.adjudication.commands import Name
+from ..beamline.elapsed import ELAPSED
 from ..config.axis import Axis
 from ..config.base import Config, Flag, NotNegative, Number, Positive, refuse_unknown
 from ..config.run import BeamlineConfig, DeviceConfig
@@ -39,6 +40,7 @@ class AxisSection(DeviceConfig):
 
     device: Name | None = None
     """The device that moves the axis, if that has another name."""
+    fly: Flag = False  # which an axis takes only once its speed is known
     axis: InstanceOf[Axis]
 
     @model_validator(mode="before")
@@ -47,12 +49,20 @@ class AxisSection(DeviceConfig):
         if not isinstance(given, dict):
             return given
         options = {field.name: given[field.name] for field in fields(Axis) if field.name in given}
-        refuse_unknown(given, [*(field.name for field in fields(Axis)), "device", "tolerance"])
-        return given | {"axis": Axis(**{"name": "", **options})}
+        refuse_unknown(
+            given, [*(field.name for field in fields(Axis)), "device", "tolerance", "rate", "rate_units"]
+        )
+        if not isinstance(given.get("rate", ""), str) and given["rate"] is not False:
+            raise UserError("rate is the name of a signal of the axis's device, or false")
+        return given | {"axis": Axis(**{"name": "", **options, "fly": False})}
 
     @property
     def name(self) -> str:
         return self.axis.name
+
+    @property
+    def is_time(self) -> bool:
+        return self.name == ELAPSED and self.device is None
 
 
 class ModeSection(Config):

@@ -58,6 +58,8 @@ def serve(file: CampaignFile, stop: threading.Event, attend: Attend, **options: 
         last: Status | None = None
         opened.callback(lambda: worker.submit(_close, session, last, stop).result())
         count, spent_s = len(session.agent.campaign), session.agent.campaign.spent_s
+        if file.axes[0].is_time:
+            session.elapsed_zero()
         timing = Timing(inspection, file.speedup, spent_s, scope.own)
         readout = Readout(
             file, connect(file, opened) if inspection.position else None, lambda: timing.readbacks

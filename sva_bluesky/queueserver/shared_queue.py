@@ -15,6 +15,11 @@ STUCK_S = 10.0  # the manager asks its worker twice a second
 Item = dict[str, Any]
 
 
+def ids_of(item: Item) -> list[int]:
+    """Of the proposals that one of the agent's items measures. It is known by the first."""
+    return [item["meta"]["sva"]["id"], *item["meta"]["sva"].get("then", ())]
+
+
 class ExitStatus(StrEnum):
     """Of a plan in the manager's history. The others mean that a person ended it."""
 
@@ -42,6 +47,7 @@ class OwnItems:
         self.status: dict[str, Any] = {}
         self.waiting: list[tuple[int, Item]] = []  # with their proposals' ids
         self.running: int | None = None
+        self.running_ids: list[int] = []
         self.others = 0  # items of other people's that are waiting
         self.is_stuck = False
         self._version, self._stuck = None, Stopwatch()
@@ -55,6 +61,7 @@ class OwnItems:
             found = self.client.call("queue_get")
             self.waiting = [(id, item) for item in found["items"] if (id := self._id(item)) is not None]
             self.running, self._version = self._id(found["running_item"]), found["plan_queue_uid"]
+            self.running_ids = [] if self.running is None else ids_of(found["running_item"])
             self.others = len(found["items"]) - len(self.waiting)
 
     def _id(self, item: Item) -> int | None:
@@ -107,7 +114,8 @@ class OwnItems:
     def result(self, id: int) -> dict[str, Any] | None:
         """How this proposal's plan ended. The manager sends its whole history, so ask seldom."""
         history = reversed(self.client.call("history_get")["items"])
-        return next((item["result"] for item in history if self._id(item) == id), None)
+        own = (item for item in history if self._id(item) is not None)
+        return next((item["result"] for item in own if id in ids_of(item)), None)
 
     def surely_lacks(self, id: int, uid: str | None) -> bool:
         """Whether the worker and all else that the manager says agree that an item has been removed."""

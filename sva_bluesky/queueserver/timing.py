@@ -7,7 +7,7 @@ from typing import Any
 
 from ..beamline.plans.clock import BeamClock
 from ..beamline.proposal import Proposal
-from ..beamline.runs.keys import BEAM_S
+from ..beamline.runs.keys import BEAM_S, UNTIL
 from ..beamline.worker import BEGAN_S
 from ..science.space.cost import travel_s
 from .inspection import Inspection
@@ -22,6 +22,7 @@ class Timing:
         self, inspection: Inspection, speedup: float | None, spent_s: float, own: Callable[[Any], bool]
     ) -> None:
         self.readbacks = dict(inspection.position)
+        self.ramped_to: dict[str, float] = {}  # on the fly: where the latest sweep ended
         self.speedup = speedup or inspection.speedup or 1.0  # of a simulator
         self.latest: Proposal | None = None  # the point whose run began last
         self.ended_id: int | None = None  # of the one whose run ended last
@@ -37,6 +38,10 @@ class Timing:
 
     def travel_s(self, proposal: Proposal) -> float:
         """From where the axes were last read."""
+        if proposal.sweep:
+            [axis] = self._inspection.axes
+            first = proposal.sweep[axis.name][0]
+            return axis.travel_s((self.readbacks | self.ramped_to).get(axis.name, first), first)
         return travel_s(self._inspection.axes, [self.readbacks, *proposal.path])
 
     def on_document(
@@ -53,6 +58,8 @@ class Timing:
             read = {a.name: data[a.name] for a in self._inspection.axes if a.name in data}
             known = {n: v for n, v in read.items() if isinstance(v, str) or math.isfinite(v)}
             self.readbacks = self.readbacks | known
+            if known:
+                self.ramped_to = {name: data[UNTIL + name] for name in known if UNTIL + name in data}
             if self._run and BEAM_S in data and BEGAN_S in (start := self._run[0]):
                 self._gained_s = data[BEAM_S] - start[BEGAN_S] - (doc["time"] - start["time"])
         elif name == "stop" and self._run and doc["run_start"] == self._run[0]["uid"]:

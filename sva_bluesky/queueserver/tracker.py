@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,7 +12,7 @@ from ..states import OUT_OF_TIME, Ending, Failure, QueueMode
 from .consumer import DocumentConsumer
 from .inspection import ask_worker
 from .logs import log_event
-from .shared_queue import ExitStatus, OwnItems
+from .shared_queue import ExitStatus, OwnItems, ids_of
 
 LATE_S = 3.0  # for which lost documents are waited for, on top of the wait for files
 LAG_S = 1.0  # by which the manager's and the worker's answers may differ
@@ -45,7 +45,7 @@ class PlanTracker:
         items: OwnItems,
         consumer: DocumentConsumer,
         outage_s: float,
-        add: Callable[[Proposal], None],
+        add: Callable[[Sequence[Proposal]], None],
     ) -> None:
         self.lost_track = False  # of where the axes are
         self.broke_off: dict[str, Any] = handle.recall("broke_off") or {}  # the last target without a reading
@@ -66,20 +66,22 @@ class PlanTracker:
             for t in map(self._trace, self._handle.pending)
         )
 
-    def send(self, proposal: Proposal) -> None:
-        self._trace(proposal.id).sent = True
-        self._add(proposal)
+    def send(self, batch: Sequence[Proposal]) -> None:
+        for proposal in batch:
+            self._trace(proposal.id).sent = True
+        self._add(batch)
         self._note_uids()
 
     def _note_uids(self) -> None:
-        for id, item in self._items.waiting:
-            self._trace(id).uid = item["item_uid"]
+        for _, item in self._items.waiting:
+            for id in ids_of(item):
+                self._trace(id).uid = item["item_uid"]
 
     def follow(self) -> None:
         """After a look at the queue."""
         self._consumer.poll(0)  # the documents of whatever that look found ended
         self._note_uids()
-        pending, held = self._handle.pending, {self._items.running}
+        pending, held = self._handle.pending, set(self._items.running_ids)
         for id, item in self._items.waiting:
             if result := item.get("result"):  # the manager puts a plan that broke off back in front
                 self.lost_track, self._trace(id).result = True, result
@@ -88,20 +90,24 @@ class PlanTracker:
             elif id not in pending or id in held:  # or a second copy, from an addition that timed out
                 gone = self._items.remove(item)
             elif gone := bool(reason := self._outdated(pending[id])) and self._items.remove(item):
-                self._release(pending.pop(id), reason)
+                for each in pending.keys() & ids_of(item):
+                    self._release(pending.pop(each), reason)
             if not gone:
-                held.add(id)
+                held.update(ids_of(item))
         self._traces = {id: self._trace(id) for id in pending}
         for id, trace in self._traces.items():
-            trace.began |= id == self._items.running or pending[id] == self._consumer.timing.latest
+            trace.began |= id in self._items.running_ids or pending[id] == self._consumer.timing.latest
             if id in held:
                 trace.gone_at, trace.result, trace.history_uid = 0.0, None, None
-            else:
+            elif id in self._handle.pending:
                 self._explain(pending[id], trace)
+                if pending[id].sweep and id not in self._handle.pending:  # one fault is one failure
+                    for later in self._handle.pending.keys() - held:
+                        self._release(pending[later], "the sweep before it was not measured")
 
     def withdraw(self, reason: str) -> None:
         """The queue first, since the journal's disk may be full."""
-        removed = {id for id, item in self._items.waiting if self._items.remove(item)}
+        removed = {id for _, item in self._items.waiting if self._items.remove(item) for id in ids_of(item)}
         for id, proposal in self._handle.pending.items():
             if id in removed:
                 self._release(proposal, reason)
@@ -142,8 +148,8 @@ class PlanTracker:
         over = heard or self._sought_enough(trace, result["run_uids"], LATE_S + files_s)
         over = over and (bool(trace.result) or self._items.surely_lacks(proposal.id, trace.uid))
         if over and proposal.id in self._handle.pending:
-            self.lost_track, self.broke_off = True, proposal.position
-            self._handle.remember(broke_off=proposal.position)
+            self.lost_track, self.broke_off = True, proposal.end
+            self._handle.remember(broke_off=proposal.end)
             self._write_off(proposal, trace, result)
 
     def _vanished(self, proposal: Proposal, trace: Trace) -> None:
@@ -151,11 +157,11 @@ class PlanTracker:
             self._release(proposal, "its plan was not in the queue after a restart")
         elif trace.uid:
             self.fail(proposal, "its plan was removed from the queue")
-        elif reason := self._outdated(proposal):
+        elif reason := self._outdated(proposal) or (proposal.sweep and "the manager did not take its plan"):
             self._release(proposal, reason)
         else:  # the manager did not take it
             trace.gone_at = 0.0
-            self.send(proposal)
+            self.send([proposal])
 
     def _sought_enough(self, trace: Trace, runs: list[str], patience_s: float) -> bool:
         """Its documents or files may be late. An outage of Tiled is waited out."""

@@ -110,9 +110,9 @@ class Journal(Database):
 
     def route(self) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:
         """The positions that were sent off, in order, and those that were read back."""
-        sent = self._rows("SELECT position FROM suggestions WHERE beam_s IS NOT NULL ORDER BY rowid")
+        sent = self._rows("SELECT * FROM suggestions WHERE beam_s IS NOT NULL ORDER BY rowid")
         read = self._rows("SELECT position FROM measurements WHERE id IS NOT NULL")
-        return [json.loads(at) for (at,) in sent], [json.loads(at) for (at,) in read]
+        return [_decision(row).proposal.end for row in sent], [json.loads(at) for (at,) in read]
 
     def has_key(self, key: str) -> bool:
         return bool(self._rows("SELECT 1 FROM suggestions WHERE key=?", key))

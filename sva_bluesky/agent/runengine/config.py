@@ -55,8 +55,8 @@ class ExploreConfig:
         if not detectors:
             raise UserError("explore needs a detector")
         motors, run, beamline = _motors(args, options), RunConfig.pick(options), BeamlineConfig.pick(options)
-        check_alone([motor.device for motor in motors])
-        runs_out = isinstance(motors[0].device, Elapsed) and motors[0].fly
+        check_alone(is_time := [isinstance(motor.device, Elapsed) for motor in motors])
+        runs_out = is_time[0] and motors[0].fly
         if not runs_out and all(options[end] is None for end in ENDS):
             raise UserError("say when to stop: give num (points), budget_s (seconds) or precision")
         if options["stream"] != "primary":

@@ -15,7 +15,7 @@ from sva_bluesky.queueserver.campaign_file import CampaignFile
 from sva_bluesky.queueserver.forms import PlanForm, as_command
 
 TEMPLATE = (Path(__file__).parents[3] / "sva_bluesky/queueserver/template.toml").read_text()
-EVERY_OPTION = re.sub(r'(?m)^#(?!topics = \["pdf.bluesky.run|watch_only)(?=\S)', "", TEMPLATE)
+EVERY_OPTION = re.sub(r'(?m)^#(?!topics = \["pdf.bluesky.run|watch_only|fly)(?=\S)', "", TEMPLATE)
 ANYTHING = st.recursive(
     st.booleans() | st.integers(-(10**30), 10**30) | st.floats() | st.text(max_size=5),
     lambda values: st.lists(values, max_size=3) | st.dictionaries(st.text(max_size=3), values, max_size=3),
