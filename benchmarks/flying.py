@@ -82,7 +82,7 @@ class Streamer:
     def trigger(self):
         indices = {"start": len(self.began), "stop": len(self.began) + 1}
         self.unsent.append(("stream_datum", self.stream.compose_stream_datum(indices)))
-        self.began.append(time.monotonic())
+        self.began.append((time.monotonic(), time.process_time()))
         threading.Timer(FRAME_S, (status := Status()).set_finished).start()
         return status
 
@@ -118,9 +118,9 @@ def frames(scratch, seconds):
         axis = connect(sim.port).cryostream, 150, 155
         plan = sva.explore([detector], *axis, fly=True, num=count, distance="diffraction", **options, **QUIET)
         RunEngine()(plan)
-    began = detector.began[2:]
-    rate = (len(began) - 1) / (began[-1] - began[0])
-    return f"{rate:.2f} a second of at most {1 / FRAME_S:.2f}, and {len(plan.campaign)} were used (target 5)"
+    period_s, cpu_s = np.diff(detector.began[2:], axis=0).mean(0)
+    used = f"{cpu_s * 1e3:.0f} ms of CPU each, {len(plan.campaign)} of {count} used"
+    return f"{1 / period_s:.2f} a second of at most {1 / FRAME_S:.2f} (target 5), {used}"
 
 
 def main():

@@ -89,8 +89,6 @@ class Agent:
         if m.event:  # earlier data says nothing of this detector or this beam
             self.last_asked, self._has_live = m.requested, True
             self._beam.remember(m)
-            if self._flies and m.time_s:
-                self._timer.note_frame(*m.time_s)
 
     def recover(self) -> None:
         """Take in what a dead process had heard but not yet ingested."""
@@ -135,6 +133,8 @@ class Agent:
             m = m if m.refusal else self._learn(m)
             self.journal.add_measurements([m])
             self._conclude(m)
+            if self._flies and m.time_s:
+                self._timer.note_frame(*m.time_s)
             # After a rewind an event replaces its first try, and a campaign cannot forget.
             if self._prior.refutes(m) or earlier is not None:
                 self._rebuild()

@@ -56,6 +56,7 @@ class JournalLoader:
 def as_entry(m: Measurement, quantity: str, units: dict[str, str]) -> Entry:
     entry = Entry(m.run, position=dict(m.position), units=units, refusal=m.refusal, seq_num=m.seq_num)
     entry.recorded = {"time": m.time, "branch": m.branch, "mode": m.mode, "others": m.others}
+    entry.recorded |= {"sweep": m.sweep, "time_s": m.time_s}
     entry.failure = m.failure or entry.failure
     if m.pattern:
         entry.y, entry.abscissa, entry.flux = m.pattern.y, m.pattern.abscissa, m.pattern.flux

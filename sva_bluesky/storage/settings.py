@@ -19,7 +19,8 @@ from ..science.validation import validate
 from .database import FORMAT
 
 # These set the pace and the end. Any other change would mix two experiments in one folder.
-PACE = {"num", "budget_s", "precision", "acquisition", "dwell_s", "speed", "speed_down", "settle_s", "units"}
+PACE = {"num", "budget_s", "precision", "acquisition", "dwell_s"}
+PACE |= {"speed", "speed_down", "settle_s", "units", "fly"}
 DEFAULTS = {  # as settings.json would have them
     name: list(value) if isinstance(value, tuple) else value
     for name, value in CampaignConfig()

@@ -83,6 +83,7 @@ class RunEngineRunner:
                 if not proposal:
                     if handle.ending:
                         return now_s
+                    yield from plan.halt()  # a person may want the device, at its own rate
                     yield from self._idle()
                 while proposal:
                     proposal = yield from self._measure(proposal)

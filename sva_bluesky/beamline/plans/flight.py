@@ -47,7 +47,8 @@ class Flight(Mover):
         [self._motor], self._clock = motors, actions.clock
         self._axis, self._ramp = self._motor.axis, Ramp(self._motor, actions.clock)
         self._course = _courses.setdefault(actions.clock, Course())
-        self._sweep = 0.0, 0.0
+        self._sweep, self._id = (0.0, 0.0), 0
+        self._begun: int | None = None  # the id of the latest sweep, which a pause must not take back
         self._seen: list[tuple[float, float]] = []  # the clock and the readback, during an exposure
 
     def recall(self, positions: Any) -> None:
@@ -88,7 +89,8 @@ class Flight(Mover):
         if axis.reverses(first, last) or self._motor.miss(self._allowed(last), last):
             raise Fault(f"moving {self._motor.device.name} to {shown(last)} would reverse a one-way axis")
         at = leg.at(self._clock.now())
-        first = sorted((first, at, last))[1] if self._ramp.cut_short else first
+        first = sorted((first, at, last))[1] if proposal.id == self._begun else first
+        self._id = proposal.id
         self._sweep = first, last = self._allowed(first), self._allowed(last)
         way_s, settle_s = axis.travel_s(at, first), 0.0 if proposal.sweep else axis.settle_s
         if way_s > CATCH_UP * keep_s or settle_s or self._course.trailing > self._motor.tolerance:
@@ -113,6 +115,7 @@ class Flight(Mover):
     def start(self, exposure_s: float) -> MsgGenerator[None]:
         """Begin the sweep that `go_to` has led to."""
         assert self._course.leg
+        self._begun = self._id
         at, last = self._course.leg.at(self._clock.now()), self._sweep[1]
         leg = self._set_out(at, last, max(exposure_s, self._axis.travel_s(at, last)))
         with blaming(f"ramping {self._motor.device.name}"):

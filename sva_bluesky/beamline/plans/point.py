@@ -180,7 +180,8 @@ class PointPlan:
                 attempt = self._attempt(proposal, exposing, continued)
                 return (yield from bpp.rewindable_wrapper(attempt, False))
             except Paused:
-                yield from self._actions.let_finish()
+                with self.clock.hardware() if self._flight else nullcontext():
+                    yield from self._actions.let_finish()
 
     def _attempt(
         self, proposal: Proposal, exposing: Callable[[], object], continued: Callable[[], bool]

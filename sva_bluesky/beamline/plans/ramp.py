@@ -5,6 +5,7 @@ import logging
 import math
 import time
 from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 from bluesky.protocols import Movable
 
@@ -19,6 +20,8 @@ STEP_S, STEPS = 1.0, 10  # without a rate signal: the longest step, and the fewe
 MIN_LEAD_S, POLL_S = 1.0, 0.05  # of the wall clock, however fast a simulator runs
 NEARLY = 0.1  # the share of a leg that may be left of one that counts as over
 RESTORE_S = 5.0
+# The rate to put back. It outlasts a plan that could not, since the queueserver's plans share their clock.
+_found: WeakKeyDictionary[BeamClock, float] = WeakKeyDictionary()
 
 
 class Leg(NamedTuple):
@@ -90,6 +93,8 @@ class Ramp:
             fastest = 1 / self._motor.axis.travel_s(0, -1 if leg.end < leg.start else 1)
             speed = abs(leg.end - leg.start) / leg.seconds if leg.end != leg.start else fastest
             if (value := rate.value(speed, fastest)) != self._rate:
+                if self._clock not in _found:
+                    _found[self._clock] = await value_of(rate.signal)
                 self._rate = value
                 await write(rate.signal, value)
         await self._lead(leg)
@@ -100,10 +105,18 @@ class Ramp:
             await self._moved()
         else:
             await asyncio.sleep((leg.began_s + leg.seconds - self._clock.now()) / self._clock.speedup)
-        while miss := self._motor.miss(await self._motor.position(), leg.end):
+        await self._arrive(leg.end)
+
+    async def _arrive(self, target: float) -> None:
+        sent_at = time.monotonic()
+        while miss := self._motor.miss(await self._motor.position(), target):
             if self._is_motor:
                 raise RuntimeError(miss)
             await asyncio.sleep(POLL_S)
+            # A controller may have dropped the command, or may by now be able to say why it does not follow.
+            if time.monotonic() - sent_at > max(LEAD_S / self._clock.speedup, MIN_LEAD_S):
+                await self._send(target)
+                sent_at = time.monotonic()
 
     def _lead_s(self, leg: Leg) -> float:
         if self._is_motor:  # which would slow down for each setpoint
@@ -151,11 +164,12 @@ class Ramp:
 
     async def _restore(self) -> None:
         """It waits for the signal to show it, since the next plan may take that reading for the user's."""
-        if (rate := self._motor.rate) and self._rate is not None:
+        if (rate := self._motor.rate) and (found := _found.get(self._clock)) is not None:
+            self._rate, due = None, time.monotonic() + RESTORE_S
             async with asyncio.timeout(ANSWER_S):
-                await write(rate.signal, rate.found)
-                self._rate, due = None, time.monotonic() + RESTORE_S
-                while not math.isclose(await value_of(rate.signal), rate.found, rel_tol=1e-3):
+                await write(rate.signal, found)
+                while not math.isclose(await value_of(rate.signal), found, rel_tol=1e-3):
                     if time.monotonic() > due:
-                        return log.warning("%s does not read %g again", rate.signal.name, rate.found)
+                        return log.warning("%s does not read %g again", rate.signal.name, found)
                     await asyncio.sleep(POLL_S / 5)
+            _found.pop(self._clock, None)

@@ -13,6 +13,7 @@ import pytest
 from bluesky.run_engine import call_in_bluesky_event_loop
 from bluesky.utils import RunEngineInterrupted
 from ophyd import Signal
+from ophyd_async.core import AsyncStatus, StandardReadable, derived_signal_r, soft_signal_rw
 from ophyd_async.sim import SimMotor
 
 import sva_bluesky as sva
@@ -77,6 +78,14 @@ def test_the_ramp_stands_still_without_beam(night):
     dark = [exposure["temperature"] for exposure in this.logged("exposure") if not exposure["beam"]]
     assert len(dark) >= 3 and np.ptp(dark[1:]) < 0.5 and max(dark) < 159
     assert len(plan.campaign) == 8 and plan.campaign.x.max() > 163
+
+
+def test_a_folder_that_flew_is_analysed_again_and_stepped_on(night, rig):
+    this = night("hydrate", speedup=300)
+    flown = this.run(this.beamline.cryostream, 150, 158, fly=True, num=4).campaign.x
+    np.testing.assert_array_equal(sva.analyse(rig.folder).campaign.x, flown)
+    assert len(this.run(this.beamline.cryostream, 150, 158, num=6).campaign) == 6
+    assert [bool(m.sweep) for m in this.ask("measurements")] == [True] * 4 + [False] * 2
 
 
 def test_a_controller_that_shuts_down_halts_the_campaign(night):
@@ -186,6 +195,37 @@ class TestShortExposures:
             json.loads(s)["m"] for (s,) in rig.query("SELECT sweep FROM suggestions WHERE outcome='measured'")
         ]
         np.testing.assert_allclose([s[0] for s in sweeps[1:]], [s[1] for s in sweeps[:-1]])
+
+
+class Linkam(StandardReadable):
+    """Its `set` ends only after a settling, and its rate signal does not tell its units."""
+
+    def __init__(self):
+        self.setpoint, self.ramp_rate = soft_signal_rw(float, 20), soft_signal_rw(float, 600)
+        with self.add_children_as_readables():
+            self.readback = derived_signal_r(self._follow, target=self.setpoint)
+        self.rates = []
+        super().__init__("stage")
+
+    def _follow(self, target: float) -> float:
+        return target
+
+    @AsyncStatus.wrap
+    async def set(self, target):
+        self.rates.append(await self.ramp_rate.get_value())
+        await self.setpoint.set(target)
+        await asyncio.sleep(0.5)
+
+
+@pytest.mark.parametrize("units", [None, "°C/min"])
+def test_an_ophyd_async_controller_has_its_rate_set_only_in_known_units(rig, units):
+    stage, rig.detector.exposure_time = Linkam(), 0.2
+    call_in_bluesky_event_loop(stage.connect())
+    options = {"fly": True, "strategy": "grid", "dwell_s": 0.2, "speed": 5, "rate_units": units}
+    rig.run(stage, 20, 22, num=4, **options)
+    assert max(stage.rates) <= 300 if units else set(stage.rates) == {600}
+    found = [call_in_bluesky_event_loop(signal.get_value()) for signal in (stage.setpoint, stage.ramp_rate)]
+    assert found == [pytest.approx(22, abs=0.2), 600]
 
 
 class TestTime:

@@ -3,7 +3,7 @@ from collections import Counter
 from dataclasses import replace
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from sva_bluesky.agent.adjudication.fair_queue import FairQueue
@@ -136,3 +136,18 @@ def test_equals_get_equal_beam_time_and_a_newcomer_no_more(costs):
         turns.charge(name, cost[name])
         used[name] += cost[name]
     assert max(used.values()) - min(used[name] for name in cost) <= max(costs) + 1000
+
+
+@seeded
+@given(st.floats(140, 455), st.floats(-5, 5), st.sampled_from([None, "up"]))
+def test_both_ends_of_a_sweep_and_its_rate_are_judged(first, step, one_way):
+    axis = Axis("T", 150, 445, speed=0.1, speed_down=0.05, one_way=one_way, fly=True)
+    limits, ends = (
+        Validator([axis], Campaign([axis], constraints=["T <= 400"]).violation),
+        (first, first + step),
+    )
+    limits.ranges, limits.dwell_s = {"T": (160, 445)}, lambda: 30
+    limits.remember({"T": first + step / 2})
+    allowed = min(ends) >= 160 and max(ends) <= 400 and (-1e-9 if one_way else -1.5) <= step <= 3
+    assume(not one_way or not -1e-6 < step < 0)
+    assert (objection(limits, first + step / 2, sweep={"T": ends}) is None) == allowed
