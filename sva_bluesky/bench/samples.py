@@ -83,6 +83,7 @@ SHAPES: dict[str, Callable[[Rng], Sample]] = {
     "steps": partial(_mixture, shapes.steps, 1),
     "thin-phase": partial(_mixture, shapes.thin_phase, 1),
     "hidden-phase": partial(_mixture, shapes.hidden_phase, 1),
+    "precursor": partial(_mixture, shapes.precursor, 1),
     "drifting": partial(_drifting, 1),
     "smooth": partial(_mixture, shapes.smooth, 1),
     "sine-wafer": lambda rng: sine_wafer(shift=rng.random()),

@@ -41,6 +41,20 @@ def hidden_phase(rng: Rng, d: int) -> Field:
     return lambda x: in_sequence(step((across(x) - at) / _edge(d))) @ merge
 
 
+def precursor(rng: Rng, d: int) -> Field:
+    """A still narrower hidden phase, of which a few per cent form well before it and last well beyond it."""
+    across, at = _coordinate(rng, d), rng.uniform(0.15, 0.85)
+    most, reach = rng.uniform(0.05, 0.15), rng.uniform(0.015, 0.03) * d
+
+    def fractions(x: np.ndarray) -> np.ndarray:
+        outside = np.abs(across(x) - at) - 0.01 * d
+        inside = step(-outside / _edge(d))
+        share = inside + (1 - inside) * most * np.exp(-np.maximum(outside, 0) / reach)
+        return np.column_stack([1 - share, share])
+
+    return fractions
+
+
 def rings(rng: Rng, d: int) -> Field:
     centre, radii = rng.uniform(0.4, 0.6, d), np.cumsum(rng.uniform(0.1, 0.16, 3))
     return lambda x: in_sequence(step((np.linalg.norm(x - centre, axis=1)[:, None] - radii) / _edge(d)))
