@@ -16,7 +16,7 @@ from botorch.optim.closures import get_loss_closure_with_grads
 from botorch.optim.fit import fit_gpytorch_mll_scipy
 from botorch.optim.utils import get_parameters
 from gpytorch.constraints import Interval
-from gpytorch.kernels import MaternKernel, ScaleKernel
+from gpytorch.kernels import Kernel, MaternKernel, PolynomialKernel, ScaleKernel
 from gpytorch.likelihoods import GaussianLikelihood
 from gpytorch.means import ZeroMean
 from gpytorch.mlls import ExactMarginalLogLikelihood
@@ -93,21 +93,40 @@ def hyperparameters(
         kernel = ScaleKernel(lengths, outputscale_constraint=Interval(0.01, 100, transform=None)).double()
         lengths.lengthscale, kernel.outputscale = torch.tensor(start[0]), start[1]
         targets = torch.tensor(y)
-        model = SingleTaskGP(
-            torch.tensor(x),
-            targets,
-            torch.tensor(noise)[:, None].expand_as(targets),
-            covar_module=kernel,
-            mean_module=ZeroMean(),
-            outcome_transform=None,
+        return _fitted(
+            torch.tensor(x), targets, torch.tensor(noise)[:, None].expand_as(targets), kernel, kernel
         )
-        mll = ExactMarginalLogLikelihood(model.likelihood, model).train()
-        fit_gpytorch_mll_scipy(
-            mll,
-            closure=get_loss_closure_with_grads(mll, get_parameters(mll, requires_grad=True)),
-            options={"maxfun": 12, "ftol": 1e-4},
+
+
+def shared_kernel(
+    x: np.ndarray, y: np.ndarray, noise: np.ndarray, line: float, usual: tuple[np.ndarray, float]
+) -> tuple[np.ndarray, float]:
+    """The same for many short series (w, n), each with a straight line of its own, of variance `line`."""
+    with guarded(0):
+        lengths = MaternKernel(
+            2.5,
+            lengthscale_prior=LogNormalPrior(float(np.log(usual[0][0])), 0.3),
+            lengthscale_constraint=Interval(1, 10, transform=None),
         )
-        found = lengths.lengthscale.detach().numpy().ravel(), kernel.outputscale.item()
+        kernel = ScaleKernel(lengths, outputscale_constraint=Interval(0.3, 10, transform=None)).double()
+        lengths.lengthscale, kernel.outputscale = torch.tensor(usual[0]), usual[1]
+        straight = ScaleKernel(PolynomialKernel(1)).double().requires_grad_(False)
+        straight.outputscale, straight.base_kernel.offset = line, 1.0
+        at, targets, variances = (torch.tensor(v)[..., None] for v in (x, y, noise))
+        return _fitted(at, targets, variances, kernel + straight, kernel)
+
+
+def _fitted(
+    x: torch.Tensor, y: torch.Tensor, noise: torch.Tensor, whole: Kernel, matern: ScaleKernel
+) -> tuple[np.ndarray, float]:
+    model = SingleTaskGP(x, y, noise, covar_module=whole, mean_module=ZeroMean(), outcome_transform=None)
+    mll = ExactMarginalLogLikelihood(model.likelihood, model).train()
+    fit_gpytorch_mll_scipy(
+        mll,
+        closure=get_loss_closure_with_grads(mll, get_parameters(mll, requires_grad=True)),
+        options={"maxfun": 12, "ftol": 1e-4},
+    )
+    found = matern.base_kernel.lengthscale.detach().numpy().ravel(), matern.outputscale.item()
     if not np.isfinite([*found[0], found[1]]).all():
         raise np.linalg.LinAlgError("the length scales are not finite")
     return np.clip(found[0], 0.011, 9.9), float(np.clip(found[1], 0.011, 99))

@@ -1,6 +1,7 @@
 """Predicts the signal at any position, with a GP whose kernel BoTorch fits."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import cholesky
@@ -22,6 +23,19 @@ TRACE = 0.02  # a smaller share counts as none
 DRIFT_SCALE = 8  # brings what is left after unmixing to the size of the logarithms
 
 
+class Shares(NamedTuple):
+    phases: np.ndarray  # (p, k) the most extreme patterns
+    of_phases: np.ndarray  # (n, p)
+    noise: np.ndarray  # (p,)
+
+
+def unmix(z: np.ndarray, noise: np.ndarray) -> Shares:
+    phases = extremes(z, noise, DISTINCT)
+    inverse = np.linalg.pinv(phases[1:] - phases[0], rcond=1e-6)
+    inverse = np.column_stack([-inverse.sum(1), inverse])
+    return Shares(phases, (z - phases[0]) @ inverse + np.eye(len(phases))[0], np.sqrt(noise**2 @ inverse**2))
+
+
 class LogShares:
     """The logarithm of each phase's share, which stays smooth across even a sharp boundary.
 
@@ -29,12 +43,8 @@ class LogShares:
     """
 
     def __init__(self, z: np.ndarray, noise: np.ndarray) -> None:
-        self._phases = phases = extremes(z, noise, DISTINCT)
-        sides, offsets = phases[1:] - phases[0], z - phases[0]
-        unmix = np.linalg.pinv(sides, rcond=1e-6)
-        unmix = np.column_stack([-unmix.sum(1), unmix])
-        shares = offsets @ unmix + np.eye(len(phases))[0]
-        blur = np.sqrt(noise**2 @ unmix**2)
+        self._phases, shares, blur = unmix(z, noise)
+        sides, offsets = self._phases[1:] - self._phases[0], z - self._phases[0]
         self._floor = np.maximum(TRACE, 1.5 * blur)
         self._low = np.minimum(shares.min(0) + 4 * blur, 0)
         self._drifts = np.linalg.svd(sides)[2][len(sides) :]
@@ -70,7 +80,11 @@ def extremes(z: np.ndarray, noise: np.ndarray, distinct: float) -> np.ndarray:
 
 def matern(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """Matérn 5/2 between positions that are in units of the length scales."""
-    r = cdist(a * np.sqrt(5), b * np.sqrt(5))
+    return matern_at(cdist(a, b))
+
+
+def matern_at(apart: np.ndarray) -> np.ndarray:
+    r = apart * np.sqrt(5)
     kernel = (r / 3 + 1) * r + 1
     kernel *= np.exp(np.negative(r, out=r), out=r)
     return kernel
@@ -166,16 +180,6 @@ class Surrogate:
             plane = np.linalg.norm(z[rows] - Neighbours(x[rows]).predict(z[rows]), axis=1).mean()
             self.error_ratio = min(gp.miss(rows) / (plane + 1e-30), 1.0)
         return gp
-
-    def upper_bound(self, x: np.ndarray, y: np.ndarray, points: np.ndarray) -> np.ndarray:
-        """Two deviations above the mean of a GP on one rough quantity y (n,), at the points."""
-        noise = np.full(len(x), ROUGH * y.var())
-        self._refit_if_due(x, y[:, None], noise)
-        rows, (lengths, variance) = thinned(len(x), FITTED), self._kernel
-        posterior = Posterior(
-            x[rows] / lengths, y[rows, None] - y.mean(), np.full(len(rows), ROUGH / variance)
-        )
-        return y.mean() + (posterior.mean(points / lengths) + 2 * posterior.deviation(points / lengths))[:, 0]
 
     def _refit_if_due(self, x: np.ndarray, targets: np.ndarray, noise: np.ndarray) -> bool:
         if len(x) < GROWTH * self._fitted_at:

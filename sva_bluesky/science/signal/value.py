@@ -145,3 +145,22 @@ def local_value(signal: Signal) -> tuple[np.ndarray, np.ndarray]:
     return np.maximum(np.sum(g * weight, axis=1) / weight.sum(1) - 2 * np.sum(signal.noise**2), 0), spacing[
         :, 0
     ]
+
+
+def expected_value(along: np.ndarray, draws: np.ndarray) -> np.ndarray:
+    """(g, m, m): the value of the patterns between any two of the positions `along`, were those measured.
+
+    `draws` (d, g, m, k) are the patterns that a model expects there. As in `local_value`, g is the squared
+    departure from the neighbours' slope. Each position counts by the length that it stands for.
+    """
+    low, high, between = np.ix_(along, along, along)
+    weight = np.convolve(np.diff(along), [0.5, 0.5]) * (low < between) * (between < high)
+    up = (between - low) / np.where(high > low, high - low, 1)
+    patterns = np.moveaxis(draws - draws[:, :, :1], 0, 2).reshape(*draws.shape[1:3], -1)
+    products = patterns @ patterns.mT / len(draws)
+    squares = np.diagonal(products, axis1=1, axis2=2)
+    apart = squares[:, :, None] + squares[:, None] - 2 * products
+    # Stewart's theorem gives a point's distance from a chord by its distances from the two ends.
+    from_low = np.einsum("abj,gaj->gab", weight * (1 - up), apart, optimize=True)
+    from_high = np.einsum("abj,gbj->gab", weight * up, apart, optimize=True)
+    return np.maximum(from_low + from_high - np.sum(weight * up * (1 - up), axis=2) * apart, 0)

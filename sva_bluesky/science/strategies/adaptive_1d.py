@@ -1,17 +1,21 @@
-"""The default strategy on one axis: cut the gaps that a straight line crosses worst."""
+"""The default strategy on one axis: cut the gaps that a straight line crosses worst.
+
+A gap's value is its squared departure from that line. The GP forecasts it where it can, and else the bends
+at the gap's ends stand in.
+"""
 
 from itertools import product
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from ..models.surrogate import Surrogate
+from ..models.log_odds import LogOddsGP
 from ..results.transitions import MIN_POINTS, along_axis, early_intervals, on_unit_axis
 from ..signal.denoising import Signal
-from ..signal.value import local_value
 from ..space.coordinates import tidy
 from ..space.search_space import thinned
 from .context import CHECK, Candidate, StrategyContext, beside_strays
+from .division import PARTS, divisions
 
 SEARCH = 0.3  # the need of all that may hide, as a share of the need of all that is seen
 REASONS = (
@@ -20,9 +24,10 @@ REASONS = (
     "the change here is not yet placed well enough",
     "a transition may lie in this gap",
 )
+FORECAST = "the GP expects the highest scientific value in this gap"
 STEEP = 6  # a change this quick would cover the spread of all patterns so many times over the range
 RUNS = (4, 6, 10, 16, 26, 42)  # points that a parabola is fitted to
-MAX_CUTS = 48  # of one gap
+GENTLE = 10  # a parabola through so many points needs no forecast
 MAX_PLANNED = 500
 DETOURS = 1.3  # halving a gap goes to and fro, which lengthens the trip
 COARSEST = 0.09  # the widest gap that a finished map may have; a quarter of it if nothing was found
@@ -34,65 +39,73 @@ FUTILE = 40  # points across a transition, past which more hardly narrow it
 
 
 class Adaptive1D:
-    def __init__(self, surrogate: Surrogate | None) -> None:
-        self._surrogate = surrogate
+    def __init__(self, gp: bool) -> None:
+        self._gp = LogOddsGP() if gp else None
         self._known: tuple[list[int], list[tuple[float, float, bool]]] = [], []  # rows, and what they gave
 
     def choose(self, ctx: StrategyContext) -> Candidate | None:
-        x, z = along_axis(ctx.signal())
+        signal = ctx.signal()
+        x, z = along_axis(signal)
         if len(x) < 3:
             return None
-        needs, cut = self._needs(ctx, x, z)
+        needs, cut, rough = self._needs(ctx, x, z)
         # Pending points and strays cut gaps into pieces, which share their need.
         edges = np.unique(ctx.covered[:, 0])
         length, middle = np.diff(edges), (edges[:-1] + edges[1:]) / 2
         whole = (np.searchsorted(x, middle) - 1).clip(0, len(x) - 2)
-        need = needs.max(0)[whole] * length / np.diff(x)[whole]
+        urgent = int(np.count_nonzero(needs[2]))
+        needs = needs[:, whole] * length / np.diff(x)[whole]
         beside = beside_strays(ctx)
         checked = np.searchsorted(edges, beside[:, 0]).clip(1, len(length)) - 1
-        need[checked] = np.maximum(need.max(), (0.1 * length[checked]) ** 0.2)
+        needs[1, checked] = np.maximum(needs.max(), (0.1 * length[checked]) ** 0.2)
+
+        seen, unseen = (need[:, None] ** 5 / PARTS**4 for need in (needs[0], needs[1:].max(0)))
+        forecast = divisions(self._gp, signal, edges, needs[0] * rough[whole]) if self._gp else {}
+        for gap, division in forecast.items():
+            seen[gap] = division.left
+        gains = np.minimum.accumulate(-np.diff(np.maximum(seen, unseen)), axis=1).clip(0)
 
         room, free = _room(ctx, edges, middle)
-        cuts = plan(ctx, need * (room > 0), room, middle, int(np.count_nonzero(needs[2])))
+        gains[room <= 0] = 0
+        cuts = plan(ctx, gains, room, middle, urgent)
         if not cuts.any():
             return None
-        gap = next_gap(ctx, need, middle, np.flatnonzero(cuts))
+        gap = next_gap(ctx, gains[:, 0], middle, np.flatnonzero(cuts))
         if gap in checked:
             return ctx.candidate(beside[checked == gap][0], CHECK)
         parts, side = cuts[gap] + 1, ctx.cost.sides(ctx.branch)[0]
+        reason = REASONS[np.argmax([seen[gap, 0], *needs[1:, gap] ** 5])]
         if side and ctx.cost.timed:  # going back is slow, so step through the gap instead of halving it
             share = 0.5 + side * (1 / min(parts, 3) - 0.5)
+        elif gap in forecast and seen[gap, 0] > unseen[gap, 0]:
+            share, reason = forecast[gap].cut(parts), FORECAST
         else:
             share = cut[whole[gap]] - 0.5 + (parts + (middle[gap] < ctx.state.at[0])) // 2 / parts
-        target = edges[gap] + np.clip(share, 0.15, 0.85) * length[gap]
+            share = np.clip(share, 0.15, 0.85)
+        target = edges[gap] + share * length[gap]
         options = np.r_[target, middle[gap], free[np.abs(free - target).argsort(kind="stable")[:8]]]
-        return ctx.first(options[:, None], REASONS[needs[:, whole[gap]].argmax()])
+        return ctx.first(options[:, None], reason)
 
-    def _needs(self, ctx: StrategyContext, x: np.ndarray, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """A row per reason of each gap's need, and where to cut it.
+    def _needs(
+        self, ctx: StrategyContext, x: np.ndarray, z: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """A row per reason of each gap's need, where to cut it, and whether a parabola fails to follow it.
 
         Need is the fifth root of an error, which makes it proportional to the points that the gap should get.
         """
         signal, length = ctx.signal(), np.diff(x)
-        seen, cut, gentle = 0 * length, np.full(len(length), 0.5), 1.0
+        seen, cut, run, gentle = 0 * length, np.full(len(length), 0.5), np.full(len(length), np.inf), 1.0
         if z.shape[1]:
-            error, cut, smooth = missed(x, z, signal.noise)
+            error, cut, run = missed(x, z, signal.noise)
             change = np.pad(np.sum(np.diff(z, axis=0) ** 2, axis=1), 1)
             alone = change[1:-1] / (change[:-2] + change[1:-1] + change[2:] + 0.05)
             seen = error**0.2 * (1 + 1.2 * alone)  # a step within one gap is sharper than it shows
-            gentle = float(seen @ smooth / (seen.sum() + 1e-30)) ** 8
-        hidden = length
-        if self._surrogate and z.shape[1]:
-            value, spacing = local_value(signal)
-            density = np.log((value + np.sum(signal.noise**2) + 1e-5) / spacing)
-            bound = self._surrogate.upper_bound(signal.x, density, (x[:-1] + length / 2)[:, None])
-            hidden = length * np.exp((1 - gentle) * np.clip(0.1 * (bound - np.median(bound)), -0.3, 0.3))
+            gentle = float(seen @ (run >= GENTLE) / (seen.sum() + 1e-30)) ** 8
         # While all that is seen is gentle, searching evenly matters as much as following it.
-        hidden = hidden / hidden.sum() * ((SEARCH + (1 - SEARCH) * gentle) * seen.sum() or 1)
-        asked = 1.5 * max(seen.max(), hidden.max()) * open_gaps(ctx) if ctx.precision else 0 * length
-        return np.stack(
-            [seen, hidden, asked, max(seen.max(), hidden.max()) * self._unsure(signal, x, z)]
-        ), cut
+        hidden = length / length.sum() * ((SEARCH + (1 - SEARCH) * gentle) * seen.sum() or 1)
+        top = max(seen.max(), hidden.max())
+        asked = 1.5 * top * open_gaps(ctx) if ctx.precision else 0 * length
+        return np.stack([seen, hidden, asked, top * self._unsure(signal, x, z)]), cut, run < GENTLE
 
     def _unsure(self, signal: Signal, x: np.ndarray, z: np.ndarray) -> np.ndarray:
         """For each gap, how much it holds of a transition's interval: just over 1 for a quarter or more.
@@ -137,7 +150,7 @@ def curvature(x: np.ndarray, z: np.ndarray, noise: float, size: int) -> tuple[np
 
 
 def missed(x: np.ndarray, z: np.ndarray, sigma: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """For each gap: the integral of the squared error, where to cut it, and whether it is gentle."""
+    """For each gap: its integrated squared error, where to cut it, and how long a run a parabola fits."""
     noise, gaps = float(np.sum(sigma**2)), np.arange(len(x) - 1)
     length, change = np.diff(x), np.sum(np.diff(z, axis=0) ** 2, axis=1)
     bend, variance = curvature(x, z, noise, 3)
@@ -168,32 +181,33 @@ def missed(x: np.ndarray, z: np.ndarray, sigma: np.ndarray) -> tuple[np.ndarray,
     # Where one neighbour is far steeper, its tail ends near that side.
     slope = np.pad(np.sqrt(change) / length, 1, mode="edge")
     pull = np.maximum(np.stack([slope[:-2], slope[2:]]) / (slope[1:-1] + 1e-12), 1) ** 0.4
-    return error, np.where(longest > 0, 0.5, np.clip(pull[1] / pull.sum(0), 0.2, 0.8)), longest >= 10
+    return error, np.where(longest > 0, 0.5, np.clip(pull[1] / pull.sum(0), 0.2, 0.8)), longest
 
 
-def share_out(need: np.ndarray, room: np.ndarray, count: int) -> tuple[np.ndarray, float]:
-    """How many of `count` points each gap gets, and the error that they remove. m parts leave 1/m⁴ of it."""
-    rows = np.argsort(-tidy(need), kind="stable")[:count]
-    parts = np.arange(1.0, min(count, MAX_CUTS) + 1)
-    gains = tidy(need)[rows, None] ** 5 * (parts**-4 - (parts + 1) ** -4) * (parts <= room[rows, None])
-    best = np.argsort(-gains, axis=None, kind="stable")[:count]
-    best = best[gains.flat[best] > 0]
-    return np.bincount(rows[best // max(len(parts), 1)], minlength=len(need)), float(gains.flat[best].sum())
+def share_out(gains: np.ndarray, room: np.ndarray, count: int) -> tuple[np.ndarray, float]:
+    """How many of `count` points each gap gets, and the error that they remove, from each cut's `gains`."""
+    rows = np.argsort(-tidy(gains[:, 0] ** 0.2), kind="stable")[:count]
+    possible = (gains[rows] * (PARTS[:-1] <= room[rows, None]))[:, :count]
+    best = np.argsort(-tidy(possible**0.2), axis=None, kind="stable")[:count]
+    best = best[possible.flat[best] > 0]
+    return np.bincount(rows[best // possible.shape[1]], minlength=len(gains)), float(
+        possible.flat[best].sum()
+    )
 
 
 def plan(
-    ctx: StrategyContext, need: np.ndarray, room: np.ndarray, middle: np.ndarray, urgent: int
+    ctx: StrategyContext, gains: np.ndarray, room: np.ndarray, middle: np.ndarray, urgent: int
 ) -> np.ndarray:
     """How many more points each gap should get, before the campaign's end or else in the next pass.
 
     If some gaps are `urgent` for the precision asked for, the pass is just long enough for them.
     """
-    cost, here = ctx.cost, ctx.state.at[0]
+    cost, here, need = ctx.cost, ctx.state.at[0], gains[:, 0]
     horizon = min(ctx.points_left, ctx.affordable())
     if np.isinf(horizon) or ctx.precision:
         horizon = min(horizon, (urgent or max(8, len(need) // 2)) if cost.timed else 1)
     count = int(np.clip(horizon, 1, MAX_PLANNED))
-    cuts, _ = share_out(need, room, count)
+    cuts, _ = share_out(gains, room, count)
     if not (cost.timed and cuts.any()) or (urgent and np.isinf(ctx.seconds_left)):
         return cuts
     # A far gap may not be worth the trip: try stretches, each with the points that it leaves time for.
@@ -205,19 +219,19 @@ def plan(
     for low, high in product(ends[ends <= here], ends[ends >= here]):
         trip_s = DETOURS * (high - low + min(here - low, high - here)) * sweep_s
         points = int(np.clip(ctx.affordable(trip_s), 1, count))
-        cuts, removed = share_out(need * (middle >= low) * (middle <= high), room, points)
-        error = max(float(np.sum(need**5)) - removed, 0)
+        cuts, removed = share_out(gains * ((middle >= low) & (middle <= high))[:, None], room, points)
+        error = max(float(gains.sum()) - removed, 0)
         if np.isinf(ctx.seconds_left):  # with no budget time still counts, as it would buy more points
             error *= (base_s + trip_s) ** 4
         plans.append((not cuts.any(), error, cuts))
     return min(plans, key=lambda option: option[:2])[2]
 
 
-def next_gap(ctx: StrategyContext, need: np.ndarray, middle: np.ndarray, gaps: np.ndarray) -> int:
+def next_gap(ctx: StrategyContext, gain: np.ndarray, middle: np.ndarray, gaps: np.ndarray) -> int:
     """The neediest of the planned gaps or, if travel takes time, the next on the way to the nearer end."""
     cost, away = ctx.cost, tidy(middle[gaps] - ctx.state.at[0])
     if not cost.timed:
-        return int(gaps[tidy(need[gaps]).argmax()])
+        return int(gaps[tidy(gain[gaps] ** 0.2).argmax()])
     way = -1 if -away.min() < away.max() else 1
     side = cost.sides(ctx.branch)[0]
     if ((away * side > 0) & (away * side < cost.backoff[0])).any():

@@ -30,8 +30,7 @@ STRIDES = (0.2, 0.1, 0.05, 0.02, 0.005)
 
 class Default:
     def __init__(self, dim: int, gp: bool) -> None:
-        surrogate = Surrogate(dim) if gp else None
-        self._line, self._area = Adaptive1D(surrogate), AdaptiveND(surrogate)
+        self._line, self._area = Adaptive1D(gp), AdaptiveND(Surrogate(dim) if gp else None)
 
     def choose(self, ctx: StrategyContext) -> Candidate | None:
         if ctx.cost.one_way.any():

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import pdist
 from scipy.special import expit, softmax
+from scipy.stats import gmean
 
 
 def errors(lab, fractions, dim, count, *strategies, **how):
@@ -21,6 +22,14 @@ def grains(dim):
 def test_it_beats_a_grid_on_one_axis(lab):
     ours, grid = errors(lab, lab.steps(0.21, 0.55, 0.58), 1, 45, "default", "grid")
     assert ours < grid / 50
+
+
+def test_the_gp_earns_its_place_on_one_axis(lab):
+    gains = []
+    for at in np.linspace(0.2, 0.7, 6):
+        ours, ablated = errors(lab, lab.steps(at, at + 0.04), 1, 40, "default", "no-gp")
+        gains.append(ablated / ours)
+    assert gmean(gains) > 1.3
 
 
 def test_the_gp_earns_its_place_on_two_axes(lab):
