@@ -107,15 +107,18 @@ def fitted(signal: Signal, count: int | None = None) -> Fitted:
 def interval(x: np.ndarray, fit: Fit) -> tuple[float, float]:
     """The position, and half of its 95% interval."""
     assert fit.posterior
-    mean, low, high, width = fit.posterior
+    mean, low, high, width, trust = fit.posterior
+    mean += (1 - trust) * ((low + high) / 2 - mean)  # where no shape fits well, only the range is believed
     gap = x[np.searchsorted(x, mean).clip(1, len(x) - 1) + np.array([-1, 0])]
     error = max(mean - low, high - mean)
     if not fit.shape.form.is_step:
         return mean, float(np.hypot(error, np.ptp(gap) / 4))
-    if gap[0] <= low < high <= gap[1] and high - low > np.ptp(gap) / 2:  # no point lies on its slope
+    if (
+        gap[0] <= low < high <= gap[1] and high - low > np.ptp(gap) / 2 > width / 2
+    ):  # no point lies on its slope
         return float(gap.mean()), float(np.ptp(gap) / 2)
     # The tails of a real step may be unlike any form's, and its two sides may have had unlike flux.
-    return mean, float(np.hypot(error, 2.5 * ODDNESS * width))
+    return mean, float(np.hypot(error, max(2.5 * ODDNESS, (1 - trust) ** 2) * width))
 
 
 def early_intervals(signal: Signal, count: int) -> list[tuple[float, float, bool]]:

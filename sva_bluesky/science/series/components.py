@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.ndimage import grey_opening, median_filter, uniform_filter1d
+from scipy.special import chdtr, chdtri
 
 from .motion import blurred, moved, stretches, unstretched, velocity
 
@@ -96,10 +97,11 @@ def off_line(x: np.ndarray, y: np.ndarray) -> np.ndarray:
 
 def bin_noise(x: np.ndarray, y: np.ndarray) -> np.ndarray:
     miss = off_line(x, y) ** 2
-    # The largest fifth may be transitions. For Gaussian noise, the rest average 0.44 of the variance.
-    return np.sqrt(
-        uniform_filter1d(np.sort(miss, axis=0)[: len(miss) - len(miss) // 5].mean(0), 5).clip(0) / 0.44
-    )
+    # The largest may be transitions: a fifth of them, or the three that one step spoils.
+    kept = max(len(miss) - max(len(miss) // 5, 3), 1)
+    share = (kept + 0.5) / (len(miss) + 0.5)
+    usual = chdtr(3, chdtri(1, 1 - share)) / share  # what those kept average, for a Gaussian of variance 1
+    return np.sqrt(uniform_filter1d(np.sort(miss, axis=0)[:kept].mean(0), 5).clip(0) / usual)
 
 
 def row_variance(x: np.ndarray, y: np.ndarray, counts: np.ndarray | int = 1) -> np.ndarray:
@@ -148,9 +150,11 @@ def components(x: np.ndarray, curves: Curves, groups: Groups, ends: list[slice] 
     root, calm = np.sqrt(variance)[:, None], variance < 4 * np.median(variance)
     y, line = (y - np.average(y, 0, 1 / variance)) / root, np.linalg.qr(np.vander(x, 2) / root)[0]
     gram, detrend = y @ y.T, np.eye(len(x)) - line @ line.T
-    main = _principal(detrend @ gram @ detrend, NOISE_EDGE)
+    energy, main = _principal(detrend @ gram @ detrend)
+    above = np.sum(energy > NOISE_EDGE * energy[2 + len(x) // 4])  # two of them went with the trend
+    main = main[:, : np.clip(above, 1, len(x) // 2)]
     # A weak new peak is lost among what strong ones do, so the bins between those are also read alone.
-    faint = detrend @ _principal((y * between) @ y.T, 0)[:, :1]
+    faint = detrend @ _principal((y * between) @ y.T)[1][:, :1]
     z = root * np.hstack([detrend @ (stretch[:, None] / root), main, faint])
     spread = np.ptp(z[calm], axis=0)
     floor = ODDNESS * np.r_[np.maximum(spread[:-1], spread[1:-1].max()), spread[-1]].clip(GLITCH)
@@ -162,7 +166,7 @@ def components(x: np.ndarray, curves: Curves, groups: Groups, ends: list[slice] 
         floor[keep],
         glitch[keep],
         variance,
-        root * _principal(gram, 0),
+        root * _principal(gram)[1],
         min(y.shape[1], MAX_COMPONENTS),
         bool(keep[-1]),
     )
@@ -206,7 +210,7 @@ def _weighted(
 
 def _between_peaks(y: np.ndarray) -> np.ndarray:
     """Near 1 in the bins that hold no peak at one end of the rows or the other, and else near 0."""
-    ends = blurred(np.array([end.mean(0) for end in np.array_split(y, 5)[::4]]), 3).min(0)
+    ends = blurred(np.array([end.mean(0) for end in np.array_split(y, 4)[::3]]), 3).min(0)
     height = ends - grey_opening(ends, len(ends) // 10 + 1)
     return 1 / (1 + (height / (ODDNESS * height.max() + 1e-300)) ** 2)
 
@@ -228,12 +232,10 @@ def _flux(y: np.ndarray, ends: list[slice] | None) -> np.ndarray:
     )
 
 
-def _principal(gram: np.ndarray, edge: float) -> np.ndarray:
+def _principal(gram: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The energies of all components in ascending order, and the scores of the strongest."""
     energy, turn = np.linalg.eigh(gram)
-    above = np.sum(energy > edge * energy[2 + len(gram) // 4])  # two of them went with the trend
-    return (turn * np.sqrt(energy.clip(0)))[:, ::-1][
-        :, : np.clip(above, 1, min(MAX_COMPONENTS, len(gram) // 2))
-    ]
+    return energy, (turn * np.sqrt(energy.clip(0)))[:, ::-1][:, :MAX_COMPONENTS]
 
 
 def _without_glitches(x: np.ndarray, z: np.ndarray, glitch: np.ndarray) -> np.ndarray:

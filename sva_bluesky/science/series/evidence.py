@@ -74,9 +74,10 @@ class Drift:
         return float(max(np.linalg.norm(sizes[: self._shared]), sizes[self._shared :].max(initial=0)))
 
 
-def scatter(x: np.ndarray, path: np.ndarray) -> float:
-    """The noise of one row. The calmer rows give it, since the others also bend."""
-    return float(np.quantile(np.linalg.norm(off_line(x, path), axis=1), CALMER))
+def scatter(x: np.ndarray, path: np.ndarray, counts: np.ndarray | None = None) -> float:
+    """The noise of one row or, given their `counts`, of one frame. Only the calmer rows do not bend."""
+    misses = np.linalg.norm(off_line(x, path), axis=1)
+    return float(np.quantile(misses if counts is None else misses * np.sqrt(counts[1:-1]), CALMER))
 
 
 class Pace:
@@ -113,7 +114,7 @@ class Pace:
     def changing(self, least: float) -> tuple[float, float] | None:
         """Where most of the change lies, if there is more than `least` of it beyond the noise."""
         apart = np.linalg.norm(self._path[:, None] - self._path, axis=2)
-        if apart.max() < least + 2 * self._usual:
+        if apart.max() < least + np.sqrt(2) * self._wander.max():
             return None
         left, reached = (np.flatnonzero(end > apart.max() / 10 + self._usual) for end in apart[[0, -1]])
         low, high = sorted(self._x[[left[0] - 1, reached[-1] + 1]].tolist())

@@ -18,11 +18,12 @@ SIDE = 3  # rows that stand for either side of a step
 FEW_ROWS = 16  # in a shorter part most rows may bend, so the whole series gives the noise if that is less
 MAX_ROWS = 64  # of a part; more are averaged in groups
 WIDEST = 0.5  # of the part: a wider step leaves too little of either side to tell it from a drift
-LEVELLING = (0.05, 3.0)  # of the part, for an onset: from nearly a step to a pure power law
+LEVELLING = (0.02, 3.0)  # of the part, for an onset: from nearly a step to a pure power law
 # The share of the evidence of pace that an onset gets, by its exponent. One that starts as a straight line
 # and then levels off cannot be told from a two-phase range, and is taken for that.
 ONSET_PACE = {0.5: 0.8, 1.0: 0.6}
 BESIDE = 0.15  # of the part: so near to another transition, an onset or a much weaker step is its tail
+LEAST_TRUST = 1 / 3  # of the evidence, in the posterior of a transition that only its pace proves
 BRIGHTER = 0.15  # less change of brightness alone may be absorption, or a peak that leaves the range
 
 
@@ -46,7 +47,7 @@ class Series:
         """Each detector's, over the whole series."""
         groups = Groups(_edges(self.x, None))
         x = groups.mean(self.x)
-        return [scatter(x, components(x, curves, groups).path) for curves in self.detectors]
+        return [scatter(x, components(x, curves, groups).path, groups.counts) for curves in self.detectors]
 
     def brightness(self) -> "Series | None":
         """The first detector's, if it follows position and not time, which one sweep cannot show."""
@@ -83,7 +84,7 @@ class Part:
         reduced, self._drifts = self._read(None)
         ends = np.array([first == 0, last == len(series.x)])
         noise = [scatter(self.x, data.path) for data in reduced]
-        if len(self.x) < FEW_ROWS and len(series.x) <= MAX_ROWS:
+        if len(self.x) < FEW_ROWS:
             noise = np.minimum(noise, series.noise).tolist()
         counts = self._groups.counts
         self.paces = [Pace(self.x, counts, data, ends, own) for data, own in zip(reduced, noise, strict=True)]
@@ -136,7 +137,11 @@ class Part:
                 found.append((fit._replace(detector=shows[0]), cells))
         if not found:
             return None
-        best, posterior = summed([cells for _, cells in found])
+        # Pace shows that there is a change, but is a poor guide to its middle.
+        top = strongest(fit for fit, _ in found)
+        fitted = self._fitted(top.shape._replace(at=np.array([top.shape.at])))[0]
+        trust = np.clip(fitted / (2 * PROOF), LEAST_TRUST, 1)
+        best, posterior = summed([cells for _, cells in found], window, trust)
         return found[best][0]._replace(posterior=posterior)
 
     def _coarse(self, form: Form) -> Shape:
@@ -147,32 +152,35 @@ class Part:
             kinds = [(width * self.span, bend) for width, bend in ((3, 0.9), (3, 0.5), (0.2, 0.4))]
         return Shape(form, *np.hstack([np.broadcast_arrays(middles, *kind) for kind in kinds]))
 
+    def _fitted(self, shapes: Shape) -> np.ndarray:
+        """The evidence from the fit alone."""
+        x, curve = self.x, shapes(self.x[:, None])
+        # Two phases drift differently, and some things go with the square of an order parameter.
+        second = curve * (x[:, None] - shapes.at) / self.span if shapes.form.is_step else curve**2
+        second *= (x[SIDE] < shapes.at) & (shapes.at < x[-1 - SIDE])
+        return np.sum([drift.evidence(curve, second) for drift in self._drifts.values()], axis=0)
+
     def _evidence(self, shapes: Shape) -> np.ndarray:
         x, form, at = self.x, shapes.form, shapes.at
-        curve, rows = shapes(x[:, None]), np.interp(at, x, np.arange(len(x)))
-        rows_beside, room = np.minimum(rows, len(x) - 1 - rows), np.minimum(at - x[0], x[-1] - at)
+        room = np.minimum(at - x[0], x[-1] - at)
         if form.is_step:
-            second = curve * (x[:, None] - at) / self.span  # the two phases drift differently
             half = shapes.width * np.array([[0.5], [0.7]])
             cores, clear = (at - half, at + half), shapes.width
             # The wider a step, the more of its sides must be seen to tell it from a wave.
             possible = room > shapes.width * np.maximum(shapes.width / (WIDEST * self.span), 1 / 3)
         else:
-            second = curve**2  # some things go with the square of an order parameter
+            curve = shapes(x[:, None])
             far = shapes.reaches(curve.max(0) * np.array([[0.5], [0.85]]))
             cores, clear = (np.minimum(at, far), np.maximum(at, far)), BESIDE * self.span
             gradual = np.abs(np.diff(curve, axis=0)).max(0) < 0.6 * curve.max(0)  # or else it is a step
-            possible = gradual & (room > LEVELLING[0] * self.span) & (rows_beside >= 2)
+            possible = gradual & (room > BESIDE / 3 * self.span) & (x[2] <= at) & (at <= x[-3])
         for shape in self._known:  # what bends right beside a transition is its tail
             possible &= np.abs(at - np.clip(shape.at, x[0], x[-1])) > clear
-        evidence = sum(
-            drift.evidence(curve, second * (rows_beside > SIDE)) for drift in self._drifts.values()
-        )
         quick = np.max([pace.evidence(*cores) for pace in self.paces], axis=(0, 1))
         share = 1 if form.is_step else np.interp(shapes.exponent, list(ONSET_PACE), list(ONSET_PACE.values()))
         # Near an end, a drift may well bend as an onset does.
         doubt = 0 if form.is_step else COST * (room < BESIDE * self.span)
-        return possible * np.maximum(evidence + share * quick - doubt, 0)
+        return possible * np.maximum(self._fitted(shapes) + share * quick - doubt, 0)
 
 
 def _best(shapes: Shape, evidence: np.ndarray) -> Fit:

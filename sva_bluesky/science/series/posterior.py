@@ -5,9 +5,10 @@ from itertools import product
 from typing import NamedTuple
 
 import numpy as np
-from scipy.ndimage import minimum_filter1d
+from scipy.ndimage import label, minimum_filter1d
 from scipy.special import softmax
 
+from .evidence import PROOF
 from .shapes import Form, Shape
 
 FINEST = 0.05  # of the gaps around it: a narrower step looks no different
@@ -23,6 +24,7 @@ class Posterior(NamedTuple):
     low: float  # 95% of it lies from here
     high: float  # to here
     width: float  # the geometric mean, among shapes of the likeliest kind
+    trust: float  # from 0 to 1: how well a shape describes the change at all
 
 
 class Cells(NamedTuple):
@@ -95,13 +97,23 @@ def onset_cells(x: np.ndarray, widths: np.ndarray) -> np.ndarray:
     return np.hstack([_boxes(x, log, (bend, 0.5)) for log, bend in product(logs, (0.25, 0.75))])
 
 
-def summed(forms: list[Cells]) -> tuple[int, Posterior]:
-    """Which form holds most of the posterior, and the posterior over all."""
+def summed(forms: list[Cells], x: np.ndarray, trust: float = 1) -> tuple[int, Posterior]:
+    """Which form holds most of the posterior, and the posterior over all.
+
+    What lies beyond a gap of `x` that the evidence rules out is another transition, and is left out.
+    With less `trust`, differences of evidence that prove nothing count for less in the position.
+    """
     which = np.repeat(np.arange(len(forms)), [len(cells.values) for cells in forms])
-    mass = softmax(np.concatenate([cells.logs for cells in forms]))
+    logs, values = np.hstack([[cells.logs, cells.values] for cells in forms])
     at, log_width, _ = np.vstack([cells.centres for cells in forms]).T
     length = np.concatenate([cells.sizes[:, 0] for cells in forms])
-    best = int(np.bincount(which, mass).argmax())
+    likely = values >= max(values.max() - PROOF, values.max() / 2)
+    apart = np.abs(at[likely] - (x[1:, None] + x[:-1, None]) / 2)
+    covered = (apart < (length[likely] + np.diff(x)[:, None]) / 2).any(1)
+    stretch = label(covered)[0][np.searchsorted(x, at).clip(1, len(x) - 1) - 1]
+    own = stretch == np.bincount(stretch, softmax(logs) * (stretch > 0)).argmax()
+    best = int(np.bincount(which, own * softmax(logs)).argmax())
+    mass = softmax(np.where(own, logs + (1 - trust) * likely * (values.max() - values), -np.inf))
     # A cell's mass is spread evenly over its length.
     order = np.argsort(edges := np.r_[at - length / 2, at + length / 2])
     density = np.cumsum(np.r_[mass / length, -mass / length][order])[:-1].clip(0)
@@ -109,4 +121,4 @@ def summed(forms: list[Cells]) -> tuple[int, Posterior]:
     low, high = np.interp([0.025, 0.975], below, edges[order]).tolist()
     alike = np.array([cells.form.is_step == forms[best].form.is_step for cells in forms])[which]
     width = np.exp(np.average(log_width, weights=mass * alike))
-    return best, Posterior(float(mass @ at), low, high, float(width))
+    return best, Posterior(float(mass @ at), low, high, float(width), float(trust))

@@ -10,6 +10,7 @@ from .fitting import BESIDE, MIN_ROWS, Fit, Part, Series, strongest
 from .shapes import Shape
 
 ROUNDS = 3  # of searching again, once false finds no longer cut the series
+FEWEST = 4  # rows between two transitions, in which the pace can still show a third
 VAGUE = 0.3  # of the series: a change whose interval is longer has not been placed
 TAIL = 0.5  # of a transition's evidence: less than this, right beside it, is what its form left unfitted
 
@@ -30,7 +31,7 @@ def search(series: Series) -> list[Fit]:
 
     @cache
     def scan(first: int, last: int, known: tuple[Shape, ...]) -> Fit | None:
-        return Part(series, first, last, known).scan() if last - first >= MIN_ROWS else None
+        return Part(series, first, last, known).scan() if last - first >= FEWEST else None
 
     def bounds(left: Fit | None, right: Fit | None) -> tuple[int, int, tuple[Shape, ...]]:
         return *rows_between(series.x, left, right), tuple(fit.shape for fit in (left, right) if fit)
@@ -38,7 +39,7 @@ def search(series: Series) -> list[Fit]:
     @cache
     def refine(near: Shape, left: Fit | None, right: Fit | None) -> Fit:
         first, last, known = bounds(left, right)
-        if last - first < MIN_ROWS:
+        if last - first < FEWEST:
             return Fit(near, 0)
         part = Part(series, first, last, known, near)
         fit = part.refine(near) or Fit(near, 0)
@@ -56,7 +57,7 @@ def search(series: Series) -> list[Fit]:
             # Several transitions may pass for a rough drift, so look at fewer rows.
             half = (last - first + 1) // 2
             starts = (first, (first + last - half) // 2, last - half)
-            tried += filter(None, (scan(start, start + half, known) for start in starts))
+            tried += filter(None, (scan(start, start + half, known) for start in starts if half >= MIN_ROWS))
         for fit in sorted(tried, key=lambda fit: -fit.evidence):
             if fit.evidence >= PROOF / 2 and (best := refine(fit.shape, left, right)).evidence:
                 return [*propose(left, best), best, *propose(best, right)]
@@ -73,9 +74,9 @@ def search(series: Series) -> list[Fit]:
             left, _, right = [None, *found, None][i : i + 3]
             new = refine(old.shape, left, right)
             # Weaker neighbours may be pieces of this one, and must not take its place.
-            leads = bool(left or right) and old.evidence > max(
-                [PROOF, *(fit.evidence for fit in (left, right) if fit)]
-            )
+            others = [fit for fit in (left, right) if fit]
+            near = any(abs(fit.shape.at - old.shape.at) < 2 * BESIDE * np.ptp(series.x) for fit in others)
+            leads = near and old.evidence > max([PROOF, *(fit.evidence for fit in others)])
             found[i] = old if leads and new.evidence < max(old.evidence / 2, PROOF) else new
             if found[i].evidence < PROOF:
                 del found[i]

@@ -24,4 +24,4 @@ def test_the_papers_figure_4(shared_data, tmp_path, command, columns):
 
 def test_barium_titanates_three_transitions(shared_data):
     found = sva.analyse(shared_data("batio3/bto_data.nc"), suggest=0).findings
-    assert [transition.position for transition in found.transitions] == pytest.approx([200, 286, 410], abs=10)
+    assert [transition.position for transition in found.transitions] == pytest.approx([200, 286, 410], abs=6)
