@@ -33,7 +33,7 @@ from .science.results.findings import Findings, maps_sample
 from .science.results.optimum import Optimum
 from .science.results.phases import Phases, find_phases
 from .science.results.regions import RegionMap, find_regions
-from .science.results.transitions import Gap, Transition, pair_branches
+from .science.results.transitions import Gap, Transition
 from .science.signal.observations import Observations
 from .science.validation import checked_space, needs, require_loaded
 from .states import Ending
@@ -349,7 +349,7 @@ class Campaign:
 
     def hysteresis(self) -> list[Gap]:
         """With approach="both": each transition on the way up against its twin on the way down."""
-        return [] if None in self._pending.branches else pair_branches(self.transitions())
+        return self._planner.hysteresis() if len(self.axes) == 1 else []
 
     def regions(self) -> RegionMap:
         """On two or more axes: regions of like patterns, and their boundaries."""

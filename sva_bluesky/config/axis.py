@@ -13,6 +13,7 @@ from ..errors import UserError
 from .base import Flag, NotNegative, Number, Positive, Whole, plain_errors
 
 RESERVED = ("pattern", "abscissa")
+SLOW_S = 60  # to cross a slow axis
 MAX_CHOICES = 100
 ROUNDING = 1e-9  # of an axis's range
 _adapter = cache(TypeAdapter)
@@ -117,6 +118,18 @@ class Axis:
     @property
     def span(self) -> float:
         return self.high - self.low
+
+    @property
+    def is_slow(self) -> bool:
+        """Whether it is to be crossed in one pass, like a temperature, and not to and fro."""
+        return (
+            bool(self.fly or self.one_way)
+            or max(self.travel_s(0, self.span), self.travel_s(self.span, 0)) >= SLOW_S
+        )
+
+    @property
+    def is_time(self) -> bool:
+        return self.units == "s" and self.speed == 1 and self.one_way == "up"
 
     @property
     def start(self) -> float:

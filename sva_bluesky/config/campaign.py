@@ -103,8 +103,6 @@ class CampaignConfig(Config):
     def _consistent(self) -> Self:
         if isinstance(self.strategy, type):
             raise UserError(f"strategy takes an object, not its class: write {self.strategy.__name__}()")
-        if self.strategy == "grid" and self.num is None:
-            raise UserError('strategy="grid" needs num, the number of points')
         return self
 
 

@@ -11,12 +11,17 @@ from ..config.campaign import MAX_POINTS, CampaignConfig
 from ..errors import UserError
 from ..states import OUT_OF_TIME, Ending
 from . import strategies
+from .history.memory import remembered
+from .history.scores import outward
 from .models.outcomes import Outcomes
 from .pending import TRIES, PendingPoints
-from .results.transitions import Transition, Unplaced, in_units, on_unit_axis, unplaced
+from .results.branches import History, Lag, history
+from .results.transitions import Gap, Transition, Unplaced, in_units, on_unit_axis, pair_branches, unplaced
 from .strategies import two_modes
 from .strategies.adaptive_1d import settled
 from .strategies.context import Candidate, StrategyContext
+from .strategies.one_pass.progress import ENDLESS, Progress
+from .strategies.one_pass.strategy import OnePass
 
 BRANCH_TURN = 16  # points on one branch before the other's turn, when the campaign has no set end
 blas = cache(ThreadpoolController)
@@ -29,13 +34,16 @@ class Planner:
         self._precision = config.precision and config.precision / self._axis.span
         self.strategies = {branch: strategies.make(config, outcomes) for branch in pending.branches}
         self.num, self.budget_s = config.num or math.inf, config.budget_s or math.inf
+        # With approach="both" the user keeps the branches apart, and two modes share no one curve.
+        self._has_history = self._space.dim == 1 and len(pending.branches) == len(pending.mode_s) == 1
+        self._history: History | None = None
 
     def batch(self, count: int) -> list[Candidate]:
         """Up to so many points, each chosen given those before it, and then put in order of travel."""
         wanted, batch = self._unfinished(), list[Candidate]()
         while len(batch) < count and (candidate := self._next(batch, wanted)):
             batch.append(candidate)
-        if self._axis.fly:
+        if self._axis.fly or isinstance(self.strategies.get(None), OnePass):
             return batch
         points, branches = np.array([each.point for each in batch]), [each.branch for each in batch]
         return [batch[i] for i in self._pending.cost.order(self._pending.ahead([])[1], points, branches)]
@@ -70,13 +78,35 @@ class Planner:
             return f"more points would not place every transition {within}"
         return f"every transition is known {within}" if worst else "no transition was found"
 
+    def history(self) -> History | None:
+        """Worked out once for each count of measurements."""
+        count = len(self._observations)
+        if self._has_history and count and (not self._history or len(self._history.remembered) != count):
+            with blas().limit(limits=1):
+                self._history = history(self._observations, self._axis.is_slow and not self._axis.approach)
+        return self._history
+
     def transitions(self) -> list[Transition]:
-        """In the axis's units, branch by branch."""
+        """In the axis's units. With approach="both", branch by branch."""
+        if past := self.history():
+            return self._in_units(past.transitions)
         with blas().limit(limits=1):
             return [t for b in self.strategies for t in in_units(self._unit_transitions(b), self._axis, b)]
 
+    def _in_units(self, found: list[Transition]) -> list[Transition]:
+        return [in_units([t], self._axis, t.branch)[0] for t in found]
+
+    def hysteresis(self) -> list[Gap]:
+        past = self.history()
+        return pair_branches(self._in_units(past.twins) if past else self.transitions())
+
+    def lag(self) -> Lag | None:
+        return past.lag if (past := self.history()) else None
+
     def unplaced(self) -> list[Unplaced]:
         """With two modes, as the quick one sees it, since that has the most points."""
+        if past := self.history():
+            return unplaced(past.signal, self._axis, None)
         quick = next(iter(self._pending.mode_s))
         return [
             u for b in self.strategies for u in unplaced(self._observations.signal(b, quick), self._axis, b)
@@ -127,7 +157,22 @@ class Planner:
         return [b for b in self.strategies if not (self._precision and self._settled(b))]
 
     def _settled(self, branch: str | None) -> bool:
-        return settled(self.context(branch, []))
+        ctx = self.context(branch, [])
+        if not self._has_history:
+            return settled(ctx)
+        if isinstance(self.strategies[branch], OnePass) and ((now := Progress(ctx)).rest or not now.begun):
+            return False
+        if not (self._axis.fly or remembered(ctx.measured[:, 0], self._observations.scores()).any()):
+            return settled(ctx)
+        # The whole history takes a second to fit, so it is not asked after every frame.
+        count, past = len(self._observations), self._history
+        if past is None or count > 1.1 * len(past.remembered):
+            past = self.history()
+        assert past and self._precision
+        futile = count > ENDLESS + 4 * outward(ctx.measured[:, 0]).sum()
+        return futile or all(
+            t.uncertainty <= self._precision or t.reversible is False for t in past.transitions
+        )
 
     def _next(self, batch: list[Candidate], wanted: list[str | None]) -> Candidate | None:
         """The point to follow `batch`, on one of the wanted branches."""

@@ -36,6 +36,8 @@ def checked_space(axes: Sequence[Axis], config: CampaignConfig) -> Space:
         raise UserError("only one axis can be one_way")
     if config.modes and (config.strategy not in ("default", "no-gp") or config.objectives or one_way):
         raise UserError("modes need the default strategy, no objectives and no one_way axis")
+    if config.strategy == "grid" and not (config.num or (axes[0].fly and config.budget_s)):
+        raise UserError('strategy="grid" needs num, the number of points')
     if any(axis.fly for axis in axes):
         _check_flying(space, config)
     space.partly(config.start or {}, space.low)

@@ -1,10 +1,22 @@
-"""The readback against time, and from it the sample's own position during each exposure."""
+"""The readback against time, and from it the sample's own position during each exposure.
+
+The sample follows the readback with one time constant, its lag.
+"""
 
 from typing import NamedTuple
 
+import numpy as np
+from scipy.special import logit
+
 from ..space.cost import CostModel
 
-INSTANTS = 6  # of an exposure, whose mean stands for all of it
+INSTANTS = (np.arange(8) + 0.5) / 8  # of an exposure, whose mean stands for all of it
+LAGS = np.r_[1e-6, np.geomspace(0.03, 3e4, 48)]  # seconds; between two, the sample's position is interpolated
+SETTLED = 4  # time constants in a settling time, which then leaves 2% of the lag
+PASS = 300  # time constants in a pass at full speed, where no settling time is given
+# Of the logarithm of the lag. On the fly, 95% of the prior lies within a factor of 9 of the usual lag.
+# A stepping campaign was told a settling time that is enough, so there the factor is 2.5.
+SPREAD = {True: 0.6, False: 0.25}
 
 
 class Exposure(NamedTuple):
@@ -19,23 +31,67 @@ class Exposure(NamedTuple):
 class Trajectory:
     """Between exposures, the axis is taken to move at full speed and then to wait."""
 
-    def __init__(self) -> None:
-        self.exposures: list[Exposure] = []
-        self._knots: list[tuple[float, float]] = []  # seconds and readback
-        self._starts: list[int] = []  # each exposure's first knot
+    def __init__(self, lags: bool) -> None:
+        self.lags, self.flying = lags, False
+        self._usual_lag_s = 0.0
+        self._before: Exposure | None = None
+        self._legs: list[tuple[float, ...]] = []  # first, last, and the seconds of move, wait and exposure
+        self._table = np.empty((0, 5))
+        self._behind = np.empty((0, len(LAGS)))  # readback minus sample, as each exposure starts
 
     def add(self, exposure: Exposure, cost: CostModel) -> None:
-        now, at = self._knots[-1] if self._knots else (0.0, exposure.first)
-        move_s = cost.ramp_s(exposure.first - at)
-        gap_s = move_s + (0.0 if exposure.flying or exposure.first == at else float(cost.settle_s[0]))
-        before = self.exposures[-1].clock if self.exposures else None
-        if exposure.clock and before and exposure.clock[0] >= before[1]:
-            gap_s = exposure.clock[0] - before[1]
-        length_s = exposure.clock[1] - exposure.clock[0] if exposure.clock else cost.dwell_s
-        self._starts.append(len(self._knots) + 1)
-        self._knots += [
-            (now + min(move_s, gap_s), exposure.first),
-            (now + gap_s, exposure.first),
-            (now + gap_s + length_s, exposure.last),
-        ]
-        self.exposures.append(exposure)
+        before, clock, settle_s = self._before, exposure.clock, float(cost.settle_s[0])
+        move = exposure.first - before.last if before else 0.0
+        move_s = cost.ramp_s(move)
+        gap_s = move_s + settle_s * (move != 0 and not exposure.flying)
+        if clock and before and before.clock and clock[0] >= before.clock[1]:
+            gap_s = clock[0] - before.clock[1]
+        move_s, exposure_s = min(move_s, gap_s), clock[1] - clock[0] if clock else cost.dwell_s
+        self._legs.append((exposure.first, exposure.last, move_s, gap_s - move_s, exposure_s))
+        self._before, self.flying = exposure, self.flying or exposure.flying
+        self._usual_lag_s = self.lags * (settle_s / SETTLED or self.flying * cost.pass_s / PASS)
+
+    def lag_s(self, share: np.ndarray | float = 0.5) -> np.ndarray:
+        """Quantiles of the lag before anything is measured."""
+        return np.clip(self._usual_lag_s * np.exp(SPREAD[self.flying] * logit(share)), *LAGS[[0, -1]])
+
+    @property
+    def ends(self) -> np.ndarray:
+        """(n, 2): the readback as each exposure starts and ends."""
+        return self._rows()[:, :2]
+
+    @property
+    def clock_s(self) -> np.ndarray:
+        """When each exposure ends."""
+        return np.cumsum(self._rows()[:, 2:].sum(1))
+
+    def instants(self, rows: np.ndarray, lags: slice = slice(None)) -> np.ndarray:
+        """(lags, rows, instants): where the sample was, for each of LAGS."""
+        first, last, *_, seconds = self._rows()[rows].T[..., None]
+        moved, start = (last - first) * INSTANTS, self._behind[rows, lags].T[..., None]
+        return first + moved - _follow(start, moved, seconds * INSTANTS, LAGS[lags, None, None])
+
+    def sample(self, lag_s: float) -> np.ndarray:
+        """The sample's mean position during each exposure."""
+        below = int(np.searchsorted(LAGS, lag_s).clip(1, len(LAGS) - 1)) - 1
+        low, high = self.instants(np.arange(len(self._legs)), slice(below, below + 2)).mean(2)
+        return low + (high - low) * np.interp(lag_s, LAGS[below : below + 2], [0, 1])
+
+    def _rows(self) -> np.ndarray:
+        """Brought up to date only when asked, since most campaigns never ask."""
+        if (known := len(self._table)) < len(self._legs):
+            self._table = np.vstack([self._table, self._legs[known:]])
+            self._behind = np.pad(self._behind, ((0, len(self._legs) - known), (0, 0)))
+            for row in range(max(known, 1), len(self._legs)):
+                (start, end, *_, exposure_s), (first, _, move_s, wait_s, _) = self._legs[row - 1 : row + 1]
+                behind = _follow(self._behind[row - 1], end - start, exposure_s, LAGS)
+                self._behind[row] = _follow(behind, first - end, move_s, LAGS) * np.exp(-wait_s / LAGS)
+        return self._table
+
+
+def _follow(
+    behind: np.ndarray, move: np.ndarray | float, seconds: np.ndarray | float, lag_s: np.ndarray
+) -> np.ndarray:
+    """How far the sample is behind after an even move."""
+    age = seconds / lag_s + 1e-12
+    return behind * np.exp(-age) - move * np.expm1(-age) / age

@@ -201,7 +201,7 @@ def _weighted(
     smooth = np.linalg.qr(np.vander(np.linspace(-1, 1, len(q)), BACKGROUND) * weight[:, None])[0]
     y = y * weight
     y -= y @ smooth @ smooth.T
-    y /= _flux(y, ends)[:, None] + 1e-300
+    y /= monitored_flux(y, ends)[:, None] + 1e-300
     way = -np.gradient(unit.mean(0), q) * q * weight / (np.linalg.norm(unit * weight, axis=1).mean() + 1e-300)
     size = float(np.linalg.norm(way)) or 1.0
     rest = y @ way / size
@@ -215,7 +215,7 @@ def _between_peaks(y: np.ndarray) -> np.ndarray:
     return 1 / (1 + (height / (ODDNESS * height.max() + 1e-300)) ** 2)
 
 
-def _flux(y: np.ndarray, ends: list[slice] | None) -> np.ndarray:
+def monitored_flux(y: np.ndarray, ends: list[slice] | list[np.ndarray] | None) -> np.ndarray:
     """Read by a monitor: the weighted sum of bins that is most nearly the same for all rows, or both ends.
 
     Unlike a pattern's length, such a sum leaves a steady mixing of two phases steady.

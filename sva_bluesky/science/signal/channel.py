@@ -11,11 +11,13 @@ import numpy as np
 from ...config.reduction import MAX_BINS
 from ...errors import UserError
 from ..series.components import MIN_BINS, Curves
+from ..series.motion import blurred
 from .denoising import Components, Signal, extract, from_distances, from_encodings
 from .distances import Distance, call, feature_rows
 from .embedding import Embedding, bridged
 from .value import Rows, euclidean_rows
 
+BLUR = 5  # bins: wider would hide a sharp peak's splitting
 FIRST = 5  # patterns, which settle the bins that count
 
 
@@ -41,6 +43,7 @@ class Channel:
         self._in_range = self._bins = np.empty(0, int)
         self._features: list[np.ndarray] = []
         self._components = Components()
+        self._smoothed = Components()  # of the patterns themselves, kept up to date only when asked for
         self._apart: np.ndarray | None = None  # only for a function of two patterns
 
     def plus(self, x: np.ndarray, measurements: list[tuple[int, Any, Any, Any]]) -> Self:
@@ -63,6 +66,7 @@ class Channel:
         new._features, new._components = (
             ([], Components()) if afresh else (self._features[:], copy(self._components))
         )
+        new._smoothed = Components() if afresh else copy(self._smoothed)
         new._describe(x[new.rows])
         return new
 
@@ -103,6 +107,20 @@ class Channel:
         if self._apart is not None:
             return from_distances(self._apart)
         return from_encodings(self._components) if isinstance(self._distance, Embedding) else self._components
+
+    @property
+    def has_peaks(self) -> bool:
+        return len(self._bins) >= MIN_BINS and (
+            isinstance(self._distance, Embedding) or not callable(self._distance)
+        )
+
+    def smoothed(self, x: np.ndarray) -> np.ndarray:
+        """The components of the patterns without their finest noise, whatever the named distance."""
+        if not self.has_peaks:
+            return self.components().scores
+        fresh = (_filled(i, x, self.patterns, self._bins) for i in range(len(self._smoothed.scores), len(x)))
+        self._smoothed.add([blurred(y - y.mean(), min(len(y) // 100, BLUR)) for y in fresh])
+        return self._smoothed.scores
 
     def holds(self, rows: np.ndarray) -> np.ndarray:
         """Which of this channel's patterns belong to these rows of the campaign's measurements."""

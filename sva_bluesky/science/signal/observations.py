@@ -12,6 +12,7 @@ from scipy.spatial.distance import cdist
 
 from ...config.campaign import MAX_POINTS, CampaignConfig
 from ...errors import UserError
+from ..history.scores import Scores
 from ..history.trajectory import Trajectory
 from ..space.search_space import Space
 from .channel import Channel, Patterns
@@ -35,9 +36,10 @@ class Observations:
         self.positions = self.x = np.empty((0, space.dim))
         self.modes: list[str | None] = []  # of each measurement
         self.branches: list[str | None] = []
-        self.trajectory = Trajectory()  # of the first axis
+        self.trajectory = Trajectory(not space.axes[0].is_time)  # of the first axis
         self._channels: dict[ChannelKey, Channel] = {}
         self._values = np.zeros(0)
+        self._scores: Scores | None = None
         self._signals: dict[tuple[str | None, str | None], tuple[int, Signal]] = {}
 
     def __len__(self) -> int:
@@ -111,15 +113,26 @@ class Observations:
     def signal(self, branch: str | None, mode: str | None = None) -> Signal:
         key, count = (branch, mode), self.modes.count(mode) if mode else len(self)
         if key not in self._signals or self._signals[key][0] != count:
-            self._signals[key] = count, self._signal(self.rows(branch, mode))
+            self._signals[key] = count, self._signal(self.rows(branch, mode), self.x)
         return self._signals[key][1]
 
-    def _signal(self, rows: np.ndarray) -> Signal:
+    def subset(self, which: np.ndarray, x: np.ndarray) -> Signal:
+        """On one axis: the signal of some measurements, with other positions than were read back."""
+        return self._signal(np.flatnonzero(which), x[:, None])
+
+    def scores(self) -> Scores:
+        """On one axis, without modes."""
+        if self._scores is None or len(self._scores.z) != len(self):
+            detectors = [(channel.smoothed(self.x), channel.has_peaks) for channel in self._channels.values()]
+            self._scores = Scores(self.x[:, 0], detectors)
+        return self._scores
+
+    def _signal(self, rows: np.ndarray, x: np.ndarray) -> Signal:
         """What changes among these measurements, in all of their detectors."""
         by_mode = defaultdict(list)
         for (mode, _), channel in self._channels.items():
             if len(own := channel.holds(rows)):
-                by_mode[mode].append(channel.signal(self.x, own))
+                by_mode[mode].append(channel.signal(x, own))
         if not by_mode:
             return Signal(self.x[:0], np.zeros((0, 0)), np.zeros(0), rows[:0], self.x[:0])
         return reduce(_blend, map(_join, by_mode.values()))
@@ -145,7 +158,7 @@ class Observations:
         if len(self._channels) == 1:
             rows, g = np.arange(len(self)), next(iter(self._channels.values())).distances()
         else:
-            signal = self._signal(np.arange(len(self)))
+            signal = self._signal(np.arange(len(self)), self.x)
             rows, g = signal.rows, euclidean_rows(signal.z)
         x = self.x[rows] * spans
         known = weighted_sum(g, lambda part: cdist(x[part], x), len(x), scale)

@@ -8,6 +8,7 @@ from ...config.campaign import MAX_POINTS
 from ...config.functions import Acquisition
 from ..space.search_space import lattice, sobol
 from .context import Candidate, StrategyContext
+from .one_pass.progress import way_of
 
 
 def _some(ctx: StrategyContext, count: int) -> np.ndarray:
@@ -22,8 +23,7 @@ class EvenRamp:
 
     def choose(self, ctx: StrategyContext) -> Candidate | None:
         [low], [high] = ctx.space.box
-        at, seen = ctx.state.at[0], ctx.covered[:, 0]
-        way = ctx.cost.one_way[0] or (1 if (seen[0] if len(seen) else at) <= (low + high) / 2 else -1)
+        at, seen, way = ctx.state.at[0], ctx.covered[:, 0], way_of(ctx)
         start, end = (low, high)[::way]
         first = at if len(seen) else start
         frames = min(ctx.points_left, (ctx.seconds_left - ctx.cost.ramp_s(first - at)) // ctx.cost.dwell_s)

@@ -75,27 +75,11 @@ def _advance(ctx: StrategyContext) -> Candidate | None:
     )
     if np.isinf(left):
         left = np.ceil(rest * ONE_WAY_POINTS * 4 ** min(dim - 1, 2))
-    if dim > 1:
-        reach = start + (along.max() - start) * ctx.turn / max(ctx.turn + left - 1, 1)
-        points = points[along <= max(reach, along.min()) + 1e-9]
-        return ctx.candidate(
-            points[np.round(ctx.room(points), 9).argmax()], "the emptiest place that skips nothing"
-        )
-    pace, reason = 1.0, "the next step of a sweep that cannot turn back"
-    if not len(ctx.covered):
-        pace = 0.0
-    elif left > 2 and _quickening(ctx):
-        pace, reason = 0.4, "a short step, as the pattern has begun to change quickly"
-    return ctx.candidate(points[np.abs(along - here - pace * rest / max(left, 1)).round(9).argmin()], reason)
-
-
-def _quickening(ctx: StrategyContext) -> bool:
-    signal = ctx.signal()
-    if len(signal.x) < 5 or not signal.z.shape[1]:
-        return False
-    change = np.linalg.norm(np.diff(signal.z, axis=0), axis=1)
-    speed = change / (np.abs(np.diff(signal.x[:, 0])) + 1e-12)
-    return bool(change[-1] > 4 * np.linalg.norm(signal.noise) and speed[-1] > 2 * np.median(speed))
+    reach = start + (along.max() - start) * ctx.turn / max(ctx.turn + left - 1, 1)
+    points = points[along <= max(reach, along.min()) + 1e-9]
+    return ctx.candidate(
+        points[np.round(ctx.room(points), 9).argmax()], "the emptiest place that skips nothing"
+    )
 
 
 class Optimise:

@@ -1,0 +1,178 @@
+"""One step, fitted to every frame near it in the order measured: its position, its hysteresis and the lag.
+
+The sample's state follows its position on the way out. On the way back it stays as it is until the position
+is a gap behind it. The gap is nothing, some hysteresis, or endless for a change that does not reverse.
+"""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from ..series.components import ODDNESS, Groups
+from ..series.fitting import MAX_ROWS, SIDE
+from ..series.shapes import Form, Shape
+from .sampling import tempered
+from .trajectory import INSTANTS, LAGS, Trajectory
+
+DRAWS = 192
+NO_GAP, ENDLESS = 0.4, 0.2  # the prior's shares of steps without hysteresis, and of those that do not reverse
+GAPS = (0.002, 0.15)  # of the range: any other hysteresis lies between these, evenly in its logarithm
+CORNERS = 0.3  # the prior's share of steps that have corners, and not tails
+COMPONENTS = 4  # the step, the drift of each phase, and one to spare
+FLOOR = 0.003  # of the step: no frame is trusted more closely
+KINETICS = 0.01  # of the lag's prior: two steps may differ by so much, which is a few per cent
+FOREIGN = 0.3  # of the step: a frame so far from all mixtures of its two sides shows something else
+# What each term of the drift may come to, as a share of all that is not the step: for either phase a slope
+# and a bend, and then a drift with time.
+DRIFTS = (1, 1, 0.3, 0.3, 0.1)
+KNOWN = 4
+MIN_ROWS = 6
+
+
+class Draws(NamedTuple):
+    """From the posterior. Positions ascend on the way out."""
+
+    shape: Shape
+    cornered: np.ndarray
+    gap: np.ndarray
+    lag_s: np.ndarray
+
+    def done(self, state: np.ndarray) -> np.ndarray:
+        """How much of the step is done, for states of shape (draws, ...)."""
+        done = np.empty_like(state)
+        for form, own in ((Form.RAMP, self.cornered), (Form.SIGMOID, ~self.cornered)):
+            numbers = (
+                v[own].reshape(-1, *[1] * (state.ndim - 1)).astype(state.dtype) for v in self.shape[1:]
+            )
+            done[own] = Shape(form, *numbers)(state[own])
+        return done
+
+
+class Crossing:
+    """`rows` of the campaign with their patterns `y`, between `limits` on the axis times `way`."""
+
+    def __init__(
+        self,
+        trajectory: Trajectory,
+        way: int,
+        rows: np.ndarray,
+        y: np.ndarray,
+        noise: float,
+        limits: tuple[float, float],
+    ) -> None:
+        self._trajectory, self._limits = trajectory, limits
+        groups = _groups(rows)
+        self._root = np.sqrt(groups.counts / groups.counts.max())
+        y = groups.mean(y - y.mean(0)) * self._root[:, None]
+        self._z = y @ np.linalg.svd(y, full_matrices=False)[2][:COMPONENTS].T
+        self._variance = FLOOR**2 + noise**2 / groups.counts.max()
+        drift = np.linalg.norm(np.ptp(self._z[:, 1:], axis=0)) + ODDNESS
+        self._ridge = np.diag(self._variance / np.r_[10, 10, drift * np.array(DRIFTS)] ** 2)
+        # As many instants stand for a group as for a frame.
+        index = len(INSTANTS) * (groups.edges[:-1, None] + groups.counts[:, None] * INSTANTS)
+        frame, instant = np.divmod(index.astype(int), len(INSTANTS))
+        self._x = np.stack(
+            [
+                way * trajectory.instants(rows[own])[:, np.arange(len(own)), its]
+                for own, its in zip(frame, instant, strict=True)
+            ],
+            1,
+        ).astype(np.float32)
+        clock = groups.mean(trajectory.clock_s[rows])
+        self._time = (clock - clock.mean()) / (np.ptp(clock) or 1)
+        ends, after = way * trajectory.ends, np.r_[0, rows[groups.edges[1:-1] - 1] + 1]
+        self._visited = [
+            _extremes(ends[a:b].ravel()) for a, b in zip(after, rows[groups.edges[:-1]], strict=True)
+        ]
+        self.cube = np.empty((0, 6))
+
+    def draws(self, cube: np.ndarray | None = None) -> Draws:
+        at, width, bend, form, gap, lag = (self.cube if cube is None else cube).T
+        low, high = self._limits
+        shape = Shape(Form.SIGMOID, low + at * (high - low), 2 * (high - low) * 1e-3 ** (1 - width), bend)
+        finite = np.exp(np.interp(gap, [NO_GAP, 1 - ENDLESS], np.log(GAPS)))
+        gap = np.select([gap < NO_GAP, gap > 1 - ENDLESS], [0, np.inf], finite)
+        return Draws(shape, form < CORNERS, gap, self._trajectory.lag_s(lag))
+
+    def course(self, draws: Draws) -> tuple[np.ndarray, np.ndarray]:
+        """By draw, group and instant: the sample's position, and how much of the step is done."""
+        below, share = np.divmod(
+            np.interp(draws.lag_s, LAGS, np.arange(len(LAGS))).clip(max=len(LAGS) - 1.001), 1
+        )
+        x = self._x[below.astype(int)]
+        x += (self._x[below.astype(int) + 1] - x) * share[:, None, None].astype(np.float32)
+        gap = draws.gap.astype(np.float32)
+        least, state = x[..., -1].T, np.full(len(x), -np.inf, np.float32)
+        before, most = np.empty_like(least), least + gap
+        for group, visited in enumerate(self._visited):
+            for place in visited:
+                state = np.minimum(np.maximum(state, place), place + gap)
+            before[group] = state
+            state = np.minimum(np.maximum(state, least[group]), most[group])
+        states = np.minimum(np.maximum(before.T[..., None], x), x + gap[:, None, None])
+        return x, draws.done(states)
+
+    def log_likelihood(self, cube: np.ndarray) -> np.ndarray:
+        """Each phase drifts with the sample's position, so its expansion shows the lag too."""
+        x, done = self.course(self.draws(cube))
+        t, mean = (
+            (x - self._x[0].mean()) / np.ptp(self._x[0]),
+            np.full(len(INSTANTS), 1 / len(INSTANTS), np.float32),
+        )
+        drifts = [term @ mean for term in (done, t, done * t, t * t, done * t * t)]
+        terms = np.stack(np.broadcast_arrays(1.0, *drifts, self._time), 1) * self._root
+        along, normal = terms @ self._z, terms @ terms.mT + self._ridge
+        fitted = np.sum(along * np.linalg.solve(normal, along), axis=1)
+        # The size of the misfit is fitted too, with the known noise as so many more frames.
+        misfit = np.sum(self._z**2, axis=0) - fitted + len(self._z) * FLOOR**2 + KNOWN * self._variance
+        return -(len(self._z) - 2 + KNOWN) / 2 * np.log(misfit).sum(1)
+
+
+def in_shares(y: np.ndarray, noise: float, sides: list[np.ndarray]) -> tuple[np.ndarray, float, np.ndarray]:
+    """Rows and their noise in shares of the step between two sides; and which rows mix those."""
+    before, after = (y[side].mean(0) for side in sides)
+    size = float(np.linalg.norm(after - before)) + 1e-12
+    y, way = (y - before) / size, (after - before) / size
+    miss = np.linalg.norm(y - np.outer(y @ way, way), axis=1)
+    return y, noise / size, miss < FOREIGN + 2 * np.median(miss[np.concatenate(sides)])
+
+
+def fit(crossings: Sequence[Crossing]) -> None:
+    """Each step by itself, and then with what the others say of the lag, which they share."""
+    rng = np.random.default_rng(0)
+    for each in crossings:
+        each.cube = tempered(rng.random((DRAWS, 6)), lambda cube: np.zeros(DRAWS), each.log_likelihood, rng)
+    shares = np.array([each.cube[:, -1] for each in crossings]).reshape(-1, DRAWS)
+    # As Gaussians, less the prior, which is even from 0 to 1. A step may have kinetics of its own.
+    precisions = np.maximum(1 / (shares.var(1) + KINETICS**2) - 12, 0)
+    pulls = shares.mean(1) * (precisions + 12) - 6
+    for each, precision, pull in zip(
+        crossings, precisions.sum() - precisions, pulls.sum() - pulls, strict=True
+    ):
+        if precision:
+            each.cube = tempered(each.cube, each.log_likelihood, partial(_of_lag, precision, pull), rng)
+
+
+def _of_lag(precision: float, pull: float, cube: np.ndarray) -> np.ndarray:
+    return cube[:, -1] * (pull - precision * cube[:, -1] / 2)
+
+
+def _groups(rows: np.ndarray) -> Groups:
+    """About MAX_ROWS at most, each of frames that follow one another."""
+    size, index = -(-len(rows) // (2 * MAX_ROWS)), np.arange(len(rows))
+    within = index - np.maximum.accumulate(index * (np.diff(rows, prepend=-2) > 1))
+    return Groups(np.r_[np.flatnonzero(within % size == 0), len(rows)])
+
+
+def _extremes(path: np.ndarray) -> np.ndarray:
+    """The highest and the lowest point, in the order visited."""
+    return path[np.unique([path.argmin(), path.argmax()])].astype(np.float32) if len(path) else path
+
+
+def sides_of(u: np.ndarray, fresh: np.ndarray, start: float, finish: float) -> list[np.ndarray]:
+    """The rows on new ground that lie nearest to either end of a step."""
+    rows = np.flatnonzero(fresh)
+    below, above = np.searchsorted(u[rows], [start, finish]).clip(1, len(rows) - 1)
+    return [rows[max(below - SIDE, 0) : below], rows[above : above + SIDE]]

@@ -1,0 +1,78 @@
+"""The next step on new ground: long where the value just ahead is low, and short where it is high."""
+
+import numpy as np
+
+from ...history.steep import TAIL
+from ...models.forecast import Forecast
+from ..context import Candidate
+from .again import is_resolved
+from .progress import ENDLESS, Progress
+
+USUAL_SIZE = 0.3  # of a transition, as a share of a pattern, before any is seen
+GROUPS = 150  # frames shorter than so many to the range are judged in groups
+NOTICED = 1.6  # times the noise between two frames
+BRAKING = {True: 8, False: 5}  # the most that a step shrinks at once, on the fly or stepping
+
+
+def pace(now: Progress, forecast: Forecast | None, rows: np.ndarray, frames: float) -> float:
+    """The step after these rows that gives a transition so many frames, each of about the same value.
+
+    A frame's value is Eq. 1 with the one neighbour that it has yet: the distance between their patterns.
+    """
+    profile, size = now.profile, max(int(1 / (now.cruise * GROUPS)), 1)
+    rows = rows[len(rows) % size :].reshape(-1, size)
+    if len(rows) < 3 or frames < 1:
+        return np.inf
+    lengths, noise = np.diff(now.u[rows].mean(1)).clip(1e-9), profile.noise * np.sqrt(2 / size) + 1e-9
+    value = np.linalg.norm(np.diff(now.z[rows].mean(1), axis=0), axis=1)
+    value = np.sqrt(np.maximum(value**2 - noise**2, noise**2 / 4))
+    density, last = value / lengths, lengths[-1] / size
+    whole = max([USUAL_SIZE, *(stretch.size for stretch in profile.stretches)])
+    if value[-1] < max(NOTICED * noise, TAIL / 4 * whole) + 2 * profile.drift * lengths[-1]:
+        return 3 * last
+    if value[-1] > whole / 2 and not now.flying:  # a short step shows whether the change is over
+        return last / BRAKING[False]
+    growth = forecast.growth(np.log(density), (noise / value) ** 2) if forecast else 0
+    coming = max(density[-1] * np.exp(growth) - profile.drift, 1e-9)
+    # On the way out, the tail gets more than its share, since it pins the far side of the change.
+    steepest = max(coming, density[-max(int(frames / size / 3), 2) :].max())
+    # On the way in, the steps shrink before the slope is steep, in equal steps of the angle arcsin √done.
+    begun = value[-max(int(frames / size / 3), 2) :].sum()
+    each = max(min(whole, np.pi * np.sqrt(begun * whole)) / frames, noise / np.sqrt(size))
+    return max(each / np.sqrt(coming * steepest), last / BRAKING[now.flying])
+
+
+def advance(now: Progress, forecast: Forecast | None) -> Candidate | None:
+    ctx, frames = now.ctx, np.floor(now.frames + 1e-6)
+    if not (now.begun or now.flying):
+        return now.step(now.start, 1e-12, "the start of one pass over the range")
+    if now.flying and now.begun and now.short_of_time and now.here < now.frontier - 1e-9:
+        length = min(now.longest, now.frontier - now.here + now.cruise)
+        return now.step(now.here, length, "on to where the pass had come")
+    if not now.flying and now.short_of_time and frames < 4 * now.rest:
+        stops = np.ceil(np.clip(ctx.affordable() / 2, 1, max(ENDLESS / 4 - ctx.turn, 1)))
+        length = (ctx.seconds_left - stops * now.frame_s) / ctx.cost.ramp_s(now.way) / stops
+        return now.step(now.frontier, length, "a pass over as much of the range as the time allows")
+
+    length, reason = now.cruise, "the pass goes on, as the pattern changes little"
+    share = max(now.spare, 0) / (1 + now.expected)
+    if _will_not_return(now):
+        length = min(length, now.rest / max(now.frames - share * now.expected, 1))
+    if (slower := pace(now, forecast, now.rows, share * (2 if ctx.cost.one_way[0] else 1.4))) < length:
+        length, reason = slower, "slowly, as the value just ahead is forecast to be high"
+    length = max(length, now.rest / max(frames, 1), ctx.fineness[0])
+    if now.flying and now.short_of_time:
+        length = min(length, now.longest)
+    elif now.rest < 1.3 * length and not now.flying:
+        length = now.rest
+    return now.step(now.frontier, length, reason)
+
+
+def _will_not_return(now: Progress) -> bool:
+    """If so, spare frames are better spent on the way than kept for afterwards."""
+    found = now.profile.stretches
+    if now.ctx.cost.one_way[0] or now.flying or not found:
+        return bool(now.ctx.cost.one_way[0])
+    if now.short_of_time:
+        return now.expected < 0.5 and now.detour(now.end - now.profile.u[found[-1].first]) / 2 > now.spare
+    return not now.endless and all(is_resolved(now, stretch) for stretch in found)
