@@ -20,6 +20,7 @@ from ..reduction.limits import check_size
 from ..reduction.reducer import Pattern, Reducer
 from ..reduction.series import check_shape, monitor_level, normalised
 
+ERRORS = "_errors"  # after a pattern's key, as in NeXus
 DESCRIBED_IF_GIVEN = ("flip", "saturation", "polarization", "normalise", "exposure", "stream", "reducer")
 
 
@@ -68,7 +69,8 @@ class Detectors:
             abscissa = self._abscissa(reading, key, key == named)
             pattern = reducer.reduce_clean(frame, abscissa, self._dark(reading, key, frame.ndim > 1, reducer))
             exposure = self._exposure(reading, key, frame.ndim > 1) if reduction.by_exposure else None
-            pattern = replace(pattern, exposure_s=context.exposure(reading, key))
+            errors = self._errors(reading, key, frame.shape, reducer)
+            pattern = replace(pattern, exposure_s=context.exposure(reading, key), errors=errors)
             patterns[key] = normalised(reduction, pattern, monitor, exposure)
         return patterns
 
@@ -77,6 +79,15 @@ class Detectors:
         shape = frame_shape(reading.data_keys[key])
         # Channel Access flattens an image.
         return frame.reshape(shape) if shape and frame.ndim == 1 and frame.size == np.prod(shape) else frame
+
+    def _errors(self, reading: Reading, key: str, shape: Any, reducer: Reducer) -> np.ndarray | None:
+        """Those that a detector gives beside a 1D pattern. Odd ones cost no measurement, and are left out."""
+        if key + ERRORS not in reading.data_keys or len(shape) > 1 or reducer.function:
+            return None
+        errors = np.atleast_1d(np.squeeze(reading.value(key + ERRORS, self._paths)))
+        if errors.shape != shape or errors.dtype.kind not in "iuf":
+            return None
+        return np.abs(errors, dtype=float) / (1 if reducer.flat is None else reducer.flat)
 
     def _keep(self, slot: tuple[str, ...], name: str, make: Callable[[], Any]) -> Any:
         if slot not in self._kept or self._kept[slot][0] != name:
@@ -149,7 +160,8 @@ def pattern_keys(
     if missing := [name for name in outcomes if name not in offered]:
         raise SetupError(f"{missing[0]!r} is not among the detectors' readings: {', '.join(offered)}")
     keys = _keys(reduction)
-    spoken_for = {*outcomes, reduction.exposure} - {reduction.monitor, *reduction.patterns}
+    spoken_for = {*outcomes, reduction.exposure, *(key + ERRORS for key in offered)}
+    spoken_for -= {reduction.monitor, *reduction.patterns}
     free = {key: about for key, about in offered.items() if key not in spoken_for}
     arrays = [key for key, about in free.items() if is_array(about) and key != keys.abscissa]
     if not (needs_pattern or keys.pattern or len(arrays) == 1):

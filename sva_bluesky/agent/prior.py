@@ -40,8 +40,10 @@ def as_measurement(point: Mapping[str, Any], settings: Settings, number: int) ->
     outcomes = {k: v for k, v in plain.items() if k not in (*names, "pattern") and not k.startswith("_")}
     pattern = None
     if "pattern" in point:
-        y, abscissa = np.atleast_1d(np.asarray(point["pattern"], float)), point.get("abscissa")
-        pattern = Pattern(y, None if abscissa is None else np.asarray(abscissa, float), None, y.shape)
+        y = np.atleast_1d(np.asarray(point["pattern"], float))
+        q, errors = (point.get(key) if key not in plain else None for key in ("abscissa", "errors"))
+        q, errors = (None if array is None else np.asarray(array, float) for array in (q, errors))
+        pattern = Pattern(y, q, None, y.shape, errors=errors)
     source = str(point.get("_label", "prior")), number, "", 0.0, None
     return Measurement(*source, position, {}, point.get("_branch"), None, pattern, {}, outcomes)
 

@@ -135,7 +135,7 @@ def read(
 ) -> list[dict[str, Any]]:
     """Data already taken, as points for `Campaign.ingest` or for `explore`'s `prior`.
 
-    Each point has its axes, "pattern", "abscissa" and its source as "_label".
+    Each point has its axes, "pattern", "abscissa" any "errors", and its source as "_label".
     The abscissa is Q in 1/Å wherever that can be known, as it is live. What is left out is logged.
     """
     options = ReadConfig.of_call(locals())
@@ -151,6 +151,7 @@ def read(
         log.warning("%s", line)
     return [
         {name: e.position[name] for name in found_axes}
+        | ({} if e.errors is None or "errors" in found_axes else {"errors": e.errors})
         | {"pattern": e.y, "abscissa": e.abscissa, "_label": e.label}
         for e in good
     ]

@@ -7,7 +7,17 @@ from typing import Any
 import numpy as np
 
 from ..errors import UserError
-from .entry import ERRORS, Entry, check_amount, check_unzipped, find_name, listed, quantity_of
+from .entry import (
+    ERRORS,
+    Entry,
+    check_amount,
+    check_unzipped,
+    deviations,
+    errors_beside,
+    find_name,
+    listed,
+    quantity_of,
+)
 
 NETCDF = (".nc", ".nc4", ".cdf")
 FORM = "x (n, d), axis (bins) and y (n, bins)"
@@ -21,14 +31,17 @@ def read_series(path: Path, axes: Sequence[str] = ()) -> list[Entry]:
         x, axis, y = (
             arrays[name].astype(float, casting="same_kind", copy=False) for name in ("x", "axis", "y")
         )
+        errors = arrays["errors"].astype(float, casting="same_kind") if "errors" in arrays else None
     x = x[:, None] if x.ndim == 1 else x
     if x.ndim != 2 or axis.ndim != 1 or y.shape != (len(x), len(axis)):
         raise UserError(f"the shapes must be {FORM}, not {x.shape}, {axis.shape} and {y.shape}")
+    if errors is not None and errors.shape != y.shape:
+        raise UserError(f"errors must have the shape of y, {y.shape}, not {errors.shape}")
     check_amount(*y.shape)
     names = axes or (["temperature"] if x.shape[1] == 1 else "xyzw"[: x.shape[1]])  # as in a replay
     if len(names) != x.shape[1]:
         raise UserError(f"x has {x.shape[1]} columns, so --axes must give as many names")
-    return as_entries(y, axis, "", dict(zip(names, x.T, strict=True)), {})
+    return as_entries(y, axis, "", dict(zip(names, x.T, strict=True)), {}, errors)
 
 
 def read_netcdf(path: Path, axes: Sequence[str] = (), name: str | None = None) -> list[Entry]:
@@ -54,7 +67,11 @@ def read_netcdf(path: Path, axes: Sequence[str] = (), name: str | None = None) -
         unit = patterns[along].attrs.get("units")
         title = f"{along} ({unit})" if unit else str(along)
         y = patterns.values.reshape(-1, patterns.sizes[along])
-        return as_entries(y, patterns[along].values, quantity_of(title) or title, x, units)
+        alike = [str(key) for key, own in data.data_vars.items() if dict(own.sizes) == dict(patterns.sizes)]
+        errors = None
+        if stated := errors_beside(str(patterns.name), alike):
+            errors = deviations(data[stated].transpose(*others, along).values.reshape(y.shape), stated)
+        return as_entries(y, patterns[along].values, quantity_of(title) or title, x, units, errors)
 
 
 def _index(name: str, names: list[str]) -> int:
@@ -102,12 +119,26 @@ def checked_abscissa(abscissa: Any) -> np.ndarray | None:
 
 
 def as_entries(
-    y: np.ndarray, abscissa: Any, quantity: str, x: dict[str, np.ndarray], units: dict[str, str]
+    y: np.ndarray,
+    abscissa: Any,
+    quantity: str,
+    x: dict[str, np.ndarray],
+    units: dict[str, str],
+    errors: np.ndarray | None,
 ) -> list[Entry]:
     abscissa = checked_abscissa(abscissa)
     if wrong := [axis for axis, values in x.items() if values.dtype.kind not in "iuf"]:
         raise UserError(f"{wrong[0]} must hold numbers")
     return [
-        Entry(f":{i}", row, abscissa, quantity, None, {a: float(x[a][i]) for a in x}, units)
+        Entry(
+            f":{i}",
+            row,
+            abscissa,
+            quantity,
+            None,
+            {a: float(x[a][i]) for a in x},
+            units,
+            errors=None if errors is None else errors[i],
+        )
         for i, row in enumerate(y.astype(float, copy=False))
     ]

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from ..errors import UserError
-from .entry import ERRORS, Entry, Q, R, check_amount, find_name, listed, named_values, quantity_of
+from .entry import ERRORS, Entry, Q, R, check_amount, deviations, find_name, listed, named_values, quantity_of
 from .text import NUMBER, leading_number, number, open_text
 
 SUFFIXES = (".chi", ".xy", ".xye", ".gr", ".iq", ".sq", ".fq", ".dat", ".txt", ".spec")
@@ -90,7 +90,7 @@ def _curve(
     entry.y = data[:, counts].copy()
     beside = names[counts + 1] if names[counts + 1 :] else ""
     if ERRORS.search(beside) or (xye and data.shape[1] == 3 and counts == 1):
-        entry.errors = np.abs(data[:, counts + 1]) ** (0.5 if "variance" in beside.lower() else 1)
+        entry.errors = deviations(data[:, counts + 1], beside)
     if column is None and data.shape[1] > 2 and (data.shape[1] > 4 or counts > 1 or _steady(entry.y)):
         name = names[counts] if names else f"number {counts + 1}"
         entry.notes.append(f"of {data.shape[1]} columns, {name} is the pattern; --pattern names another")

@@ -12,7 +12,7 @@ from ..errors import UserError
 from .arrays import checked_abscissa
 from .entry import Entry, check_amount, named_values, quantity_of
 
-RESERVED = ("pattern", "abscissa", "abscissa_label")
+RESERVED = ("pattern", "abscissa", "abscissa_label", "errors")
 
 
 def custom_reader(path: Path, readers: Mapping[str, FileReader] | None) -> FileReader | None:
@@ -31,6 +31,9 @@ def read_custom(reader: FileReader, path: Path, axes: Sequence[str]) -> Iterator
             abscissa is not None and not (y.ndim == 1 and y.shape == abscissa.shape)
         ):
             raise UserError("its reader must give a frame of numbers, or a pattern as long as its abscissa")
+        errors = None if point.get("errors") is None else np.atleast_1d(point["errors"])
+        if errors is not None and (errors.dtype.kind not in "iuf" or errors.shape != (len(y),) or y.ndim > 1):
+            raise UserError("its reader's errors must be a number for each value of a 1D pattern")
         check_amount(count, len(y))
         numbers: dict[str, Any] = {name: value for name, value in point.items() if name not in RESERVED}
         position = named_values(axes or list(numbers), numbers)
@@ -39,5 +42,10 @@ def read_custom(reader: FileReader, path: Path, axes: Sequence[str]) -> Iterator
         label = str(point.get("abscissa_label", ""))
         position = {name: float(value) for name, value in position.items()}
         yield Entry(
-            "", y if y.ndim > 1 else y.astype(float), abscissa, quantity_of(label) or label, position=position
+            "",
+            y if y.ndim > 1 else y.astype(float),
+            abscissa,
+            quantity_of(label) or label,
+            position=position,
+            errors=errors,
         )

@@ -70,6 +70,24 @@ def named_values(wanted: Sequence[str], values: Mapping[str, Any]) -> dict[str, 
     return {name: values[names[i]] for name in wanted if (i := find_name(name, names)) is not None}
 
 
+def errors_beside(name: str, others: Sequence[str]) -> str | None:
+    """Which of the `others`, arrays of the same shape, holds the errors of the array `name`."""
+    for stem in (name, ""):  # as I_errors or I_sigma, or else plainly errors
+        found = [other for other in others if ERRORS.search(other) and _bare(other) == _bare(stem)]
+        if found := [other for other in found if other != name]:
+            return found[0]
+    return None
+
+
+def _bare(name: str) -> str:
+    return ERRORS.sub("", name).strip(" _.-").casefold()
+
+
+def deviations(errors: Any, name: str) -> np.ndarray:
+    """Standard deviations, from errors that their name may call variances."""
+    return np.abs(errors, dtype=float) ** (0.5 if "variance" in name.lower() else 1)
+
+
 def cause(error: Exception) -> str:
     """Why a file cannot be read. Each library fails in its own way on a damaged one."""
     text = error.strerror if isinstance(error, OSError) and error.strerror else str(error)

@@ -14,7 +14,7 @@ import numpy as np
 from ..errors import UserError
 from ..reduction.limits import check_size
 from .arrays import as_entries
-from .entry import ERRORS, Entry, check_amount, listed, quantity_of
+from .entry import ERRORS, Entry, check_amount, deviations, errors_beside, listed, quantity_of
 
 SUFFIXES = (".h5", ".hdf5", ".hdf", ".nxs", ".nx", ".nexus", ".cxi")
 Part = tuple[str, tuple[int, ...]]  # a dataset, and one frame's index in it
@@ -90,10 +90,8 @@ def _scan(
         title = f"{PurePosixPath(along).name} ({_units(datasets[along])})" if along else ""
         label = _text(datasets[along].attrs.get("long_name")) if along else ""
         title = quantity_of(title) or quantity_of(label) or label or title.removesuffix(" ()")
-        entries = as_entries(first[()], datasets[along][()] if along else None, title, x, units)
-        if (errors := datasets.get(f"{stacks[0]}_errors")) is not None and errors.shape == first.shape:
-            for entry, own in zip(entries, np.abs(errors[()], dtype=float), strict=True):
-                entry.errors = own
+        abscissa = datasets[along][()] if along else None
+        entries = as_entries(first[()], abscissa, title, x, units, _errors(stacks[0], datasets))
         return [(entry, None) for entry in entries]
     if first.ndim < 2:
         raise UserError(f"{stacks[0]} has the shape {first.shape}, so it holds no frames")
@@ -161,6 +159,16 @@ def _abscissa(stack: str, datasets: Datasets, taken: Sequence[str]) -> str | Non
     found = [key for key in beside if all(datasets[key] != datasets[other] for other in taken)]
     found = [key for key in found if quantity_of(PurePosixPath(key).name)] or found
     return found[0] if len(found) == 1 else None
+
+
+def _errors(stack: str, datasets: Datasets) -> np.ndarray | None:
+    """By NeXus's names for them, or canSAS's attribute."""
+    path, data = PurePosixPath(stack), datasets[stack]
+    beside = {PurePosixPath(key): own for key, own in datasets.items() if own.shape == data.shape}
+    names = [key.name for key in beside if key.parent == path.parent]
+    stated = _text(data.attrs.get("uncertainties"))
+    name = stated if stated in names else errors_beside(path.name, names)
+    return deviations(beside[path.parent / name][()], name) if name else None
 
 
 def _positions(

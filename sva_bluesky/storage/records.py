@@ -53,6 +53,7 @@ class Measurement:
             named = ({"pattern": self.pattern} if self.pattern else {}) | self.others
             point["pattern"] = {key: pattern.y for key, pattern in named.items()}
             point["abscissa"] = {key: pattern.abscissa for key, pattern in named.items()}
+            point.setdefault("errors", {key: pattern.errors for key, pattern in named.items()})
         elif self.pattern:
             point |= {"pattern": self.pattern.y, "abscissa": self.pattern.abscissa}
         if self.pattern and self.pattern.errors is not None:

@@ -457,3 +457,13 @@ def test_the_manuals_example_reduces_a_stored_run():
     ).stop()
     exec(re.findall(r"```python\n(.*?)```", page, re.DOTALL)[-1], {"documents": bench.documents}, names)
     assert names["patterns"][310].tolist() == [5] * 24
+
+
+def test_a_detectors_errors_go_with_its_pattern_and_are_scaled_with_it():
+    bench, y = Bench(monitor="i0"), np.arange(100.0, 140)
+    run = bench.run()
+    for i0, errors in ((1, y**0.5), (2, y**0.5), (1, y[:3])):
+        run.event(x=i0, spectrum=y, spectrum_errors=errors, i0=i0)
+    first, brighter, odd = (m.as_point() for m in bench.measured())
+    assert first["errors"] == pytest.approx(y**0.5) and brighter["errors"] == pytest.approx(y**0.5 / 2)
+    assert odd["pattern"] == pytest.approx(y) and "errors" not in odd

@@ -91,11 +91,33 @@ def test_every_numbered_scan_of_an_hdf5_file_is_read(tmp_path, pattern):
 
 
 @pytest.mark.parametrize("name", ["s.h5", "s.nc"])
-def test_errors_beside_the_patterns_are_passed_over(tmp_path, sample, name):
+@pytest.mark.parametrize(("errors", "power"), [("I_errors", 0.5), ("errors", 0.5), ("I_variance", 1)])
+def test_errors_beside_the_patterns_are_read_as_errors(tmp_path, sample, name, errors, power):
     y, dims = np.array([sample.pattern(200), sample.pattern(400)]), ("T", "q")
-    data = xarray.Dataset({"I_errors": (dims, y**0.5), "I": (dims, y)}, {"T": [200.0, 400], "q": sample.Q})
-    data.to_netcdf(tmp_path / name, engine="h5netcdf")
-    assert np.array_equal([point["pattern"] for point in sva.read(tmp_path / name, axes="T")], y)
+    arrays = {"monitor_errors": (dims, 0 * y), errors: (dims, y**power), "I": (dims, y)}
+    xarray.Dataset(arrays, {"T": [200.0, 400], "q": sample.Q}).to_netcdf(tmp_path / name, engine="h5netcdf")
+    points = sva.read(tmp_path / name, axes="T")
+    assert np.array_equal([point["pattern"] for point in points], y)
+    assert np.allclose([point["errors"] for point in points], y**0.5)
+
+
+def test_errors_come_from_a_series_or_a_users_reader_and_stay_in_the_folder(tmp_path, sample):
+    x = np.array([200.0, 300, 400])
+    y = np.array([sample.pattern(at) for at in x])
+    np.savez(tmp_path / "s.npz", x=x, axis=sample.Q, y=y, errors=y**0.5)
+    sva.analyse(tmp_path / "s.npz", out=tmp_path / "out", suggest=0)
+    points = sva.read(tmp_path / "out")
+    assert np.allclose([point["errors"] for point in points], y**0.5)
+
+    (own := tmp_path / "a.own").write_text("mine")
+    given = [{"T": at, "pattern": row, "errors": row**0.5} for at, row in zip(x, y, strict=True)]
+    points = sva.read(own, readers={".own": lambda path: given})
+    assert np.allclose([point["errors"] for point in points], y**0.5)
+    with pytest.raises(sva.UserError, match="errors must be a number for each"):
+        sva.read(own, readers={".own": lambda path: [given[0] | {"errors": [1, 2]}]})
+    np.savez(tmp_path / "s.npz", x=x, axis=sample.Q, y=y, errors=x)
+    with pytest.raises(sva.UserError, match="errors must have the shape of y"):
+        sva.read(tmp_path / "s.npz")
 
 
 @pytest.mark.parametrize("way", [1, -1])
