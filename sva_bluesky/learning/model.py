@@ -34,6 +34,8 @@ class TrainedDistance(Embedding):
     `abscissa`, that of the patterns it was made for, serves for those that come without one.
     """
 
+    selects = False  # a network bends a steady drift into steps, so the patterns give the transitions
+
     def __init__(
         self,
         network: torch.nn.Module,

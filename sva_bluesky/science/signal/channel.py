@@ -137,9 +137,9 @@ class Channel:
         return replace(signal, rows=self.rows[signal.rows], detectors=(partial(self._curves, x),))
 
     def _curves(self, x: np.ndarray, rows: np.ndarray) -> Curves:
-        """The patterns themselves, whatever the named distance. A user's distance gives coordinates."""
+        """The patterns themselves, for a named or trained distance. A user's own gives coordinates."""
         own = np.searchsorted(self.rows, rows)
-        if callable(self._distance):
+        if callable(self._distance) and getattr(self._distance, "selects", True):
             return Curves(self.components().scores[own], None)
         return self._measured(x, own)
 

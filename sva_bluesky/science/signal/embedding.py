@@ -15,6 +15,8 @@ from ...errors import UserError
 class Embedding:
     """`encode(y, q)` gives a pattern's coordinates. `check(y, q)` may refuse the first of a series."""
 
+    selects = True  # the user chose what it sees, so transitions are sought in its coordinates alone
+
     def __init__(
         self,
         encode: Callable[[np.ndarray, np.ndarray | None], ArrayLike],

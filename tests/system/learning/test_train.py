@@ -37,8 +37,8 @@ def test_a_trained_model_leads_a_campaign_to_the_transitions(folder, name):
     campaign = sva.Campaign([sva.Axis("T", 150, 445)], distance=distance, num=45)
     while points := campaign.suggest(1):
         campaign.ingest([{**points[0], "pattern": SAMPLE.measure(np.array([points[0]["T"]]), rng)}])
-    found = sorted(campaign.transitions(), key=lambda t: -t.strength)[:3]
-    assert sorted(t.position for t in found) == pytest.approx(TRANSITIONS_K, abs=3)
+    found = campaign.transitions()
+    assert [t.position for t in found] == pytest.approx(TRANSITIONS_K, abs=3)
 
 
 @pytest.mark.parametrize("name", ["cnn", "vae"])
