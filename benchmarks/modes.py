@@ -21,6 +21,7 @@ class Sample(NamedTuple):
     axes: tuple = (sva.Axis("x", 0, 1),)
     budget_s: float = 1800
     distance: str = "euclidean"
+    modes: dict = MODES
 
 
 def transitions(rng):
@@ -111,6 +112,9 @@ CASES = {
     "spectrum": spectrum,
     "no-readout": lambda rng: exposures(rng, seconds=(5, 60), rate=12),
     "all-clear": lambda rng: exposures(rng, sizes=(1, 1, 1), rate=600),
+    "too-noisy": lambda rng: exposures(rng, seconds=(0.005, 56)),
+    "close-costs": lambda rng: spectrum(rng)._replace(modes={"quick": 20, "slow": 40}),
+    "far-costs": lambda rng: spectrum(rng)._replace(modes={"quick": 10, "slow": 300}, budget_s=4800),
     "batio3": batio3,
     "wafer": wafer,
     "drifting": drifting,
@@ -119,7 +123,7 @@ CASES = {
 
 
 def run(sample, only):
-    pace = {"dwell_s": MODES[only]} if only else {"modes": MODES}
+    pace = {"dwell_s": sample.modes[only]} if only else {"modes": sample.modes}
     campaign = sva.Campaign(sample.axes, budget_s=sample.budget_s, distance=sample.distance, **pace)
     while points := campaign.suggest(1):
         [point] = points
@@ -141,10 +145,8 @@ def errors(sample, campaign):
 
 
 def main(seeds=4, first=2000, *cases):
-    print(
-        "Target: both modes together have a lower mean error than either alone. Errors are in % of the range."
-    )
-    print(f"{'case':11}{'modes':7}{'mean':>7}{'median':>8}{'missed':>8}{'invented':>10}")
+    print("Target: both modes are never much worse than the better one alone. Errors are in % of the range.")
+    print(f"{'case':12}{'modes':7}{'mean':>7}{'median':>8}{'missed':>8}{'invented':>10}")
     for case in cases or ("exposures", "spectrum"):
         for only in (*MODES, None):
             scores = []
@@ -152,7 +154,7 @@ def main(seeds=4, first=2000, *cases):
                 sample = CASES[case](np.random.default_rng(seed))
                 scores.append(errors(sample, run(sample, only)))
             error = 100 * np.concatenate([own for own, _ in scores])
-            row = f"{case:11}{only or 'both':7}{error.mean():7.3f}{np.median(error):8.3f}"
+            row = f"{case:12}{only or 'both':7}{error.mean():7.3f}{np.median(error):8.3f}"
             counts = f"{np.sum(error >= 100 * MISSED):5}/{len(error):<2}{sum(n for _, n in scores):10}"
             print(row + ("" if callable(sample.truth) else counts), flush=True)
 

@@ -211,13 +211,17 @@ class Planner:
 class TwoModePlanner(Planner):
     """A quick and a slow way to measure. Each is compared only with itself, and their answers are merged."""
 
+    def __init__(self, config: CampaignConfig, outcomes: Outcomes, pending: PendingPoints) -> None:
+        super().__init__(config, outcomes, pending)
+        self._modes = {b: two_modes.TwoModes(gp=config.strategy == "default") for b in self.strategies}
+
     def _unit_transitions(self, branch: str | None) -> list[Transition]:
         signals = [self._observations.signal(branch, mode) for mode in self._pending.mode_s]
         return two_modes.merged_transitions(signals)
 
     def _settled(self, branch: str | None) -> bool:
-        return two_modes.both_settled(*self._contexts(branch, []))
+        return self._modes[branch].settled(*self._contexts(branch, []))
 
     def _choose(self, contexts: list[StrategyContext]) -> Candidate | None:
         (quick, slow), one_mode = contexts, super()._choose
-        return two_modes.choose(quick, slow, lambda ctx: one_mode([ctx]))
+        return self._modes[quick.branch].choose(quick, slow, lambda ctx: one_mode([ctx]))

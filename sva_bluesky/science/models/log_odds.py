@@ -13,7 +13,7 @@ from .surrogate import GROWTH, Kernel, matern_at, unmix
 NEAREST = 4  # measurements on a slope that a gap's GP sees, besides the gap's own ends
 REACH = 2  # measurements on either side of a gap that bear on it
 CLEAR = 3  # times its noise: a share that is nearer to 0 or 1 gives only a bound on its log odds
-MIN_NOISE = 1e-4  # of a share: no phase's own pattern is known better
+MIN_NOISE = 3e-4  # of a share: no phase's own pattern is known better
 MAX_NOISE = 0.03  # of a share: with more, too little of a slope is clear
 PLATEAU = 3  # so many measurements must agree before a phase counts as pure in them
 FIRST_KERNEL: Kernel = (np.array([6.0]), 1.0)  # log odds leave a straight line by about 1 in 6 widths
@@ -82,10 +82,11 @@ class LogOddsGP:
         # A bound counts as a measurement only where the forecast would break it.
         noise[ends][mean[ends] * np.sign(y[ends]) > np.abs(y[ends])] = UNKNOWN
         mean, covariance, surprise = self._posterior(t, y, noise)
-        size = mean[:, wanted].shape[1]
-        root = np.linalg.cholesky(covariance[:, wanted, wanted] + 1e-6 * np.eye(size))
-        normal = np.random.default_rng(0).standard_normal((DRAWS // 2, size))
-        return mean[:, None, wanted] + np.vstack([normal, -normal]) @ root.mT, surprise
+        # Rounding leaves the covariance a little short of positive definite, so it has no Cholesky factor.
+        energy, turn = np.linalg.eigh(covariance[:, wanted, wanted])
+        root = turn * np.sqrt(energy.clip(0))[:, None] @ turn.mT
+        normal = np.random.default_rng(0).standard_normal((DRAWS // 2, root.shape[1]))
+        return mean[:, None, wanted] + np.vstack([normal, -normal]) @ root, surprise
 
     def _posterior(
         self, t: np.ndarray, y: np.ndarray, noise: np.ndarray

@@ -5,6 +5,7 @@ at the gap's ends stand in.
 """
 
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -38,17 +39,28 @@ PLAIN = 0.3  # and with more than this, even an onset shows in the bends
 FUTILE = 40  # points across a transition, past which more hardly narrow it
 
 
+class Offer(NamedTuple):
+    need: float  # of the gap that the candidate cuts, as far as it shows above the noise
+    candidate: Candidate | None
+
+
 class Adaptive1D:
-    def __init__(self, gp: bool) -> None:
+    def __init__(self, gp: bool, coarsest: float = COARSEST) -> None:
+        self._coarsest = coarsest
         self._gp = LogOddsGP() if gp else None
         self._known: tuple[list[int], list[tuple[float, float, bool]]] = [], []  # rows, and what they gave
 
     def choose(self, ctx: StrategyContext) -> Candidate | None:
+        return self.offer(ctx).candidate
+
+    def offer(self, ctx: StrategyContext, weight: np.ndarray | None = None) -> Offer:
+        """`weight` is the share of the need seen in each of the signal's gaps that falls to this mode."""
         signal = ctx.signal()
         x, z = along_axis(signal)
         if len(x) < 3:
-            return None
-        needs, cut, rough = self._needs(ctx, x, z)
+            return Offer(0, None)
+        weight = np.ones(len(x) - 1) if weight is None else weight
+        needs, cut, rough = self._needs(ctx, x, z, weight)
         # Pending points and strays cut gaps into pieces, which share their need.
         edges = np.unique(ctx.covered[:, 0])
         length, middle = np.diff(edges), (edges[:-1] + edges[1:]) / 2
@@ -62,17 +74,19 @@ class Adaptive1D:
         seen, unseen = (need[:, None] ** 5 / PARTS**4 for need in (needs[0], needs[1:].max(0)))
         forecast = divisions(self._gp, signal, edges, needs[0] * rough[whole]) if self._gp else {}
         for gap, division in forecast.items():
-            seen[gap] = division.left
+            seen[gap] = division.left * weight[whole[gap]] ** 5
         gains = np.minimum.accumulate(-np.diff(np.maximum(seen, unseen)), axis=1).clip(0)
 
         room, free = _room(ctx, edges, middle)
         gains[room <= 0] = 0
         cuts = plan(ctx, gains, room, middle, urgent)
         if not cuts.any():
-            return None
+            return Offer(0, None)
         gap = next_gap(ctx, gains[:, 0], middle, np.flatnonzero(cuts))
+        clear = seen[gap, 0] - 0.3 * np.sum(signal.noise**2) * length[gap] * weight[whole[gap]] ** 5
+        need = max(max(clear, 0) ** 0.2, *needs[2:, gap])
         if gap in checked:
-            return ctx.candidate(beside[checked == gap][0], CHECK)
+            return Offer(needs[1, gap], ctx.candidate(beside[checked == gap][0], CHECK))
         parts, side = cuts[gap] + 1, ctx.cost.sides(ctx.branch)[0]
         reason = REASONS[np.argmax([seen[gap, 0], *needs[1:, gap] ** 5])]
         if side and ctx.cost.timed:  # going back is slow, so step through the gap instead of halving it
@@ -84,10 +98,10 @@ class Adaptive1D:
             share = np.clip(share, 0.15, 0.85)
         target = edges[gap] + share * length[gap]
         options = np.r_[target, middle[gap], free[np.abs(free - target).argsort(kind="stable")[:8]]]
-        return ctx.first(options[:, None], reason)
+        return Offer(need, ctx.first(options[:, None], reason))
 
     def _needs(
-        self, ctx: StrategyContext, x: np.ndarray, z: np.ndarray
+        self, ctx: StrategyContext, x: np.ndarray, z: np.ndarray, weight: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """A row per reason of each gap's need, where to cut it, and whether a parabola fails to follow it.
 
@@ -97,6 +111,9 @@ class Adaptive1D:
         seen, cut, run, gentle = 0 * length, np.full(len(length), 0.5), np.full(len(length), np.inf), 1.0
         if z.shape[1]:
             error, cut, run = missed(x, z, signal.noise)
+            cut[np.convolve(weight < 1, [1, 0, 1])[1:-1] > 0] = (
+                0.5  # the other mode knows where that tail ends
+            )
             change = np.pad(np.sum(np.diff(z, axis=0) ** 2, axis=1), 1)
             alone = change[1:-1] / (change[:-2] + change[1:-1] + change[2:] + 0.05)
             seen = error**0.2 * (1 + 1.2 * alone)  # a step within one gap is sharper than it shows
@@ -104,8 +121,12 @@ class Adaptive1D:
         # While all that is seen is gentle, searching evenly matters as much as following it.
         hidden = length / length.sum() * ((SEARCH + (1 - SEARCH) * gentle) * seen.sum() or 1)
         top = max(seen.max(), hidden.max())
-        asked = 1.5 * top * open_gaps(ctx) if ctx.precision else 0 * length
-        return np.stack([seen, hidden, asked, top * self._unsure(signal, x, z)]), cut, run < GENTLE
+        asked = 1.5 * top * open_gaps(ctx, self._coarsest) * (weight > 0.5) if ctx.precision else 0 * length
+        return (
+            np.stack([weight * seen, hidden, asked, weight * top * self._unsure(signal, x, z)]),
+            cut,
+            run < GENTLE,
+        )
 
     def _unsure(self, signal: Signal, x: np.ndarray, z: np.ndarray) -> np.ndarray:
         """For each gap, how much it holds of a transition's interval: just over 1 for a quarter or more.
@@ -242,7 +263,7 @@ def next_gap(ctx: StrategyContext, gain: np.ndarray, middle: np.ndarray, gaps: n
     return int(gaps[nearest])
 
 
-def open_gaps(ctx: StrategyContext) -> np.ndarray:
+def open_gaps(ctx: StrategyContext, coarsest: float = COARSEST) -> np.ndarray:
     """Which gaps between the signal's sorted positions still need a point, and can take one."""
     assert ctx.precision
     signal = ctx.signal()
@@ -251,7 +272,7 @@ def open_gaps(ctx: StrategyContext) -> np.ndarray:
     middle = ctx.space.snap((x[:-1] + length / 2)[:, None])
     cuttable = ctx.new(middle) & (middle[:, 0] > x[:-1]) & (middle[:, 0] < x[1:])
     bar = np.full(len(length), max(UNSEEN, 5 * float(np.linalg.norm(signal.noise))))
-    wanted = length > (COARSEST if found or (change > bar).any() else COARSEST / 4)
+    wanted = length > (coarsest if found or (change > bar).any() else coarsest / 4)
     for transition in found:
         reach = max(transition.uncertainty, transition.width / 2)
         across = (x[1:] > transition.position - reach) & (x[:-1] < transition.position + reach)

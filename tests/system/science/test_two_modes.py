@@ -52,6 +52,30 @@ def test_both_modes_place_transitions_better_than_either_in_equal_time(lab):
     assert error(None) < min(error("quick"), error("slow")) / 2
 
 
+@pytest.mark.parametrize(("noise", "better"), [(0.02, "quick"), (5, "slow")])
+def test_most_time_goes_to_the_mode_that_tells_more_per_second(lab, noise, better):
+    rng, modes = np.random.default_rng(0), {"quick": 20, "slow": 80}
+
+    def measure(point, mode):
+        pattern = lab.steps(0.43)(np.array([[point["x"]]]))[0] @ lab.PHASES[:2]
+        return rng.normal(pattern, noise if mode == "quick" else 0.02)
+
+    campaign = lab.unit(modes=modes, budget_s=2400)
+    run(campaign, measure)
+    assert campaign.modes.count(better) * modes[better] > campaign.spent_s / 2
+    assert [t.position for t in campaign.transitions()] == pytest.approx([0.43], abs=0.0005)
+
+
+def test_a_failed_fit_does_not_stop_two_modes(lab, monkeypatch):
+    def fail(*_):
+        failures.append(1)
+        raise np.linalg.LinAlgError
+
+    failures, campaign = [], lab.unit(modes=MODES, num=35)
+    monkeypatch.setattr("sva_bluesky.science.models.gp.shared_kernel", fail)
+    assert len(run(campaign, probes(lab))) == 35 and failures
+
+
 def test_with_a_slow_axis_the_first_sweep_takes_both_modes(lab):
     campaign = sva.Campaign([sva.Axis("x", 0, 1, speed=1 / 3000)], modes=MODES, budget_s=9000)
     asked = run(campaign, probes(lab))
