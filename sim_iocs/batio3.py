@@ -51,4 +51,13 @@ def barium_titanate(transitions: tuple[float, ...] = TRANSITIONS_K) -> Sample:
 
     axes = (Span("temperature", 150.0, 445.0, "K"),)
     title = "Barium titanate against temperature"
-    return Sample(title, axes, Q, patterns, fractions, poisson(1e5), distance="diffraction")
+    return Sample(
+        title,
+        axes,
+        Q,
+        patterns,
+        fractions,
+        poisson(1e5),
+        distance="diffraction",
+        transitions=tuple(transitions),
+    )

@@ -50,6 +50,7 @@ def _powder(title: str, span: Span, changes: Sequence[Change], seed: int, furnac
         poisson(COUNTS),
         distance="diffraction",
         gaps=tuple(gaps),
+        transitions=tuple(places),
         furnace=furnace,
     )
 
@@ -83,4 +84,13 @@ def antiferromagnet() -> Sample:
         return BACKGROUND + peaks(Q, nuclear / cell, strong, PEAK_SIGMA) + extra
 
     axes = (Span("temperature", 150.0, 350.0, "K"),)
-    return Sample("An antiferromagnet", axes, Q, patterns, order, poisson(COUNTS), distance="diffraction")
+    return Sample(
+        "An antiferromagnet",
+        axes,
+        Q,
+        patterns,
+        order,
+        poisson(COUNTS),
+        distance="diffraction",
+        transitions=(NEEL_K,),
+    )

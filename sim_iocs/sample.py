@@ -46,6 +46,7 @@ class Sample:
     # For each transition, the kelvin by which it comes later on cooling. `patterns` then takes a further
     # column for each: the temperature that it has caught up with. Without those, the sample is being heated.
     gaps: tuple[float, ...] = ()
+    transitions: tuple[float, ...] = ()  # on heating
     furnace: bool = False  # in place of the cryostream
 
     @property

@@ -20,6 +20,7 @@ from .science import Change as Change
 from .science import Gap as Gap
 from .science import How as How
 from .science import Kind as Kind
+from .science import Lag as Lag
 from .science import Maximise as Maximise
 from .science import Minimise as Minimise
 from .science import Phases as Phases

@@ -296,6 +296,7 @@ class Campaign:
         """All the answers at once, for the exports, the pictures and the summary. It needs a measurement."""
         maps = maps_sample(optimum := self.optimum())
         line, y = maps and len(self.axes) == 1, self.y
+        past = self._planner.history() if line else None
         return Findings(
             title or self.title,
             abscissa_label or self.abscissa_label or ("bin" if self.abscissa is None else "abscissa"),
@@ -313,6 +314,9 @@ class Campaign:
             optimum,
             modes=self.modes,
             unplaced=self._planner.unplaced() if line else [],
+            ramp_s=self._equal_ramp_s() if line else None,
+            lag=past and past.lag,
+            remembered=past.remembered.tolist() if past else [],
         )
 
     def plot(self, title: str = "", abscissa_label: str = "", figure: "Figure | None" = None) -> "Figure":
@@ -342,13 +346,13 @@ class Campaign:
         return f"<Campaign: {'; '.join(parts)}>"
 
     def transitions(self) -> list[Transition]:
-        """On one axis: steps, continuous onsets and kinks, in ascending order, branch by branch."""
+        """On one axis: steps, continuous onsets and kinks, in ascending order."""
         if len(self.axes) > 1:
             raise UserError("transitions() needs a campaign of one axis; on more, use regions()")
         return self._planner.transitions()
 
     def hysteresis(self) -> list[Gap]:
-        """With approach="both": each transition on the way up against its twin on the way down."""
+        """Each transition on the way up that has a twin on the way down, against that twin."""
         return self._planner.hysteresis() if len(self.axes) == 1 else []
 
     def regions(self) -> RegionMap:
@@ -373,12 +377,23 @@ class Campaign:
             return None
         steps = []
         for transition in found:
-            x = np.unique(self.x[self._observations.rows(transition.branch), 0])
+            own = transition.branch if transition.branch in self._pending.branches else None
+            x = np.unique(self.x[self._observations.rows(own), 0])
             after = int(np.clip(np.searchsorted(x, transition.position), 1, len(x) - 1))
             steps.append(x[after] - x[after - 1])
         cost, branches = self._pending.cost.longer(min(self._pending.mode_s.values())), self._pending.branches
         count = round(cost.open_share * self.axes[0].span / np.median(steps)) + 1
         return count * len(branches), sum(cost.sweep_s(count, branch) for branch in branches)
+
+    def _equal_ramp_s(self) -> float | None:
+        """At its rate, the lag stays within the usual interval, and a frame within the usual transition."""
+        found, axis, past = self.transitions(), self.axes[0], self._planner.history()
+        if not (found and past and axis.speed) or axis.is_time:
+            return None
+        lag_s = past.lag.seconds if past.lag else float(self._observations.trajectory.lag_s())
+        cost = self._pending.cost
+        slowness = [max(lag_s / t.uncertainty, cost.dwell_s / (t.width + 2 * t.uncertainty)) for t in found]
+        return cost.open_share * max(cost.ramp_s(1), axis.span * float(np.median(slowness)))
 
 
 Campaign.__doc__ = f"{Campaign.__doc__}\n{as_docstring({'Options': options_of(CampaignConfig)})}"

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ..errors import UserError
 from ..parallel import ParallelMap
-from . import trials
+from . import heaters, trials
 from .picture import draw_bench
 from .problem import Problem, recorded, simulated
 from .results import curves, write_csv
@@ -24,6 +24,7 @@ def catalogue() -> str:
         "Samples": SHAPES,
         "Noises, as SAMPLE+NOISE": NOISES,
         "Strategies": NAMES,
+        "Against a ramp, on samples that lag and remember": [heaters.NAME],
     }
     return "\n".join(f"{title}: {', '.join(names)}" for title, names in groups.items())
 
@@ -47,13 +48,20 @@ def compare(
         raise UserError(f"--seeds must be from 1 to {MAX_SEEDS}, not {seeds}")
     if workers is not None and (workers < 1 or scheduler):
         raise UserError("--workers must be 1 or more, and is for local processes, not for --scheduler")
+    heated, given = heaters.NAME in samples, (strategies, points, distance, speed, dwell_s)
+    if heated and (len(samples) > 1 or any(option is not None for option in given)):
+        raise UserError(f"{heaters.NAME} has its own samples and plans, so give it only --seeds")
     strategies = chosen(strategies)
     costs = {name: value for name, value in (("speed", speed), ("dwell_s", dwell_s)) if value is not None}
-    problems, results = _problems(samples or USUAL_SAMPLES, points, distance, costs), {}
+    problems, results = _problems([] if heated else samples or USUAL_SAMPLES, points, distance, costs), {}
     out.mkdir(parents=True, exist_ok=True)
     if not os.access(out, os.W_OK):
         raise PermissionError(f"{out} cannot be written to")
     with ParallelMap(scheduler, True, workers) as parallel:
+        if heated:
+            for text in heaters.compare_plans(parallel, seeds, out):
+                report(text)
+            return report(f"Wrote {heaters.NAME}.csv to {out}")
         for label, problem in problems.items():
             planned = list(trials.plan(problem, strategies, seeds))
             outcomes = parallel.map(partial(trials.run, problem), planned, label, quick=False)

@@ -10,7 +10,7 @@ from .results import NO_ERROR, ErrorCurve
 from .strategies import OURS
 
 
-def _table(rows: Sequence[Sequence[str]]) -> Iterator[str]:
+def table(rows: Sequence[Sequence[str]]) -> Iterator[str]:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for first, *others in rows:
         yield "  ".join(["", first.ljust(widths[0]), *map(str.rjust, others, widths[1:])]).rstrip()
@@ -34,7 +34,7 @@ def describe(problem: Problem, curves: dict[str, ErrorCurve]) -> str:
             ]
         )
     seeds = count(max(len(curve.errors) for curve in curves.values()), "seed")
-    lines = [f"{problem.name}: {problem.points} points, {seeds}, {problem.distance} distance", *_table(rows)]
+    lines = [f"{problem.name}: {problem.points} points, {seeds}, {problem.distance} distance", *table(rows)]
     if timed and ours:
         lines += ["", *_saved(problem, ours, curves.get("grid"))]
     return "\n".join(lines)
@@ -61,7 +61,13 @@ def _saved(problem: Problem, ours: ErrorCurve, grid: ErrorCurve | None) -> Itera
     if grid:
         yield "\nAgainst the smallest even sweep that reconstructs the series as well:"
         header = ["agent's points", "time", "sweep's points", "time", ""]
-        yield from _table([header, *against_sweeps(ours, grid)])
+        yield from table([header, *against_sweeps(ours, grid)])
+    if grid and problem.speed and problem.recorded.shape[1] == 1:
+        frames = grid.counts[np.r_[np.flatnonzero(grid.error <= ours.error[-1] * (1 + 1e-9)), -1][0]]
+        ramp_s = max(float(np.ptp(problem.recorded)) / problem.speed, frames * problem.dwell_s)
+        yield f"\nAn even ramp that exposes all the way gives {frames} frames or more in {duration(ramp_s)}."
+        yield f"  Against that, if the sample does not lag, the agent's {problem.points} steps have"
+        yield f"  {_verdict(ramp_s - agent_s, ramp_s)}. `sva bench heaters` compares ramps with fly=True."
 
 
 def against_sweeps(agent: ErrorCurve, grid: ErrorCurve) -> Iterator[list[str]]:
@@ -96,4 +102,4 @@ def overview(problems: Sequence[Problem], results: Sequence[dict[str, ErrorCurve
         for problem, curves in zip(problems, results, strict=True)
     ]
     title = "Each strategy's error ÷ the default's (above 1, the default is better):"
-    return "\n".join([title, *_table([["sample", *others], *rows])])
+    return "\n".join([title, *table([["sample", *others], *rows])])

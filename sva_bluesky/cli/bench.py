@@ -24,6 +24,7 @@ def bench(
     """
     Args:
         samples: A series.npz, a name such as rings or steps+poisson, or all. By default the paper's three.
+            With heaters, the agent against an even ramp, on samples that lag and remember.
         listing: Name the samples, noises and strategies.
         strategies: By default all.
         seeds: Repeats of each.

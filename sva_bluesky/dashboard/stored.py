@@ -14,7 +14,7 @@ from ..agent.campaign_group import CampaignGroup
 from ..campaign import Campaign
 from ..config.functions import FUNCTION
 from ..errors import UserError
-from ..science import Gap, RegionMap, Transition, Unplaced
+from ..science import Gap, Lag, RegionMap, Transition, Unplaced
 from ..science.results.findings import Findings
 from ..science.space.search_space import Space
 from ..storage.journal import Journal
@@ -81,6 +81,8 @@ def _exported(folder: Path, settings: Settings, journal: Journal, rows: list[dic
         beam_s=journal.get("beam_s", 0.0),
         sweep=None,
         unplaced=_records(Unplaced, folder / "unplaced.csv"),
+        lag=next(iter(_records(Lag, folder / "lag.csv")), None),
+        remembered=[row.get("remembered") == "True" for row in rows],
     )
 
 

@@ -60,10 +60,18 @@ def _rules(found: Findings) -> list[Mark]:
 def _dots(found: Findings, y: np.ndarray) -> list[Mark]:
     marks: list[Mark] = []
     for branch in dict.fromkeys(found.branches):
-        which, (colour, symbol) = np.flatnonzero([own == branch for own in found.branches]), BRANCHES[branch]
+        which = np.flatnonzero([own == branch for own in found.branches] & ~_remembered(found))
+        colour, symbol = BRANCHES[branch]
         name, size = (f"on the way {branch}", 1.3 * dot_size(found)) if branch else ("", dot_size(found))
         marks.append(Dots(found.x[which, 0], y[which], name, colour, None, which, symbol, size))
+    if len(which := np.flatnonzero(_remembered(found))):
+        name = "the sample had not come back"
+        marks.append(Dots(found.x[which, 0], y[which], name, GREY, None, which, "square", dot_size(found)))
     return marks
+
+
+def _remembered(found: Findings) -> np.ndarray:
+    return np.pad(np.array(found.remembered, bool), (0, len(found.x) - len(found.remembered)))
 
 
 def _value(found: Findings, scale: Scale) -> Chart:
@@ -94,7 +102,10 @@ def _waterfall(found: Findings, scale: Scale) -> Chart:
         return Chart("waterfall", "The reading", scale, Scale("reading"), marks)
     [axis], x = found.axes, found.x[:, 0]
     # Only one branch and one fidelity, since their patterns differ even at one position.
-    kinds, held = list(zip_longest(found.branches, found.modes)), np.isfinite(found.y).any(1)
+    kinds, held = (
+        list(zip_longest(found.branches, found.modes)),
+        np.isfinite(found.y).any(1) & ~_remembered(found),
+    )
     branch, mode = kind = kinds[held.argmax()]
     which = np.flatnonzero([own == kind for own in kinds] & held)
     cells = (x[which] - axis.low) / axis.span * COLUMNS

@@ -30,8 +30,8 @@ def headline(found: Findings) -> str:
         text += " (but the patterns change much)"
     if found.beam_s:
         text += f" in {duration(found.beam_s)} of beam time"
-    if found.beam_s and found.sweep:
-        text += f" (an equally fine sweep: {duration(found.sweep[1])})"
+    if plan := found.plain_plan():
+        text += f" ({plan})"
     return text
 
 

@@ -3,6 +3,7 @@
 from ..config.axis import Axis
 from ..config.campaign import DISTANCES, STRATEGIES
 from ..config.objectives import Maximise, Minimise, Objective, Target
+from .results.branches import Lag
 from .results.optimum import Optimum
 from .results.phases import Phases
 from .results.regions import RegionMap
@@ -18,6 +19,7 @@ __all__ = [
     "Gap",
     "How",
     "Kind",
+    "Lag",
     "Maximise",
     "Minimise",
     "Objective",

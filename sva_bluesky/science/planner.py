@@ -15,7 +15,7 @@ from .history.memory import remembered
 from .history.scores import outward
 from .models.outcomes import Outcomes
 from .pending import TRIES, PendingPoints
-from .results.branches import History, Lag, history
+from .results.branches import History, history
 from .results.transitions import Gap, Transition, Unplaced, in_units, on_unit_axis, pair_branches, unplaced
 from .strategies import two_modes
 from .strategies.adaptive_1d import settled
@@ -99,9 +99,6 @@ class Planner:
     def hysteresis(self) -> list[Gap]:
         past = self.history()
         return pair_branches(self._in_units(past.twins) if past else self.transitions())
-
-    def lag(self) -> Lag | None:
-        return past.lag if (past := self.history()) else None
 
     def unplaced(self) -> list[Unplaced]:
         """With two modes, as the quick one sees it, since that has the most points."""

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ..science import Axis, Gap, Transition, Unplaced
+from ..science import Axis, Gap, Lag, Transition, Unplaced
 from ..science.results.findings import Findings
 from .folder import replacing
 from .records import Measurement
@@ -26,7 +26,9 @@ def export(folder: Path, found: Findings, measurements: Sequence[Measurement]) -
         columns |= {name: measured.tolist() for name, measured in best.measured.items()}
         points = [[*at.values(), *outcomes.values(), run] for run, at, outcomes in best.points(runs)]
         write_table(folder / "best.csv", [*names, *best.outcomes(0), "uid"], points)
-    if mapped := any(axis.approach == "both" for axis in found.axes):
+    if any(found.remembered):
+        columns["remembered"] = found.remembered
+    if both := any(axis.approach == "both" for axis in found.axes):
         columns["branch"] = found.branches
     columns |= {
         name: cells for name, cells in circumstances(found.axes, measurements).items() if name not in names
@@ -39,8 +41,10 @@ def export(folder: Path, found: Findings, measurements: Sequence[Measurement]) -
     if found.is_line:
         _records(folder / "transitions.csv", Transition, found.transitions)
         _records(folder / "unplaced.csv", Unplaced, found.unplaced)
-        if mapped:
+        if both or found.gaps or (folder / "hysteresis.csv").exists():
             _records(folder / "hysteresis.csv", Gap, found.gaps)
+        if found.lag:
+            _records(folder / "lag.csv", Lag, [found.lag])
     elif regions := found.regions:
         write_table(
             folder / "regions.csv", [*names, "region"], _beside(rows, regions.labels[:, None].tolist())

@@ -28,6 +28,7 @@ TABLES = (
     "transitions.csv",
     "hysteresis.csv",
     "unplaced.csv",
+    "lag.csv",
     "regions.csv",
     "boundaries.csv",
     "best.csv",

@@ -12,11 +12,13 @@ import numpy as np
 from ...config.axis import Axis
 from ...config.objectives import VALUE
 from ..series.changes import Change, How
+from .branches import Lag
 from .optimum import Optimum
 from .regions import RegionMap
 from .transitions import MIN_POINTS, Gap, Kind, Transition, Unplaced
 
 WIDEST_GAP = 0.25  # of the range
+UNMEASURED = 20  # a lag whose interval spans such a factor is little more than its prior
 MAX_LISTED = 12  # of a Pareto set
 MAX_PEAKS = 2  # named for a transition
 VERBS = {
@@ -49,6 +51,9 @@ class Findings:
     modes: Sequence[str | None] = ()  # of each measurement
     earlier: Sequence[bool] = ()  # whether each came with the prior
     unplaced: Sequence[Unplaced] = ()
+    ramp_s: float | None = None  # of an even ramp that would place the transitions as well
+    lag: Lag | None = None  # of the sample, on the fly
+    remembered: Sequence[bool] = ()  # whether each measurement shows where the sample had been
 
     @property
     def is_line(self) -> bool:
@@ -76,10 +81,18 @@ class Findings:
         if self.beam_s:
             new = count(len(self.x) - sum(self.earlier), "new point" if any(self.earlier) else "point")
             lines.append(f"Beam time: {duration(self.beam_s)} for {new}.")
-        if self.beam_s and self.sweep and not any(self.earlier):
-            points, seconds = self.sweep
-            lines.append(f"An equally fine sweep: {duration(seconds)} for {count(points, 'point')}.")
+        if plan := self.plain_plan():
+            lines.append(f"Without the agent, {plan}.")
         return lines
+
+    def plain_plan(self) -> str | None:
+        """The quicker of the two plans that need no agent."""
+        if not (self.beam_s and self.sweep) or any(self.earlier):
+            return None
+        points, seconds = self.sweep
+        if self.ramp_s and self.ramp_s < seconds:
+            return f"an even ramp that is as precise takes about {duration(self.ramp_s)}"
+        return f"an equally fine sweep takes {duration(seconds)} for {count(points, 'point')}"
 
     def _best(self, best: Optimum) -> list[str]:
         aim, total = " and ".join(map(str, best.objectives)), len(best.rows)
@@ -107,6 +120,11 @@ class Findings:
         for gap in self.gaps:
             width = plus_minus(gap.gap, gap.uncertainty, axis.units)
             lines.append(f"  hysteresis near {(gap.up + gap.down) / 2:.4g}: {width}")
+        if (lag := self.lag) and self.transitions:
+            how = f"about {lag.seconds:.2g} s ({lag.low:.2g} to {lag.high:.2g})"
+            if lag.high > UNMEASURED * lag.low:
+                how = f"a time that the data hardly show, taken to be {how}"
+            lines.append(f"The sample lags its readback by {how}. Positions and intervals allow for that.")
         for u in self.unplaced:
             where = f"from {u.start:.4g} to {u.finish:.4g} {axis.units}".strip()
             way = f" on the way {u.branch}" if u.branch else ""
@@ -121,6 +139,8 @@ class Findings:
         story = {Kind.STEP: "a step", Kind.CONTINUOUS: "continuous", Kind.KINK: "a kink"}[t.kind]
         if t.start is not None and t.finish is not None and t.width > 3 * t.uncertainty:
             story += f" from {t.start:.4g} to {t.finish:.4g}"
+        if t.reversible is False:
+            story += ", which did not reverse"
         return "; ".join([story, *(self._peak(change) for change in t.changes[:MAX_PEAKS])])
 
     def _peak(self, change: Change) -> str:

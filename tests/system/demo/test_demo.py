@@ -131,7 +131,7 @@ def test_a_replay_ends_by_naming_its_transition(tmp_path, series):
     said = finish(demo(tmp_path / "out", "--replay", series, "--points", 20))
     [found] = rows(tmp_path / "out", "transitions.csv")
     assert float(found["position"]) == pytest.approx(605, abs=10)
-    assert all(text in said for text in (" left", " ± ", "Beam time", "equally fine sweep"))
+    assert all(text in said for text in (" left", " ± ", "Beam time", "Without the agent"))
 
 
 def test_a_series_of_single_readings_is_replayed(tmp_path):
