@@ -62,8 +62,11 @@ class Flight(Mover):
 
     def _located(self) -> MsgGenerator[Leg]:
         name, motor, course = self._axis.name, self._motor, self._course
-        with blaming(f"reading {motor.device.name}"):
-            read = yield from awaited(motor.position)
+        if self._seen and self._clock.now() - self._seen[-1][0] < MIN_READING_S:
+            read = self._seen[-1][1]  # each reading takes from the time for exposures
+        else:
+            with blaming(f"reading {motor.device.name}"):
+                read = yield from awaited(motor.position)
         super().recall([{name: self._ramp.sent}] if self._ramp.sent is not None else [])
         leg, now_s = None if self._ramp.cut_short else course.leg, self._clock.now()
         if leg and abs(read - leg.at(now_s)) <= motor.tolerance + course.trailing:

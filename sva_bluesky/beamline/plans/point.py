@@ -33,6 +33,7 @@ from .waiting import awaited, ignoring_failures_of, result_of
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
+SETTINGS_S = 5.0  # between two looks at the detectors' settings, while sweeps follow each other at once
 KINDS = {str: "string", int: "integer"}
 
 
@@ -117,6 +118,7 @@ class PointPlan:
         self._dark_s = 0.0
         self._staged, self._spoilt, self._shut = True, False, False
         self._closing_now: Future[None] | None = None
+        self._settings: tuple[float, dict[str, str]] = 0.0, {}  # when the detectors' were read, and those
         self._lit = False  # the shutter was left open for the next sweep
 
     @property
@@ -232,7 +234,9 @@ class PointPlan:
         with blaming(f"preparing {', '.join(d.name for d in mode.detectors)}"):
             if mode.set:
                 yield from self._actions.perform([Msg("set", *pair) for pair in mode.set.items()], None)
-            return (yield from awaited(partial(exposure_of, mode.detectors))) if self._shutter else {}
+            if self._shutter and not (self._lit and self.clock.now() - self._settings[0] < SETTINGS_S):
+                self._settings = self.clock.now(), (yield from awaited(partial(exposure_of, mode.detectors)))
+        return self._settings[1]
 
     def _expose(
         self,
