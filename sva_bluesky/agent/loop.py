@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ..beamline.proposal import Proposal, Verdict
+from ..beamline.runs.keys import BEAM_S
 from ..beamline.runs.reading import Reading
 from ..campaign import Campaign
 from ..config.run import RunConfig
@@ -134,7 +135,7 @@ class Agent:
             self.journal.add_measurements([m])
             self._conclude(m)
             if self._flies and m.time_s:
-                self._timer.note_frame(*m.time_s)
+                self._timer.note_frame(m.time_s[0], reading.event["data"].get(BEAM_S, m.time_s[1]))
             # After a rewind an event replaces its first try, and a campaign cannot forget.
             if self._prior.refutes(m) or earlier is not None:
                 self._rebuild()

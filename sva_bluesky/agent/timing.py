@@ -77,7 +77,7 @@ class PointTimer:
         self._dwells.append(max(0.0, dwell_s))
 
     def note_frame(self, start_s: float, end_s: float) -> None:
-        """A ramp goes on through a short gap between two frames, and waits in a longer one."""
+        """From its trigger to its event. A ramp goes on through a short gap, and waits in a longer one."""
         period_s, self._start_s = start_s - self._start_s, start_s
         if end_s > start_s:
             self.note(float(np.clip(period_s, end_s - start_s, (1 + SHORT_GAP) * (end_s - start_s))))

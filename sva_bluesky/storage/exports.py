@@ -60,6 +60,9 @@ def circumstances(axes: Sequence[Axis], measurements: Sequence[Measurement]) -> 
         "time_utc": [time.isoformat(timespec="milliseconds") if time else "" for time in clock],
         "exposure_s": [m.pattern and m.pattern.exposure_s for m in measurements],
     }
+    if name := next((name for m in measurements for name in m.sweep or ()), None):
+        for index, end in enumerate(("first", "last")):
+            columns[f"{name}_{end}"] = [m.sweep and m.sweep[name][index] for m in measurements]
     return columns | {
         f"{axis.name}_approach": list(_approaches(axis, measurements)) for axis in axes if not axis.choices
     }

@@ -86,6 +86,13 @@ function showMarks() {
   );
 }
 
+function sweep(proposal) {
+  const ends = Object.entries(proposal.sweep ?? {}).flatMap(([name, pair]) =>
+    pair.map((at) => viewer.where({ [name]: at })),
+  );
+  return [...new Set(ends)].join(" to ");
+}
+
 function showLog() {
   const item = (time, who, what, tag, tone, why) => ({
     time,
@@ -102,7 +109,7 @@ function showLog() {
     item(
       time,
       p.author,
-      [viewer.where(p.position), p.mode, p.plan?.name].filter(Boolean).join(", "),
+      [sweep(p) || viewer.where(p.position), p.mode, p.plan?.name].filter(Boolean).join(", "),
       accepted ? (OUTCOMES[outcome] ?? outcome) : "refused",
       !accepted || outcome === "failed" ? "bad" : outcome in OUTCOMES ? "open" : "",
       [p.reason, verdict, detail],

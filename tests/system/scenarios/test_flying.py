@@ -48,6 +48,8 @@ def test_frames_are_filed_where_the_sample_was_and_the_rate_is_put_back(night, r
     assert (first < lit).all() and (last > lit).all()
     np.testing.assert_allclose(np.diff([m.time_s for m in frames]), 30, atol=1)
     np.testing.assert_array_equal(sva.load(rig.folder).x, plan.campaign.x)
+    table = np.genfromtxt(rig.folder / "measurements.csv", delimiter=",", names=True)
+    np.testing.assert_array_equal([table["temperature_first"], table["temperature_last"]], [first, last])
     events = [event["data"] for event in rig.emitted("event") if "sva_id" in event["data"]]
     assert [data["sva_mean_temperature"] for data in events] == plan.campaign.x[:, 0].tolist()
 
