@@ -117,6 +117,7 @@ class Endstation:
         """The mean pattern along the way, the exposure's length, and the share of it that had beam."""
         seconds = float(np.clip(np.nan_to_num(seconds), *EXPOSURES_S))
         began, lit_before = self.beam.lit()
+        self._clock.hurry_through(seconds)
         states = [self._state()]
         while (left_s := began + seconds - states[-1][0]) > 0:
             await self._clock.sleep(min(left_s, seconds / LOOKS))

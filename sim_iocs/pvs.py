@@ -34,16 +34,25 @@ class Clock:
 
     def __init__(self, speedup: float) -> None:
         self.speedup = speedup
-        self._reading, self._since, self._slow_s = 0.0, time.monotonic(), 0.0
+        self._reading, self._since = 0.0, time.monotonic()
+        self._slow = 0.0, 0.0  # the real seconds after `_since` between which it keeps to real time
 
     def now(self) -> float:
         passed_s = time.monotonic() - self._since
-        return self._reading + passed_s + max(0.0, passed_s - self._slow_s) * (self.speedup - 1)
+        slow_s = min(max(passed_s, self._slow[0]), self._slow[1]) - self._slow[0]
+        return self._reading + slow_s + (passed_s - slow_s) * self.speedup
 
     async def slow_down(self, seconds: float) -> None:
         """Keep to real time for so long from now, as a client asks while it thinks. 0 ends that."""
-        self._reading, self._since = self.now(), time.monotonic()
-        self._slow_s = min(seconds, MAX_SLOW_S) if seconds > 0 else 0.0
+        self._keep_real_time(0.0, min(seconds, MAX_SLOW_S) if seconds > 0 else 0.0)
+
+    def hurry_through(self, seconds: float) -> None:
+        """Put off what is left of the real time, until so many beamline seconds have passed."""
+        if (left_s := self._slow[1] - (time.monotonic() - self._since)) > 0:
+            self._keep_real_time(seconds / self.speedup, left_s)
+
+    def _keep_real_time(self, after_s: float, for_s: float) -> None:
+        self._reading, self._since, self._slow = self.now(), time.monotonic(), (after_s, after_s + for_s)
 
     async def sleep(self, seconds: float) -> None:
         await asyncio.sleep(seconds / self.speedup)

@@ -1,5 +1,6 @@
 """Beam time."""
 
+import math
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -16,14 +17,19 @@ class BeamClock:
         self.speedup = speedup
         self.hurry: Callable[[bool], None] | None = None
         self._zero = time.monotonic() - already_s
-        self._pace = already_s, time.monotonic(), 1.0  # a reading, when it was taken, and the rate since
+        self._pace = (
+            already_s,
+            time.monotonic(),
+            0.0,
+        )  # a reading, when it was taken, and how long it runs fast
         self._in_hardware = False
         self._paused_s = 0.0
         self._paused_at: float | None = None
 
     def now(self) -> float:
-        reading, since, rate = self._pace
-        return reading + (time.monotonic() - since) * rate
+        reading, since, fast_s = self._pace
+        passed_s = time.monotonic() - since
+        return reading + passed_s + min(passed_s, fast_s) * (self.speedup - 1)
 
     def working(self) -> float:
         """The same, without the pauses."""
@@ -49,6 +55,23 @@ class BeamClock:
         self._set_pace()
 
     @contextmanager
+    def exposure(self, seconds: float | None) -> Iterator[Callable[[], None]]:
+        """It gives a function to call at the trigger.
+
+        A simulator that is told when to hurry does so by itself for an exposure, but not for its readout.
+        """
+
+        def triggered() -> None:
+            self._pace = self.now(), time.monotonic(), (seconds or 0) / self.speedup
+
+        if self.hurry and seconds:
+            self._set_pace()
+            yield triggered
+        else:
+            with self.hardware():
+                yield lambda: None
+
+    @contextmanager
     def hardware(self) -> Iterator[None]:
         self._in_hardware = True
         self._set_pace()
@@ -59,7 +82,7 @@ class BeamClock:
             self.resume()  # an abort ends a pause too
 
     def _set_pace(self) -> None:
-        fast = self._in_hardware and self._paused_at is None
+        paused = self._paused_at is not None
         if self.hurry:
-            self.hurry(fast or self._paused_at is not None)
-        self._pace = self.now(), time.monotonic(), self.speedup if fast else 1.0
+            self.hurry(paused or self._in_hardware)
+        self._pace = self.now(), time.monotonic(), math.inf if self._in_hardware and not paused else 0.0

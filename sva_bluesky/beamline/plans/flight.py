@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -149,7 +149,8 @@ class Flight(Mover):
             if error := self._tracker.exception():
                 raise error
             yield from awaited(self._look)
-            yield from awaited(self._ramp.finish)
+            with self._clock.hardware() if self._ramp.is_travelling else nullcontext():
+                yield from awaited(self._ramp.finish)
         if leg := self._course.leg:
             super().recall([{self._axis.name: leg.end}])
             self._course.trailing = abs(self._seen[-1][1] - leg.at(self._seen[-1][0]))

@@ -262,12 +262,15 @@ class PointPlan:
 
             def sent() -> None:
                 times.append(self.clock.now())
+                triggered()
                 exposing()
 
-            with self.clock.hardware(), flight.tracking(self._last_s[name]) if flight else nullcontext():
+            with flight.tracking(self._last_s[name]) if flight else nullcontext():
                 if flight:
                     yield from flight.start(self._last_s[name])
-                yield from self._actions.perform(triggers, expected_s, sent=sent)
+                    triggers.reverse()  # the time is taken after the last, so that is the main detector's
+                with self.clock.exposure(stated_s) as triggered:
+                    yield from self._actions.perform(triggers, expected_s, sent=sent)
                 took_s = self.clock.now() - times[0]
                 times.append(times[0] + min(took_s, stated_s or math.inf))
                 covered = (yield from flight.covered(*times)) if flight else {}

@@ -54,6 +54,11 @@ class Ramp:
     def connected(self) -> bool:
         return bool(getattr(self._device, "connected", True))
 
+    @property
+    def is_travelling(self) -> bool:
+        """Whether it is a motor that has not stopped yet."""
+        return bool(self._is_motor and self._move and not self._move.done)
+
     def set(self, leg: Leg, arrive: bool = False) -> TaskStatus:
         """It is done once the device is on its way or, with `arrive`, once the readback is there."""
         self._cancel()
@@ -76,7 +81,7 @@ class Ramp:
         leg, self._leg = self._leg, None
         try:
             under_way = leg and leg.at(self._clock.now() + NEARLY * leg.seconds) != leg.end
-            if under_way or (self._is_motor and self._move and not self._move.done):
+            if under_way or self.is_travelling:
                 self.cut_short = True
                 await self._motor.stop()
         finally:
@@ -87,7 +92,7 @@ class Ramp:
             task.cancel()
 
     async def _run(self, leg: Leg, arrive: bool) -> None:
-        if self._is_motor and self._move and not self._move.done:
+        if self.is_travelling:
             await self._moved()
         if (rate := self._motor.rate) and (leg.end != leg.start or leg.end != self.sent):
             fastest = 1 / self._motor.axis.travel_s(0, -1 if leg.end < leg.start else 1)
