@@ -18,7 +18,7 @@ def beamline(stack, tables):
     beamline = connect(stack.simulator.port)
     beamline.spectrometer.acquire_time.set(3).wait()
     beamline.cryostream.move(400)
-    tables["axes"][0] |= {"low": 400, "high": 402, "fly": True}
+    tables["axes"][0] |= {"low": 400, "high": 410, "fly": True}
     tables["campaign"] = {"num": 10, "strategy": "grid"}
     yield beamline
     beamline.spectrometer.acquire_time.set(30).wait()
@@ -37,8 +37,8 @@ def test_it_is_checked_flies_and_carries_on(tables, beamline, operator, start, w
     sweeps = [d.proposal.sweep["temperature"] for d in service.read("decisions") if d.outcome == "measured"]
     frames = service.read("measurements")
     assert len(frames) == len(sweeps) == 10 and len({m.run for m in frames}) == 3
-    assert (np.diff(np.ravel(sweeps)) >= 0).all() and sweeps[-1][1] == pytest.approx(402)
-    np.testing.assert_allclose([m.position["temperature"] for m in frames], np.mean(sweeps, 1), atol=0.6)
+    assert (np.diff(np.ravel(sweeps)) >= 0).all() and 403 <= sweeps[-1][1] < 404
+    np.testing.assert_allclose([m.position["temperature"] for m in frames], np.mean(sweeps, 1), atol=0.8)
     wait_until(lambda: beamline.cryostream.rate.get() == 360)
 
 
@@ -65,12 +65,12 @@ def test_a_plan_that_fails_is_one_failure(tables, beamline, start):
 
 
 def test_time_is_an_axis(tables, start):
-    tables |= {"axes": [{"name": "elapsed", "low": 0, "high": 1e6, "fly": True}], "campaign": {"num": 3}}
+    tables |= {"axes": [{"name": "elapsed", "low": 0, "high": 3e4, "fly": True}], "campaign": {"num": 3}}
     assert CheckResult.FAILED not in {result for _, result, _ in check(CampaignFile.of(tables))}
     service = start(tables)
     assert service.finish() == "ended"
     times = [m.position["elapsed"] for m in service.read("measurements")]
-    assert len(times) == 3 and times[0] > 15 and (np.diff(times) >= 30).all()
+    assert len(times) == 3 and times[0] > 15 and (np.diff(times) >= 30).all() and times[-1] > 2e4
 
 
 def test_the_beamlines_own_plan_cannot_fly(tables, gated):

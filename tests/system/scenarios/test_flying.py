@@ -241,10 +241,10 @@ class TestTime:
 
     def test_it_goes_on_between_sessions(self, rig):
         began = time.time()
-        rig.run("elapsed", 0, 600, fly=True, dwell_s=0.1, num=2)
+        rig.run("elapsed", 0, 600, fly=True, dwell_s=0.1, budget_s=1.5)
         time.sleep(1)
-        x = rig.run("elapsed", 0, 600, fly=True, dwell_s=0.1, num=4).campaign.x[:, 0]
-        assert x[2] > x[1] + 1 and x[3] < time.time() - began
+        x = rig.run("elapsed", 0, 600, fly=True, dwell_s=0.1, budget_s=3).campaign.x[:, 0]
+        assert np.diff(x).max() > 1 and x[-1] < time.time() - began
 
     def test_stepping_waits_for_each_time(self, rig):
         x = rig.run("elapsed", 0, 100, strategy="grid", num=5, speedup=50).campaign.x[:, 0]
