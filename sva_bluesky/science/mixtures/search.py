@@ -1,25 +1,72 @@
 """How many phases there are: one is added wherever neighbouring patterns share a miss, until none do."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from ..series.motion import MAX_STRETCH, moved
 from ..signal.neighbours import Neighbours
 from .phase import Phase, peak_width
 from .unmixing import CLEAR, DISTINCT, FEW, Metric, Unmixed, fitted, power, unmixed
 
+MAX_LEARNT = 300  # patterns, from which the phases are learnt. More are averaged with their neighbours.
+NOISY, MIN_LEARNT = 0.05, 30  # so are those with a larger share of noise, down to so many for each axis
 MAX_PHASES = 12
 ROUNDS = 3  # of fitting, after each change to the list of phases
 UNANNOUNCED = 0.3  # of a pattern: the least miss for a phase beside those that the transitions show
 SAME = 0.003  # of a pattern: fields that differ by less hold one phase, even with a transition between them
 
 
-def search(
-    x: np.ndarray, y: np.ndarray, lever: np.ndarray, metric: Metric, fields: Sequence[np.ndarray]
+def learnt(
+    x: np.ndarray, y: np.ndarray, lever: np.ndarray, cuts: Sequence[float] = (), known: Sequence[Phase] = ()
+) -> tuple[list[Phase], Metric]:
+    """`cuts` are the transitions on a single axis. `known` are phases of an earlier fit, to start from."""
+    x, y = _averaged(x, y, MAX_LEARNT)
+    metric = Metric.of(y)
+    count = int(len(x) * NOISY / max(_white_share(x, metric(y)), NOISY))
+    x, y = _averaged(x, y, max(count, MIN_LEARNT * x.shape[1]))
+    return _search(x, y, lever, metric, _fields(x[:, 0], cuts), list(known)), metric
+
+
+def _white_share(x: np.ndarray, y: np.ndarray) -> float:
+    """The part of a usual pattern's sum of squares that neither the next pattern nor the next bin shares."""
+    steps = y - y[Neighbours(x).index[:, 0]]
+    return float(np.median((np.vecdot(steps, steps) - power(steps)) / (2 * np.vecdot(y, y) + 1e-300)))
+
+
+def _averaged(x: np.ndarray, y: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Groups of neighbours of about equal size, made by halving the widest side again and again."""
+    groups = [np.arange(len(x))] if len(x) > count else list(np.arange(len(x))[:, None])
+    while len(groups) < min(len(x), count):
+        rows = groups.pop(0)
+        along = x[rows, np.ptp(x[rows], axis=0).argmax()]
+        groups += np.array_split(rows[np.argsort(along, kind="stable")], min(2, len(rows)))
+    sizes = np.array(list(map(len, groups)))
+    mean = csr_array((np.repeat(1 / sizes, sizes), np.concatenate(groups), np.r_[0, np.cumsum(sizes)]))
+    return mean @ x, mean @ y
+
+
+def _fields(x: np.ndarray, cuts: Sequence[float]) -> list[np.ndarray]:
+    """The middle half of each stretch between transitions, or else its one most central row."""
+    fields = []
+    for low, high in pairwise([x.min(), *sorted(cuts), x.max()] if cuts else []):
+        apart = np.abs(x - (low + high) / 2)
+        rows = np.flatnonzero(apart <= max((high - low) / 4, apart.min()))
+        fields.append(rows[np.argsort(x[rows], kind="stable")])
+    return fields
+
+
+def _search(
+    x: np.ndarray,
+    y: np.ndarray,
+    lever: np.ndarray,
+    metric: Metric,
+    fields: list[np.ndarray],
+    phases: list[Phase],
 ) -> list[Phase]:
-    """`fields` holds the rows of each stretch between two transitions, where those are known."""
-    near, phases = Neighbours(x).index, list[Phase]()
+    near = Neighbours(x).index
     for rows in fields:
         seed = _seed(x[rows], y[rows], len(rows) // 2, lever, metric)
         phases += fitted([seed], x[rows], y[rows], metric, ROUNDS // 2)[0]

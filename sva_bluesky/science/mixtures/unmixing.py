@@ -16,6 +16,7 @@ CLEAR = 4  # nor is one whose square is less than so many times the usual
 FEW = 2  # patterns, which a phase fits well merely because it was made from them
 PURE = 0.04  # a pattern with so much less of a phase than the purest counts e times less for it
 MIXED = 0.1  # but mixtures count a little, since a phase that is seldom pure shows its motion in them
+CHUNK = 200_000  # numbers, which are unmixed at once
 WOBBLE = 3 * GLITCH_STRETCH  # one pattern's strain may differ by so much from the smooth one
 
 
@@ -110,6 +111,15 @@ def unmixed(
     misses /= size[:, None]
     misfit = power(misses)
     return Unmixed(amounts, strain + step, size, misfit, np.vecdot(misses, misses) - misfit, misses)
+
+
+def all_unmixed(phases: list[Phase], x: np.ndarray, y: np.ndarray, metric: Metric) -> Unmixed:
+    """Any number of patterns, a few at a time."""
+    parts = []
+    for rows in np.array_split(np.arange(len(x)), min(len(x), 1 + y.size // CHUNK)):
+        strain = unmixed(phases, x[rows], y[rows], metric).strain
+        parts.append(unmixed(phases, x[rows], y[rows], metric, strain))
+    return Unmixed(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 def fitted(

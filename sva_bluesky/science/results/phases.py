@@ -2,27 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 
 import numpy as np
 from scipy.ndimage import uniform_filter1d
-from scipy.sparse import csr_array
 from scipy.spatial import KDTree
 
 from ...abscissae import shift_per_strain
 from ...config.axis import Axis
 from ...errors import UserError
 from ..mixtures.phase import Phase
-from ..mixtures.search import search
-from ..mixtures.unmixing import FEW, Metric, Unmixed, power, unmixed
+from ..mixtures.search import learnt
+from ..mixtures.unmixing import CHUNK, FEW, Metric, Unmixed, all_unmixed
 from ..series.components import MIN_BINS, Curves
 from ..signal.channel import Patterns
-from ..signal.neighbours import Neighbours
 from .transitions import Kind, Transition
 
-MAX_LEARNT = 300  # patterns, from which the phases are learnt. More are averaged with their neighbours.
-NOISY, MIN_LEARNT = 0.05, 30  # so are those with a larger share of noise, down to so many for each axis
-CHUNK = 200_000  # numbers, which are unmixed at once
 PRESENT = 0.1  # a smaller fraction has no strain that can be measured
 
 
@@ -55,13 +49,9 @@ def find_phases(
     assert q is not None
     shift = shift_per_strain(q, label)
     lever = (curves.scale if shift is None else shift) / np.gradient(q)
-    few_x, few_y = _averaged(x, y, MAX_LEARNT)
-    metric = Metric.of(few_y)
-    count = int(len(few_x) * NOISY / max(_white_share(few_x, metric(few_y)), NOISY))
-    few_x, few_y = _averaged(few_x, few_y, max(count, MIN_LEARNT * len(axes)))
     cuts = [(t.position - low[0]) / span[0] for t in known if t.kind is not Kind.KINK]
-    phases = search(few_x, few_y, lever, metric, _fields(few_x[:, 0], cuts))
-    mix = _all_unmixed(phases, x, y, metric)
+    phases, metric = learnt(x, y, lever, cuts)
+    mix = all_unmixed(phases, x, y, metric)
     fractions, weights = mix.fractions, mix.weights() * (mix.amounts > 0) + 1e-300
     order = np.argsort(x.sum(1) @ fractions / fractions.sum(0))
     means, errors = np.full((2, len(phases), patterns.width), np.nan)
@@ -82,42 +72,6 @@ def find_phases(
         shift is not None,
         np.sqrt(mix.misfit)[own],
     )
-
-
-def _white_share(x: np.ndarray, y: np.ndarray) -> float:
-    """The part of a usual pattern's sum of squares that neither the next pattern nor the next bin shares."""
-    steps = y - y[Neighbours(x).index[:, 0]]
-    return float(np.median((np.vecdot(steps, steps) - power(steps)) / (2 * np.vecdot(y, y) + 1e-300)))
-
-
-def _averaged(x: np.ndarray, y: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """Groups of neighbours of about equal size, made by halving the widest side again and again."""
-    groups = [np.arange(len(x))] if len(x) > count else list(np.arange(len(x))[:, None])
-    while len(groups) < min(len(x), count):
-        rows = groups.pop(0)
-        along = x[rows, np.ptp(x[rows], axis=0).argmax()]
-        groups += np.array_split(rows[np.argsort(along, kind="stable")], min(2, len(rows)))
-    sizes = np.array(list(map(len, groups)))
-    mean = csr_array((np.repeat(1 / sizes, sizes), np.concatenate(groups), np.r_[0, np.cumsum(sizes)]))
-    return mean @ x, mean @ y
-
-
-def _fields(x: np.ndarray, cuts: list[float]) -> list[np.ndarray]:
-    """The middle half of each stretch between transitions, or else its one most central row."""
-    fields = []
-    for low, high in pairwise([x.min(), *sorted(cuts), x.max()] if cuts else []):
-        apart = np.abs(x - (low + high) / 2)
-        rows = np.flatnonzero(apart <= max((high - low) / 4, apart.min()))
-        fields.append(rows[np.argsort(x[rows], kind="stable")])
-    return fields
-
-
-def _all_unmixed(phases: list[Phase], x: np.ndarray, y: np.ndarray, metric: Metric) -> Unmixed:
-    parts = []
-    for rows in np.array_split(np.arange(len(x)), min(len(x), 1 + y.size // CHUNK)):
-        strain = unmixed(phases, x[rows], y[rows], metric).strain
-        parts.append(unmixed(phases, x[rows], y[rows], metric, strain))
-    return Unmixed(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 def _mean(

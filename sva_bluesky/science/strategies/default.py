@@ -15,6 +15,7 @@ from ..space.search_space import sobol
 from .adaptive_1d import Adaptive1D
 from .adaptive_nd import AdaptiveND
 from .context import CHECK, Candidate, StrategyContext, beside_strays
+from .isotherms import Isotherms, slow_axis
 
 SWEEP = 13  # 12 gaps, which halve to 25, 49 and 97 points: just within the round numbers that people ask for
 FIRST_LOOK = 6.5  # points per axis; on two axes, a 3 x 3 lattice and the centres of its cells
@@ -29,10 +30,14 @@ STRIDES = (0.2, 0.1, 0.05, 0.02, 0.005)
 
 
 class Default:
-    def __init__(self, dim: int, gp: bool) -> None:
+    def __init__(self, dim: int, gp: bool, one_pass: bool = True) -> None:
         self._line, self._area = Adaptive1D(gp), AdaptiveND(Surrogate(dim) if gp else None)
+        self._isotherms = Isotherms(dim, gp) if one_pass else None
 
     def choose(self, ctx: StrategyContext) -> Candidate | None:
+        slow = slow_axis(ctx.space.axes, ctx.cost.dwell_s) if ctx.space.pool is None else None
+        if self._isotherms and slow is not None and (candidate := self._isotherms.choose(ctx, slow)):
+            return candidate
         if ctx.cost.one_way.any():
             return _advance(ctx)
         if ctx.space.dim == 1:
@@ -85,7 +90,7 @@ def _advance(ctx: StrategyContext) -> Candidate | None:
 class Optimise:
     def __init__(self, outcomes: Outcomes, acquisition: str | Acquisition) -> None:
         self._outcomes, self.acquisition = outcomes, acquisition
-        self._mapper = Default(outcomes.space.dim, gp=True)
+        self._mapper = Default(outcomes.space.dim, gp=True, one_pass=False)
 
     def choose(self, ctx: StrategyContext) -> Candidate | None:
         space = ctx.space

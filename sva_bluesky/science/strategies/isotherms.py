@@ -1,0 +1,136 @@
+"""Several axes, of which one is slow: a single pass along it, with a row of points at each stop."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+
+from ...config.axis import Axis
+from ..mixtures.tracking import Tracker
+from ..models import mesh
+from ..models.shares import SharesGP
+from ..space.search_space import JITTER, sobol
+from .context import Candidate, StrategyContext
+
+SLOWER = 10  # an axis is slow if crossing it takes so many times as long as any other, and as an exposure
+ENDLESS = 200  # points in the pass, when the campaign has no set end
+ROW = 0.14  # points along each fast axis at a stop, as a share of the number of stops
+TRIED = 64  # positions in a row, for each fast axis
+QUIET_STEP, BUSY_STEP = 1.3, 0.85  # as multiples of the mean step
+PRICE = 0.4  # the squared error that a point must remove, as a multiple of its squared share of the area
+HIDDEN = 0.06  # the squared change that may hide anywhere, per squared distance from a measurement
+FIRST_ROW = 5  # points at least, since nothing predicts it
+REASONS = ("a boundary is expected to cross this row here", "a new phase could begin in this empty place")
+
+
+def slow_axis(axes: Sequence[Axis], dwell_s: float = 0.0) -> int | None:
+    """Of several axes: the one that cannot turn back, or else one that is far slower than the rest."""
+    seconds = [max(a.travel_s(a.low, a.high), a.travel_s(a.high, a.low)) + SLOWER * a.settle_s for a in axes]
+    slow = max(range(len(axes)), key=lambda i: (bool(axes[i].one_way), seconds[i]))
+    is_slow = axes[slow].one_way or seconds.pop(slow) > SLOWER * max([*seconds, dwell_s])
+    return slow if is_slow and len(axes) > 1 and not axes[slow].choices else None
+
+
+class Stop:
+    """Where the pass stands, counted so that it always rises. It keeps nothing, so a campaign can resume."""
+
+    def __init__(self, ctx: StrategyContext, slow: int) -> None:
+        self.ctx, self.slow, self.fast = ctx, slow, np.delete(np.arange(ctx.space.dim), slow)
+        cost, here, ends = ctx.cost, ctx.state.at[slow], ctx.space.cloud[:, slow]
+        own = np.vstack([ctx.asked, ctx.pending])[:, slow]
+        nearer = 1 if np.r_[own, here][0] <= (ends.min() + ends.max()) / 2 else -1
+        self.way = cost.one_way[slow] or cost.sides(None)[slow] or nearer
+        self._ramp_s = (cost.up_s if self.way > 0 else cost.down_s)[slow]
+        own, (first, self._end) = self.way * own, np.sort(self.way * ends)[[0, -1]]
+        # A lone point far ahead was asked for by someone else, and the pass does not jump to it.
+        self.at = np.max(own[1:][np.abs(np.diff(own)) < JITTER], initial=first)
+        self.at = np.max(own[own < self.at + 3 * self.pace()[0]], initial=self.at)
+        self.at = max(self.at, self.way * here) if cost.one_way[slow] else self.at
+        self.done = int(np.sum(np.abs(own - self.at) < JITTER))
+        self.is_first = self.at < own.min(initial=np.inf) + JITTER
+
+    @property
+    def last(self) -> float:
+        """The end of the range, or of as much of it as the time allows."""
+        reach = 0.9 * self.ctx.seconds_left / self._ramp_s if self._ramp_s else np.inf
+        return min(self._end, self.at + reach)
+
+    @cached_property
+    def _across(self) -> np.ndarray:
+        count = len(self.fast)
+        across = np.linspace(0, 1, TRIED + 1)[:, None]
+        if count > 1:
+            across = 1.2 * sobol(count, TRIED * count, 0) - 0.1  # so that some lie on the rim
+        return self.ctx.space.spread(np.insert(across, self.slow, 0, axis=1))
+
+    def row(self, at: float) -> np.ndarray:
+        points = self._across.copy()
+        points[:, self.slow] = self.way * at
+        return np.unique(self.ctx.space.snap(points), axis=0)
+
+    def pace(self) -> tuple[float, float]:
+        """The step, and the points at a stop, that would spend what is left evenly over the rest."""
+        ctx, cost, rest = self.ctx, self.ctx.cost, max(self.last - self.at, JITTER)
+        each_s = cost.dwell_s + np.max(cost.settle_s[self.fast] + cost.up_s[self.fast] / 4)
+        stops = np.geomspace(3, 0.5 / JITTER, 200)  # over the whole range
+        points = 1 + (ROW * stops) ** min(len(self.fast), 2)
+        fits = rest * stops * points <= (ctx.points_left if has_end(ctx) else ENDLESS * rest)
+        stop_s = cost.settle_s[self.slow] + points * each_s
+        fits &= rest * (self._ramp_s + stops * stop_s) + points * each_s <= ctx.seconds_left
+        best = max(int(fits.sum()) - 1, 0)
+        return max(1 / stops[best], ctx.space.step[self.slow]), points[best]
+
+
+def has_end(ctx: StrategyContext) -> bool:
+    return bool(np.isfinite(min(ctx.points_left, ctx.seconds_left)))
+
+
+class Isotherms:
+    """It stays at a stop while a point there removes more error than an average one is expected to."""
+
+    def __init__(self, dim: int, gp: bool) -> None:
+        self._gp, self._tracker = SharesGP(dim) if gp else None, Tracker()
+
+    def choose(self, ctx: StrategyContext, slow: int) -> Candidate | None:
+        stop, signal = Stop(ctx, slow), ctx.signal()
+        at, last, (step, points) = stop.at, stop.last, stop.pace()
+        price, gp = PRICE * (step / points) ** 2, self._gp if len(signal.x) >= FIRST_ROW - 1 else None
+        if gp:
+            gp.fit(*self._tracker.fractions(ctx.measured, ctx.rows, signal))
+            here = stop.row(at)
+            ahead = here + stop.way * step * np.eye(ctx.space.dim)[slow]
+            busy = min(2 * np.linalg.norm(gp(ahead) - gp(here), axis=1).max(), 1)
+            step *= QUIET_STEP * (BUSY_STEP / QUIET_STEP) ** busy
+        least = min(FIRST_ROW, points + 1) if stop.is_first else 2
+        while True:
+            if len(row := ctx.legal(stop.row(at))):
+                gains = _gains(stop, gp, row, step)
+                worthwhile = gains.sum(0).max() > price and stop.done < 4 * points
+                if at > stop.at or stop.done < least or worthwhile or (at >= last and has_end(ctx)):
+                    merit = gains.sum(0) / np.sqrt(ctx.seconds(row) + ctx.each_s)
+                    best = int(np.argmax(merit >= (1 - 1e-6) * merit.max()))  # ties go to the first
+                    return ctx.candidate(row[best], REASONS[gains[:, best].argmax()])
+            if at >= last:
+                return None
+            stops = round((last - at) / step)
+            at = at + (last - at) / stops if stops > 1 else last
+
+
+def _gains(stop: Stop, gp: SharesGP | None, row: np.ndarray, step: float) -> np.ndarray:
+    """(2, m): the squared error of interpolation that each point would remove, for each of the reasons."""
+    ctx, room = stop.ctx, stop.ctx.room(row)
+    on_rim = (np.minimum(row, 1 - row)[:, stop.fast] == 0).any(1)  # where half of the neighbours are missing
+    gains = np.stack([0 * room, HIDDEN * (room * (1 + on_rim)) ** 4])
+    if not gp:
+        return gains
+    ahead = stop.row(0)[:: 4 if len(row) > TRIED / 4 else 1]  # the next stop closes the mesh
+    ahead[:, stop.slow] = row[0, stop.slow] + stop.way * step
+    cells = None if stop.is_first else mesh.triangulate(np.vstack([ctx.covered, ahead]))
+    if cells is None:
+        nearest = mesh.interpolate(None, ctx.covered, gp(ctx.covered), row)
+        gains[0] = step * room * np.sum((gp(row) - nearest) ** 2, axis=1)
+    elif (inside := cells.find_simplex(row, tol=1e-9) >= 0).any():
+        less, mean = mesh.removed(cells, gp, row[inside])
+        gains[0, inside] = np.maximum(less, 0.1 * mean * room[inside] ** ctx.space.dim)
+        gains[0] *= step ** (2 - ctx.space.dim)  # as an area, on any number of axes
+    return gains

@@ -1,0 +1,62 @@
+"""Several axes, of which one is slow."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from alloys import HotStage, Powders
+
+import sva_bluesky as sva
+from sva_bluesky.science.models.shares import SharesGP
+
+STAGE = HotStage(heat_s=1500, settle_s=30, cross_s=10, dwell_s=15, budget_s=5000)
+
+
+def run(campaign, batch=1):
+    """On a sample of two numbers, which change across a slanted boundary."""
+    while points := campaign.suggest(batch):
+        campaign.ingest([{**p, "pattern": [1, 2] if p["t"] < 0.3 + 0.4 * p["x"] else [2, 1]} for p in points])
+    return campaign.x
+
+
+def test_one_pass_beats_the_best_lattice():
+    powders = Powders(0, bins=300)
+    campaign = STAGE.mapped(powders, "polymorphs")
+    t = campaign.x[:, 1]
+    assert (
+        (np.diff(t) >= 0).all() and (t[0], t[-1]) == (0, 1) and 0.97 < campaign.spent_s / STAGE.budget_s <= 1
+    )
+    assert 1.5 * powders.error("polymorphs", campaign.x) < STAGE.best_lattice(powders, "polymorphs")
+
+
+@pytest.mark.parametrize("batch", [1, 4])
+def test_it_starts_from_the_nearer_end_and_follows_a_boundary(batch):
+    x, t = run(STAGE.campaign(budget_s=None, num=80, start={"t": 0.8}), batch).T
+    assert len(t) == 80 and (np.diff(t) <= 0).all() and (t[0], t[-1]) == (1, 0)
+    assert np.mean(np.abs(t - 0.3 - 0.4 * x) < 0.06) > 0.22  # an even spread gives 0.12
+
+
+def test_a_mask_and_a_third_axis():
+    axes = [*STAGE.campaign("up").axes, sva.Axis("y", 0, 1)]
+    x, t, y = run(sva.Campaign(axes, num=60, mask=lambda x, t, y: (x + y <= 1) & (abs(t - 0.5) > 0.2))).T
+    assert len(t) == 60 and (np.diff(t) >= 0).all() and t[-1] == 1
+    assert (x + y <= 1).all() and (abs(t - 0.5) > 0.2).all()
+
+
+def test_a_budget_too_short_for_the_range_is_spent_on_a_part_of_it():
+    t = run(replace(STAGE, budget_s=1200).campaign())[:, 1]
+    assert (np.diff(t) >= 0).all() and 0.4 < t[-1] < 0.8 and len(set(t)) >= 3
+
+
+def test_someone_elses_point_does_not_make_it_skip_the_range():
+    campaign = STAGE.campaign(budget_s=None, num=60)
+    for point in [*campaign.suggest(6), *campaign.register_suggestions([{"x": 0.5, "t": 0.9}])]:
+        campaign.ingest([{**point, "pattern": [1, 2]}])
+    assert np.diff(np.unique(run(campaign)[:, 1])).max() < 0.1
+
+
+def test_the_gp_carries_a_sharp_boundary_beyond_the_data():
+    x, gp = np.random.default_rng(0).random((150, 2)) * [1, 0.5], SharesGP(2)
+    above = x[:, 1] > 0.1 + 0.8 * x[:, 0]
+    gp.fit(x, np.column_stack([above, ~above]).astype(float))
+    assert gp(np.array([[0.52, 0.6], [0.73, 0.6]]))[:, 0] == pytest.approx([1, 0], abs=0.1)
