@@ -11,7 +11,7 @@ from alloys import HotStage, Powders
 
 STAGE = HotStage(heat_s=2400, settle_s=45, cross_s=10, dwell_s=15, budget_s=9000)
 
-for name in ("polymorphs", "eutectic"):
+for name in ("slanted", "polymorphs", "eutectic"):
     leads, began, points = [], time.process_time(), 0
     for seed in range(100, 106):
         powders = Powders(seed)

@@ -16,6 +16,7 @@ from .learning import load_distance as load_distance
 from .offline.analysis import analyse as analyse
 from .offline.inputs import read as read
 from .science import Axis as Axis
+from .science import Boundary as Boundary
 from .science import Change as Change
 from .science import Gap as Gap
 from .science import How as How

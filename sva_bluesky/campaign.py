@@ -34,6 +34,7 @@ from .science.results.optimum import Optimum
 from .science.results.phases import Phases, find_phases
 from .science.results.regions import RegionMap, find_regions
 from .science.results.transitions import Gap, Transition
+from .science.signal.denoising import min_points
 from .science.signal.observations import Observations
 from .science.validation import checked_space, needs, require_loaded
 from .states import Ending
@@ -356,20 +357,21 @@ class Campaign:
         return self._planner.hysteresis() if len(self.axes) == 1 else []
 
     def regions(self) -> RegionMap:
-        """On two or more axes: regions of like patterns, and their boundaries."""
+        """On two or more axes: the fields of the phase diagram, and their boundaries."""
         if len(self.axes) == 1:
             raise UserError("regions() needs two or more axes; on one, use transitions()")
-        return find_regions(self._observations.signal(None), self._space, self._observations.x)
+        signal, fractions = self._observations.signal(None), None
+        if signal.is_one_pattern and signal.z.shape[1] and len(self) >= min_points(len(self.axes)):
+            fractions = self.phases().fractions
+        return find_regions(signal, self._space, self._observations.x, fractions)
 
     def phases(self) -> Phases:
         """On any number of axes: the phases' patterns, and their fractions and strains at each point."""
         if not len(self):
             raise UserError("there are no phases before the first measurement")
-        return self._phases(self.abscissa_label, self.transitions() if len(self.axes) == 1 else [])
-
-    def _phases(self, label: str, transitions: list[Transition]) -> Phases:
+        known = self.transitions() if len(self.axes) == 1 else []
         with blas().limit(limits=1):
-            return find_phases(self.axes, self.x, self._observations.usable(), label, transitions)
+            return find_phases(self.axes, self.x, self._observations.usable(), self.abscissa_label, known)
 
     def equal_sweep(self) -> tuple[int, float] | None:
         """The points and seconds of an even sweep whose step is the median spacing across the transitions."""

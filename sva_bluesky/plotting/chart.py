@@ -82,6 +82,16 @@ class Band:
 
 
 @dataclass(frozen=True)
+class Area:
+    """The inside of an outline."""
+
+    x: ArrayLike
+    y: ArrayLike
+    name: str = ""
+    colour: str = BLUE
+
+
+@dataclass(frozen=True)
 class Image:
     x: np.ndarray  # the cells' edges, rising
     y: np.ndarray
@@ -107,9 +117,10 @@ class Label:
     y: float
     text: str
     upright: bool = False
+    size: float = 10  # in points
 
 
-Mark = Dots | Line | Band | Image | Rule | Label
+Mark = Dots | Line | Band | Area | Image | Rule | Label
 
 
 @dataclass(frozen=True)

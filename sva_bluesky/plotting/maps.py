@@ -1,20 +1,23 @@
 """The charts of a campaign on two or more axes."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations, pairwise, product
 
 import numpy as np
+from scipy.ndimage import distance_transform_edt
 
 from ..science import Axis
 from ..science.results.findings import Findings
 from ..science.space.search_space import thinned
+from ..science.strategies.isotherms import slow_axis
 from .chart import (
     BLACK,
     GREY,
     PALETTE,
     SYMBOLS,
     VALUE,
+    Area,
     Chart,
     Dots,
     Image,
@@ -28,15 +31,18 @@ from .chart import (
     stars,
 )
 
-SLICE_CELLS, REGION_CELLS = 30, 110  # along a side
+SLICE_CELLS, MAP_CELLS, REGION_CELLS = 30, 55, 220  # along a side
 SLICES = 3
 CROWDED = 500  # more points would hide the map of the uncertainty
 MAX_REGIONS = 9  # whose patterns are drawn
 REGIONS, NEXT = "Regions of like patterns", " (★ measure next)"
+TRIANGLE = np.array([[1, 0], [0.5, 0.75**0.5]])  # where a step in each of the first two parts leads
 PURPLES = ("#f6f1f8", "#b99acb", "#4b1a6b")
 
 
 def charts(found: Findings) -> list[Chart]:
+    if found.regions and found.regions.whole:
+        return [_ternary(found, found.regions.whole), _patterns(found)]
     return _two_axes(found) if len(found.axes) == 2 else _more_axes(found)
 
 
@@ -46,13 +52,71 @@ def _two_axes(found: Findings) -> list[Chart]:
     # True to shape, unless the axes are unlike or the sample is a narrow strip.
     shape = float(np.clip(up.span / across.span, 1 / 3, 3)) if up.units == across.units else None
     blank = Chart("", "", Scale.of(across), Scale.of(up), (), shape)
-    (x, y), centres = _plane(found, REGION_CELLS)
+    bounds, centres = _plane(found, REGION_CELLS)
     labels = found.regions.label_at(centres).reshape(REGION_CELLS, -1)
-    shades = Shades(PALETTE, 0, len(PALETTE) - 1)
-    areas = Image(x, y, np.where(labels < 0, np.nan, labels % len(PALETTE)), shades, opacity=0.3)
-    regions = replace(blank, key="regions", title=REGIONS, marks=[areas, *_members(found, found.x)])
-    outside = labels[::2, ::2] < 0  # beyond the sample's edge
-    return [*_maps(found, [blank], REGION_CELLS // 2, outside), regions, _patterns(found)]
+    marks = _diagram(found, bounds, labels, lambda positions: positions)
+    regions = replace(blank, key="regions", title=_title(found), marks=marks)
+    if slow_axis(found.axes) is not None:  # a phase diagram, whose points did not follow the value
+        return [regions, _patterns(found)]
+    every = REGION_CELLS // MAP_CELLS
+    outside = labels[every // 2 :: every, every // 2 :: every] < 0  # beyond the sample's edge
+    return [*_maps(found, [blank], MAP_CELLS, outside), regions, _patterns(found)]
+
+
+def _title(found: Findings) -> str:
+    assert found.regions is not None
+    return ("Phases" if found.regions.phases else REGIONS) + ", with 95% bands" * bool(found.regions.curves)
+
+
+def _diagram(
+    found: Findings,
+    bounds: Sequence[np.ndarray],
+    labels: np.ndarray,
+    project: Callable[[np.ndarray], np.ndarray],
+) -> list[Mark]:
+    """Regions and boundaries. `labels` fill the cells, and `project` puts positions on the chart."""
+    assert found.regions is not None
+    x, y = bounds
+    colours = np.where(labels < 0, np.nan, labels % len(PALETTE))
+    marks: list[Mark] = [Image(x, y, colours, Shades(PALETTE, 0, len(PALETTE) - 1), opacity=0.22)]
+    marks += [replace(dots, size=0.65 * dots.size) for dots in _members(found, project(found.x))]
+    for curve in found.regions.curves:
+        outline, line = project(np.vstack([curve.low, curve.high[::-1]])), project(curve.points)
+        marks += [
+            Area(outline[:, 0], outline[:, 1], colour=BLACK),
+            Line(line[:, 0], line[:, 1], colour=BLACK),
+        ]
+    for region in np.unique(labels[labels >= 0]):
+        depth = distance_transform_edt(np.pad(labels == region, 1))[1:-1, 1:-1]
+        row, column = np.unravel_index(depth.argmax(), depth.shape)
+        marks.append(Label(x[column], y[row], found.regions.name(region), size=13))
+    return marks
+
+
+def _ternary(found: Findings, whole: float) -> Chart:
+    """The first part's corner is on the right, and the second's at the top."""
+    assert found.regions is not None
+    bounds = [np.linspace(0, 1, REGION_CELLS + 1), np.linspace(0, TRIANGLE[1, 1], REGION_CELLS + 1)]
+    cells = np.stack(np.meshgrid(*((b[1:] + b[:-1]) / 2 for b in bounds)), -1).reshape(-1, 2)
+    parts = cells @ np.linalg.inv(TRIANGLE)
+    parts = np.column_stack([parts, 1 - parts.sum(1)])
+    labels = np.where(parts.min(1) < 0, -1, found.regions.label_at(whole * parts[:, : len(found.axes)]))
+    marks = _diagram(found, bounds, labels.reshape(REGION_CELLS, -1), lambda at: at[:, :2] / whole @ TRIANGLE)
+    corners, names = np.vstack([TRIANGLE, [0, 0]]), [*(axis.name for axis in found.axes), "the rest"]
+    for i, corner in enumerate(corners):
+        others, middle = corners[[i - 1, i - 2]], corners.mean(0)
+        x, y = corner + 0.14 * (corner - middle)
+        marks += [Line(others[:, 0], others[:, 1], colour=BLACK, width=1), Label(x, y, names[i], size=12)]
+        for share in (0.2, 0.4, 0.6, 0.8):
+            ends = share * corner + (1 - share) * others
+            x, y = ends[0] + 0.16 * ((corner + others[0]) / 2 - middle)
+            marks += [
+                Line(ends[:, 0], ends[:, 1], colour=GREY, width=0.4),
+                Label(x, y, f"{share * whole:g}", size=8),
+            ]
+    return Chart(
+        "regions", _title(found), Scale("", (-0.16, 1.16)), Scale("", (-0.1, 1.0)), marks, 1.1 / 1.32
+    )
 
 
 def _more_axes(found: Findings) -> list[Chart]:
@@ -151,7 +215,7 @@ def _patterns(found: Findings) -> Chart:
         Line(found.abscissa, ((mean - mean.min()) * step + i).filled(np.nan), "", _colour(label))
         for i, (label, mean) in enumerate(means.items())
     ]
-    regions = Scale("region", names=[str(label) for label in means])
+    regions = Scale("region", names=[found.regions.name(label) for label in means])
     return Chart("patterns", "The mean pattern of each region", Scale(found.abscissa_label), regions, lines)
 
 

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.text import Text
 
 from ..text import printable
-from .chart import GREY, SYMBOLS, Band, Chart, Dots, Image, Label, Line, Rule, Shades, grid, label_rows
+from .chart import GREY, SYMBOLS, Area, Band, Chart, Dots, Image, Label, Line, Rule, Shades, grid, label_rows
 
 INK = "#1d2733"
 MARKERS = dict(zip(SYMBOLS, "osD^vP*X", strict=True))
@@ -68,10 +68,13 @@ def _paint(panel: Axes, chart: Chart, wide: bool) -> None:
             case Band():
                 style = {"color": mark.colour, "alpha": 0.18, "lw": 0, "label": mark.name}
                 panel.fill_between(mark.x, mark.low, mark.high, **style)  # type: ignore[arg-type]
+            case Area():
+                panel.fill(mark.x, mark.y, color=mark.colour, alpha=0.25, lw=0, label=mark.name, zorder=layer)
             case Image():
                 panel.pcolorfast(mark.x, mark.y, mark.z, alpha=mark.opacity, **_shading(mark.shades))
             case Label():
-                panel.text(mark.x, mark.y, mark.text, ha="center", va="center", rotation=90 * mark.upright)
+                style = {"rotation": 90 * mark.upright, "size": mark.size, "zorder": layer}
+                panel.text(mark.x, mark.y, mark.text, style, ha="center", va="center")
             case Rule():
                 panel.axvline(mark.x, color=mark.colour, lw=0.9, ls=(0, (4, 3)))
         if isinstance(mark, Dots | Image) and mark.shades and mark.shades.label:

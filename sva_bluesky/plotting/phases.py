@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..science import Axis, Phases
+from ..science.results.phases import letter
 from .chart import PALETTE, SYMBOLS, Chart, Dots, Line, Scale, Shades
 
 FRACTION = Shades(("#e4e9ee", "#56b4e9", "#08306b"), 0, 1, "fraction")
@@ -18,7 +19,9 @@ def charts(
 
     def series(along: np.ndarray, values: np.ndarray) -> list[Dots]:
         return [
-            Dots(along, own, f"phase {k}", _colour(k), symbol=SYMBOLS[k % len(SYMBOLS)], size=size)
+            Dots(
+                along, own, f"phase {k}, {letter(k)}", _colour(k), symbol=SYMBOLS[k % len(SYMBOLS)], size=size
+            )
             for k, own in enumerate(values.T)
         ]
 
@@ -27,7 +30,10 @@ def charts(
         shown = [Chart("fractions", "Phase fractions", scales[0], share, series(x[:, 0], phases.fractions))]
     else:
         maps = [Dots(x[:, 0], x[:, 1], "", own, FRACTION, size=1.4 * size) for own in phases.fractions.T]
-        shown = [Chart(f"phase-{k}", f"Phase {k}", scales[0], scales[1], [m]) for k, m in enumerate(maps)]
+        shown = [
+            Chart(f"phase-{k}", f"Phase {k}, {letter(k)}", scales[0], scales[1], [m])
+            for k, m in enumerate(maps)
+        ]
     name = "strain" if phases.is_strain else "shift of the peaks"
     for i, (axis, scale) in enumerate(zip(axes[:2], scales, strict=False), 1):
         marks = series(x[:, i - 1], 100 * phases.strain)
@@ -38,7 +44,7 @@ def charts(
     q = np.arange(rows.shape[1]) if abscissa is None else abscissa
     lines = [Line(q, row + k, colour=_colour(k), width=1) for k, row in enumerate(rows)]
     across = Scale(label or ("bin" if abscissa is None else "abscissa"))
-    up = Scale("phase", names=[str(k) for k in range(len(rows))])
+    up = Scale("phase", names=[letter(k) for k in range(len(rows))])
     return [*shown, Chart("phase-patterns", "The pattern of each phase", across, up, lines)]
 
 

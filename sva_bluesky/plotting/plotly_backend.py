@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..text import printable
-from .chart import GREY, SYMBOLS, Band, Chart, Dots, Image, Label, Line, Rule, Scale, Shades, label_rows
+from .chart import GREY, SYMBOLS, Area, Band, Chart, Dots, Image, Label, Line, Rule, Scale, Shades, label_rows
 
 Json = dict[str, Any]
 GLYPHS = dict(zip(SYMBOLS, "●■◆▲▼✚★✕", strict=True))
@@ -29,13 +29,19 @@ def figure(chart: Chart, aligned: bool) -> Json:
                 traces.append(_scatter(mark.x, mark.y) | {"line": line})
             case Band():
                 x, y = np.r_[mark.x, np.flip(mark.x)], np.r_[mark.low, np.flip(mark.high)]
-                fill = {"mode": "none", "fill": "toself", "fillcolor": mark.colour, "opacity": 0.2}
-                traces.append(_scatter(x, y) | fill)
+                traces.append(_filled(x, y, mark.colour))
+            case Area():
+                traces.append(_filled(mark.x, mark.y, mark.colour))
             case Image():
                 traces.append(_image(mark, barred))
     layout = {"xaxis": _side(chart.x), "yaxis": _side(chart.y), **_rules(chart)}
     for label in (mark for mark in chart.marks if isinstance(mark, Label)):
-        where = {"x": label.x, "y": label.y, "textangle": -90 * label.upright}
+        where = {
+            "x": label.x,
+            "y": label.y,
+            "textangle": -90 * label.upright,
+            "font": {"size": 1.2 * label.size},
+        }
         layout["annotations"].append({"text": _text(label.text), "showarrow": False, **where})
     layout["margin"] |= {} if chart.x.label else {"l": 0, "b": 0}
     layout["margin"] |= {} if aligned or any(barred) else {"r": 14}
@@ -78,6 +84,10 @@ def _side(scale: Scale) -> Json:
 
 def _scatter(x: ArrayLike, y: ArrayLike) -> Json:
     return {"type": "scatter", "mode": "lines", "x": packed(x), "y": packed(y), "hoverinfo": "skip"}
+
+
+def _filled(x: ArrayLike, y: ArrayLike, colour: str) -> Json:
+    return _scatter(x, y) | {"mode": "none", "fill": "toself", "fillcolor": colour, "opacity": 0.2}
 
 
 def _linked(mark: Dots | Image) -> Json:

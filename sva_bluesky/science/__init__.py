@@ -3,6 +3,7 @@
 from ..config.axis import Axis
 from ..config.campaign import DISTANCES, STRATEGIES
 from ..config.objectives import Maximise, Minimise, Objective, Target
+from .results.boundaries import Boundary
 from .results.branches import Lag
 from .results.optimum import Optimum
 from .results.phases import Phases
@@ -15,6 +16,7 @@ __all__ = [
     "DISTANCES",
     "STRATEGIES",
     "Axis",
+    "Boundary",
     "Change",
     "Gap",
     "How",

@@ -51,6 +51,13 @@ def export(folder: Path, found: Findings, measurements: Sequence[Measurement]) -
         )
         boundaries = _beside(regions.boundaries.tolist(), regions.between.tolist())
         write_table(folder / "boundaries.csv", [*names, "region", "other_region"], boundaries)
+        ends = [f"{name}_{end}" for end in ("low", "high") for name in names]
+        curves = [
+            [number, *curve.between, *row]
+            for number, curve in enumerate(regions.curves)
+            for row in np.hstack([curve.points, curve.low, curve.high]).tolist()
+        ]
+        write_table(folder / "curves.csv", ["curve", "region", "other_region", *names, *ends], curves)
 
 
 def circumstances(axes: Sequence[Axis], measurements: Sequence[Measurement]) -> dict[str, Sequence[Any]]:

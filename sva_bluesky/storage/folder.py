@@ -31,6 +31,7 @@ TABLES = (
     "lag.csv",
     "regions.csv",
     "boundaries.csv",
+    "curves.csv",
     "best.csv",
     "next.csv",
 )

@@ -95,7 +95,7 @@ def _need(
     for k, weight in enumerate(mix.weights().T):
         own = np.argsort(-weight)[: max(np.sum(weight > 0.3 * weight.max()), FEW + 1)]
         without = unmixed(phases[:k] + phases[k + 1 :], x[own], y[own], metric).misfit
-        need.append(np.median(without - mix.misfit[own]) / max(usual, least[k]))
+        need.append(np.median(without - mix.misfit[own]) / max(CLEAR * usual, least[k]))
         need[-1] *= np.median(mix.fractions[own, k]) > DISTINCT
     return np.array(need)
 

@@ -24,7 +24,7 @@ class Tracker:
 
     def fractions(self, x: np.ndarray, rows: np.ndarray, signal: Signal) -> tuple[np.ndarray, np.ndarray]:
         """Positions, and their fractions. `x` and `rows` are the measurements', with the stray frames."""
-        if len(signal.detectors) == 1 and signal.detectors[0](rows[:1]).q is not None:
+        if signal.is_one_pattern:
             fractions = self._of_patterns(x, rows, signal)
         else:
             x, fractions = signal.x, _of_signal(signal)

@@ -77,6 +77,8 @@ class Findings:
         if self.regions is not None:
             sizes = sorted(Counter(self.regions.labels.tolist()).values(), reverse=True)
             lines.append(f"{count(len(sizes), 'region')}, of {', '.join(map(str, sizes))} points.")
+            if any(len(held) > 1 for held in self.regions.phases):
+                lines.append(f"They hold {', '.join(map(self.regions.name, range(len(sizes))))}.")
         lines += [*(self._transitions() if self.is_line else []), *self.notes]
         if self.beam_s:
             new = count(len(self.x) - sum(self.earlier), "new point" if any(self.earlier) else "point")

@@ -17,6 +17,7 @@ from ..series.components import MIN_BINS, Curves
 from ..signal.channel import Patterns
 from .transitions import Kind, Transition
 
+LETTERS = "αβγδεζηθικλμνξπρστ"
 PRESENT = 0.1  # a smaller fraction has no strain that can be measured
 
 
@@ -31,6 +32,11 @@ class Phases:
     strain: np.ndarray  # (n, k) of the lattice, from that position; NaN where there is little of the phase
     is_strain: bool  # False if the abscissa's kind is unknown: `strain` is then the peaks' relative shift
     misfit: np.ndarray  # (n,) the share of each pattern that neither the phases nor white noise explain
+
+
+def letter(phase: int) -> str:
+    """In pictures, so that a phase is not taken for a region."""
+    return LETTERS[phase] if phase < len(LETTERS) else str(phase)
 
 
 class NoPhases(UserError):

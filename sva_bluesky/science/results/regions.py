@@ -1,22 +1,28 @@
-"""On two or more axes: regions of like patterns, and the boundaries between them."""
+"""On two or more axes: the regions of a sample, and the boundaries between them."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.spatial import Delaunay, KDTree
 from scipy.spatial.distance import cdist
 
 from ..models import mesh
 from ..models.surrogate import extremes
 from ..signal.denoising import Signal, min_points
 from ..signal.neighbours import Neighbours
-from ..space.search_space import Space
+from ..space.search_space import Space, lattice
+from .boundaries import Boundary, chains, smoothed
+from .fields import brackets, fields
+from .phases import letter
 
 DISTINCT = 0.07  # of the spread of all patterns: closer patterns are one phase
 SHARP = 2.0  # a boundary changes this many times faster than the calmer region beside it
 BROAD = 0.4  # of the range: a change that takes longer is no boundary
 MAX_PHASES = 48
+HOLE = 0.2  # of the range: even between measurements, nothing is known so far from the nearest
+WHOLES = (1, 100)  # to which the three parts of a ternary sum
 
 
 @dataclass(frozen=True)
@@ -28,35 +34,133 @@ class RegionMap:
     between: np.ndarray  # (m, 2) the regions that each of those divides
     _space: Space = field(repr=False)
     _label: Callable[[np.ndarray], np.ndarray] = field(repr=False)
+    curves: tuple[Boundary, ...] = ()  # in a plane
+    phases: tuple[tuple[int, ...], ...] = ()  # those of each region, if the regions come from phases
+    whole: float | None = None  # in a ternary, what its parts sum to
+
+    def name(self, region: int) -> str:
+        """The letters of its phases, such as "α + β", or else its number."""
+        return " + ".join(map(letter, self.phases[region])) if self.phases else str(region)
 
     def label_at(self, positions: ArrayLike) -> np.ndarray:
-        """The region at each of (k, d) positions, or -1 outside the mask and far from all candidates."""
+        """The region at each of (k, d) positions, or -1 outside the mask and far from all measurements."""
         positions = self._space.as_rows(positions)
         return np.where(self._space.exists(positions), self._label(self._space.to_unit(positions)), -1)
 
 
-def find_regions(signal: Signal, space: Space, measured: np.ndarray) -> RegionMap:
-    x, z = signal.x, signal.z
-    if not z.shape[1] or len(x) < min_points(space.dim):
-        none = np.zeros((0, 2), int)
-        return RegionMap(np.zeros(len(measured), int), x[:0], none, space, lambda at: np.zeros(len(at), int))
-    cells, near = mesh.triangulate(x), Neighbours(x).index
-    edges = np.unique(np.sort(mesh.edges(cells, x)), axis=0)
-    shares = _merged(_shares(z, _typical(signal, near)), signal, edges)
+def find_regions(
+    signal: Signal, space: Space, measured: np.ndarray, fractions: np.ndarray | None
+) -> RegionMap:
+    """From the phase `fractions` of the measurements or, where they have none, from the signal."""
+    whole = _whole(space, space.from_unit(measured))
+    dim = 2 if whole else space.dim  # a ternary's third part follows from the others
+    x, rows = signal.x[:, :dim], signal.rows
+    if len(x) < min_points(dim) or not signal.z.shape[1]:
+        x, rows, fractions = measured[:, :dim], np.arange(len(measured)), np.ones((len(measured), 1))
+    cells = mesh.triangulate(x)
+    edges = np.unique(np.sort(mesh.edges(cells, x)), axis=0) if len(x) > 1 else np.zeros((0, 2), int)
+    if of_phases := fractions is not None:
+        shares = fractions[rows]
+        members, own = fields(x, shares, cells, edges, space.cloud[:, :dim])
+    else:
+        shares = _merged(_shares(signal.z, _typical(signal, Neighbours(x).index)), signal, edges)
+        members, own = np.eye(shares.shape[1], dtype=bool), shares.argmax(1)
+    areas = np.bincount(own[KDTree(x).query(space.cloud[:, :dim])[1]], minlength=len(members))
+    order = [region for region in np.argsort(-areas, kind="stable") if region in own]
+    members, own = members[order], np.argmax(own[:, None] == order, axis=1)
+    plane = Map(x, cells, own, shares, members)
+    labels = plane.label(measured[:, :dim])
+    labels[rows] = own
 
-    def label(points: np.ndarray) -> np.ndarray:
-        return mesh.interpolate(cells, x, shares, points).argmax(1)
+    def placed(points: np.ndarray) -> np.ndarray:
+        positions = space.low[:dim] + points * space.span[:dim]
+        return np.column_stack([positions, (whole or 0) - positions.sum(1)])[:, : space.dim]
 
-    shares = shares[:, np.argsort(-np.bincount(label(space.cloud), minlength=shares.shape[1]), kind="stable")]
-    own, labels = shares.argmax(1), label(measured)
-    labels[signal.rows] = own
     a, b = edges[own[edges[:, 0]] != own[edges[:, 1]]].T
-    lead_a, lead_b = shares[a, own[a]] - shares[a, own[b]], shares[b, own[b]] - shares[b, own[a]]
-    crossings = space.from_unit(x[a] + (lead_a / (lead_a + lead_b + 1e-30))[:, None] * (x[b] - x[a]))
-    inside = space.exists(crossings)
+    crossings = plane.crossings(a, b).mean(0)
+    inside = space.exists(placed(crossings)) & plane.covers(crossings)
     return RegionMap(
-        labels, crossings[inside], np.sort(np.column_stack([own[a], own[b]]))[inside], space, label
+        labels,
+        placed(crossings[inside]),
+        np.sort(np.column_stack([own[a], own[b]]))[inside],
+        space,
+        lambda at: np.where(plane.covers(at[:, :dim]), plane.label(at[:, :dim]), -1),
+        tuple(Boundary(c.between, *map(placed, (c.points, c.low, c.high))) for c in plane.curves),
+        tuple(tuple(np.flatnonzero(held).tolist()) for held in members) if of_phases else (),
+        whole,
     )
+
+
+def _whole(space: Space, positions: np.ndarray) -> float | None:
+    """Three axes whose values always sum to it, or two from 0 to it whose sum may not exceed it."""
+    sums = positions.sum(1)
+    for whole in WHOLES if positions.min() > -0.01 * np.abs(sums).max() else ():
+        if space.dim == 3 and len(sums) > 3 and np.allclose(sums, whole, rtol=0.011):
+            return whole
+        if space.dim == 2 and space.partial and (space.limits == [[0], [whole]]).all():
+            grid = lattice([np.arange(0.025, 1, 0.1), np.arange(0.05, 1, 0.1)])
+            if (space.inside(grid) == (grid.sum(1) < 1)).all():
+                return whole
+    return None
+
+
+class Map:
+    """On the unit cube: points `x`, each in its `own` region. `members` says which shares a region holds."""
+
+    def __init__(
+        self, x: np.ndarray, cells: Delaunay | None, own: np.ndarray, shares: np.ndarray, members: np.ndarray
+    ) -> None:
+        self._x, self._cells, self._own, self._shares, self._members = x, cells, own, shares, members
+        self._tree = KDTree(x)
+        distinct = KDTree(np.unique(x, axis=0))
+        self._spacing = np.quantile(np.minimum(distinct.query(distinct.data, 2)[0][:, 1], HOLE), 0.9)
+        self.curves = self._curves(cells.simplices) if cells is not None and x.shape[1] == 2 else []
+
+    def covers(self, points: np.ndarray) -> np.ndarray:
+        within = self._cells is None or self._cells.find_simplex(points, tol=1e-9) >= 0
+        scale = np.sqrt(points.shape[1] / 2)
+        return self._tree.query(points)[0] <= scale * np.where(within, HOLE, 1.5 * self._spacing)
+
+    def label(self, points: np.ndarray) -> np.ndarray:
+        """By the mesh and, close to a curve, by its side."""
+        labels = mesh.interpolate(self._cells, self._x, np.eye(len(self._members))[self._own], points).argmax(
+            1
+        )
+        nearest = np.full(len(points), HOLE)
+        for curve in self.curves:
+            apart, i = KDTree(curve.points).query(points)
+            beside = (
+                (apart < nearest) & np.isin(labels, curve.between) & (i > 0) & (i < len(curve.points) - 1)
+            )
+            side = np.vecdot(points - curve.points[i], (curve.high - curve.low)[i]) > 0
+            labels[beside], nearest[beside] = np.take(curve.between, side[beside]), apart[beside]
+        return labels
+
+    def crossings(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        """(2, m, d): the ends of the part of each edge in which the boundary lies."""
+        parts, own = np.tile([[0.0], [1.0]], len(a)), self._own
+        for pair in np.unique(np.column_stack([own[a], own[b]]), axis=0):
+            if len(phases := self._members[pair].nonzero()[1]) == 2:  # one phase on either side
+                rows = (own[a] == pair[0]) & (own[b] == pair[1])
+                parts[:, rows] = brackets(self._shares, a[rows], b[rows], tuple(phases))
+        return self._x[a] + parts[..., None] * (self._x[b] - self._x[a])
+
+    def _curves(self, triangles: np.ndarray) -> list[Boundary]:
+        x, curves = self._x, []
+        sides = np.linalg.norm(x[triangles] - x[np.roll(triangles, 1, axis=1)], axis=2)
+        for edges, junctions in chains(triangles[sides.max(1) < 2 * HOLE], self._own):
+            a, b = edges.T
+            if len(edges) < 2:
+                continue
+            (first, last), outward = self.crossings(a, b), x[b] - x[a]
+            parts = smoothed(first, last, outward)
+            for end, corners in zip((0, -1), junctions, strict=True):
+                if corners is not None:  # the three curves meet
+                    meeting = self.crossings(corners, np.roll(corners, 1)).mean((0, 1))
+                    fading = np.exp(-np.linalg.norm(parts[0] - parts[0][end], axis=1) / 0.02)[:, None]
+                    parts = tuple(part + fading * (meeting - parts[0][end]) for part in parts)
+            curves.append(Boundary((int(self._own[a[0]]), int(self._own[b[0]])), *parts))
+        return curves
 
 
 def _typical(signal: Signal, near: np.ndarray) -> np.ndarray:

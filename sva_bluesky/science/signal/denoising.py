@@ -81,6 +81,13 @@ class Signal:
     strays: np.ndarray  # (m, d) positions of frames that are unlike all others
     detectors: tuple[Callable[[np.ndarray], Curves], ...] = ()  # each gives its patterns at some of `rows`
 
+    @property
+    def is_one_pattern(self) -> bool:
+        """Whether it comes from a single detector's patterns, which can be unmixed into phases."""
+        return (
+            len(self.detectors) == 1 and len(self.rows) > 0 and self.detectors[0](self.rows[:1]).q is not None
+        )
+
 
 def min_points(dim: int) -> int:
     """With fewer points than this, noise cannot be told from change."""

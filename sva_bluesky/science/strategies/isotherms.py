@@ -44,7 +44,7 @@ class Stop:
         own, (first, self._end) = self.way * own, np.sort(self.way * ends)[[0, -1]]
         # A lone point far ahead was asked for by someone else, and the pass does not jump to it.
         self.at = np.max(own[1:][np.abs(np.diff(own)) < JITTER], initial=first)
-        self.at = np.max(own[own < self.at + 3 * self.pace()[0]], initial=self.at)
+        self.at = np.max(own[own < self.at + 2 * self.pace()[0]], initial=self.at)
         self.at = max(self.at, self.way * here) if cost.one_way[slow] else self.at
         self.done = int(np.sum(np.abs(own - self.at) < JITTER))
         self.is_first = self.at < own.min(initial=np.inf) + JITTER

@@ -19,14 +19,14 @@ def run(campaign, batch=1):
     return campaign.x
 
 
-def test_one_pass_beats_the_best_lattice():
-    powders = Powders(0, bins=300)
-    campaign = STAGE.mapped(powders, "polymorphs")
+def test_one_pass_beats_the_best_lattice_on_slanted_boundaries():
+    powders = Powders(101, bins=200)
+    campaign = STAGE.mapped(powders, "slanted")
     t = campaign.x[:, 1]
     assert (
         (np.diff(t) >= 0).all() and (t[0], t[-1]) == (0, 1) and 0.97 < campaign.spent_s / STAGE.budget_s <= 1
     )
-    assert 1.5 * powders.error("polymorphs", campaign.x) < STAGE.best_lattice(powders, "polymorphs")
+    assert 1.5 * powders.error("slanted", campaign.x) < STAGE.best_lattice(powders, "slanted")
 
 
 @pytest.mark.parametrize("batch", [1, 4])

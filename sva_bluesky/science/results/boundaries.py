@@ -1,0 +1,90 @@
+"""In a plane: each boundary between two regions as a smooth curve, with a 95% band."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+from scipy.ndimage import gaussian_filter1d
+from scipy.spatial import KDTree
+
+from ..models.surrogate import matern
+
+SAMPLES = 120  # points of a curve
+BEND, REACH = 0.15, 0.4  # of the range: a boundary leaves a straight line by about so much, over so far
+ROUGH = 0.002  # of the range: no measurement places it better
+BULGE = 2.0  # away from a bracket, it may bulge by so many times the squared distance
+
+
+@dataclass(frozen=True, eq=False)
+class Boundary:
+    """Each array is (m, d), in the axes' units. The band lies between `low` and `high`."""
+
+    between: tuple[int, int]  # the regions on the sides of `low` and of `high`
+    points: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+
+
+def chains(triangles: np.ndarray, labels: np.ndarray) -> Iterator[tuple[np.ndarray, list[np.ndarray | None]]]:
+    """For each boundary, the (m, 2) edges that it crosses, in order and from the lower label to the higher.
+
+    With them come the triangles in which its two ends meet a third region, or None. A ring repeats an edge.
+    """
+    linked: dict[tuple[int, int], list[tuple[int, int]]] = {}
+    junctions: dict[tuple[int, int], np.ndarray] = {}
+    for corners in triangles[np.ptp(labels[triangles], axis=1) > 0]:
+        pairs = combinations(corners[np.argsort(labels[corners])].tolist(), 2)
+        crossed = [(a, b) for a, b in pairs if labels[a] != labels[b]]
+        for edge in crossed:
+            linked.setdefault(edge, []).extend(set(crossed) - {edge} if len(crossed) == 2 else ())
+        junctions |= dict.fromkeys(crossed, corners) if len(crossed) == 3 else {}
+    left = set(linked)
+    for start in sorted(linked, key=lambda edge: len(linked[edge])):  # the ends come first
+        if start in left:
+            chain = [start]
+            left.remove(start)
+            while following := [edge for edge in linked[chain[-1]] if edge in left]:
+                chain.append(following[0])
+                left.remove(following[0])
+            chain += [start] * (len(linked[start]) == 2)
+            yield np.array(chain), [junctions.get(chain[0]), junctions.get(chain[-1])]
+
+
+def smoothed(first: np.ndarray, last: np.ndarray, outward: np.ndarray) -> tuple[np.ndarray, ...]:
+    """A curve that passes between each of `first` and `last`, and the two edges of its band.
+
+    It is a Gaussian process along its own length. Neighbouring brackets may all be the same, as between two
+    isotherms, so the band also holds every gentle bulge that its brackets allow.
+    """
+    middles, spans = (first + last) / 2, last - first
+    curve = gaussian_filter1d(middles, 1.5, axis=0, mode="nearest")
+    curve[[0, -1]] = middles[[0, -1]]
+    along = np.cumulative_sum(np.linalg.norm(np.diff(curve, axis=0), axis=1) + 1e-9, include_initial=True)
+    widths = np.linalg.norm(spans, axis=1)
+    for _ in range(2):
+        ticks = np.linspace(0, along[-1], SAMPLES)
+        gram, cross = _kernel(along, along) + np.diag(widths**2 / 12 + ROUGH**2), _kernel(ticks, along)
+        weights = np.linalg.solve(gram, cross.T).T
+        curve = weights @ (middles - middles.mean(0)) + middles.mean(0)
+        variance = _kernel(ticks, ticks).diagonal() - np.vecdot(weights, cross)
+        normals = np.gradient(curve, axis=0) @ [[0, 1], [-1, 0]]
+        normals /= np.linalg.norm(normals, axis=1, keepdims=True) + 1e-300
+        lengths = np.cumulative_sum(np.linalg.norm(np.diff(curve, axis=0), axis=1), include_initial=True)
+        tree = KDTree(curve)
+        own, *ends = (tree.query(points)[1] for points in (middles, first, last))
+        normals *= np.sign(np.vecdot(outward, normals[own]).sum()) or 1
+        below, above = (np.vecdot(p - curve[i], normals[i]) for p, i in zip((first, last), ends, strict=True))
+        along, widths = lengths[own] - lengths[own].min(), np.abs(above - below)
+        along = along + 1e-9 * np.arange(len(along))
+        along[-1] = along.max()
+    sides, deviation = [], 1.96 * np.sqrt(variance.clip(0) + ROUGH**2)
+    for sign, slack, at in ((-1, below, ends[0]), (1, above, ends[1])):
+        room = np.min(sign * slack + BULGE * (lengths[:, None] - lengths[at]) ** 2, axis=1)
+        room = gaussian_filter1d(room, SAMPLES / 40, mode="nearest")
+        sides.append(curve + sign * np.maximum(deviation, room)[:, None] * normals)
+    return curve, *sides
+
+
+def _kernel(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    return 1 + np.outer(a, b) + BEND**2 * matern(a[:, None] / REACH, b[:, None] / REACH)
