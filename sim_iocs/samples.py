@@ -7,6 +7,7 @@ import numpy as np
 from sim_iocs.batio3 import barium_titanate
 from sim_iocs.heated import antiferromagnet, ceramic, hydrate, spin_crossover
 from sim_iocs.sample import Sample, Span, in_sequence, peaks, random_phases, step, white
+from sim_iocs.spread import phase_diagram
 
 
 def four_phase(seed: int = 0, shift: float = 0.0) -> Sample:
@@ -51,5 +52,6 @@ BUILDERS: dict[str, Callable[[], Sample]] = {
     "spin-crossover": spin_crossover,
     "antiferromagnet": antiferromagnet,
     "ceramic": ceramic,
+    "phase-diagram": phase_diagram,
 }
 SAMPLES = tuple(BUILDERS)

@@ -63,7 +63,7 @@ def demo(sample: str | None = None, /, **options: Any) -> int:
     """
     Args:
         sample: batio3 (the default), hydrate, spin-crossover, antiferromagnet, ceramic, four-phase,
-            sine-wafer, or quantum-dots (three campaigns of 20 points).
+            sine-wafer, phase-diagram, or quantum-dots (three campaigns of 20 points).
     """
     config = DemoConfig.of(sample=sample, **options)
     with interrupts() as stop:
@@ -91,8 +91,8 @@ def sim(
 ) -> None:
     """
     Args:
-        sample: batio3 (the default), hydrate, spin-crossover, antiferromagnet, ceramic, four-phase or
-            sine-wafer.
+        sample: batio3 (the default), hydrate, spin-crossover, antiferromagnet, ceramic, four-phase,
+            sine-wafer or phase-diagram.
         replay: A series.npz to serve as the sample.
         speedup: Beamline seconds in a real one.
         port: For Channel Access. 0 picks a free one.

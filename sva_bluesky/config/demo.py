@@ -13,7 +13,8 @@ from .campaign import ENDS, CampaignConfig, Count
 DOTS = "quantum-dots"
 POINTS, DOTS_POINTS = 40, 20  # unless another end is given
 FLYING_S = 5940.0
-UNHEATED = ("four-phase", "sine-wafer", DOTS)
+DIAGRAM, DIAGRAM_S = "phase-diagram", 14400.0
+STEPPED = ("four-phase", "sine-wafer", DIAGRAM, DOTS)
 STEPPING = ("num", "precision", "strategy", "replay", "hysteresis", "approach", "via")
 
 
@@ -47,10 +48,10 @@ class DemoConfig(Config):
     def of(cls, **given: Any) -> Self:
         """From its own options and a campaign's, side by side."""
         campaign = {name: given.pop(name) for name in CampaignConfig.model_fields if name in given}
-        steps = given.get("sample") in UNHEATED or any((given | campaign).get(name) for name in STEPPING)
+        steps = given.get("sample") in STEPPED or any((given | campaign).get(name) for name in STEPPING)
         given["fly"] = given.get("fly") or not steps
-        if given["fly"] and not campaign.keys() & set(ENDS):
-            campaign["budget_s"] = FLYING_S
+        if (given["fly"] or given.get("sample") == DIAGRAM) and not campaign.keys() & set(ENDS):
+            campaign["budget_s"] = FLYING_S if given["fly"] else DIAGRAM_S
         if not campaign.keys() & set(ENDS):
             campaign["num"] = DOTS_POINTS if given.get("sample") == DOTS else POINTS
         validated("--points", Count | None, campaign.get("num"))

@@ -14,7 +14,7 @@ PURE = 0.65  # of the area that is 90% one phase: if so much is 97.5%, it is mor
 def fields(
     x: np.ndarray, fractions: np.ndarray, cells: Delaunay | None, edges: np.ndarray, cloud: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """(r, k) which phases each field holds, and (n,) the field of each measurement."""
+    """(r, k) which phases each field holds, and (n,) the field of each measurement, or -1 if it fits two."""
     sets, own = np.unique(
         fractions >= np.minimum(PRESENT, fractions.max(1)[:, None]), axis=0, return_inverse=True
     )
@@ -33,7 +33,8 @@ def fields(
     # Any other point joins the field that holds most of it and, among those, the nearest.
     exact = (sets[own][:, None] == kept).all(2)
     apart = [KDTree(x[rows]).query(x)[0] if rows.any() else np.zeros(len(x)) for rows in exact.T]
-    return kept, (exact + fractions @ kept.T - np.transpose(apart)).argmax(1)
+    unsure = ~exact.any(1) & ((sets[own][:, None] <= kept).all(2).sum(1) > 1)
+    return kept, np.where(unsure, -1, (exact + fractions @ kept.T - np.transpose(apart)).argmax(1))
 
 
 def brackets(fractions: np.ndarray, a: np.ndarray, b: np.ndarray, phases: tuple[int, int]) -> np.ndarray:

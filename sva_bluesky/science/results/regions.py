@@ -57,11 +57,13 @@ def find_regions(
     x, rows = signal.x[:, :dim], signal.rows
     if len(x) < min_points(dim) or not signal.z.shape[1]:
         x, rows, fractions = measured[:, :dim], np.arange(len(measured)), np.ones((len(measured), 1))
-    cells = mesh.triangulate(x)
-    edges = np.unique(np.sort(mesh.edges(cells, x)), axis=0) if len(x) > 1 else np.zeros((0, 2), int)
+    cells, edges = _meshed(x)
+    covers = _coverage(x, cells)
     if of_phases := fractions is not None:
         shares = fractions[rows]
         members, own = fields(x, shares, cells, edges, space.cloud[:, :dim])
+        x, rows, shares, own = (each[own >= 0] for each in (x, rows, shares, own))
+        cells, edges = _meshed(x)
     else:
         shares = _merged(_shares(signal.z, _typical(signal, Neighbours(x).index)), signal, edges)
         members, own = np.eye(shares.shape[1], dtype=bool), shares.argmax(1)
@@ -78,17 +80,34 @@ def find_regions(
 
     a, b = edges[own[edges[:, 0]] != own[edges[:, 1]]].T
     crossings = plane.crossings(a, b).mean(0)
-    inside = space.exists(placed(crossings)) & plane.covers(crossings)
+    inside = space.exists(placed(crossings)) & covers(crossings)
     return RegionMap(
         labels,
         placed(crossings[inside]),
         np.sort(np.column_stack([own[a], own[b]]))[inside],
         space,
-        lambda at: np.where(plane.covers(at[:, :dim]), plane.label(at[:, :dim]), -1),
+        lambda at: np.where(covers(at[:, :dim]), plane.label(at[:, :dim]), -1),
         tuple(Boundary(c.between, *map(placed, (c.points, c.low, c.high))) for c in plane.curves),
         tuple(tuple(np.flatnonzero(held).tolist()) for held in members) if of_phases else (),
         whole,
     )
+
+
+def _meshed(x: np.ndarray) -> tuple[Delaunay | None, np.ndarray]:
+    cells = mesh.triangulate(x)
+    return cells, np.unique(np.sort(mesh.edges(cells, x)), axis=0) if len(x) > 1 else np.zeros((0, 2), int)
+
+
+def _coverage(x: np.ndarray, cells: Delaunay | None) -> Callable[[np.ndarray], np.ndarray]:
+    """Which points lie among the measurements, or no further outside them than they lie apart."""
+    tree, scale = KDTree(np.unique(x, axis=0)), np.sqrt(x.shape[1] / 2)
+    spacing = np.quantile(np.minimum(tree.query(tree.data, 2)[0][:, 1], HOLE), 0.9)
+
+    def covers(points: np.ndarray) -> np.ndarray:
+        within = cells is None or cells.find_simplex(points, tol=1e-9) >= 0
+        return tree.query(points)[0] <= scale * np.where(within, HOLE, 1.5 * spacing)
+
+    return covers
 
 
 def _whole(space: Space, positions: np.ndarray) -> float | None:
@@ -111,15 +130,7 @@ class Map:
         self, x: np.ndarray, cells: Delaunay | None, own: np.ndarray, shares: np.ndarray, members: np.ndarray
     ) -> None:
         self._x, self._cells, self._own, self._shares, self._members = x, cells, own, shares, members
-        self._tree = KDTree(x)
-        distinct = KDTree(np.unique(x, axis=0))
-        self._spacing = np.quantile(np.minimum(distinct.query(distinct.data, 2)[0][:, 1], HOLE), 0.9)
         self.curves = self._curves(cells.simplices) if cells is not None and x.shape[1] == 2 else []
-
-    def covers(self, points: np.ndarray) -> np.ndarray:
-        within = self._cells is None or self._cells.find_simplex(points, tol=1e-9) >= 0
-        scale = np.sqrt(points.shape[1] / 2)
-        return self._tree.query(points)[0] <= scale * np.where(within, HOLE, 1.5 * self._spacing)
 
     def label(self, points: np.ndarray) -> np.ndarray:
         """By the mesh and, close to a curve, by its side."""

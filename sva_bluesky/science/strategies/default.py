@@ -36,8 +36,10 @@ class Default:
 
     def choose(self, ctx: StrategyContext) -> Candidate | None:
         slow = slow_axis(ctx.space.axes, ctx.cost.dwell_s) if ctx.space.pool is None else None
-        if self._isotherms and slow is not None and (candidate := self._isotherms.choose(ctx, slow)):
-            return candidate
+        if self._isotherms and slow is not None:
+            candidate = self._isotherms.choose(ctx, slow)
+            if candidate or not ctx.farthest(""):  # otherwise the pass is over, and the campaign is not
+                return candidate
         if ctx.cost.one_way.any():
             return _advance(ctx)
         if ctx.space.dim == 1:

@@ -128,7 +128,7 @@ def _gains(stop: Stop, gp: SharesGP | None, row: np.ndarray, step: float) -> np.
     cells = None if stop.is_first else mesh.triangulate(np.vstack([ctx.covered, ahead]))
     if cells is None:
         nearest = mesh.interpolate(None, ctx.covered, gp(ctx.covered), row)
-        gains[0] = step * room * np.sum((gp(row) - nearest) ** 2, axis=1)
+        gains[0] = step * room * np.sum((gp(row) - nearest) ** 2, axis=1) / 4  # a slope would miss by less
     elif (inside := cells.find_simplex(row, tol=1e-9) >= 0).any():
         less, mean = mesh.removed(cells, gp, row[inside])
         gains[0, inside] = np.maximum(less, 0.1 * mean * room[inside] ** ctx.space.dim)

@@ -134,6 +134,13 @@ def test_a_replay_ends_by_naming_its_transition(tmp_path, series):
     assert all(text in said for text in (" left", " ± ", "Beam time", "Without the agent"))
 
 
+def test_a_phase_diagram_is_mapped_in_one_pass(tmp_path):
+    said = finish(demo(out := tmp_path / "out", "phase-diagram", "--points", 36, "--speedup", 3000))
+    assert "α + β" in said and "down" not in {row["temperature_approach"] for row in rows(out)}
+    assert all(300 < float(row["temperature"]) < 500 for row in rows(out, "curves.csv")[::119])
+    assert rows(out, "curves.csv") and (out / "summary.png").exists()
+
+
 def test_a_series_of_single_readings_is_replayed(tmp_path):
     x = np.linspace(300, 400, 51)[:, None]
     np.savez(path := tmp_path / "diode.npz", x=x, axis=[0.0], y=np.tanh(x - 361))
