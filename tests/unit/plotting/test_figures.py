@@ -18,6 +18,7 @@ from sva_bluesky.dashboard.stored import _records
 from sva_bluesky.plotting.summary import charts, show
 from sva_bluesky.science import Transition
 from sva_bluesky.storage.exports import export
+from sva_bluesky.storage.records import Measurement
 
 X, Y, Z = (sva.Axis(name, 0, high, units="mm") for name, high in zip("xyz", (10, 5, 1), strict=True))
 SOLVENT = sva.Axis("solvent", choices=["water", "$\\frac$"])
@@ -159,7 +160,7 @@ def test_transitions_are_drawn_with_their_peaks_and_exported_whole(lab, tmp_path
     found = campaign.findings()
     marks = charts(found)[1].marks
     assert {"a peak appears", "a peak vanishes"} <= {getattr(mark, "name", "") for mark in marks}
-    export(tmp_path, found, [""] * 20)
+    export(tmp_path, found, [Measurement("", 0, "", 0.0, None, {}, {}, None)] * 20)
     table = tmp_path / "transitions.csv"
     assert _records(Transition, table) == found.transitions
     table.write_text("position,uncertainty,width,strength,branch\n0.4,0.01,0.02,1.0,\n")  # an older folder's

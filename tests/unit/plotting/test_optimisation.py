@@ -5,6 +5,7 @@ import pytest
 from sva_bluesky import Axis, Campaign, Maximise, Target
 from sva_bluesky.plotting.optimisation import charts
 from sva_bluesky.storage.exports import export
+from sva_bluesky.storage.records import Measurement
 
 AXES = [Axis("x", 0, 1, units="mm"), Axis("salt", choices=["=NaCl", "$K$"])]
 
@@ -23,7 +24,7 @@ def test_a_pareto_set_is_drawn_worded_and_exported(tmp_path):
     assert [chart.key[:-2] for chart in charts(found)] == ["pareto", *["convergence"] * 2, *["model"] * 2]
     campaign.plot().savefig(tmp_path / "plot.png")
     assert found.lines()[0].startswith(f"A Pareto set of {len(campaign.get_best_points())} points")
-    export(tmp_path, found, [f"run-{i}" for i in range(10)])
+    export(tmp_path, found, [Measurement(f"run-{i}", 0, "", 0.0, None, {}, {}, None) for i in range(10)])
     with (tmp_path / "best.csv").open() as file:
         rows = list(csv.DictReader(file))
     assert [row["uid"] for row in rows] == [f"run-{row}" for row in found.optimum.rows]
