@@ -1,6 +1,6 @@
 """How well transitions are found and placed, and how fast: `python benchmarks/transitions.py [FIRST COUNT]`.
 
-The samples are those of series.py, with seeds from FIRST on. Seeds below 3000 were seen in tuning.
+The samples are those of series.py, with seeds from FIRST on. Seeds below 10000 were seen in tuning.
 """
 
 import resource
@@ -39,7 +39,7 @@ def speed():
         )
 
 
-def accuracy(first=3000, count=540):
+def accuracy(first=10000, count=540):
     hits, invented = defaultdict(list), defaultdict(list)
     for series in map(draw, range(first, first + count)):
         found = told(series).transitions()

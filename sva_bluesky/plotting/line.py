@@ -121,9 +121,10 @@ def _waterfall(found: Findings, scale: Scale) -> Chart:
     image = Image(edges(x[which], 0.003 * axis.span), bounds, change.T, shades, which=which)
     way = f" on the way {branch}" if branch else ""
     title = f"Waterfall of the {f'{mode} ' if mode else ''}patterns{way}"
-    return Chart(
-        "waterfall", title, scale, Scale(found.abscissa_label), [image, *_rules(found), *_peaks(found)]
-    )
+    # The peaks' legend gets room above the patterns, where it hides none of them.
+    limits = (bounds[0], bounds[-1] + 0.22 * np.ptp(bounds)) if named else None
+    marks = [image, *_rules(found), *_peaks(found)]
+    return Chart("waterfall", title, scale, Scale(found.abscissa_label, limits), marks)
 
 
 def _peaks(found: Findings) -> list[Mark]:

@@ -139,7 +139,7 @@ class Findings:
     def _story(self, t: Transition) -> str:
         """Its kind, its range if it has one, and the clearest of its changes."""
         story = {Kind.STEP: "a step", Kind.CONTINUOUS: "continuous", Kind.KINK: "a kink"}[t.kind]
-        if t.start is not None and t.finish is not None and t.width > 3 * t.uncertainty:
+        if t.start is not None and t.finish is not None and t.width > 2 * t.uncertainty:
             story += f" from {t.start:.4g} to {t.finish:.4g}"
         if t.reversible is False:
             story += ", which did not reverse"

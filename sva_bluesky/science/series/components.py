@@ -21,6 +21,7 @@ GLITCH = 0.03  # of a pattern: so much may change when a grain turns or ice fall
 GLITCH_STRETCH = 5e-4  # and so far may the abscissa stretch when the sample moves in the beam
 BACKGROUND = 3  # terms of a polynomial across the pattern, which may change freely
 STRAY = 20  # a frame with so many times the variance of those around it is left out
+AWAY = 0.4  # the least cosine between the ways to a noisy row from its neighbours; it is 0.5 or more
 SPIKE, SPIKE_ROWS = 6, 4  # a spike is so many times what the next bins show, in so many frames at most
 TOP_UP = 2.0  # the largest factor by which the flux is taken to change across a transition
 
@@ -81,6 +82,7 @@ class Reduced(NamedTuple):
     variance: np.ndarray  # (n,) of each row, as a multiple of the usual
     path: np.ndarray  # (n, m) with the trend, but without the stretch
     freedom: int  # how many of the path's components hold noise
+    white: float = 0  # the white noise that is left in one row of the path
     faint: bool = False  # whether the last of `z` is of the bins between the peaks, which the others hold too
 
 
@@ -108,6 +110,8 @@ def row_variance(x: np.ndarray, y: np.ndarray, counts: np.ndarray | int = 1) -> 
     """What each row shares with neither neighbour, as a multiple of one frame's usual variance."""
     before, after = y - y[np.r_[1, : len(y) - 1]], y - y[np.r_[1 : len(y), -2]]
     left, right, own = (np.vecdot(a, b) for a, b in ((before, before), (after, after), (before, after)))
+    # Noise sends a row off the same way from both. Drift on one side and a step on the other seldom do.
+    own *= own > AWAY * np.sqrt(left * right)
     # An end has one neighbour, from which it may differ by twice what the next gap suggests.
     gaps = np.diff(x)
     own[[0, -1]] -= 4 * np.maximum(gaps[[0, -1]] / gaps[[1, -2]], 1) ** 2 * [right[1], left[-2]]
@@ -161,13 +165,17 @@ def components(x: np.ndarray, curves: Curves, groups: Groups, ends: list[slice] 
     glitch = np.r_[GLITCH_STRETCH * per_stretch, np.full(len(floor) - 1, GLITCH)]
     z = _without_glitches(x, z, glitch)
     keep = np.ptp(z[calm], axis=0) > glitch / 3  # a kink shows a third of its size once the trend is gone
+    # White noise adds about the same energy to every component, so the weakest one's is taken from all.
+    white = max(np.linalg.eigvalsh(gram)[1], 0)
+    path = _principal(gram - white * np.eye(len(x)))[1]
     return Reduced(
         z[:, keep],
         floor[keep],
         glitch[keep],
         variance,
-        root * _principal(gram)[1],
+        root * path,
         min(y.shape[1], MAX_COMPONENTS),
+        float(np.sqrt(white * np.sqrt(len(x) / y.shape[1]))),
         bool(keep[-1]),
     )
 

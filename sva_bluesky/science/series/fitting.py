@@ -85,7 +85,7 @@ class Part:
         ends = np.array([first == 0, last == len(series.x)])
         noise = [scatter(self.x, data.path) for data in reduced]
         if len(self.x) < FEW_ROWS:
-            noise = np.minimum(noise, series.noise).tolist()
+            noise = np.maximum(np.minimum(noise, series.noise), [data.white for data in reduced]).tolist()
         counts = self._groups.counts
         self.paces = [Pace(self.x, counts, data, ends, own) for data, own in zip(reduced, noise, strict=True)]
 
@@ -102,7 +102,10 @@ class Part:
 
     def mixed(self, shape: Shape) -> "Part":
         """The same rows, read as one phase that replaces another at `shape`."""
-        ends = shape.at + shape.width * shape.form.is_step * np.array([-1, 1])
+        if shape.form.is_step:
+            ends = shape.at + shape.width * np.array([-1, 1])
+        else:
+            ends = np.sort([shape.at, shape.reaches(0.9 * shape(self.x).max())])
         a, b = np.searchsorted(self.x, ends).clip(1, len(self.x) - 1)
         part = copy(self)
         part._drifts = self._read([slice(max(a - SIDE, 0), a), slice(b, b + SIDE)])[1]
@@ -141,8 +144,8 @@ class Part:
         top = strongest(fit for fit, _ in found)
         fitted = self._fitted(top.shape._replace(at=np.array([top.shape.at])))[0]
         trust = np.clip(fitted / (2 * PROOF), LEAST_TRUST, 1)
-        best, posterior = summed([cells for _, cells in found], window, trust)
-        return found[best][0]._replace(posterior=posterior)
+        best, shape, evidence, posterior = summed([cells for _, cells in found], window, trust)
+        return Fit(shape, evidence, posterior, found[best][0].detector)
 
     def _coarse(self, form: Form) -> Shape:
         middles, gaps = (self.x[1:-2] + self.x[2:-1]) / 2, np.diff(self.x)[1:-1]

@@ -97,15 +97,15 @@ def onset_cells(x: np.ndarray, widths: np.ndarray) -> np.ndarray:
     return np.hstack([_boxes(x, log, (bend, 0.5)) for log, bend in product(logs, (0.25, 0.75))])
 
 
-def summed(forms: list[Cells], x: np.ndarray, trust: float = 1) -> tuple[int, Posterior]:
-    """Which form holds most of the posterior, and the posterior over all.
+def summed(forms: list[Cells], x: np.ndarray, trust: float = 1) -> tuple[int, Shape, float, Posterior]:
+    """The form that holds most of the posterior, its best shape and evidence, and the posterior over all.
 
     What lies beyond a gap of `x` that the evidence rules out is another transition, and is left out.
     With less `trust`, differences of evidence that prove nothing count for less in the position.
     """
     which = np.repeat(np.arange(len(forms)), [len(cells.values) for cells in forms])
     logs, values = np.hstack([[cells.logs, cells.values] for cells in forms])
-    at, log_width, _ = np.vstack([cells.centres for cells in forms]).T
+    at, log_width, bend = np.vstack([cells.centres for cells in forms]).T
     length = np.concatenate([cells.sizes[:, 0] for cells in forms])
     likely = values >= max(values.max() - PROOF, values.max() / 2)
     apart = np.abs(at[likely] - (x[1:, None] + x[:-1, None]) / 2)
@@ -121,4 +121,6 @@ def summed(forms: list[Cells], x: np.ndarray, trust: float = 1) -> tuple[int, Po
     low, high = np.interp([0.025, 0.975], below, edges[order]).tolist()
     alike = np.array([cells.form.is_step == forms[best].form.is_step for cells in forms])[which]
     width = np.exp(np.average(log_width, weights=mass * alike))
-    return best, Posterior(float(mass @ at), low, high, float(width), float(trust))
+    top = np.where(own & (which == best), values, -np.inf).argmax()
+    shape = Shape(forms[best].form, float(at[top]), float(np.exp(log_width[top])), float(bend[top]))
+    return best, shape, float(values[top]), Posterior(float(mass @ at), low, high, float(width), float(trust))

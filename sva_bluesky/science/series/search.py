@@ -107,7 +107,7 @@ def _better_reading(slid: Fit, mixed: Fit) -> Fit:
             return mixed._replace(evidence=max(slid.evidence, mixed.evidence))
         doubted = slid._replace(evidence=slid.evidence - 4 * lacking)  # by up to twice the proof
         return strongest([doubted, mixed])
-    agree = abs(mixed.shape.at - slid.shape.at) < mixed.shape.width / 2
+    agree = abs(mixed.shape.at - slid.shape.at) < mixed.shape.width
     if is_step and mixed.evidence > (slid.evidence - COST if agree else 2 * slid.evidence):
         return mixed
     return slid._replace(evidence=max(slid.evidence - lacking, 0))

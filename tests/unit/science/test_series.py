@@ -6,9 +6,10 @@ from scipy.special import expit
 
 from sva_bluesky import Axis, Campaign
 from sva_bluesky.science.series import motion
-from sva_bluesky.science.series.components import Curves, Reduced, bin_noise, row_variance
+from sva_bluesky.science.series.components import Curves, Reduced, bin_noise, row_variance, without_spikes
 from sva_bluesky.science.series.evidence import COST, PROOF, Drift, Pace
 from sva_bluesky.science.series.fitting import Series
+from sva_bluesky.science.series.posterior import Cells, step_cells, summed
 from sva_bluesky.science.series.shapes import Form, Shape
 
 Q, X = np.linspace(1, 6, 600), np.linspace(0, 1, 50)
@@ -104,6 +105,26 @@ def test_repeats_are_averaged_and_a_stray_is_left_out():
     assert series.detectors[0].y[3] == pytest.approx((y[3] + y[20]) / 2)
 
 
+def test_a_flickering_bin_is_mended_but_a_peak_and_a_lasting_change_are_kept():
+    clean = counts("none", 0 * X) * 1.0
+    clean[30:, 100] += 3000
+    clean[10:12, 200:203] += 3000
+    y = clean.copy()
+    y[20:23, 300] += 3000
+    assert without_spikes(Curves(y, Q)).y == pytest.approx(clean, abs=300)
+
+
+def test_the_posterior_of_a_known_likelihood_is_summed_rightly_and_leaves_out_a_second_transition():
+    def evidence(shapes):
+        here = 50 - ((shapes.at - 0.413) / 0.002) ** 2 / 2 - (np.log(shapes.width / 0.02) / 0.2) ** 2 / 2
+        return np.maximum(here, 46 - ((shapes.at - 0.8) / 0.002) ** 2 / 2).clip(0)
+
+    cells = Cells.refined(Form.SIGMOID, step_cells(X, 0.5), evidence)
+    *_, posterior = summed([cells], X)
+    assert posterior[:3] == pytest.approx([0.413, 0.413 - 0.0039, 0.413 + 0.0039], abs=0.001)
+    assert posterior.width == pytest.approx(0.02, rel=0.1)
+
+
 def test_on_white_noise_the_evidence_is_that_of_least_squares():
     step = (X > 0.5) * 1.0
     z = 0.8 * step + np.random.default_rng(3).normal(0, 0.01, len(X))
@@ -147,6 +168,28 @@ def test_each_kind_is_found_and_named_through_a_top_up(name, kind, how, peak):
     assert abs(found.position - AT) <= found.uncertainty < 0.03
     assert found.changes[0].how in ([how] if how else ["appears", "vanishes"])
     assert peak is None or found.changes[0].low < peak < found.changes[0].high
+
+
+@pytest.mark.parametrize("beside", [-0.006, 0.002, 0.008])
+def test_one_point_on_a_slope_leaves_the_width_open(beside):
+    x = np.sort(np.r_[np.linspace(0, 1, 13), AT + beside - 0.02, AT + beside])
+    [found] = told(counts("step", x), x).transitions()
+    assert abs(found.position - AT) <= found.uncertainty < 0.02
+    assert 0.5 < found.width / (0.004 * np.log(81)) < 2
+
+
+@pytest.mark.parametrize("light", [0.01, 100])
+def test_a_step_between_sparse_points_is_found_beside_a_dense_cluster(light):
+    x = np.sort(np.r_[np.linspace(0, 1, 11), np.linspace(0.21, 0.24, 150)])
+    flux = light * np.random.default_rng(1).normal(1, 0.02, len(x))
+    [found] = told(counts("step", x, flux), x).transitions()
+    assert abs(found.position - AT) <= found.uncertainty < 0.051
+
+
+def test_faint_patterns_that_stay_the_same_are_not_said_to_change():
+    x = np.linspace(0, 1, 300)
+    y = np.random.default_rng(0).poisson(100 + 60 * peaks([3.0], np.ones(1)), (len(x), len(Q)))
+    assert told(y, x).findings().lines() == ["No transition found."]
 
 
 def test_expansion_flux_background_and_a_stray_are_no_transition():
