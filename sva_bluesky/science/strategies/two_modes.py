@@ -82,7 +82,7 @@ class TwoModes:
         for point in places[slow.room(places) > NEAR] if looking else ():
             yield Offer(UNKNOWN, slow.candidate(point, LOOK))
         for point, unseen in self._flanks(quick, slow):
-            yield Offer(UNKNOWN * (1 if looking else unseen), slow.candidate(point, BESIDE))
+            yield Offer(UNKNOWN * (1 if looking or slow.precision else unseen), slow.candidate(point, BESIDE))
 
     def _cuts(self, quick: StrategyContext, slow: StrategyContext) -> Iterator[Offer]:
         """Each mode's best cut. They share the need of what noise hides by their information per second."""
@@ -108,8 +108,9 @@ class TwoModes:
         for t, side in product(self._transitions(quick), (-1, 1)):
             flank = slow.legal(np.clip([[t.position + side * _reach(t)]], 0, 1))
             beyond = side * (np.append(slow.covered, side > 0) - t.position) - _reach(t)
-            if len(flank) and np.inf > (unseen := beyond[beyond > -_reach(t) / 2].min(initial=np.inf)) > NEAR:
-                yield flank[0], float(unseen)
+            beyond = beyond[beyond > -_reach(t) / 2]
+            if len(flank) and len(beyond) and beyond.min() > NEAR:
+                yield flank[0], float(beyond.min())
 
     def _weight(self, quick: StrategyContext, slow: StrategyContext) -> np.ndarray:
         """For each slow gap: 1, or across a quick transition the slow share of the information per second."""
