@@ -86,7 +86,7 @@ class TwoModes:
 
     def _cuts(self, quick: StrategyContext, slow: StrategyContext) -> Iterator[Offer]:
         """Each mode's best cut. They share the need of what noise hides by their information per second."""
-        ours, theirs = (_snr(1, ctx.signal()) ** 2 / ctx.each_s for ctx in (slow, quick))
+        ours, theirs = (_snr(1, ctx.signal()) ** 2 / _usual_s(ctx) for ctx in (slow, quick))
         share = 0.5 if _lacking(slow) else float(np.clip(ours / (ours + theirs), LEAST, 1 - LEAST))
         need, candidate = self._quick.offer(_near_term(quick))
         yield Offer(max(need, FAINT * (1 - share) / len(quick.covered)), candidate)
@@ -137,9 +137,14 @@ def _snr(change: float, signal: Signal) -> float:
     return max(change / float(np.sqrt(np.mean(signal.noise**2))), 1) if signal.noise.size else 1
 
 
+def _usual_s(ctx: StrategyContext) -> float:
+    """The time of a point, with its share of a pass along the axis."""
+    return ctx.each_s + ctx.cost.pass_s / SWEEP
+
+
 def _information(change: float, ctx: StrategyContext) -> float:
     """Per second, on the position of a transition. No real curve follows a formula better than ODDNESS."""
-    return 1 / (_snr(change, ctx.signal()) ** -2 + ODDNESS**2) / ctx.each_s
+    return 1 / (_snr(change, ctx.signal()) ** -2 + ODDNESS**2) / _usual_s(ctx)
 
 
 def _lacking(ctx: StrategyContext) -> int:
