@@ -33,7 +33,7 @@ lint: setup
 
 # The timings of docs/speed.md. Use a quiet machine.
 bench: setup
-	for name in commands decisions overhead frames flying analyse phases diagram boundaries service dashboard; do \
+	for name in commands decisions overhead frames flying analyse phases diagram boundaries samples service dashboard; do \
 		$(BIN)/python benchmarks/$$name.py || exit 1; \
 	done
 

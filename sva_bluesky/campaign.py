@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from pydantic import Field
 
-from .config.axis import Axis, validated
+from .config.axis import Axis, changer, validated
 from .config.base import NotNegative, Positive, Whole, naming_unknown_options
 from .config.campaign import (
     MAX_POINTS,
@@ -36,6 +37,7 @@ from .science.results.regions import RegionMap, find_regions
 from .science.results.transitions import Gap, Transition
 from .science.signal.denoising import min_points
 from .science.signal.observations import Observations
+from .science.strategies.shared_pass import SharedPass
 from .science.validation import checked_space, needs, require_loaded
 from .states import Ending
 
@@ -105,6 +107,24 @@ class Campaign:
         self._outcomes = Outcomes(space, self._observations, self.objectives)
         self._planner = (TwoModePlanner if config.modes else Planner)(config, self._outcomes, self._pending)
         self._ids: list[Hashable | None] = []
+        self._samples: dict[Any, Campaign] = {}
+        if not self.objectives and (index := changer(self.axes)) is not None:
+            own = config.model_copy(
+                update={"mask": None, "candidates": None, "constraints": (), "start": None}
+            )
+            self._changer = self.axes[index]
+            for label in self._changer.choices or ():
+                self._samples[label] = Campaign.from_config([self.axes[1 - index]], own)
+            if config.strategy in ("default", "no-gp") and not config.modes and space.pool is None:
+                self._planner.strategies[None] = SharedPass(self._samples, index)
+
+    def sample(self, label: Any) -> "Campaign":
+        """With an axis of choices beside one other: the campaign of one choice, for its answers."""
+        if not self._samples:
+            raise UserError("sample() needs an axis of choices and one other axis, and no objectives")
+        own = self._samples[self._changer.value(self._changer.number(label))]
+        own.title, own.abscissa_label = str(label), self.abscissa_label
+        return own
 
     def __len__(self) -> int:
         return len(self._observations)
@@ -148,6 +168,10 @@ class Campaign:
         for exposure in exposures:
             self._observations.trajectory.add(exposure, self._pending.cost)
         self._ids += keys
+        for point, position, mode in zip(points, positions, modes, strict=True) if self._samples else ():
+            named = space.named(position)
+            measured = {key: point[key] for key in ("pattern", "abscissa", "errors") if key in point}
+            self._samples[named.pop(self._changer.name)].ingest([measured | named | {"_mode": mode}])
 
     def register_failures(self, suggestions: Iterable[Mapping[str, Any]], retry: bool = True) -> None:
         """These gave no measurement. Each is given up after three tries or, without `retry`, at once."""
@@ -307,13 +331,16 @@ class Campaign:
             np.arange(y.shape[1], dtype=float) if self.abscissa is None else self.abscissa,
             self.values(),
             self.branches,
-            self.transitions() if line else [],
+            self.transitions() if line or self._samples else [],
             self.hysteresis() if line else [],
-            self.regions() if maps and not line else None,
+            self.regions() if maps and not (line or self._samples) else None,
             self.spent_s,
             self.equal_sweep() if line else None,
             optimum,
             modes=self.modes,
+            samples={
+                k: self.sample(k).findings("", abscissa_label) for k, own in self._samples.items() if len(own)
+            },
             unplaced=self._planner.unplaced() if line else [],
             ramp_s=self._equal_ramp_s() if line else None,
             lag=past and past.lag,
@@ -348,6 +375,10 @@ class Campaign:
 
     def transitions(self) -> list[Transition]:
         """On one axis: steps, continuous onsets and kinks, in ascending order."""
+        if self._samples:
+            return [
+                replace(t, sample=label) for label, own in self._samples.items() for t in own.transitions()
+            ]
         if len(self.axes) > 1:
             raise UserError("transitions() needs a campaign of one axis; on more, use regions()")
         return self._planner.transitions()
@@ -358,8 +389,8 @@ class Campaign:
 
     def regions(self) -> RegionMap:
         """On two or more axes: the fields of the phase diagram, and their boundaries."""
-        if len(self.axes) == 1:
-            raise UserError("regions() needs two or more axes; on one, use transitions()")
+        if len(self.axes) == 1 or self._samples:
+            raise UserError("regions() needs two or more axes of numbers; on one, use transitions()")
         signal, fractions = self._observations.signal(None), None
         if signal.is_one_pattern and signal.z.shape[1] and len(self) >= min_points(len(self.axes)):
             fractions = self.phases().fractions

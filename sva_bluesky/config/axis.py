@@ -75,7 +75,7 @@ class Axis:
     choices: Annotated[Sequence[StrictStr | Flag | Whole | Number], Listed] | None = None
     """Labels in place of `low` and `high`, such as ["water", "toluene"]. Suggestions and measurements hold
     the label; `x`, `candidates`, `mask` and `predict` use its index. An optimisation takes them as unordered.
-    Exploring takes neighbours in the list as neighbours."""
+    Beside one other axis, each is a sample with transitions of its own."""
     fly: Flag = False
     """Expose while the axis moves, at a rate that the agent sets, up to `speed`. For a campaign of one axis.
     """
@@ -160,3 +160,9 @@ class Axis:
         if self.choices:
             return self.choices[round(number)]
         return round(number) if self.integer else float(number)
+
+
+def changer(axes: Sequence[Axis]) -> int | None:
+    """Of two axes: the one of choices, each a sample that shares the other."""
+    chosen = [i for i, axis in enumerate(axes) if axis.choices]
+    return chosen[0] if len(axes) == 2 and len(chosen) == 1 else None

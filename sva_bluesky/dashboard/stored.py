@@ -12,6 +12,7 @@ from scipy.spatial import KDTree
 
 from ..agent.campaign_group import CampaignGroup
 from ..campaign import Campaign
+from ..config.axis import changer
 from ..config.functions import FUNCTION
 from ..errors import UserError
 from ..science import Gap, Lag, RegionMap, Transition, Unplaced
@@ -66,6 +67,7 @@ def _records(kind: Any, path: Path) -> list[Any]:
 def _exported(folder: Path, settings: Settings, journal: Journal, rows: list[dict[str, Any]]) -> Findings:
     with np.load(folder / "series.npz") as series:
         x, y, abscissa = series["x"], series["y"], series["axis"]
+    is_map = x.shape[1] > 1 and changer(settings.axes) is None
     return Findings(
         title=journal.get("title", ""),
         abscissa_label=journal.get("abscissa_label") or "abscissa",
@@ -77,7 +79,7 @@ def _exported(folder: Path, settings: Settings, journal: Journal, rows: list[dic
         branches=[row.get("branch") or None for row in rows],
         transitions=_records(Transition, folder / "transitions.csv"),
         gaps=_records(Gap, folder / "hysteresis.csv"),
-        regions=_regions(folder, Space(settings.axes, None, None), x) if x.shape[1] > 1 else None,
+        regions=_regions(folder, Space(settings.axes, None, None), x) if is_map else None,
         beam_s=journal.get("beam_s", 0.0),
         sweep=None,
         unplaced=_records(Unplaced, folder / "unplaced.csv"),

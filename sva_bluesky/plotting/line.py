@@ -50,7 +50,7 @@ def charts(found: Findings) -> list[Chart]:
     trail = Line(found.x[-TRAIL:, 0], order[-TRAIL:], colour=GREY, width=0.8)
     marks = [*_rules(found), trail, *_dots(found, order)]
     route = Chart("route", "Where it measured", scale, Scale("order"), marks)
-    return [_value(found, scale), _waterfall(found, scale), route]
+    return [_value(found, scale), waterfall(found, scale), route]
 
 
 def _rules(found: Findings) -> list[Mark]:
@@ -95,7 +95,7 @@ def _value(found: Findings, scale: Scale) -> Chart:
     return Chart("value", title, scale, Scale(VALUE.label, (-0.06, 1.22)), marks)
 
 
-def _waterfall(found: Findings, scale: Scale) -> Chart:
+def waterfall(found: Findings, scale: Scale) -> Chart:
     """Each pattern's departure from the mean one, since a transition may barely show in the patterns."""
     if found.y.shape[1] == 1:
         marks = [*_rules(found), *_dots(found, found.y[:, 0])]

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from ..science.results.findings import Findings, count, duration
 from ..text import printable
-from . import line, maps, optimisation
+from . import line, maps, optimisation, samples
 from .chart import Chart
 
 if TYPE_CHECKING:
@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 def charts(found: Findings) -> list[Chart]:
     if found.optimum:
         return optimisation.charts(found)
+    if found.regions is None and not found.is_line:
+        return samples.charts(found)
     return (line if found.is_line else maps).charts(found)
 
 

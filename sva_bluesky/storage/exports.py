@@ -45,6 +45,8 @@ def export(folder: Path, found: Findings, measurements: Sequence[Measurement]) -
             _records(folder / "hysteresis.csv", Gap, found.gaps)
         if found.lag:
             _records(folder / "lag.csv", Lag, [found.lag])
+    elif found.samples:
+        _records(folder / "transitions.csv", Transition, found.transitions)
     elif regions := found.regions:
         write_table(
             folder / "regions.csv", [*names, "region"], _beside(rows, regions.labels[:, None].tolist())

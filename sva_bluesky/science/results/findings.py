@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import Any
 
@@ -54,6 +54,7 @@ class Findings:
     ramp_s: float | None = None  # of an even ramp that would place the transitions as well
     lag: Lag | None = None  # of the sample, on the fly
     remembered: Sequence[bool] = ()  # whether each measurement shows where the sample had been
+    samples: Mapping[Any, "Findings"] = field(default_factory=dict)  # of each choice that was measured
 
     @property
     def is_line(self) -> bool:
@@ -79,6 +80,9 @@ class Findings:
             lines.append(f"{count(len(sizes), 'region')}, of {', '.join(map(str, sizes))} points.")
             if any(len(held) > 1 for held in self.regions.phases):
                 lines.append(f"They hold {', '.join(map(self.regions.name, range(len(sizes))))}.")
+        for label, own in self.samples.items():
+            first, *rest = replace(own, beam_s=0).lines()
+            lines += [f"{label}: {first}", *rest]
         lines += [*(self._transitions() if self.is_line else []), *self.notes]
         if self.beam_s:
             new = count(len(self.x) - sum(self.earlier), "new point" if any(self.earlier) else "point")

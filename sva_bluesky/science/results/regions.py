@@ -78,16 +78,18 @@ def find_regions(
         positions = space.low[:dim] + points * space.span[:dim]
         return np.column_stack([positions, (whole or 0) - positions.sum(1)])[:, : space.dim]
 
-    a, b = edges[own[edges[:, 0]] != own[edges[:, 1]]].T
+    chosen = x[:, [bool(axis.choices) for axis in space.axes[:dim]]]  # nothing lies between two labels
+    a, b = edges[(np.ptp(own[edges], axis=1) > 0) & ~np.ptp(chosen[edges], axis=1).any(1)].T
     crossings = plane.crossings(a, b).mean(0)
     inside = space.exists(placed(crossings)) & covers(crossings)
+    curves = [] if chosen.size else plane.curves
     return RegionMap(
         labels,
         placed(crossings[inside]),
         np.sort(np.column_stack([own[a], own[b]]))[inside],
         space,
         lambda at: np.where(covers(at[:, :dim]), plane.label(at[:, :dim]), -1),
-        tuple(Boundary(c.between, *map(placed, (c.points, c.low, c.high))) for c in plane.curves),
+        tuple(Boundary(c.between, *map(placed, (c.points, c.low, c.high))) for c in curves),
         tuple(tuple(np.flatnonzero(held).tolist()) for held in members) if of_phases else (),
         whole,
     )

@@ -39,6 +39,7 @@ class Transition:
     finish: float | None = None  # and 98%
     changes: tuple[Change, ...] = ()  # the stretches of the abscissa that change most, the clearest first
     reversible: bool | None = None  # whether the sample came back; None if it was crossed only once
+    sample: str | bool | int | float | None = None  # its label, where an axis of choices holds several
 
 
 @dataclass(frozen=True)

@@ -39,7 +39,7 @@ def test_exports_on_one_axis(rig):
     assert (series["y"].shape, series["axis"].shape) == ((20, 40), (40,))
     [found] = table(rig.folder / "transitions.csv")
     assert list(found)[:5] == ["position", "uncertainty", "width", "strength", "branch"]
-    assert list(found)[5:] == ["kind", "start", "finish", "changes", "reversible"]
+    assert list(found)[5:] == ["kind", "start", "finish", "changes", "reversible", "sample"]
     assert float(found["position"]) == pytest.approx(6, abs=0.2) and 0 < float(found["uncertainty"]) < 0.3
     assert plan.campaign.transitions() == plan.findings.transitions
     assert sva.load(rig.folder).transitions()[0].position == pytest.approx(float(found["position"]))

@@ -42,7 +42,7 @@ def measured(axes, count, bins=30, **options):
         ([X], LINE),
         ([sva.Axis("x", 0, 10, approach="both")], LINE),
         ([X, Y], FLAT),
-        ([X, SOLVENT], FLAT),
+        ([X, SOLVENT], ["route"]),
         ([X, Y, SOLVENT, Z], ["value", "regions", "patterns", "value-1", "value-2"]),
     ],
 )
