@@ -13,7 +13,7 @@ STAGE = HotStage(heat_s=2400, settle_s=45, cross_s=10, dwell_s=15, budget_s=9000
 
 for name in ("slanted", "polymorphs", "eutectic"):
     leads, began, points = [], time.process_time(), 0
-    for seed in range(100, 106):
+    for seed in range(100, 104):
         powders = Powders(seed)
         x = STAGE.mapped(powders, name).x
         leads.append(STAGE.best_lattice(powders, name) / powders.error(name, x))

@@ -8,9 +8,10 @@ from ..series.components import Curves
 from ..signal.denoising import Signal
 from .phase import Phase
 from .search import learnt
-from .unmixing import CLEAR, DISTINCT, FEW, Metric, all_unmixed
+from .unmixing import CLEAR, FEW, Metric, all_unmixed
 
 TRACE = 0.03  # a smaller fraction is taken for none
+HINT = 0.055  # of a pattern: a miss that may be a new phase. A false alarm costs only a few points.
 APART = 0.25  # of the signal's spread: without patterns, a signal so far from all mixtures is a new phase
 
 
@@ -45,7 +46,7 @@ class Tracker:
         return np.hstack([self._fractions * (1 - unknown), unknown])
 
     def _unknown(self) -> np.ndarray:
-        miss = np.sqrt(self._misfit) * (self._misfit > max(DISTINCT**2, CLEAR * np.median(self._misfit)))
+        miss = np.sqrt(self._misfit) * (self._misfit > max(HINT**2, CLEAR * np.median(self._misfit)))
         return miss / max(miss.max(), 0.5)  # a whole phase that is like another misses by about that
 
     def _fit(self, x: np.ndarray, curves: Curves) -> None:

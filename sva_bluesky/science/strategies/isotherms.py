@@ -16,9 +16,11 @@ SLOWER = 10  # an axis is slow if crossing it takes so many times as long as any
 ENDLESS = 200  # points in the pass, when the campaign has no set end
 ROW = 0.14  # points along each fast axis at a stop, as a share of the number of stops
 TRIED = 64  # positions in a row, for each fast axis
-QUIET_STEP, BUSY_STEP = 1.3, 0.85  # as multiples of the mean step
+QUIET_STEP, BUSY_STEP = 1.15, 0.85  # as multiples of the mean step
 PRICE = 0.4  # the squared error that a point must remove, as a multiple of its squared share of the area
-HIDDEN = 0.06  # the squared change that may hide anywhere, per squared distance from a measurement
+HIDDEN = 0.04  # the squared change that may hide anywhere, per squared distance from a measurement
+LIKELY = 2.3  # new phases begin on the rim or on a boundary, so there that distance counts so much more
+STEEP = (2.5, 10)  # per range: the fractions' slopes from which a boundary counts in part, and in full
 FIRST_ROW = 5  # points at least, since nothing predicts it
 REASONS = ("a boundary is expected to cross this row here", "a new phase could begin in this empty place")
 
@@ -119,8 +121,11 @@ class Isotherms:
 def _gains(stop: Stop, gp: SharesGP | None, row: np.ndarray, step: float) -> np.ndarray:
     """(2, m): the squared error of interpolation that each point would remove, for each of the reasons."""
     ctx, room = stop.ctx, stop.ctx.room(row)
-    on_rim = (np.minimum(row, 1 - row)[:, stop.fast] == 0).any(1)  # where half of the neighbours are missing
-    gains = np.stack([0 * room, HIDDEN * (room * (1 + on_rim)) ** 4])
+    likely = (np.minimum(row, 1 - row)[:, stop.fast] == 0).any(1) * 1.0
+    for nudge in JITTER * np.eye(ctx.space.dim)[stop.fast] if gp else ():
+        slope = np.linalg.norm(gp(row + nudge) - gp(row - nudge), axis=1) / (2 * JITTER)  # type: ignore[misc]
+        likely = np.maximum(likely, np.interp(slope, STEEP, (0, 1)))
+    gains = np.stack([0 * room, HIDDEN * (room * (1 + LIKELY * likely)) ** 4])
     if not gp:
         return gains
     ahead = stop.row(0)[:: 4 if len(row) > TRIED / 4 else 1]  # the next stop closes the mesh
