@@ -20,7 +20,8 @@ SVA = [sys.executable, "-m", "sva_bluesky.cli.main"]
 
 
 def demo(out, *args):
-    command = [*SVA, "demo", "--out", out, "--speedup", "2000", *map(str, args)]
+    speedup = () if "--speedup" in args else ("--speedup", "2000")
+    command = [*SVA, "demo", "--out", out, *speedup, *map(str, args)]
     return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
 
 
@@ -139,6 +140,14 @@ def test_a_phase_diagram_is_mapped_in_one_pass(tmp_path):
     assert "regions, of" in said and "down" not in {row["temperature_approach"] for row in rows(out)}
     assert all(300 < float(row["temperature"]) < 500 for row in rows(out, "curves.csv")[::119])
     assert rows(out, "curves.csv") and (out / "summary.png").exists()
+
+
+def test_it_flies_and_finds_that_a_sample_has_decomposed(tmp_path):
+    said = finish(demo(tmp_path, "hydrate", "--speedup", 500))
+    found = rows(tmp_path, "transitions.csv")
+    assert [float(row["position"]) for row in found] == pytest.approx([235, 380], abs=0.5)
+    assert [row["reversible"] for row in found] == ["True", "False"] and "did not reverse" in said
+    assert 5400 < sva.load(tmp_path).spent_s <= 6000 and "temperature_first" in rows(tmp_path)[0]
 
 
 def test_a_series_of_single_readings_is_replayed(tmp_path):
