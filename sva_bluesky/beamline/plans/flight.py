@@ -101,7 +101,7 @@ class Flight(Mover):
             self._tell(State.MOVING, what, self._clock.unix_time_in(self.modelled_s))
             with blaming(f"moving {what}"), self._clock.hardware():
                 way = Msg("set", self._ramp, self._set_out(at, first, way_s), True)
-                yield from self._actions.perform([way], way_s, keep_s + self.modelled_s)
+                yield from self._actions.perform([way], way_s, keep_s + settle_s)
                 yield from bps.sleep(settle_s / self._clock.speedup)
         elif not self._course.leg:
             self._set_out(at, at, 0.0)
@@ -184,7 +184,7 @@ class TimeFlight(Flight):
         if wait_s and not (proposal.sweep and self.joins(proposal, keep_s)):
             self._tell(State.WAITING, f"until {first:g} s", self._clock.unix_time_in(wait_s))
             with self._clock.hardware():
-                yield from self._actions.perform([Msg("set", device, first)], wait_s, keep_s + wait_s)
+                yield from self._actions.perform([Msg("set", device, first)], wait_s, keep_s)
 
     def start(self, exposure_s: float) -> MsgGenerator[None]:
         yield from ()

@@ -112,6 +112,12 @@ def test_a_furnace(night, rate):
     assert (behind > 4).all()
 
 
+def test_the_way_to_the_first_sweep_may_take_most_of_the_budget(night):
+    this = night("hydrate", speedup=300)
+    plan = this.run(this.beamline.cryostream, 220, 230, fly=True, budget_s=1000)
+    assert len(plan.campaign) >= 3 and 700 < plan.campaign.spent_s <= 1000
+
+
 def test_a_motor_flies_at_its_velocity_within_the_budget(night):
     this = night("four-phase", speedup=200)
     stage = this.beamline.stage_x
@@ -247,7 +253,7 @@ class TestTime:
         assert np.diff(x).max() > 1 and x[-1] < time.time() - began
 
     def test_stepping_waits_for_each_time(self, rig):
-        x = rig.run("elapsed", 0, 100, strategy="grid", num=5, speedup=50).campaign.x[:, 0]
+        x = rig.run("elapsed", 0, 100, strategy="grid", num=5, speedup=50, budget_s=140).campaign.x[:, 0]
         assert 4 <= len(x) <= 5 and np.diff(x).min() > 10 and x[-1] >= 100
 
 
