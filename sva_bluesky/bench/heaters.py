@@ -68,9 +68,9 @@ class HeatedSample:
         return Campaign([Axis("T", low, high, **pace | axis)], dwell_s=h.dwell_s, **options)
 
     def _ramp(self, target: float, seconds: float) -> list[list[float]]:
-        """What the sample feels in each second."""
+        """What the sample feels at the end of each second."""
         felt, steps = [], round(seconds)
-        for share in (np.arange(steps) + 1) / max(steps, 1):
+        for share in (np.arange(steps) + 0.5) / max(steps, 1):
             self._specimen.follow(self.readback + share * (target - self.readback))
             felt.append(self._specimen.felt)
         self.readback = target
@@ -82,7 +82,7 @@ class HeatedSample:
         self._ramp(first, max(move / self.heater.speed, -move / self.heater.speed_down))
         self._ramp(first, self.heater.settle_s * bool(move and not point.sweep))
         felt = np.array(self._ramp(last, self.heater.dwell_s))
-        instants = felt[((np.arange(INSTANTS) + 0.5) / INSTANTS * len(felt)).astype(int)]
+        instants = felt[((np.arange(INSTANTS) + 0.5) / INSTANTS * len(felt) - 0.5).astype(int)]
         pattern = self.sample.noise(self.sample.patterns(instants).mean(0), self._rng)
         return {**point, "pattern": pattern, "abscissa": self.sample.abscissa}
 

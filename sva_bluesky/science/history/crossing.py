@@ -62,7 +62,7 @@ class Crossing:
         noise: float,
         limits: tuple[float, float],
     ) -> None:
-        self._trajectory, self._limits = trajectory, limits
+        self._trajectory, self.way, self.limits = trajectory, way, limits
         groups = _groups(rows)
         self._root = np.sqrt(groups.counts / groups.counts.max())
         y = groups.mean(y - y.mean(0)) * self._root[:, None]
@@ -90,7 +90,7 @@ class Crossing:
 
     def draws(self, cube: np.ndarray | None = None) -> Draws:
         at, width, bend, form, gap, lag = (self.cube if cube is None else cube).T
-        low, high = self._limits
+        low, high = self.limits
         shape = Shape(Form.SIGMOID, low + at * (high - low), 2 * (high - low) * 1e-3 ** (1 - width), bend)
         finite = np.exp(np.interp(gap, [NO_GAP, 1 - ENDLESS], np.log(GAPS)))
         gap = np.select([gap < NO_GAP, gap > 1 - ENDLESS], [0, np.inf], finite)

@@ -4,6 +4,7 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from ..series.components import GLITCH
+from ..space.search_space import JITTER
 from .scores import Scores, outward
 from .steep import SMALL
 
@@ -13,15 +14,24 @@ BOW = 0.16  # patterns of unit length mix along an arc, which leaves its chord b
 
 
 def remembered(x: np.ndarray, scores: Scores) -> np.ndarray:
+    """Beyond the first position there is no curve to leave, so a sample that passes it changed stays changed."""
+    side = np.sign(x - x[:1]) * (np.abs(x - x[:1]) > JITTER)
+    passes = np.flatnonzero(side * side[np.flatnonzero(side)[:1]].sum() < 0)
+    if len(passes) and (before := _remembered(x[: passes[0]], scores.z[: passes[0]], scores.noise))[-1]:
+        return np.pad(before, (0, len(x) - len(before)), constant_values=True)
+    return _remembered(x, scores.z, scores.noise)
+
+
+def _remembered(x: np.ndarray, z: np.ndarray, noise: float) -> np.ndarray:
     """Rows are in the order measured. Those on new ground give the curve of a sample without a past.
 
     A later row shows memory if it lies off that curve, on the way from the pattern before it. So do the rows
     that follow it, until one is on the curve again. A thin phase is off the curve too, but not on that way.
     """
-    z, known, index = scores.z, outward(x), np.arange(len(x))
-    if known.all():
-        return ~known
-    tolerance = max(UNLIKE * scores.noise, GLITCH, SMALL * float(np.linalg.norm(np.ptp(z, axis=0))))
+    known, index = outward(x), np.arange(len(x))
+    if known.all() or known.sum() < 2:
+        return np.zeros(len(x), bool)
+    tolerance = max(UNLIKE * noise, GLITCH, SMALL * float(np.linalg.norm(np.ptp(z, axis=0))))
     away = np.abs(x - x[0])
     run_up = away - away[np.maximum.accumulate(index * (np.diff(away, prepend=0) < 0))]
     later = np.flatnonzero(~known)
@@ -36,10 +46,7 @@ def remembered(x: np.ndarray, scores: Scores) -> np.ndarray:
         off = np.isin(index, rows)
         latest = np.maximum.accumulate(index * np.isin(index, begins))
         known = ~(off & (latest > np.maximum.accumulate(index * ~off)))
-    # Beyond the first position there is no curve to leave, so a sample that passes it changed stays changed.
-    side = np.sign(x - x[0])
-    other = side == -side[np.argmax(outward(x) & (side != 0))]
-    return ~known | (other & ~known[np.argmax(other) - 1])
+    return ~known
 
 
 def _off_curve(

@@ -93,5 +93,5 @@ def _follow(
     behind: np.ndarray, move: np.ndarray | float, seconds: np.ndarray | float, lag_s: np.ndarray
 ) -> np.ndarray:
     """How far the sample is behind after an even move."""
-    age = seconds / lag_s + 1e-12
+    age = (seconds + 1e-3) / lag_s  # so that without lag, it follows even a move that takes no time
     return behind * np.exp(-age) - move * np.expm1(-age) / age

@@ -7,9 +7,6 @@ from .surrogate import GROWTH, Posterior
 RECENT = 48  # gaps that the GP sees
 FRAMES = 16  # to the GP's unit of length. As in the value function, distances count neighbours.
 ROUGH = 0.04  # the variance of the growth that even exact patterns leave unexplained
-CAUTION = (
-    1.0  # standard deviations above the mean: too slow costs a frame, but too fast may cost the transition
-)
 
 
 class Forecast:
@@ -18,10 +15,10 @@ class Forecast:
     def __init__(self) -> None:
         self._kernel, self._fitted_at = (np.array([0.2]), 1.0), 4
 
-    def growth(self, logs: np.ndarray, variances: np.ndarray) -> float:
-        """An upper bound on the next gap's logarithm, less the last one's."""
+    def growth(self, logs: np.ndarray, variances: np.ndarray) -> tuple[float, float]:
+        """The mean and the deviation of the next gap's logarithm, less the last one's."""
         if len(logs) < 2:
-            return 0.0
+            return 0.0, 0.0
         y, noise = np.diff(logs)[-RECENT:, None], ROUGH + (variances[1:] + variances[:-1])[-RECENT:]
         x = np.arange(-len(y), 0.0)[:, None] / FRAMES
         if len(logs) >= GROWTH**2 * self._fitted_at:
@@ -31,4 +28,4 @@ class Forecast:
             self._kernel = hyperparameters(x, y, noise, self._kernel)
         (length, variance), ahead = self._kernel, np.zeros((1, 1))
         posterior = Posterior(x / length, y, noise / variance)
-        return (posterior.mean(ahead) + CAUTION * posterior.deviation(ahead)).item()
+        return posterior.mean(ahead).item(), posterior.deviation(ahead).item()

@@ -1,6 +1,7 @@
 """On one axis: the transitions of a sample that lags, has hysteresis, or does not come back."""
 
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from ..history.scores import new_ground, outward
 from ..series.components import ODDNESS
 from ..signal.denoising import Signal
 from ..signal.observations import Observations
-from .transitions import Kind, Transition, on_unit_axis
+from .transitions import MIN_POINTS, Kind, Transition, on_unit_axis
 
 BRANCH = {1: "up", -1: "down"}
 QUANTILES = np.array([0.025, 0.5, 0.975])
@@ -65,9 +66,7 @@ def history(observations: Observations, slow: bool) -> History:
     if flying:
         x = trajectory.sample(lags_s[1])
         memory = remembered(x, observations.scores())
-    at_step = sum((np.abs(x - t.position) < t.width + t.uncertainty for t in fitted), 0 * x) > 0
-    signal = observations.subset(~memory & (outward(x) | ~(at_step & (flying or memory.any()))), x)
-    others = [t for t in on_unit_axis(signal) if not _among(t, fitted)]
+    others = _between_steps(observations, x, memory, fitted, list(steps.values()), rough)
     branches += [[_allowing_for_lag(t, observations, x, memory, lags_s)] for t in others]
     for way in BRANCH:
         rows = new_ground(np.where(np.arange(len(x)) >= np.argmax(way * x), -way * x, -np.inf))
@@ -78,6 +77,28 @@ def history(observations: Observations, slow: bool) -> History:
     return History(
         found, twins, Lag(*lags_s[[1, 0, 2]].tolist()) if flying and trajectory.lags else None, signal, memory
     )
+
+
+def _between_steps(
+    observations: Observations,
+    x: np.ndarray,
+    memory: np.ndarray,
+    fitted: list[Transition],
+    crossings: list[Crossing],
+    rough: tuple[Transition, ...],
+) -> list[Transition]:
+    """The other transitions, from all rows without memory. Where those are too few, the first answer stands."""
+    usable, found = ~memory, []
+    for t in fitted:
+        usable &= np.abs(x - t.position) > t.width + t.uncertainty
+    for fit in crossings:
+        usable &= (fit.way * x < fit.limits[0]) | (fit.way * x > fit.limits[1])
+    cuts = sorted(fit.way * float(np.median(fit.draws().shape.at)) for fit in crossings)
+    for low, high in pairwise([-np.inf, *cuts, np.inf]):
+        rows = usable & (x > low) & (x < high)
+        own = on_unit_axis(observations.subset(rows, x)) if rows.sum() >= MIN_POINTS else rough
+        found += [t for t in own if low < t.position < high and not _among(t, fitted)]
+    return found
 
 
 def _way(x: np.ndarray, t: Transition) -> int:

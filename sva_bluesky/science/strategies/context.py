@@ -118,7 +118,8 @@ class StrategyContext:
         """An exposure on the move, cut short at the bounds and the speed limit; or None if time is up."""
         cost, [low], [high] = self.cost, *self.space.box
         first = float(np.clip(first, low, high))
-        last = np.clip(last, first - cost.dwell_s / cost.down_s[0], first + cost.dwell_s / cost.up_s[0])
+        seconds = cost.dwell_s * (1 - 1e-6)  # rounding to the axis's units must not pass the speed
+        last = np.clip(last, first - seconds / cost.down_s[0], first + seconds / cost.up_s[0])
         last = float(np.clip(last, low, high))
         if cost.ramp_s(first - self.state.at[0]) + cost.dwell_s > self.seconds_left:
             return None

@@ -14,6 +14,7 @@ DEPTHS = np.array([0.04, 0.1])  # of the range, behind a transition: where the o
 BACK = {True: 0.05, False: 0.2}  # of a change: with less left, the sample is back. Stepping back is dearer.
 HIDDEN = 0.85  # of a change: with so much in one gap, no point lies on its slope
 RESOLVED = 0.5  # and with less than this, its shape is known
+DOUBTFUL = 0.1  # of a gap: halving comes so near to its lower end only by chance, or by memory
 LEAST = 3  # frames that make a way back worth it: one to check, and two to measure
 
 
@@ -68,15 +69,19 @@ def is_resolved(now: Progress, stretch: Stretch) -> bool:
     return bool(_gaps(now, stretch)[1].max() < RESOLVED * stretch.size)
 
 
+def is_doubtful(now: Progress, stretch: Stretch) -> bool:
+    """Whether only rows that came from above have narrowed it. They may just remember the new phase."""
+    edges, change = _gaps(now, stretch)
+    low, high = edges[change.argmax() :][:2]
+    narrowed = now.u[(now.u > low) & (stretch.done(now.z) > HIDDEN)].min(initial=high) - low
+    return bool(change.max() > HIDDEN * stretch.size and narrowed < (high - low) * DOUBTFUL)
+
+
 def may_go_to_and_fro(now: Progress, stretch: Stretch) -> bool:
     """Whether memory would soon show: the slope is known from below, or the sample came back at once."""
     (edges, change), passed = _gaps(now, stretch), now.rows[stretch.middle]
-    low, high = edges[change.argmax() :][:2]
-    u, returned = now.u[passed:], (_is_back(now, stretch) & now.falling)[passed:]
-    doubtful = np.sum(
-        (u > low) & (u < high)
-    )  # rows that came from above, and may only remember the new phase
-    came_back = np.any(u[returned] > edges[0] - DEPTHS[0] / 2) and doubtful < LEAST
+    returned = now.u[passed:][(_is_back(now, stretch) & now.falling)[passed:]]
+    came_back = np.any(returned > edges[0] - DEPTHS[0] / 2) and not is_doubtful(now, stretch)
     return bool(change.max() < HIDDEN * stretch.size or came_back)
 
 

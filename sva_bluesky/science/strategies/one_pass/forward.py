@@ -10,6 +10,7 @@ from .progress import ENDLESS, Progress
 
 USUAL_SIZE = 0.3  # of a transition, as a share of a pattern, before any is seen
 GROUPS = 150  # frames shorter than so many to the range are judged in groups
+KEPT = 0.45  # of all frames, for transitions, by a pass that will not return
 NOTICED = 1.6  # times the noise between two frames
 BRAKING = {True: 8, False: 5}  # the most that a step shrinks at once, on the fly or stepping
 
@@ -28,17 +29,22 @@ def pace(now: Progress, forecast: Forecast | None, rows: np.ndarray, frames: flo
     value = np.sqrt(np.maximum(value**2 - noise**2, noise**2 / 4))
     density, last = value / lengths, lengths[-1] / size
     whole = max([USUAL_SIZE, *(stretch.size for stretch in profile.stretches)])
-    if value[-1] < max(NOTICED * noise, TAIL / 4 * whole) + 2 * profile.drift * lengths[-1]:
+    calm = (
+        value
+        < np.maximum(NOTICED * noise, TAIL / 4 * whole * lengths / (now.cruise * size))
+        + 2 * profile.drift * lengths
+    )
+    if calm[-1]:
         return 3 * last
     if value[-1] > whole / 2 and not now.flying:  # a short step shows whether the change is over
         return last / BRAKING[False]
-    growth = forecast.growth(np.log(density), (noise / value) ** 2) if forecast else 0
-    coming = max(density[-1] * np.exp(growth) - profile.drift, 1e-9)
-    # On the way out, the tail gets more than its share, since it pins the far side of the change.
-    steepest = max(coming, density[-max(int(frames / size / 3), 2) :].max())
-    # On the way in, the steps shrink before the slope is steep, in equal steps of the angle arcsin √done.
-    begun = value[-max(int(frames / size / 3), 2) :].sum()
-    each = max(min(whole, np.pi * np.sqrt(begun * whole)) / frames, noise / np.sqrt(size))
+    growth, doubt = forecast.growth(np.log(density), (noise / value) ** 2) if forecast else (0, 0)
+    # Too slow costs a frame, but too fast may cost the transition. The doubt grows with the step.
+    coming = max(density[-1] * np.exp(growth + doubt * min(last / now.cruise, 1)) - profile.drift, 1e-9)
+    # Equal steps in the angle arcsin √done tell equally much, so both tails get more than their share.
+    since = np.flatnonzero(np.r_[True, calm])[-1]
+    done, steepest = value[since:].sum(), max(coming, density[since:].max())
+    each = max(np.pi / 2 * min(max(whole, done), 2 * np.sqrt(done * whole)) / frames, noise / np.sqrt(size))
     return max(each / np.sqrt(coming * steepest), last / BRAKING[now.flying])
 
 
@@ -57,15 +63,31 @@ def advance(now: Progress, forecast: Forecast | None) -> Candidate | None:
     length, reason = now.cruise, "the pass goes on, as the pattern changes little"
     share = max(now.spare, 0) / (1 + now.expected)
     if _will_not_return(now):
-        length = min(length, now.rest / max(now.frames - share * now.expected, 1))
-    if (slower := pace(now, forecast, now.rows, share * (2 if ctx.cost.one_way[0] else 1.4))) < length:
+        # What is kept for transitions dwindles only near the end, since one may come at any point.
+        kept = min(
+            KEPT * (ctx.turn + now.frames) * np.cbrt(now.rest / (now.end - now.start)),
+            (1 - KEPT / 2) * now.spare,
+        )
+        length = min(
+            length, now.rest / max(now.frames - kept * bool(ctx.cost.one_way[0] or now.expected > 0.5), 1)
+        )
+    if (slower := pace(now, forecast, now.rows, _frames_for_change(now, share))) < length:
         length, reason = slower, "slowly, as the value just ahead is forecast to be high"
-    length = max(length, now.rest / max(frames, 1), ctx.fineness[0])
+    # Steps that can be taken again are better placed then, with both sides known.
+    even = now.rest / max(frames, 1) * (now.spare < 1 or not (now.flying or ctx.cost.one_way[0]))
+    length = max(length, even, ctx.fineness[0])
     if now.flying and now.short_of_time:
         length = min(length, now.longest)
     elif now.rest < 1.3 * length and not now.flying:
         length = now.rest
     return now.step(now.frontier, length, reason)
+
+
+def _frames_for_change(now: Progress, share: float) -> float:
+    """A transition's share, or less if the one in hand has used much of that."""
+    share *= 1 + bool(now.ctx.cost.one_way[0])  # which cannot come back for more
+    open_now = [stretch for stretch in now.profile.stretches[-1:] if not stretch.over]
+    return min([share, *(max(3 * now.allowance(stretch), share / 3) for stretch in open_now)])
 
 
 def _will_not_return(now: Progress) -> bool:

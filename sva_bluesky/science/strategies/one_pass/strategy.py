@@ -13,7 +13,7 @@ from ...models.surrogate import GROWTH
 from ...results.transitions import Transition, on_unit_axis
 from ...space.search_space import JITTER
 from ..context import Candidate, StrategyContext, UnitStrategy
-from .again import LEAST, fly_again, has_stayed, may_go_to_and_fro, step_again
+from .again import LEAST, fly_again, has_stayed, is_doubtful, is_resolved, may_go_to_and_fro, step_again
 from .forward import advance, pace
 from .progress import ENDLESS, Progress
 
@@ -43,11 +43,16 @@ class OnePass:
         if now.flying:
             return fly_again(now, stretch, frames, partial(pace, now, self._forecast))
         ctx, way_back = now.ctx, now.detour(now.here - now.profile.u[stretch.first])
-        if not (now.short_of_time and may_go_to_and_fro(now, stretch)) or self._afterwards.memory(ctx):
-            return step_again(now, stretch, frames)
-        if frames < (1 if now.here < now.frontier - JITTER else way_back + LEAST):
-            return None
-        return self._afterwards.choose(replace(ctx, seconds_left=frames * now.frame_s))
+        needed = LEAST * (1 + (not is_resolved(now, stretch)))
+        needed = needed - LEAST + 1 if now.here < now.frontier - JITTER else needed + way_back
+        if (
+            now.short_of_time
+            and frames >= needed
+            and may_go_to_and_fro(now, stretch)
+            and not self._afterwards.memory(ctx)
+        ):
+            return self._afterwards.choose(replace(ctx, seconds_left=frames * now.frame_s))
+        return step_again(now, stretch, frames)
 
 
 class UnlessMemory:
@@ -63,9 +68,12 @@ class UnlessMemory:
         return self._memory
 
     def choose(self, ctx: StrategyContext) -> Candidate | None:
-        if not self.memory(ctx):
+        if not (memory := self.memory(ctx)) and not LEAST < len(ctx.measured) < OFTEN:
             return self._strategy.choose(ctx)
         now = Progress(ctx)
+        if not memory:
+            checks = (step_again(now, one, LEAST) for one in now.profile.stretches if is_doubtful(now, one))
+            return next(filter(None, checks), None) or self._strategy.choose(ctx)
         for left, stretch in reversed(list(enumerate(now.profile.stretches, 1))):
             if (candidate := step_again(now, stretch, now.spare / left)) or has_stayed(now, stretch):
                 return candidate
