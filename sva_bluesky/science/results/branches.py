@@ -123,9 +123,10 @@ def _allowing_for_lag(
     way, trajectory = _way(x, t), observations.trajectory
     (start, finish), u = _ends(t, way), way * x
     back = np.maximum.accumulate(u > min(finish, u.max() - 1e-9)) & (u < start)
-    # Further back, the memory may be another transition's.
-    own = back & (u < u[back].max(initial=0 if not back.any() else -np.inf) + 1e-9) & ~memory
-    reversible = True if own.any() else None
+    # Memory that shows beyond it too is a later transition's, and says nothing of this one.
+    stayed = (back & memory).any() and not memory[u > finish].any()
+    reversible = True if (back & ~memory).any() else (False if stayed else None)
+    t = replace(t, branch=BRANCH[way] if stayed else None)
     if lags_s[1] > 1e-3:
         near = np.argsort(np.abs(x - t.position) + memory)[:4]
         spread = np.abs(trajectory.sample(lags_s[2]) - trajectory.sample(lags_s[1]))[near].mean()

@@ -73,7 +73,9 @@ def test_on_the_fly_it_finds_the_lag_the_hysteresis_and_what_does_not_reverse(ah
     assert found.lag.low <= heated.lag_s <= found.lag.high < 2 * found.lag.low
     assert abs(gap.gap - 12) <= gap.uncertainty
     said = "\n".join(found.lines())
-    assert all(words in said for words in ("did not reverse", "lags its readback", "hysteresis", "even ramp"))
+    assert all(
+        words in said for words in ("did not reverse", "lags its readback", "hysteresis", "Without the agent")
+    )
     assert campaign.spent_s <= 10800 and campaign.ending()[0] == "budget"
 
 

@@ -1,7 +1,6 @@
 """The pass, and what follows it if frames are left."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -11,9 +10,9 @@ from ...history.steep import Stretch
 from ...models.forecast import Forecast
 from ...models.surrogate import GROWTH
 from ...results.transitions import Transition, on_unit_axis
-from ...space.search_space import JITTER
 from ..context import Candidate, StrategyContext, UnitStrategy
 from .again import LEAST, fly_again, has_stayed, is_doubtful, is_resolved, may_go_to_and_fro, step_again
+from .behind import cut_behind
 from .forward import advance, pace
 from .progress import ENDLESS, Progress
 
@@ -42,16 +41,10 @@ class OnePass:
     def _settle(self, now: Progress, stretch: Stretch, frames: float) -> Candidate | None:
         if now.flying:
             return fly_again(now, stretch, frames, partial(pace, now, self._forecast))
-        ctx, way_back = now.ctx, now.detour(now.here - now.profile.u[stretch.first])
-        needed = LEAST * (1 + (not is_resolved(now, stretch)))
-        needed = needed - LEAST + 1 if now.here < now.frontier - JITTER else needed + way_back
-        if (
-            now.short_of_time
-            and frames >= needed
-            and may_go_to_and_fro(now, stretch)
-            and not self._afterwards.memory(ctx)
-        ):
-            return self._afterwards.choose(replace(ctx, seconds_left=frames * now.frame_s))
+        ctx = now.ctx
+        if now.short_of_time and may_go_to_and_fro(now, stretch) and not self._afterwards.memory(ctx):
+            if (candidate := cut_behind(now)) or is_resolved(now, stretch):
+                return candidate
         return step_again(now, stretch, frames)
 
 
