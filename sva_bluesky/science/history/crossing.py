@@ -14,6 +14,8 @@ from ..series.components import ODDNESS, Groups
 from ..series.fitting import MAX_ROWS, SIDE
 from ..series.shapes import Form, Shape
 from .sampling import tempered
+from .scores import Scores, new_ground
+from .steep import CLEAR
 from .trajectory import INSTANTS, LAGS, Trajectory
 
 DRAWS = 192
@@ -27,8 +29,10 @@ FOREIGN = 0.3  # of the step: a frame so far from all mixtures of its two sides 
 # What each term of the drift may come to, as a share of all that is not the step: for either phase a slope
 # and a bend, and then a drift with time.
 DRIFTS = (1, 1, 0.3, 0.3, 0.1)
-KNOWN = 4
+KNOWN = 4  # frames, for which the known noise counts when the misfit's size is fitted
 MIN_ROWS = 6
+BEYOND = 0.06  # of the range: so far past a step, its new phase is followed
+Limits = tuple[float, float]
 
 
 class Draws(NamedTuple):
@@ -60,7 +64,7 @@ class Crossing:
         rows: np.ndarray,
         y: np.ndarray,
         noise: float,
-        limits: tuple[float, float],
+        limits: Limits,
     ) -> None:
         self._trajectory, self.way, self.limits = trajectory, way, limits
         groups = _groups(rows)
@@ -125,18 +129,43 @@ class Crossing:
         terms = np.stack(np.broadcast_arrays(1.0, *drifts, self._time), 1) * self._root
         along, normal = terms @ self._z, terms @ terms.mT + self._ridge
         fitted = np.sum(along * np.linalg.solve(normal, along), axis=1)
-        # The size of the misfit is fitted too, with the known noise as so many more frames.
         misfit = np.sum(self._z**2, axis=0) - fitted + len(self._z) * FLOOR**2 + KNOWN * self._variance
         return -(len(self._z) - 2 + KNOWN) / 2 * np.log(misfit).sum(1)
 
 
-def in_shares(y: np.ndarray, noise: float, sides: list[np.ndarray]) -> tuple[np.ndarray, float, np.ndarray]:
-    """Rows and their noise in shares of the step between two sides; and which rows mix those."""
-    before, after = (y[side].mean(0) for side in sides)
+def around(
+    trajectory: Trajectory, scores: Scores, way: int, u: np.ndarray, ends: Limits, room: Limits
+) -> Crossing | None:
+    """For the step between `ends`, from the frames at `u` within its `room`; or None if those are too few."""
+    fresh = np.flatnonzero(new_ground(u) & (u > room[0]) & (u < room[1]))
+    if len(fresh) < 2:
+        return None
+    below, above = np.searchsorted(u[fresh], ends).clip(1, len(fresh) - 1)
+    sides = [fresh[max(below - SIDE, 0) : below], fresh[above : above + SIDE]]
+    low, high = (
+        min(ends[0] - GAPS[1], u[sides[0][0]]),
+        max(ends[1] + max(BEYOND, np.ptp(ends)), u[sides[1][-1]]),
+    )
+    rows = np.flatnonzero((u >= low) & (u <= high) & (u > room[0]) & (u < room[1]))
+
+    # In shares of the step, and without the frames that are no mixture of its sides.
+    within = [np.searchsorted(rows, side) for side in sides]
+    y, noise = scores.mixtures(rows, within)
+    before, after = (y[side].mean(0) for side in within)
     size = float(np.linalg.norm(after - before)) + 1e-12
-    y, way = (y - before) / size, (after - before) / size
-    miss = np.linalg.norm(y - np.outer(y @ way, way), axis=1)
-    return y, noise / size, miss < FOREIGN + 2 * np.median(miss[np.concatenate(sides)])
+    y, step = (y - before) / size, (after - before) / size
+    miss = np.linalg.norm(y - np.outer(y @ step, step), axis=1)
+    own = miss < FOREIGN + 2 * np.median(miss[np.concatenate(within)])
+    if own.sum() < MIN_ROWS or size < CLEAR * noise:
+        return None
+
+    # It lies between the frames on new ground beside it, wherever the lag puts those.
+    beside = np.array([sides[0][-1], sides[1][0]])
+    places = [
+        way * trajectory.sample(float(lag_s))[beside] for lag_s in trajectory.lag_s(np.array([0, 0.995]))
+    ]
+    limits = max(np.min(places), low, room[0]), min(np.max(places), high, room[1])
+    return Crossing(trajectory, way, rows[own], y[own], noise / size, limits)
 
 
 def fit(crossings: Sequence[Crossing]) -> None:
@@ -169,10 +198,3 @@ def _groups(rows: np.ndarray) -> Groups:
 def _extremes(path: np.ndarray) -> np.ndarray:
     """The highest and the lowest point, in the order visited."""
     return path[np.unique([path.argmin(), path.argmax()])].astype(np.float32) if len(path) else path
-
-
-def sides_of(u: np.ndarray, fresh: np.ndarray, start: float, finish: float) -> list[np.ndarray]:
-    """The rows on new ground that lie nearest to either end of a step."""
-    rows = np.flatnonzero(fresh)
-    below, above = np.searchsorted(u[rows], [start, finish]).clip(1, len(rows) - 1)
-    return [rows[max(below - SIDE, 0) : below], rows[above : above + SIDE]]

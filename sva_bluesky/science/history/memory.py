@@ -14,7 +14,7 @@ BOW = 0.16  # patterns of unit length mix along an arc, which leaves its chord b
 
 
 def remembered(x: np.ndarray, scores: Scores) -> np.ndarray:
-    """Beyond the first position there is no curve to leave, so a sample that passes it changed stays changed."""
+    """Past the first position there is no curve to leave, so a sample that passes it changed stays so."""
     side = np.sign(x - x[:1]) * (np.abs(x - x[:1]) > JITTER)
     passes = np.flatnonzero(side * side[np.flatnonzero(side)[:1]].sum() < 0)
     if len(passes) and (before := _remembered(x[: passes[0]], scores.z[: passes[0]], scores.noise))[-1]:

@@ -1,5 +1,7 @@
 """Forecasts the value per unit of the axis just ahead of a pass, from how it has been growing."""
 
+from contextlib import suppress
+
 import numpy as np
 
 from .surrogate import GROWTH, Posterior
@@ -24,8 +26,9 @@ class Forecast:
         if len(logs) >= GROWTH**2 * self._fitted_at:
             from .gp import hyperparameters
 
-            self._fitted_at = len(logs)  # first, so that after a failure the last good kernel serves a while
-            self._kernel = hyperparameters(x, y, noise, self._kernel)
+            self._fitted_at = len(logs)
+            with suppress(np.linalg.LinAlgError):  # a ramp cannot wait, so the last good kernel serves
+                self._kernel = hyperparameters(x, y, noise, self._kernel)
         (length, variance), ahead = self._kernel, np.zeros((1, 1))
         posterior = Posterior(x / length, y, noise / variance)
         return posterior.mean(ahead).item(), posterior.deviation(ahead).item()

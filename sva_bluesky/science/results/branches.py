@@ -11,14 +11,17 @@ from ..history.crossing import Crossing
 from ..history.memory import remembered
 from ..history.scores import new_ground, outward
 from ..series.components import ODDNESS
+from ..series.fitting import BESIDE
 from ..signal.denoising import Signal
 from ..signal.observations import Observations
 from .transitions import MIN_POINTS, Kind, Transition, on_unit_axis
 
 BRANCH = {1: "up", -1: "down"}
 QUANTILES = np.array([0.025, 0.5, 0.975])
-BEYOND = 0.06  # of the range: so far past a step, its new phase is followed
 NEGLIGIBLE = 0.1  # of a step's width: less hysteresis may be a fault of its form
+MORE = 1.2  # times the rows on new ground: with so many, a stretch is searched again
+FAR_BACK = 0.07  # of the range: a sample that is not back so far behind a transition has not reversed
+Branches = list[Transition]  # one transition on the way out, and on the way back if that differs
 
 
 @dataclass(frozen=True)
@@ -42,179 +45,161 @@ class History(NamedTuple):
 
 def history(observations: Observations, slow: bool) -> History:
     """On a `slow` axis, a sample is taken to have a memory until it shows otherwise."""
-    trajectory, x = observations.trajectory, observations.x[:, 0]
-    lags_s, flying = trajectory.lag_s(QUANTILES), trajectory.flying
-    if flying:
-        x = trajectory.sample(lags_s[1])
-    memory = remembered(x, observations.scores())
-    if not (flying or slow or memory.any()):
+    trajectory = observations.trajectory
+    route = Route(observations, trajectory.lag_s(QUANTILES))
+    if not (trajectory.flying or slow or route.memory.any()):
         signal = observations.signal(None)
-        found = [_allowing_for_lag(t, observations, x, memory, lags_s) for t in on_unit_axis(signal)]
-        return History(found, [], None, signal, memory)
+        return History([route.completed(t) for t in on_unit_axis(signal)], [], None, signal, route.memory)
 
-    # Frames that were taken at unlike rates cannot be put in order until the lag is known.
-    signal = observations.subset(
-        ~memory & (outward(x) | ((not flying) & (np.diff(np.abs(x - x[0]), prepend=0) > 0))), x
-    )
+    signal = route.way_out()
     rough = on_unit_axis(signal)
-    steps = {t: fit for t in rough if (fit := _crossing(observations, x, t, rough))}
+    steps = {t: fit for t in rough if t.kind is Kind.STEP and (fit := route.crossing(t, rough))}
     crossing.fit(list(steps.values()))
-    branches = [_branches(t, fit, x) for t, fit in steps.items()]
-    fitted = [t for pair in branches for t in pair]
     if steps:
-        lags_s = np.quantile([fit.draws().lag_s for fit in steps.values()], QUANTILES)
-    if flying:
-        x = trajectory.sample(lags_s[1])
-        memory = remembered(x, observations.scores())
-    others = _between_steps(observations, x, memory, fitted, list(steps.values()), rough)
-    branches += [[_allowing_for_lag(t, observations, x, memory, lags_s)] for t in others]
+        route = Route(observations, np.quantile([fit.draws().lag_s for fit in steps.values()], QUANTILES))
+    found = [route.branches(t, fit) for t, fit in steps.items()]
+    found += [[route.completed(t)] for t in route.between(found, list(steps.values()), rough)]
     for way in BRANCH:
-        rows = new_ground(np.where(np.arange(len(x)) >= np.argmax(way * x), -way * x, -np.inf))
-        for t in on_unit_axis(observations.subset(rows, x)) if memory[rows].any() else ():
-            _add_from_way_back(branches, t, x[rows], memory[rows], way)
-    found = sorted((t for pair in branches for t in pair), key=lambda t: t.position)
-    twins = [t for pair in branches if len(pair) > 1 for t in pair]
+        route.add_way_back(found, way)
     return History(
-        found, twins, Lag(*lags_s[[1, 0, 2]].tolist()) if flying and trajectory.lags else None, signal, memory
+        sorted((t for both in found for t in both), key=lambda t: t.position),
+        [t for both in found if len(both) > 1 for t in both],
+        Lag(*route.lags_s[[1, 0, 2]].tolist()) if trajectory.flying and trajectory.lags else None,
+        signal,
+        route.memory,
     )
 
 
-def _between_steps(
-    observations: Observations,
-    x: np.ndarray,
-    memory: np.ndarray,
-    fitted: list[Transition],
-    crossings: list[Crossing],
-    rough: tuple[Transition, ...],
-) -> list[Transition]:
-    """The other transitions, from all rows without memory. Where those are too few, the first answer stands."""
-    usable, found = ~memory, []
-    for t in fitted:
-        usable &= np.abs(x - t.position) > t.width + t.uncertainty
-    for fit in crossings:
-        usable &= (fit.way * x < fit.limits[0]) | (fit.way * x > fit.limits[1])
-    cuts = sorted(fit.way * float(np.median(fit.draws().shape.at)) for fit in crossings)
-    for low, high in pairwise([-np.inf, *cuts, np.inf]):
-        rows = usable & (x > low) & (x < high)
-        own = on_unit_axis(observations.subset(rows, x)) if rows.sum() >= MIN_POINTS else rough
-        found += [t for t in own if low < t.position < high and not _among(t, fitted)]
-    return found
+class Route:
+    """Where the sample was in each measurement, for the quantiles of a lag, and which of them show memory."""
+
+    def __init__(self, observations: Observations, lags_s: np.ndarray) -> None:
+        self._observations, self._trajectory, self.lags_s = observations, observations.trajectory, lags_s
+        self._x = self._trajectory.sample(lags_s[1]) if self._trajectory.flying else observations.x[:, 0]
+        self.memory = remembered(self._x, observations.scores())
+
+    def _signal(self, rows: np.ndarray) -> Signal:
+        return self._observations.subset(rows, self._x)
+
+    def _way(self, t: Transition) -> int:
+        """In which it was first crossed."""
+        return 1 if t.position > self._x[0] else -1
+
+    def way_out(self) -> Signal:
+        """Frames that were taken at unlike rates cannot be put in order until the lag is known."""
+        onwards = (np.diff(np.abs(self._x - self._x[0]), prepend=0) > 0) & (not self._trajectory.flying)
+        return self._signal(~self.memory & (outward(self._x) | onwards))
+
+    def crossing(self, step: Transition, found: tuple[Transition, ...]) -> Crossing | None:
+        """None if it overlaps a neighbour, or too few frames lie between them."""
+        way = self._way(step)
+        start, finish = _ends(step, way)
+        below, above = (
+            [_ends(t, way) for t in found if side * (t.position - step.position) > 0] for side in (-way, way)
+        )
+        room = max((b for _, b in below), default=-np.inf), min((a for a, _ in above), default=np.inf)
+        if room[0] > start or room[1] < finish:
+            return None
+        return crossing.around(
+            self._trajectory, self._observations.scores(), way, way * self._x, (start, finish), room
+        )
+
+    def branches(self, rough: Transition, fit: Crossing) -> Branches:
+        way, draws = fit.way, fit.draws()
+        shape = draws.shape._replace(
+            at=0, width=np.median(draws.shape.width), bend=np.median(draws.shape.bend)
+        )
+        reach, width = np.sort(way * shape.between(0.02, 0.98)), float(np.ptp(shape.between(0.1, 0.9)))
+
+        def placed(at: np.ndarray, branch: int) -> Transition:
+            low, middle, high = np.quantile(way * at, QUANTILES).tolist()
+            start, finish = (middle + reach).clip(self._x.min(), self._x.max()).tolist()
+            error = float(np.hypot(max(middle - low, high - middle), ODDNESS * width))
+            t = replace(rough, position=middle, uncertainty=error, width=width, start=start, finish=finish)
+            return replace(t, branch=BRANCH.get(branch), reversible=True)
+
+        done = fit.course(draws)[1].mean(2)
+        back = (np.maximum.accumulate(done > 0.9 * done.max(1, keepdims=True), axis=1) & (done < 0.5)).any(1)
+        differs = bool(np.quantile(draws.gap, QUANTILES[0], method="lower") > NEGLIGIBLE * width)
+        out = placed(draws.shape.at, way * differs)
+        if back.mean() < 0.5:
+            return [replace(out, reversible=self._reversal(out)[0])]
+        return [out, placed((draws.shape.at - draws.gap)[back], -way)] if differs else [out]
+
+    def _reversal(self, t: Transition) -> tuple[bool | None, bool]:
+        """Whether the sample came back, and whether it stayed changed for a while."""
+        (start, finish), u = _ends(t, self._way(t)), self._way(t) * self._x
+        start = u[new_ground(u) & (u < start)].max(
+            initial=min(start, u[0])
+        )  # only there is the old phase known
+        behind = np.maximum.accumulate(u > min(finish, u.max() - 1e-9)) & (u < start)
+        # Memory that shows beyond it too is a later transition's, and says nothing of this one.
+        stayed = behind & self.memory & ~np.maximum.accumulate(self.memory & (u > finish))
+        if (behind & ~self.memory).any():
+            return True, bool(stayed.any())
+        far = u[stayed].min(initial=np.inf) < max(start - FAR_BACK, u.min() + FAR_BACK / 4)
+        return False if far else None, bool(stayed.any())
+
+    def completed(self, t: Transition) -> Transition:
+        """A transition that the series alone has placed, with its branch and the doubt about the lag."""
+        reversible, stayed = self._reversal(t)
+        near = np.argsort(np.abs(self._x - t.position) + self.memory)[:4]
+        late = np.diff([self._trajectory.sample(lag_s)[near] for lag_s in self.lags_s[1:]], axis=0)
+        error = float(np.hypot(t.uncertainty, np.abs(late).mean()))
+        return replace(t, uncertainty=error, branch=BRANCH.get(self._way(t) * stayed), reversible=reversible)
+
+    def between(
+        self, known: list[Branches], fits: list[Crossing], rough: tuple[Transition, ...]
+    ) -> list[Transition]:
+        """The other transitions. More rows than `rough` had may show more, but not beside a step's tails."""
+        x, usable, found = self._x, ~self.memory, []
+        smear = np.abs(np.diff(self._trajectory.ends)).ravel() / 2
+        for t in (t for both in known for t in both):
+            usable &= np.abs(x - t.position) > 2 * t.width + t.uncertainty + smear
+        for fit in fits:
+            usable &= outward(x) | (fit.way * x < fit.limits[0]) | (fit.way * x > fit.limits[1])
+        for low, high in pairwise([-np.inf, *sorted(out.position for out, *_ in known), np.inf]):
+            rows, own = usable & (x > low) & (x < high), [t for t in rough if low < t.position < high]
+            if rows.sum() >= max(MIN_POINTS, MORE * (rows & outward(x)).sum()):
+                margins = BESIDE * np.ptp(x[rows]) * np.isfinite([low, high])
+                first, last = x[rows].min() + margins[0], x[rows].max() - margins[1]
+                own = [t for t in own if not first < t.position < last]
+                own += [
+                    t
+                    for t in on_unit_axis(self._signal(rows))
+                    if first < t.position < last and not _among(t, [own])
+                ]
+            found += [t for t in own if not _among(t, known)]
+        return found
+
+    def add_way_back(self, known: list[Branches], way: int) -> None:
+        """The return from the furthest point shows twins of what it undoes, and transitions of its own."""
+        u = way * self._x
+        rows = new_ground(np.where(np.arange(len(u)) >= u.argmax(), -u, -np.inf))
+        for t in on_unit_axis(self._signal(rows)) if self.memory[rows].any() else ():
+            start, finish = _ends(t, way)
+            before, after = self.memory[rows & (u > finish)][-3:], self.memory[rows & (u < start)][:3]
+            if _among(t, known) or not (len(after) and (before.any() or after.any())):
+                continue
+            t = replace(t, branch=BRANCH[-way])
+            single = [both for both in known if len(both) == 1 and way * (both[0].position - t.position) > 0]
+            if after.any() or not single:
+                known.append([t])
+            else:
+                both = min(single, key=lambda both: way * both[0].position)
+                both[:] = replace(both[0], branch=BRANCH[way], reversible=True), replace(t, reversible=True)
 
 
-def _way(x: np.ndarray, t: Transition) -> int:
-    """In which it was first crossed."""
-    return 1 if t.position > x[0] else -1
-
-
-def _ends(t: Transition, way: int) -> list[float]:
+def _ends(t: Transition, way: int) -> tuple[float, float]:
     """On the axis times `way`."""
     reach = t.uncertainty + (t.kind is Kind.STEP) * t.width
-    return [way * t.position - reach, way * t.position + reach]
+    return way * t.position - reach, way * t.position + reach
 
 
-def _among(t: Transition, known: list[Transition]) -> bool:
-    return any(abs(t.position - own.position) < own.width + own.uncertainty + t.uncertainty for own in known)
-
-
-def _allowing_for_lag(
-    t: Transition, observations: Observations, x: np.ndarray, memory: np.ndarray, lags_s: np.ndarray
-) -> Transition:
-    """For a transition that the series alone has placed. It also learns whether the sample came back."""
-    way, trajectory = _way(x, t), observations.trajectory
-    (start, finish), u = _ends(t, way), way * x
-    back = np.maximum.accumulate(u > min(finish, u.max() - 1e-9)) & (u < start)
-    # Memory that shows beyond it too is a later transition's, and says nothing of this one.
-    stayed = (back & memory).any() and not memory[u > finish].any()
-    reversible = True if (back & ~memory).any() else (False if stayed else None)
-    t = replace(t, branch=BRANCH[way] if stayed else None)
-    if lags_s[1] > 1e-3:
-        near = np.argsort(np.abs(x - t.position) + memory)[:4]
-        spread = np.abs(trajectory.sample(lags_s[2]) - trajectory.sample(lags_s[1]))[near].mean()
-        t = replace(t, uncertainty=float(np.hypot(t.uncertainty, spread)))
-    return replace(t, reversible=reversible)
-
-
-def _crossing(
-    observations: Observations, x: np.ndarray, step: Transition, found: tuple[Transition, ...]
-) -> Crossing | None:
-    """None for another kind, or where too few frames lie between its neighbours."""
-    if step.kind is not Kind.STEP:
-        return None
-    way = _way(x, step)
-    u, (start, finish), at = way * x, _ends(step, way), way * step.position
-    others = [_ends(t, way) for t in found if t is not step]
-    low = max(
-        [start - crossing.GAPS[1]] + [min(b, (a + b) / 4 + at / 2) for a, b in others if a + b < 2 * at]
+def _among(t: Transition, known: list[Branches]) -> bool:
+    reaches = (
+        (own.position, own.uncertainty + own.width * (own.kind is Kind.STEP))
+        for both in known
+        for own in both
     )
-    high = min(
-        [finish + max(BEYOND, finish - start)]
-        + [max(a, (a + b) / 4 + at / 2) for a, b in others if a + b > 2 * at]
-    )
-    rows = np.flatnonzero((u > low) & (u < high))
-    fresh = new_ground(u)[rows]
-    if len(rows) < crossing.MIN_ROWS or fresh.sum() < 2:
-        return None
-    sides = crossing.sides_of(u[rows], fresh, start, finish)
-    y, noise, own = crossing.in_shares(*observations.scores().mixtures(rows, sides), sides)
-    if own.sum() < crossing.MIN_ROWS:
-        return None
-    # The lag moves it back, and frames that hid their memory may have put it too far back.
-    ends = way * observations.trajectory.ends
-    late = np.abs(x - observations.trajectory.sample(float(observations.trajectory.lag_s(0.995))))[rows].max()
-    beside = np.sort(u[rows][fresh])
-    first, last = beside[(np.searchsorted(beside, [start, finish]) - [1, 0]).clip(0, len(beside) - 1)]
-    early = np.abs(ends.mean(1) - u)[rows].max()
-    return Crossing(
-        observations.trajectory,
-        way,
-        rows[own],
-        y[own],
-        noise,
-        (max(first - late, low), min(last + early, high)),
-    )
-
-
-def _branches(rough: Transition, fit: Crossing, x: np.ndarray) -> list[Transition]:
-    """The step on the way out and, if it has hysteresis, on the way back."""
-    way, draws = _way(x, rough), fit.draws()
-    shape = draws.shape._replace(at=0, width=np.median(draws.shape.width), bend=np.median(draws.shape.bend))
-    reach, width = np.sort(way * shape.between(0.02, 0.98)), float(np.ptp(shape.between(0.1, 0.9)))
-
-    def placed(at: np.ndarray, branch: int, reversible: bool | None) -> Transition:
-        low, middle, high = np.quantile(way * at, QUANTILES).tolist()
-        start, finish = (middle + reach).clip(x.min(), x.max()).tolist()
-        error = float(np.hypot(max(middle - low, high - middle), ODDNESS * width))
-        shown = {"position": middle, "uncertainty": error, "width": width, "start": start, "finish": finish}
-        return replace(rough, **shown, branch=BRANCH.get(branch), reversible=reversible)  # type: ignore[arg-type]
-
-    u, done = (v.mean(2) for v in fit.course(draws))
-    passed = np.maximum.accumulate(done > 0.9 * done.max(1, keepdims=True), axis=1)
-    back = (passed & (done < 0.5)).any(1)
-    differs = np.quantile(draws.gap, QUANTILES[0], method="lower") > NEGLIGIBLE * width
-    if back.mean() < 0.5:
-        tried = (passed & (u < draws.shape.at[:, None] - width - 2 * crossing.GAPS[1] / 10)).any(
-            1
-        ).mean() > 0.5
-        return [placed(draws.shape.at, way * differs, False if tried else None)]
-    if not differs:
-        return [placed(draws.shape.at, 0, True)]
-    return [placed(draws.shape.at, way, True), placed((draws.shape.at - draws.gap)[back], -way, True)]
-
-
-def _add_from_way_back(
-    branches: list[list[Transition]], t: Transition, x: np.ndarray, memory: np.ndarray, way: int
-) -> None:
-    """Unless it is known: as the twin of the transition that it undoes, or else by itself."""
-    start, finish = _ends(t, way)
-    after, before = memory[way * x < start][:3], memory[way * x > finish][-3:]
-    if _among(t, [own for pair in branches for own in pair]) or not (
-        len(after) and (before.any() or after.any())
-    ):
-        return
-    t = replace(t, branch=BRANCH[-way])
-    single = [pair for pair in branches if len(pair) == 1 and way * (pair[0].position - t.position) > 0]
-    if after.any() or not single:
-        branches.append([t])
-    else:
-        pair = min(single, key=lambda pair: way * pair[0].position)
-        pair[:] = replace(pair[0], branch=BRANCH[way], reversible=True), replace(t, reversible=True)
+    return any(abs(t.position - position) < reach + t.uncertainty for position, reach in reaches)

@@ -97,7 +97,7 @@ class Findings:
             return None
         points, seconds = self.sweep
         if self.ramp_s and self.ramp_s < seconds:
-            return f"an even ramp that is as precise takes about {duration(self.ramp_s)}"
+            return f"an even ramp that is as precise takes at least {duration(self.ramp_s)}"
         return f"an equally fine sweep takes {duration(seconds)} for {count(points, 'point')}"
 
     def _best(self, best: Optimum) -> list[str]:

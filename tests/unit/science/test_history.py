@@ -86,7 +86,7 @@ def test_stepping_with_no_option_the_answer_is_true():
 
 
 def test_an_axis_that_is_cheap_to_move_notices_memory_too():
-    for change, expected in ((REACTION, ALL[3:]), ((300, 40), [(260, "down", True), ALL[2]])):
+    for change, expected in ((REACTION, ALL[3:]), ((300, 30), [(270, "down", True), ALL[2]])):
         heated = HeatedSample(powder(change), Heater(settle_s=200), 0)
         campaign = heated.run(sva.Campaign([sva.Axis("T", 150, 445)], num=40))
         check(campaign, expected, within=30)

@@ -18,7 +18,7 @@ def cut_behind(now: Progress) -> Candidate | None:
         return None
     u, z = (now.way * x)[:: now.way], z[:: now.way]
     error, cut, _ = missed(u, z, signal.noise)
-    # Lines through n points of a step of width w and size d miss by about 3 w d² / n⁴. The price is its slope.
+    # Lines through n points of a step of width w and size d miss by 3 w d² / n⁴. The price is its slope.
     square = np.sum(np.ptp(z, axis=0) ** 2) / len(now.profile.stretches)
     price = 12 * USUAL_WIDTH * square / max(now.spare / (0.7 + now.expected), 1) ** 5
     parts, middles = np.maximum((4 * error / price) ** 0.2, 1).round(), (u[1:] + u[:-1]) / 2

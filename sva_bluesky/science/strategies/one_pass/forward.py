@@ -43,7 +43,8 @@ def pace(now: Progress, forecast: Forecast | None, rows: np.ndarray, frames: flo
     coming = max(density[-1] * np.exp(growth + doubt * min(last / now.cruise, 1)) - profile.drift, 1e-9)
     # Equal steps in the angle arcsin √done tell equally much, so both tails get more than their share.
     since = np.flatnonzero(np.r_[True, calm])[-1]
-    done, steepest = value[since:].sum(), max(coming, density[since:].max())
+    done = max([value[since:].sum(), *(stretch.size for stretch in profile.stretches if not stretch.over)])
+    steepest = max(coming, density[since:].max())
     each = max(np.pi / 2 * min(max(whole, done), 2 * np.sqrt(done * whole)) / frames, noise / np.sqrt(size))
     return max(each / np.sqrt(coming * steepest), last / BRAKING[now.flying])
 
@@ -65,7 +66,7 @@ def advance(now: Progress, forecast: Forecast | None) -> Candidate | None:
     if _will_not_return(now):
         # What is kept for transitions dwindles only near the end, since one may come at any point.
         kept = min(
-            KEPT * (ctx.turn + now.frames) * np.cbrt(now.rest / (now.end - now.start)),
+            KEPT * (ctx.turn + now.frames) * np.cbrt(max(now.rest - now.cruise, 0) / (now.end - now.start)),
             (1 - KEPT / 2) * now.spare,
         )
         length = min(
@@ -85,7 +86,8 @@ def advance(now: Progress, forecast: Forecast | None) -> Candidate | None:
 
 def _frames_for_change(now: Progress, share: float) -> float:
     """A transition's share, or less if the one in hand has used much of that."""
-    share *= 1 + bool(now.ctx.cost.one_way[0])  # which cannot come back for more
+    if now.ctx.cost.one_way[0]:  # which cannot come back for more
+        share = max(share, min(2 * share, (1 - KEPT) * now.spare))
     open_now = [stretch for stretch in now.profile.stretches[-1:] if not stretch.over]
     return min([share, *(max(3 * now.allowance(stretch), share / 3) for stretch in open_now)])
 

@@ -41,10 +41,11 @@ class OnePass:
     def _settle(self, now: Progress, stretch: Stretch, frames: float) -> Candidate | None:
         if now.flying:
             return fly_again(now, stretch, frames, partial(pace, now, self._forecast))
-        ctx = now.ctx
-        if now.short_of_time and may_go_to_and_fro(now, stretch) and not self._afterwards.memory(ctx):
-            if (candidate := cut_behind(now)) or is_resolved(now, stretch):
-                return candidate
+        freely = (
+            now.short_of_time and may_go_to_and_fro(now, stretch) and not self._afterwards.memory(now.ctx)
+        )
+        if freely and ((candidate := cut_behind(now)) or is_resolved(now, stretch)):
+            return candidate
         return step_again(now, stretch, frames)
 
 
