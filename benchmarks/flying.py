@@ -51,7 +51,9 @@ def explore(scratch, seconds):
         options = {"poni": beamline.poni, "pixel_mask": beamline.mask, "monitor": "i0", **QUIET}
         options |= {"shutter": beamline.shutter, "distance": "diffraction", "folder": scratch / "out"}
         detectors = [beamline.camera, beamline.monitor]
-        RunEngine()(sva.explore(detectors, beamline.cryostream, 150, 155, fly=True, num=seconds, **options))
+        RunEngine()(
+            sva.explore(detectors, beamline.cryostream, 150, 155, fly=True, budget_s=seconds, **options)
+        )
     return f"{duty(scratch / 'log')} (target 90%)"
 
 
@@ -62,7 +64,7 @@ def queueserver(scratch, seconds):
         beamline.camera.cam.acquire_time.set(EXPOSURE_S).wait()
         tables = stack.tables() | tables_of(beamline, fly=True) | {"folder": str(scratch / "out")}
         tables["axes"][0]["high"] = 155
-        tables["campaign"]["num"] = 3 + 12 * max(2, seconds // 12)  # so that whole plans are timed
+        tables["campaign"]["budget_s"] = seconds + 10
         serve(CampaignFile.of(tables), threading.Event(), lambda _: nullcontext(), report=len)
     return f"{duty(scratch / 'log')} (target 80%)"
 
@@ -100,7 +102,7 @@ class Streamer:
 def frames(scratch, seconds):
     """Each is read from its file, masked, integrated, journalled and decided on."""
     geometry, dark, mask, expose = scene(SIDE)
-    count, rng = 5 * seconds, np.random.default_rng(0)
+    count, rng = int(seconds / FRAME_S), np.random.default_rng(0)
     with h5py.File(scratch / "frames.h5", "w") as file:
         file["few"] = [rng.poisson(expose(0) - dark).astype("u2") + dark for _ in range(STORED)]
         layout = h5py.VirtualLayout((count + 2, SIDE, SIDE), "u2")
@@ -116,10 +118,12 @@ def frames(scratch, seconds):
     }
     with launch(speedup=1) as sim:
         axis = connect(sim.port).cryostream, 150, 155
-        plan = sva.explore([detector], *axis, fly=True, num=count, distance="diffraction", **options, **QUIET)
+        plan = sva.explore(
+            [detector], *axis, fly=True, budget_s=seconds, distance="diffraction", **options, **QUIET
+        )
         RunEngine()(plan)
     period_s, cpu_s = np.diff(detector.began[2:], axis=0).mean(0)
-    used = f"{cpu_s * 1e3:.0f} ms of CPU each, {len(plan.campaign)} of {count} used"
+    used = f"{cpu_s * 1e3:.0f} ms of CPU each, {len(plan.campaign)} of {len(detector.began)} used"
     return f"{1 / period_s:.2f} a second of at most {1 / FRAME_S:.2f} (target 5), {used}"
 
 

@@ -125,7 +125,8 @@ class CampaignFile(SessionConfig):
                 CampaignConfig.parse(settings.options | own)
             except UserError as error:
                 raise UserError(f"companions.{name}: {error}") from None
-        settings.needs()
+        if not any(section.fly for section in self.axes):  # that waits for the devices' speed and exposure
+            settings.needs()
         return self
 
     def _check_plans(self) -> None:

@@ -67,9 +67,9 @@ class ExploreConfig:
         check_usable(folder := Path(run.folder or new_path()).expanduser().resolve())
         shutter, companions = Shutter.of(beamline.shutter, beamline.dark_every_s), beamline.companions or {}
         # Constraints name axes by their readbacks' keys, which only the devices can tell.
-        Settings(
-            tuple(motor.axis for motor in motors), campaign | {"constraints": ()}, {}, companions
-        ).needs()
+        early = Settings(tuple(m.axis for m in motors), campaign | {"constraints": ()}, {}, companions)
+        if not any(motor.fly for motor in motors):  # whose speed and exposure they tell too
+            early.needs()
         return cls(
             list(detectors),
             motors,
