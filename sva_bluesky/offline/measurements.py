@@ -103,7 +103,13 @@ def settings_for(data: LoadedData, good: list[Entry], names: list[str], chosen: 
 
 def _axes(good: list[Entry], names: list[str], notes: list[str]) -> list[Axis]:
     if texts := [name for name in names if any(isinstance(e.position[name], str) for e in good)]:
-        raise UserError(f"{texts[0]} holds text, but an axis needs numbers")
+        labels = {name: sorted({str(e.position[name]) for e in good}) for name in texts}
+        is_label = all(isinstance(e.position[name], str) for name in texts for e in good)
+        if not is_label or len(texts) == len(names) or min(map(len, labels.values())) < 2:
+            raise UserError(f"{texts[0]} holds text, but an axis needs numbers, or several samples' labels")
+        found = {axis.name: axis for axis in _axes(good, [n for n in names if n not in texts], notes)}
+        found |= {name: Axis(name, choices=own) for name, own in labels.items()}
+        return [found[name] for name in names if name in found]
     ranges = {name: (min(v := [e.position[name] for e in good]), max(v)) for name in names}
     varied = [name for name, (low, high) in ranges.items() if low < high] or names
     notes += [f"{n} is {ranges[n][0]:g} throughout, so it is no axis." for n in names if n not in varied]

@@ -92,6 +92,10 @@ def _scan(
         title = quantity_of(title) or quantity_of(label) or label or title.removesuffix(" ()")
         abscissa = datasets[along][()] if along else None
         entries = as_entries(first[()], abscissa, title, x, units, _errors(stacks[0], datasets))
+        for axis, [key, *_] in places.items():
+            labels = dict(enumerate(map(_text, datasets[key].attrs.get("choices", ()))))
+            for entry in entries if labels else ():
+                entry.position[axis] = labels[entry.position[axis]]
         return [(entry, None) for entry in entries]
     if first.ndim < 2:
         raise UserError(f"{stacks[0]} has the shape {first.shape}, so it holds no frames")

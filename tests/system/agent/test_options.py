@@ -108,6 +108,16 @@ def test_a_transition_that_only_the_second_detector_sees_is_found(rig):
     assert [t.position for t in sva.load(rig.folder).transitions()] == pytest.approx([3, 6], abs=0.2)
 
 
+def test_samples_on_a_changer_get_their_own_transitions_and_keep_them_in_an_export(rig):
+    holder = Signal(name="holder", value="A")
+    light = SynSignal(lambda: rig.spectrum(rig.x.readback.get() + 3 * (holder.get() == "B")), name="light")
+    plan = rig.run(holder, ["A", "B"], rig.x, 0, 10, detectors=[light], num=44)
+    assert main(["export", str(rig.folder)]) == 0
+    again = sva.analyse(rig.folder / "export" / "campaign.nxs").findings
+    for found in (plan.findings.transitions, sva.load(rig.folder).transitions(), again.transitions):
+        assert {t.sample: t.position for t in found} == pytest.approx({"A": 6, "B": 3}, abs=0.2)
+
+
 def test_an_optimum_is_found_among_choices_and_within_a_constraint(rig):
     solvent = Signal(name="solvent", value="water")
     crop = SynSignal(lambda: rig.x.readback.get() + 10.0 * (solvent.get() == "ethanol"), name="crop")
