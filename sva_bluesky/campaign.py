@@ -421,7 +421,7 @@ class Campaign:
     def _equal_ramp_s(self) -> float | None:
         """At its rate, the lag stays within the usual interval, and a frame within the usual transition."""
         found, axis, past = self.transitions(), self.axes[0], self._planner.history()
-        if not (found and past and axis.speed) or axis.is_time:
+        if not (found and past and axis.speed) or axis.is_time or axis.approach == "both":
             return None
         lag_s = past.lag.seconds if past.lag else float(self._observations.trajectory.lag_s())
         cost = self._pending.cost

@@ -15,7 +15,7 @@ from .history.memory import remembered
 from .history.scores import outward
 from .models.outcomes import Outcomes
 from .pending import TRIES, PendingPoints
-from .results.branches import History, history
+from .results.branches import History, both_ways, history
 from .results.transitions import Gap, Transition, Unplaced, in_units, on_unit_axis, pair_branches, unplaced
 from .strategies import two_modes
 from .strategies.adaptive_1d import settled
@@ -34,8 +34,7 @@ class Planner:
         self._precision = config.precision and config.precision / self._axis.span
         self.strategies = {branch: strategies.make(config, outcomes) for branch in pending.branches}
         self.num, self.budget_s = config.num or math.inf, config.budget_s or math.inf
-        # With approach="both" the user keeps the branches apart, and two modes share no one curve.
-        self._has_history = self._space.dim == 1 and len(pending.branches) == len(pending.mode_s) == 1
+        self._has_history = self._space.dim == len(pending.mode_s) == 1  # two modes share no one curve
         self._history: History | None = None
 
     def batch(self, count: int) -> list[Candidate]:
@@ -83,7 +82,8 @@ class Planner:
         count = len(self._observations)
         if self._has_history and count and (not self._history or len(self._history.remembered) != count):
             with blas().limit(limits=1):
-                self._history = history(self._observations, self._axis.is_slow and not self._axis.approach)
+                slow, both = self._axis.is_slow and not self._axis.approach, self._axis.approach == "both"
+                self._history = both_ways(self._observations) if both else history(self._observations, slow)
         return self._history
 
     def transitions(self) -> list[Transition]:
@@ -103,7 +103,7 @@ class Planner:
     def unplaced(self) -> list[Unplaced]:
         """With two modes, as the quick one sees it, since that has the most points."""
         if past := self.history():
-            return unplaced(past.signal, self._axis, None)
+            return [u for b, signal in past.signals.items() for u in unplaced(signal, self._axis, b)]
         quick = next(iter(self._pending.mode_s))
         return [
             u for b in self.strategies for u in unplaced(self._observations.signal(b, quick), self._axis, b)
@@ -155,7 +155,7 @@ class Planner:
 
     def _settled(self, branch: str | None) -> bool:
         ctx = self.context(branch, [])
-        if not self._has_history:
+        if branch or not self._has_history:
             return settled(ctx)
         if isinstance(self.strategies[branch], OnePass) and ((now := Progress(ctx)).rest or not now.begun):
             return False

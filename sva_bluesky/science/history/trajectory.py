@@ -33,7 +33,7 @@ class Trajectory:
 
     def __init__(self, lags: bool) -> None:
         self.lags, self.flying = lags, False
-        self._usual_lag_s = 0.0
+        self._usual_lag_s = self._fastest = 0.0
         self._before: Exposure | None = None
         self._legs: list[tuple[float, ...]] = []  # first, last, and the seconds of move, wait and exposure
         self._table = np.empty((0, 5))
@@ -49,7 +49,10 @@ class Trajectory:
         move_s, exposure_s = min(move_s, gap_s), clock[1] - clock[0] if clock else cost.dwell_s
         self._legs.append((exposure.first, exposure.last, move_s, gap_s - move_s, exposure_s))
         self._before, self.flying = exposure, self.flying or exposure.flying
-        self._usual_lag_s = self.lags * (settle_s / SETTLED or self.flying * cost.pass_s / PASS)
+        # Past data may name no speed, and then their fastest sweep stands in for it.
+        self._fastest = max(self._fastest, abs(exposure.last - exposure.first) / (exposure_s or np.inf))
+        pass_s = cost.pass_s or 1 / (self._fastest or np.inf)
+        self._usual_lag_s = self.lags * (settle_s / SETTLED or self.flying * pass_s / PASS)
 
     def lag_s(self, share: np.ndarray | float = 0.5) -> np.ndarray:
         """Quantiles of the lag before anything is measured."""

@@ -39,7 +39,7 @@ class History(NamedTuple):
     transitions: list[Transition]
     twins: list[Transition]  # those with hysteresis, which are among the others too
     lag: Lag | None  # only on the fly
-    signal: Signal  # of the way out
+    signals: dict[str | None, Signal]  # of the way out, or with approach="both" of each way
     remembered: np.ndarray  # of each measurement
 
 
@@ -49,7 +49,9 @@ def history(observations: Observations, slow: bool) -> History:
     route = Route(observations, trajectory.lag_s(QUANTILES))
     if not (trajectory.flying or slow or route.memory.any()):
         signal = observations.signal(None)
-        return History([route.completed(t) for t in on_unit_axis(signal)], [], None, signal, route.memory)
+        return History(
+            [route.completed(t) for t in on_unit_axis(signal)], [], None, {None: signal}, route.memory
+        )
 
     signal = route.way_out()
     rough = on_unit_axis(signal)
@@ -65,9 +67,22 @@ def history(observations: Observations, slow: bool) -> History:
         sorted((t for both in found for t in both), key=lambda t: t.position),
         [t for both in found if len(both) > 1 for t in both],
         Lag(*route.lags_s[[1, 0, 2]].tolist()) if trajectory.flying and trajectory.lags else None,
-        signal,
+        {None: signal},
         route.memory,
     )
+
+
+def both_ways(observations: Observations) -> History:
+    """With approach="both", each way is a series of its own. The first leaves out the rows with memory."""
+    route = Route(observations, observations.trajectory.lag_s(QUANTILES))
+    first, second = sorted(BRANCH.values(), key=lambda branch: branch != observations.branches[0])
+    out = route.signal((np.array(observations.branches) == first) & ~route.memory)
+    signals: dict[str | None, Signal] = {first: out, second: observations.signal(second)}
+    found = [replace(route.completed(t), branch=first) for t in on_unit_axis(out)]
+    back = [replace(t, branch=second) for t in on_unit_axis(signals[second])]
+    twins = [t for t in found if t.reversible is not False] + [t for t in back if route.has_returned(t)]
+    found += [replace(t, reversible=True if t in twins else None) for t in back]
+    return History(sorted(found, key=lambda t: t.branch != "up"), twins, None, signals, route.memory)
 
 
 class Route:
@@ -78,7 +93,7 @@ class Route:
         self._x = self._trajectory.sample(lags_s[1]) if self._trajectory.flying else observations.x[:, 0]
         self.memory = remembered(self._x, observations.scores())
 
-    def _signal(self, rows: np.ndarray) -> Signal:
+    def signal(self, rows: np.ndarray) -> Signal:
         return self._observations.subset(rows, self._x)
 
     def _way(self, t: Transition) -> int:
@@ -88,7 +103,7 @@ class Route:
     def way_out(self) -> Signal:
         """Frames that were taken at unlike rates cannot be put in order until the lag is known."""
         onwards = (np.diff(np.abs(self._x - self._x[0]), prepend=0) > 0) & (not self._trajectory.flying)
-        return self._signal(~self.memory & (outward(self._x) | onwards))
+        return self.signal(~self.memory & (outward(self._x) | onwards))
 
     def crossing(self, step: Transition, found: tuple[Transition, ...]) -> Crossing | None:
         """None if it overlaps a neighbour, or too few frames lie between them."""
@@ -140,6 +155,12 @@ class Route:
         far = u[stayed].min(initial=np.inf) < max(start - FAR_BACK, u.min() + FAR_BACK / 4)
         return False if far else None, bool(stayed.any())
 
+    def has_returned(self, t: Transition) -> bool:
+        """Whether a transition of the way back leads to a pattern of the way out."""
+        u = self._way(t) * self._x
+        after = ~new_ground(u) & (u < _ends(t, self._way(t))[0])
+        return not self.memory[after][np.argsort(-u[after])[:3]].all() or not after.any()
+
     def completed(self, t: Transition) -> Transition:
         """A transition that the series alone has placed, with its branch and the doubt about the lag."""
         reversible, stayed = self._reversal(t)
@@ -166,7 +187,7 @@ class Route:
                 own = [t for t in own if not first < t.position < last]
                 own += [
                     t
-                    for t in on_unit_axis(self._signal(rows))
+                    for t in on_unit_axis(self.signal(rows))
                     if first < t.position < last and not _among(t, [own])
                 ]
             found += [t for t in own if not _among(t, known)]
@@ -176,7 +197,7 @@ class Route:
         """The return from the furthest point shows twins of what it undoes, and transitions of its own."""
         u = way * self._x
         rows = new_ground(np.where(np.arange(len(u)) >= u.argmax(), -u, -np.inf))
-        for t in on_unit_axis(self._signal(rows)) if self.memory[rows].any() else ():
+        for t in on_unit_axis(self.signal(rows)) if self.memory[rows].any() else ():
             start, finish = _ends(t, way)
             before, after = self.memory[rows & (u > finish)][-3:], self.memory[rows & (u < start)][:3]
             if _among(t, known) or not (len(after) and (before.any() or after.any())):

@@ -11,6 +11,7 @@ from sim_iocs.sample import Sample, Span, in_sequence, peaks, poisson, step
 from sva_bluesky.bench.heaters import HeatedSample, Heater
 from sva_bluesky.science.history.sampling import tempered
 from sva_bluesky.science.history.trajectory import Exposure, Trajectory
+from sva_bluesky.science.pending import Suggestion
 from sva_bluesky.science.space.cost import CostModel
 from sva_bluesky.science.space.search_space import Space
 
@@ -48,7 +49,7 @@ def told(changes, route):
         HeatedSample(powder(*changes), Heater(settle_s=200), 0),
         sva.Campaign([sva.Axis("T", 150, 445)]),
     )
-    campaign.ingest([heated.measure(type("Point", (dict,), {"sweep": None})(T=at)) for at in route])
+    campaign.ingest([heated.measure(Suggestion(T=at)) for at in route])
     return campaign
 
 
@@ -143,7 +144,7 @@ def test_the_pass_starts_at_the_top_only_from_near_it():
 def test_a_measurement_from_before_does_not_cut_the_pass_short():
     heated = HeatedSample(powder(REVERSIBLE), HEATER, 0)
     campaign = heated.campaign({}, num=30)
-    campaign.ingest([heated.measure(type("Point", (dict,), {"sweep": None})(T=300.0))])
+    campaign.ingest([heated.measure(Suggestion(T=300.0))])
     check(heated.run(campaign), ALL[:1], within=1)
 
 
@@ -195,3 +196,12 @@ def test_the_sampler_finds_a_narrow_ridge():
     draws = tempered(rng.random((400, 2)), lambda cube: np.zeros(400), ridge, rng)
     assert draws[:, 0].mean() == pytest.approx(0.3, abs=0.015)
     assert [draws[:, 0].std(), np.diff(draws).std()] == pytest.approx([0.05, 0.001], rel=0.25)
+
+
+def test_with_both_ways_mapped_a_reaction_has_no_twin():
+    heated = HeatedSample(powder(HYSTERESIS, REACTION), Heater(settle_s=200), 0)
+    campaign = sva.Campaign([sva.Axis("T", 150, 445, approach="both")])
+    for branch, route in (("up", np.arange(150, 445, 4.0)), ("down", np.arange(444, 150, -4.0))):
+        campaign.ingest([{**heated.measure(Suggestion(T=at)), "_branch": branch} for at in route])
+    check(campaign, [(300, "up", None), ALL[3]], within=2.5)
+    assert not campaign.hysteresis()
