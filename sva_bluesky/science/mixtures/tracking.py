@@ -1,14 +1,13 @@
 """The phase fractions while a campaign runs: cheap for each point, and quick to show a new phase."""
 
 import numpy as np
-from scipy.optimize import nnls
 
 from ..models.surrogate import GROWTH, extremes
 from ..series.components import Curves
 from ..signal.denoising import Signal
 from .phase import Phase
 from .search import learnt
-from .unmixing import CLEAR, FEW, Metric, all_unmixed
+from .unmixing import CLEAR, FEW, Metric, all_unmixed, not_negative
 
 TRACE = 0.03  # a smaller fraction is taken for none
 HINT = 0.055  # of a pattern: a miss that may be a new phase. A false alarm costs only a few points.
@@ -63,4 +62,4 @@ def _of_signal(signal: Signal) -> np.ndarray:
         return np.ones((len(signal.x), 1))
     whole = 10.0  # the weight of the condition that shares sum to 1
     phases = np.insert(extremes(signal.z, signal.noise, APART), 0, whole, axis=1)
-    return np.array([nnls(phases.T, np.r_[whole, z])[0] for z in signal.z])
+    return np.array([not_negative(phases.T, np.r_[whole, z]) for z in signal.z])

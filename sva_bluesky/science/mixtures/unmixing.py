@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.optimize import nnls
+from scipy.optimize import lsq_linear, nnls
 
 from ..series.components import BACKGROUND, GLITCH_STRETCH
 from ..series.motion import blurred
@@ -43,6 +43,14 @@ class Metric:
 def power(misses: np.ndarray) -> np.ndarray:
     """Each row's sum of squares without its white noise, which neighbouring bins do not share."""
     return np.vecdot(misses[:, 1:], misses[:, :-1]).clip(0)
+
+
+def not_negative(matrix: np.ndarray, target: np.ndarray) -> np.ndarray:
+    """Least squares with no negative coefficient."""
+    try:
+        return nnls(matrix, target)[0]
+    except RuntimeError:  # nearly equal phases can exhaust its steps. The slower solver always answers.
+        return lsq_linear(matrix, target, (0, np.inf), method="bvls").x
 
 
 class Unmixed(NamedTuple):
@@ -99,7 +107,7 @@ def unmixed(
     gram, eye = parts @ parts.mT, np.eye(len(phases))
     root = np.linalg.cholesky(gram + eye * (1e-9 * gram + 1e-300))
     targets = np.linalg.solve(root, parts @ y[..., None])[..., 0]
-    amounts = np.array([nnls(own.T, target)[0] for own, target in zip(root, targets, strict=True)])
+    amounts = np.array([not_negative(own.T, target) for own, target in zip(root, targets, strict=True)])
     misses = y - np.vecmat(amounts, parts)
     slopes *= amounts[..., None]
     gram = slopes @ slopes.mT

@@ -13,6 +13,7 @@ from ..models.surrogate import matern
 SAMPLES = 120  # points of a curve
 BEND, REACH = 0.15, 0.4  # of the range: a boundary leaves a straight line by about so much, over so far
 ROUGH = 0.002  # of the range: no measurement places it better
+NEAR_RIM = 0.1  # of the range
 BULGE = 2.0  # away from a bracket, it may bulge by so many times the squared distance
 
 
@@ -84,6 +85,20 @@ def smoothed(first: np.ndarray, last: np.ndarray, outward: np.ndarray) -> tuple[
         room = gaussian_filter1d(room, SAMPLES / 40, mode="nearest")
         sides.append(curve + sign * np.maximum(deviation, room)[:, None] * normals)
     return curve, *sides
+
+
+def to_rim(parts: tuple[np.ndarray, ...], end: int) -> tuple[np.ndarray, ...]:
+    """A curve and its band, carried straight on from one end (0 or -1) if the rim is that near."""
+    tip = parts[0][end]
+    way = tip - parts[0][3 if end == 0 else -4]
+    way /= np.linalg.norm(way) + 1e-300
+    length = np.min(np.abs((way > 0) - tip) / (np.abs(way) + 1e-12))
+    if not ROUGH < length < NEAR_RIM or np.abs(tip - 0.5).max() > 0.5:
+        return parts
+    steps = np.linspace(0, length, 9)[1:, None] * way
+    return tuple(
+        np.vstack([part, part[-1] + steps] if end else [part[0] + steps[::-1], part]) for part in parts
+    )
 
 
 def _kernel(a: np.ndarray, b: np.ndarray) -> np.ndarray:

@@ -13,7 +13,7 @@ from ..models.surrogate import extremes
 from ..signal.denoising import Signal, min_points
 from ..signal.neighbours import Neighbours
 from ..space.search_space import Space, lattice
-from .boundaries import Boundary, chains, smoothed
+from .boundaries import Boundary, chains, smoothed, to_rim
 from .fields import brackets, fields
 from .phases import letter
 
@@ -172,6 +172,8 @@ class Map:
                     meeting = self.crossings(corners, np.roll(corners, 1)).mean((0, 1))
                     fading = np.exp(-np.linalg.norm(parts[0] - parts[0][end], axis=1) / 0.02)[:, None]
                     parts = tuple(part + fading * (meeting - parts[0][end]) for part in parts)
+                else:
+                    parts = to_rim(parts, end)
             curves.append(Boundary((int(self._own[a[0]]), int(self._own[b[0]])), *parts))
         return curves
 

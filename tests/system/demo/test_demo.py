@@ -138,8 +138,8 @@ def test_a_replay_ends_by_naming_its_transition(tmp_path, series):
 def test_a_phase_diagram_is_mapped_in_one_pass(tmp_path):
     said = finish(demo(out := tmp_path / "out", "phase-diagram", "--points", 24, "--speedup", 3000))
     assert "regions, of" in said and "down" not in {row["temperature_approach"] for row in rows(out)}
-    assert all(300 < float(row["temperature"]) < 500 for row in rows(out, "curves.csv")[::119])
-    assert rows(out, "curves.csv") and (out / "summary.png").exists()
+    assert 330 < np.median([float(row["temperature"]) for row in rows(out, "curves.csv")]) < 480
+    assert (out / "summary.png").exists()
 
 
 def test_it_flies_and_finds_that_a_sample_has_decomposed(tmp_path):

@@ -1,11 +1,14 @@
 """The number of phases, and their fractions, patterns and strains."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from alloys import LABEL, Powders, fraction_error
 
 import sva_bluesky as sva
 from sva_bluesky.abscissae import TWO_THETA, D
+from sva_bluesky.science.mixtures import unmixing
 
 
 @pytest.mark.parametrize(
@@ -69,6 +72,13 @@ def test_equal_patterns_at_one_place_are_one_phase(pattern):
     campaign = sva.Campaign([sva.Axis("t", 0, 1)])
     campaign.ingest([{"t": 0.5, "pattern": pattern}] * 3)
     assert campaign.phases().fractions.tolist() == [[1]] * 3
+
+
+def test_unmixing_answers_when_the_quick_solver_gives_up(monkeypatch):
+    matrix, target = np.random.default_rng(0).standard_normal((12, 8)), np.arange(12.0)
+    expected = unmixing.not_negative(matrix, target)
+    monkeypatch.setattr(unmixing, "nnls", partial(unmixing.nnls, maxiter=1))
+    assert unmixing.not_negative(matrix, target) == pytest.approx(expected, abs=1e-9)
 
 
 @pytest.mark.parametrize(("sample", "dim", "panels"), [("ramp", 1, 3), ("polymorphs", 2, 6)])
