@@ -35,7 +35,7 @@ class Default:
         self._isotherms = Isotherms(dim, gp) if one_pass else None
 
     def choose(self, ctx: StrategyContext) -> Candidate | None:
-        slow = slow_axis(ctx.space.axes, ctx.cost.dwell_s) if ctx.space.pool is None else None
+        slow = slow_axis(ctx.space.axes) if ctx.space.pool is None else None
         if self._isotherms and slow is not None:
             candidate = self._isotherms.choose(ctx, slow)
             if candidate or not ctx.farthest(""):  # otherwise the pass is over, and the campaign is not

@@ -12,7 +12,7 @@ from ..models.shares import SharesGP
 from ..space.search_space import JITTER, sobol
 from .context import Candidate, StrategyContext
 
-SLOWER = 10  # an axis is slow if crossing it takes so many times as long as any other, and as an exposure
+SLOWER = 10  # an axis is slow if crossing it takes so many times as long as any other
 ENDLESS = 200  # points in the pass, when the campaign has no set end
 ROW = 0.14  # points along each fast axis at a stop, as a share of the number of stops
 TRIED = 64  # positions in a row, for each fast axis
@@ -25,12 +25,12 @@ FIRST_ROW = 5  # points at least, since nothing predicts it
 REASONS = ("a boundary is expected to cross this row here", "a new phase could begin in this empty place")
 
 
-def slow_axis(axes: Sequence[Axis], dwell_s: float = 0.0) -> int | None:
+def slow_axis(axes: Sequence[Axis]) -> int | None:
     """Of several axes: the one that cannot turn back, or else one that is far slower than the rest."""
     seconds = [max(a.travel_s(a.low, a.high), a.travel_s(a.high, a.low)) + SLOWER * a.settle_s for a in axes]
     slow = max(range(len(axes)), key=lambda i: (bool(axes[i].one_way), seconds[i]))
-    is_slow = axes[slow].one_way or seconds.pop(slow) > SLOWER * max([*seconds, dwell_s])
-    return slow if is_slow and len(axes) > 1 and not axes[slow].choices else None
+    is_slow = axes[slow].one_way or seconds.pop(slow) > SLOWER * max(seconds, default=0)
+    return slow if is_slow and axes[slow].is_slow and len(axes) > 1 and not axes[slow].choices else None
 
 
 class Stop:

@@ -36,6 +36,12 @@ def test_it_starts_from_the_nearer_end_and_follows_a_boundary(batch):
     assert np.mean(np.abs(t - 0.3 - 0.4 * x) < 0.06) > 0.22  # an even spread gives 0.12
 
 
+def test_points_that_prove_slow_do_not_end_the_pass():
+    campaign = STAGE.campaign(budget_s=None, num=20)
+    campaign.reconcile(0, dwell_s=1000)
+    assert (np.diff(run(campaign)[:, 1]) >= 0).all()
+
+
 def test_a_mask_and_a_third_axis():
     axes = [*STAGE.campaign("up").axes, sva.Axis("y", 0, 1)]
     x, t, y = run(sva.Campaign(axes, num=60, mask=lambda x, t, y: (x + y <= 1) & (abs(t - 0.5) > 0.2))).T
