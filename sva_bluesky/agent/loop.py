@@ -207,8 +207,8 @@ class Agent:
             return None
         due_s, self.adjudicator.position = beam_s + self._timer.spare_s, position
         with self.journal.transaction():
-            # A step is planned on the slow side, to fit a budget.
-            group.reconcile(due_s, position, self._timer.dwell_s(0.5 if self._flies else 0.75))
+            # A step is planned on the slow side, to fit a budget. A sweep that is too long holds up the next.
+            group.reconcile(due_s, position, self._timer.dwell_s(0.25 if self._flies else 0.75))
             self._beam.request(self.retry.outage_s)
             if self._flies and self.retry.outages:
                 self.adjudicator.hold()

@@ -25,6 +25,7 @@ from .ramp import Leg, Ramp
 from .waiting import TaskStatus, awaited
 
 READINGS, MIN_READING_S = 20, 0.04  # of the readback in an exposure, and the wall time between two
+TRAILING_S = 30.0  # by which a controller's readback may be behind its ramp
 CATCH_UP = 0.1  # of an exposure: a sweep takes in a way to its start that is no longer than this
 
 
@@ -80,9 +81,19 @@ class Flight(Mover):
     def joins(self, proposal: Proposal, exposure_s: float) -> bool:
         """Whether its exposure can begin without a wait."""
         leg, axis = self._course.leg, self._axis
-        if not (leg and proposal.sweep) or self._course.trailing > self._motor.tolerance:
+        if not (leg and proposal.sweep):
             return False
-        return axis.travel_s(leg.at(self._clock.now()), proposal.sweep[axis.name][0]) <= CATCH_UP * exposure_s
+        first, last = proposal.sweep[axis.name]
+        return self._is_near(leg.at(self._clock.now()), first, last, exposure_s)
+
+    def _is_near(self, at: float, first: float, last: float, exposure_s: float) -> bool:
+        """Whether a sweep can take in the way to its start. A wide one can take more, if that lies ahead."""
+        onward = (first - at) * (last - first) > 0
+        slack_s = CATCH_UP * exposure_s + onward * self._axis.travel_s(first, last) / 2
+        leg = self._course.leg
+        usual = TRAILING_S * abs(leg.end - leg.start) / leg.seconds if leg and leg.seconds else 0.0
+        follows = self._course.trailing <= self._motor.tolerance + usual
+        return follows and self._axis.travel_s(at, first) <= slack_s
 
     def go_to(self, proposal: Proposal, keep_s: float) -> MsgGenerator[None]:
         """A point without a sweep is reached at full speed, and then settles."""
@@ -96,7 +107,7 @@ class Flight(Mover):
         self._id = proposal.id
         self._sweep = first, last = self._allowed(first), self._allowed(last)
         way_s, settle_s = axis.travel_s(at, first), 0.0 if proposal.sweep else axis.settle_s
-        if way_s > CATCH_UP * keep_s or settle_s or self._course.trailing > self._motor.tolerance:
+        if settle_s or not self._is_near(at, first, last, keep_s):
             self.modelled_s, what = way_s + settle_s, f"{self._motor.device.name} to {shown(first)}"
             self._tell(State.MOVING, what, self._clock.unix_time_in(self.modelled_s))
             with blaming(f"moving {what}"), self._clock.hardware():

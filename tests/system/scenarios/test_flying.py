@@ -112,6 +112,19 @@ def test_a_furnace(night, rate):
     assert (behind > 4).all()
 
 
+def test_a_ramp_does_not_run_away_from_a_furnace_that_cannot_follow(night):
+    this = night("ceramic", speedup=300)
+    furnace = this.beamline.furnace
+    furnace.move(500)
+    options = {"one_way": "down", "tolerance": 3}  # it cools by 0.25 K/s at most
+    this.run(furnace, 400, 499, fly=True, num=4, speed=1, **options)
+    behind = [
+        m.sweep["temperature"][0] - d.proposal.sweep["temperature"][0]
+        for m, d in zip(this.ask("measurements"), this.ask("decisions", last=4), strict=True)
+    ]
+    assert 10 < max(behind) < 30 and min(behind[2:]) < 5
+
+
 def test_the_way_to_the_first_sweep_may_take_most_of_the_budget(night):
     this = night("hydrate", speedup=300)
     plan = this.run(this.beamline.cryostream, 220, 230, fly=True, budget_s=1000)
