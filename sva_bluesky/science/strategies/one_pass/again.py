@@ -69,11 +69,17 @@ def is_resolved(now: Progress, stretch: Stretch) -> bool:
     return bool(_gaps(now, stretch)[1].max() < RESOLVED * stretch.size)
 
 
+def _first_changed(now: Progress, stretch: Stretch, low: float) -> float:
+    """The nearest position above `low` at which any row has shown some of the new phase."""
+    changed = (now.u > low) & (stretch.done(now.z) > 1 - HIDDEN)
+    return float(now.u[changed].min(initial=now.profile.u[stretch.last]))
+
+
 def is_doubtful(now: Progress, stretch: Stretch) -> bool:
     """Whether only rows that came from above have narrowed it. They may just remember the new phase."""
     edges, change = _gaps(now, stretch)
     low, high = edges[change.argmax() :][:2]
-    narrowed = now.u[(now.u > low) & (stretch.done(now.z) > HIDDEN)].min(initial=high) - low
+    narrowed = _first_changed(now, stretch, low) - low
     return bool(change.max() > HIDDEN * stretch.size and narrowed < (high - low) * DOUBTFUL)
 
 
@@ -119,6 +125,11 @@ def step_again(now: Progress, stretch: Stretch, allowance: float) -> Candidate |
     if waiting or not (now.short_of_time or falling[-1] or change[worst] > RESOLVED * stretch.size):
         return None
 
+    # Where the way costs nothing, a point inside the gap both checks that the sample is back, and narrows it.
+    if hidden and not now.short_of_time and allowance > 0.5 and not np.any(~back & (u < edges[worst])):
+        length = _first_changed(now, stretch, edges[worst]) - edges[worst]
+        if length > lengths[worst] / 3:
+            return now.step(edges[worst], 0.4 * length, "back into a transition that no point has met yet")
     # A transition with no point on its slope comes before those that may lie ahead.
     frames = min(
         allowance + now.spare / 2 if hidden else min(allowance, 2 * np.sum(parts.clip(1) - 1)), now.spare

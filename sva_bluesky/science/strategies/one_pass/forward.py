@@ -5,7 +5,6 @@ import numpy as np
 from ...history.steep import TAIL
 from ...models.forecast import Forecast
 from ..context import Candidate
-from .again import is_resolved
 from .progress import ENDLESS, Progress
 
 USUAL_SIZE = 0.3  # of a transition, as a share of a pattern, before any is seen
@@ -63,15 +62,8 @@ def advance(now: Progress, forecast: Forecast | None) -> Candidate | None:
 
     length, reason = now.cruise, "the pass goes on, as the pattern changes little"
     share = max(now.spare, 0) / (1 + now.expected)
-    if _will_not_return(now):
-        # What is kept for transitions dwindles only near the end, since one may come at any point.
-        kept = min(
-            KEPT * (ctx.turn + now.frames) * np.cbrt(max(now.rest - now.cruise, 0) / (now.end - now.start)),
-            (1 - KEPT / 2) * now.spare,
-        )
-        length = min(
-            length, now.rest / max(now.frames - kept * bool(ctx.cost.one_way[0] or now.expected > 0.5), 1)
-        )
+    if (kept := _kept(now)) is not None:
+        length = min(length, now.rest / max(now.frames - kept, 1))
     if (slower := pace(now, forecast, now.rows, _frames_for_change(now, share))) < length:
         length, reason = slower, "slowly, as the value just ahead is forecast to be high"
     # Steps that can be taken again are better placed then, with both sides known.
@@ -92,11 +84,18 @@ def _frames_for_change(now: Progress, share: float) -> float:
     return min([share, *(max(3 * now.allowance(stretch), share / 3) for stretch in open_now)])
 
 
-def _will_not_return(now: Progress) -> bool:
-    """If so, spare frames are better spent on the way than kept for afterwards."""
-    found = now.profile.stretches
-    if now.ctx.cost.one_way[0] or now.flying or not found:
-        return bool(now.ctx.cost.one_way[0])
+def _kept(now: Progress) -> float | None:
+    """If the pass will not return, the frames kept for transitions. It spends the others on the way."""
+    ctx, found, total = now.ctx, now.profile.stretches, now.ctx.turn + now.frames
+    # They dwindle only near the end, since a transition may come at any point.
+    left = np.cbrt(max(now.rest - now.cruise, 0) / (now.end - now.start))
+    if ctx.cost.one_way[0]:
+        return min(KEPT * total * left, (1 - KEPT / 2) * now.spare)
+    if now.flying or now.endless:
+        return None
     if now.short_of_time:
-        return now.expected < 0.5 and now.detour(now.end - now.profile.u[found[-1].first]) / 2 > now.spare
-    return not now.endless and all(is_resolved(now, stretch) for stretch in found)
+        last = now.profile.u[found[-1].first] if found else now.end
+        return 0 if now.expected < 0.5 and now.detour(now.end - last) / 2 > now.spare else None
+    # Only the points are counted, but a way back that takes longer than half of them is no saving.
+    # A transition can then borrow from the rest of the pass, so few are kept.
+    return KEPT / 3 * total * left if ctx.cost.ramp_s(-now.way) > total / 2 * now.frame_s else None

@@ -17,6 +17,7 @@ NEARER_TOP = (
 AT_START = 0.05  # of the range: a measurement so near to its first end has begun the pass
 EXPECTED = 3  # transitions in the range, before any is seen
 ENDLESS = 48  # frames for the pass, when the campaign has no set end
+FEWEST = 13  # frames for the range, as in the first sweep of a quick axis
 CRUISE = (0.3, 0.7)  # the least and the most of all frames that go to where nothing happens
 
 
@@ -91,9 +92,9 @@ class Progress:
         """The step where nothing happens. The more frames there are, the more of them go to transitions."""
         total = self.ctx.turn + self.frames
         # Going back over a long step is dear, so the slower the axis, the shorter its steps.
-        trip = total if self.flying else min(sum(self._trip_s) / self.frame_s, total)
+        trip = total if self.flying else min(self.detour(1), total)
         count = np.clip(2 * np.sqrt(total) + 1.2 * np.sqrt(trip), *np.multiply(CRUISE, total))
-        step = (self.end - self.start) / max(max(count, min(total, 10)) - (not self.flying), 1)
+        step = (self.end - self.start) / max(max(count, min(total, FEWEST)) - (not self.flying), 1)
         # With too few points for the whole range, there are gaps between the sweeps.
         return min(step, self.longest) if self.short_of_time or total * self.longest > 1 else step
 
