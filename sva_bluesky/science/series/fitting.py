@@ -176,6 +176,7 @@ class Part:
             far = shapes.reaches(curve.max(0) * np.array([[0.5], [0.85]]))
             cores, clear = (np.minimum(at, far), np.maximum(at, far)), BESIDE * self.span
             gradual = np.abs(np.diff(curve, axis=0)).max(0) < 0.6 * curve.max(0)  # or else it is a step
+            gradual &= np.sum((curve > 0) & (curve < 0.95 * curve.max(0)), axis=0) >= SIDE
             possible = gradual & (room > BESIDE / 3 * self.span) & (x[2] <= at) & (at <= x[-3])
         for shape in self._known:  # what bends right beside a transition is its tail
             possible &= np.abs(at - np.clip(shape.at, x[0], x[-1])) > clear

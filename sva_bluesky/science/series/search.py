@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from .evidence import COST, PROOF
-from .fitting import BESIDE, MIN_ROWS, Fit, Part, Series, strongest
+from .fitting import BESIDE, LEVELLING, MIN_ROWS, Fit, Part, Series, strongest
 from .shapes import Shape
 
 ROUNDS = 3  # of searching again, once false finds no longer cut the series
@@ -44,7 +44,8 @@ def search(series: Series) -> list[Fit]:
         part = Part(series, first, last, known, near)
         fit = part.refine(near) or Fit(near, 0)
         if fit.evidence > COST and any(curves.q is not None for curves in series.detectors):
-            fit = _better_reading(fit, part.mixed(fit.shape).refine(fit.shape) or Fit(near, 0))
+            mixed = part.mixed(fit.shape).refine(fit.shape) or Fit(near, 0)
+            fit = _better_reading(fit, mixed, LEVELLING[0] * part.span)
         placed = fit.posterior and fit.posterior.high - fit.posterior.low < VAGUE * np.ptp(series.x)
         return fit if placed and not _is_tail(series.x, left, fit, right) else Fit(near, 0)
 
@@ -95,19 +96,20 @@ def _is_tail(x: np.ndarray, left: Fit | None, fit: Fit, right: Fit | None) -> bo
     )
 
 
-def _better_reading(slid: Fit, mixed: Fit) -> Fit:
+def _better_reading(slid: Fit, mixed: Fit, near: float) -> Fit:
     """Peaks may slide into their new places, or one phase may replace another.
 
     The second reading changes the patterns least, so it must see something too. Only it keeps the phases'
-    shares, and so it places a step.
+    shares, and so it places a step. The two agree if an onset lies within that step, or `near` it.
     """
     is_step, lacking = mixed.shape.form.is_step, max(PROOF / 2 - mixed.evidence, 0)
-    if slid.shape.form.is_step:
+    agree = abs(mixed.shape.at - slid.shape.at) < mixed.shape.width / 2 + near
+    # Read as sliding, a mixture of two cells is lopsided, like an onset that levels off at once.
+    if slid.shape.form.is_step or (is_step and agree and slid.shape.width < 2 * near):
         if is_step and not lacking and mixed.evidence > slid.evidence / 2:
             return mixed._replace(evidence=max(slid.evidence, mixed.evidence))
         doubted = slid._replace(evidence=slid.evidence - 4 * lacking)  # by up to twice the proof
         return strongest([doubted, mixed])
-    agree = abs(mixed.shape.at - slid.shape.at) < mixed.shape.width
     if is_step and mixed.evidence > (slid.evidence - COST if agree else 2 * slid.evidence):
         return mixed
     return slid._replace(evidence=max(slid.evidence - lacking, 0))
