@@ -147,7 +147,7 @@ class Route:
         start = u[new_ground(u) & (u < start)].max(
             initial=min(start, u[0])
         )  # only there is the old phase known
-        behind = np.maximum.accumulate(u > min(finish, u.max() - 1e-9)) & (u < start)
+        behind = np.maximum.accumulate(u > self._way(t) * t.position) & (u < start)
         # Memory that shows beyond it too is a later transition's, and says nothing of this one.
         stayed = behind & self.memory & ~np.maximum.accumulate(self.memory & (u > finish))
         if (behind & ~self.memory).any():

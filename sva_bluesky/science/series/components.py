@@ -207,9 +207,12 @@ def _weighted(
     covered = ((reach >= q[0]) & (reach <= q[-1])).all((0, 1))
     weight *= covered if covered.mean() > 0.5 else 1
     smooth = np.linalg.qr(np.vander(np.linspace(-1, 1, len(q)), BACKGROUND) * weight[:, None])[0]
-    y = y * weight
+    level, y = np.abs(y.mean(1)), y * weight
     y -= y @ smooth @ smooth.T
-    y /= monitored_flux(y, ends)[:, None] + 1e-300
+    flux = monitored_flux(y, ends)
+    # Peaks that fade on a background that stays have not lost their flux, and must not be scaled back up.
+    kept = np.minimum(level / (np.quantile(level, 0.75) + 1e-300), 1)
+    y /= np.maximum(flux, kept * np.quantile(flux, 0.75) / TOP_UP)[:, None] + 1e-300
     way = -np.gradient(unit.mean(0), q) * q * weight / (np.linalg.norm(unit * weight, axis=1).mean() + 1e-300)
     size = float(np.linalg.norm(way)) or 1.0
     rest = y @ way / size
