@@ -21,7 +21,7 @@ from .actions import Actions
 from .clock import BeamClock
 from .faults import Fault, blaming
 from .mover import Mover, Tell
-from .ramp import Leg, Ramp
+from .ramp import NEARLY, Leg, Ramp
 from .waiting import TaskStatus, awaited
 
 READINGS, MIN_READING_S = 20, 0.04  # of the readback in an exposure, and the wall time between two
@@ -168,6 +168,13 @@ class Flight(Mover):
         path = np.interp(np.linspace(start_s, end_s, 10 * READINGS), *np.transpose(self._seen))
         found = {MEAN: path.mean(), FIRST: path[0], LAST: path[-1]}
         return {key + self._axis.name: float(value) for key, value in found.items()}
+
+    def complete(self) -> MsgGenerator[None]:
+        """Let the last sweep reach its end, from which the next plan goes on."""
+        leg = None if self._ramp.cut_short else self._course.leg
+        if leg and (left_s := leg.began_s + leg.seconds - self._clock.now()) > NEARLY * leg.seconds:
+            with self._clock.hardware():
+                yield from bps.sleep(left_s / self._clock.speedup)
 
     def stoppers(self) -> list[Any]:
         return [self._ramp]

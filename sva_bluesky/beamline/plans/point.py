@@ -135,7 +135,10 @@ class PointPlan:
             yield from self.darken()  # the first point may wait long for approval
             for root in roots:
                 yield from stage(root)
-            return (yield from plan)
+            result = yield from plan
+            if self._flight:
+                yield from self._flight.complete()
+            return result
 
         def tidy() -> MsgGenerator[None]:
             yield from self.halt()
