@@ -12,6 +12,7 @@ import numpy as np
 from bluesky import Msg
 from bluesky.utils import MsgGenerator
 
+from ...science.history.trajectory import TRAILING_S
 from ...states import State
 from ..devices import AxisDevice, shown, without_jitter
 from ..elapsed import Elapsed
@@ -25,7 +26,6 @@ from .ramp import NEARLY, Leg, Ramp
 from .waiting import TaskStatus, awaited
 
 READINGS, MIN_READING_S = 20, 0.04  # of the readback in an exposure, and the wall time between two
-TRAILING_S = 30.0  # by which a controller's readback may be behind its ramp
 CATCH_UP = 0.1  # of an exposure: a sweep takes in a way to its start that is no longer than this
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from ...history.scores import new_ground
 from ...history.steep import Profile, Stretch
+from ...history.trajectory import TRAILING_S
 from ..context import Candidate, StrategyContext
 
 NEARER_TOP = (
@@ -53,7 +54,8 @@ class Progress:
         self.profile = Profile(self.u[self.rows], self.z[self.rows], scores.noise)
         reached = np.r_[self.ends.max(1), way * ctx.pending[:, 0]][own].max(initial=self.start)
         # A pending sweep ends beyond its middle, and a one-way axis may have gone on unmeasured.
-        if cost.one_way[0] or (self.flying and self.begun and self.here < reached + self.longest):
+        trailing = self.longest * max(1, TRAILING_S / cost.dwell_s) if self.flying else 0
+        if cost.one_way[0] or (self.flying and self.begun and self.here < reached + trailing):
             reached = max(reached, self.here)
         self.frontier = reached
         self.rest = (self.end - reached) * (self.end - reached > ctx.fineness[0] / 2)
