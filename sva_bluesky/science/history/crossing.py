@@ -14,13 +14,13 @@ from ..series.components import ODDNESS, Groups
 from ..series.fitting import MAX_ROWS, SIDE
 from ..series.shapes import Form, Shape
 from .sampling import tempered
-from .scores import Scores, new_ground
+from .scores import Scores
 from .steep import CLEAR
 from .trajectory import INSTANTS, LAGS, Trajectory
 
 DRAWS = 192
 NO_GAP, ENDLESS = 0.4, 0.2  # the prior's shares of steps without hysteresis, and of those that do not reverse
-GAPS = (0.002, 0.15)  # of the range: any other hysteresis lies between these, evenly in its logarithm
+GAPS = (0.002, 0.4)  # of the range: any other hysteresis lies between these, evenly in its logarithm
 CORNERS = 0.3  # the prior's share of steps that have corners, and not tails
 COMPONENTS = 4  # the step, the drift of each phase, and one to spare
 FLOOR = 0.003  # of the step: no frame is trusted more closely
@@ -31,7 +31,7 @@ FOREIGN = 0.3  # of the step: a frame so far from all mixtures of its two sides 
 DRIFTS = (1, 1, 0.3, 0.3, 0.1)
 KNOWN = 4  # frames, for which the known noise counts when the misfit's size is fitted
 MIN_ROWS = 6
-BEYOND = 0.06  # of the range: so far past a step, its new phase is followed
+BEHIND, BEYOND = 0.15, 0.06  # of the range: so far to either side of a step, the frames are fitted
 Limits = tuple[float, float]
 
 
@@ -55,7 +55,11 @@ class Draws(NamedTuple):
 
 
 class Crossing:
-    """`rows` of the campaign with their patterns `y`, between `limits` on the axis times `way`."""
+    """`rows` of the campaign with their patterns `y`, on the axis times `way`.
+
+    The step lies between `limits`, moved by the `shifts` that each of LAGS gives to the frames on its slope.
+    Otherwise position and lag would form a narrow ridge, along which draws hardly move.
+    """
 
     def __init__(
         self,
@@ -65,8 +69,9 @@ class Crossing:
         y: np.ndarray,
         noise: float,
         limits: Limits,
+        shifts: np.ndarray,
     ) -> None:
-        self._trajectory, self.way, self.limits = trajectory, way, limits
+        self._trajectory, self.way, self._limits, self._shifts = trajectory, way, limits, shifts
         groups = _groups(rows)
         self._root = np.sqrt(groups.counts / groups.counts.max())
         y = groups.mean(y - y.mean(0)) * self._root[:, None]
@@ -94,11 +99,17 @@ class Crossing:
 
     def draws(self, cube: np.ndarray | None = None) -> Draws:
         at, width, bend, form, gap, lag = (self.cube if cube is None else cube).T
-        low, high = self.limits
-        shape = Shape(Form.SIGMOID, low + at * (high - low), 2 * (high - low) * 1e-3 ** (1 - width), bend)
+        (low, high), lag_s = self._limits, self._trajectory.lag_s(lag)
+        at = low + at * (high - low) + np.interp(lag_s, LAGS, self._shifts)
+        shape = Shape(Form.SIGMOID, at, 2 * (high - low) * 1e-3 ** (1 - width), bend)
         finite = np.exp(np.interp(gap, [NO_GAP, 1 - ENDLESS], np.log(GAPS)))
         gap = np.select([gap < NO_GAP, gap > 1 - ENDLESS], [0, np.inf], finite)
-        return Draws(shape, form < CORNERS, gap, self._trajectory.lag_s(lag))
+        return Draws(shape, form < CORNERS, gap, lag_s)
+
+    def late(self, lag_s: float, back: bool) -> float:
+        """How far the sample lagged on the step's slope or, on the way `back`, at most."""
+        late = np.abs(self._x - self._x[0]).max((1, 2)) if back else np.abs(self._shifts - self._shifts[0])
+        return float(np.interp(lag_s, LAGS, late))
 
     def course(self, draws: Draws) -> tuple[np.ndarray, np.ndarray]:
         """By draw, group and instant: the sample's position, and how much of the step is done."""
@@ -108,15 +119,19 @@ class Crossing:
         x = self._x[below.astype(int)]
         x += (self._x[below.astype(int) + 1] - x) * share[:, None, None].astype(np.float32)
         gap = draws.gap.astype(np.float32)
-        least, state = x[..., -1].T, np.full(len(x), -np.inf, np.float32)
-        before, most = np.empty_like(least), least + gap
+        # Within a group, all that can happen to the state is that it is held between two limits.
+        least = np.moveaxis(x, 2, 0).copy()
+        most = least + gap[:, None]
+        for k in range(1, len(INSTANTS)):
+            low, high = least[k].copy(), most[k].copy()
+            least[k], most[k] = _held(least[k - 1], low, high), _held(most[k - 1], low, high)
+        state, before = np.full(len(x), -np.inf, np.float32), np.empty_like(least[0])
         for group, visited in enumerate(self._visited):
             for place in visited:
-                state = np.minimum(np.maximum(state, place), place + gap)
-            before[group] = state
-            state = np.minimum(np.maximum(state, least[group]), most[group])
-        states = np.minimum(np.maximum(before.T[..., None], x), x + gap[:, None, None])
-        return x, draws.done(states)
+                state = _held(state, place, place + gap)
+            before[:, group] = state
+            state = _held(state, least[-1, :, group], most[-1, :, group])
+        return x, draws.done(np.moveaxis(_held(before, least, most), 0, 2))
 
     def log_likelihood(self, cube: np.ndarray) -> np.ndarray:
         """Each phase drifts with the sample's position, so its expansion shows the lag too."""
@@ -134,19 +149,30 @@ class Crossing:
 
 
 def around(
-    trajectory: Trajectory, scores: Scores, way: int, u: np.ndarray, ends: Limits, room: Limits
+    trajectory: Trajectory,
+    scores: Scores,
+    way: int,
+    u: np.ndarray,
+    clean: np.ndarray,
+    ends: Limits,
+    room: Limits,
 ) -> Crossing | None:
-    """For the step between `ends`, from the frames at `u` within its `room`; or None if those are too few."""
-    fresh = np.flatnonzero(new_ground(u) & (u > room[0]) & (u < room[1]))
+    """For the step between `ends`, from the frames at `u` within its `room`; or None if those are too few.
+
+    The `clean` rows hold no memory, and give its two sides.
+    """
+    smear = np.abs(np.diff(trajectory.ends)).ravel() / 2
+    inside = (u - smear > room[0]) & (u + smear < room[1])
+    fresh = np.flatnonzero(clean & inside)[u[clean & inside].argsort()]
     if len(fresh) < 2:
         return None
     below, above = np.searchsorted(u[fresh], ends).clip(1, len(fresh) - 1)
     sides = [fresh[max(below - SIDE, 0) : below], fresh[above : above + SIDE]]
     low, high = (
-        min(ends[0] - GAPS[1], u[sides[0][0]]),
+        min(ends[0] - BEHIND, u[sides[0][0]]),
         max(ends[1] + max(BEYOND, np.ptp(ends)), u[sides[1][-1]]),
     )
-    rows = np.flatnonzero((u >= low) & (u <= high) & (u > room[0]) & (u < room[1]))
+    rows = np.flatnonzero((u >= low) & (u <= high) & inside)
 
     # In shares of the step, and without the frames that are no mixture of its sides.
     within = [np.searchsorted(rows, side) for side in sides]
@@ -159,13 +185,16 @@ def around(
     if own.sum() < MIN_ROWS or size < CLEAR * noise:
         return None
 
-    # It lies between the frames on new ground beside it, wherever the lag puts those.
-    beside = np.array([sides[0][-1], sides[1][0]])
-    places = [
-        way * trajectory.sample(float(lag_s))[beside] for lag_s in trajectory.lag_s(np.array([0, 0.995]))
-    ]
-    limits = max(np.min(places), low, room[0]), min(np.max(places), high, room[1])
-    return Crossing(trajectory, way, rows[own], y[own], noise / size, limits)
+    # It lies between the clean frames beside it, wherever the lag puts those.
+    places, beside = way * trajectory.instants(rows).mean(2), [within[0][-1], within[1][0]]
+    done, rising = y @ step, np.diff(u, prepend=u[0])[rows] > 0
+    weights = np.maximum(done * (1 - done) - 0.05, 0) * own * rising + 1e-3 * np.isin(
+        np.arange(len(rows)), beside
+    )
+    shifts = np.average(places - u[rows], 1, weights)
+    likely = (places[:, beside] - shifts[:, None])[: np.searchsorted(LAGS, trajectory.lag_s(0.995)) + 1]
+    limits = max(likely.min(), low), min(likely.max(), high)
+    return Crossing(trajectory, way, rows[own], y[own], noise / size, limits, shifts)
 
 
 def fit(crossings: Sequence[Crossing]) -> None:
@@ -182,6 +211,11 @@ def fit(crossings: Sequence[Crossing]) -> None:
     ):
         if precision:
             each.cube = tempered(each.cube, each.log_likelihood, partial(_of_lag, precision, pull), rng)
+
+
+def _held(state: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+    """np.clip, which is several times slower on small arrays."""
+    return np.minimum(np.maximum(state, low), high)
 
 
 def _of_lag(precision: float, pull: float, cube: np.ndarray) -> np.ndarray:

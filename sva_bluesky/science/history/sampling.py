@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import softmax
 
 LogLikelihood = Callable[[np.ndarray], np.ndarray]
-MOVES = 4  # of each draw, at each stage
+MOVES = 5  # of each draw, at each stage
 MAX_STAGES = 40  # each halves the volume at least, so the last is far finer than any data
 
 

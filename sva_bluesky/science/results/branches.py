@@ -1,7 +1,7 @@
 """On one axis: the transitions of a sample that lags, has hysteresis, or does not come back."""
 
+import math
 from dataclasses import dataclass, replace
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -11,15 +11,16 @@ from ..history.crossing import Crossing
 from ..history.memory import remembered
 from ..history.scores import new_ground, outward
 from ..series.components import ODDNESS
-from ..series.fitting import BESIDE
 from ..signal.denoising import Signal
 from ..signal.observations import Observations
-from .transitions import MIN_POINTS, Kind, Transition, on_unit_axis
+from .transitions import Kind, Transition, on_unit_axis
 
 BRANCH = {1: "up", -1: "down"}
 QUANTILES = np.array([0.025, 0.5, 0.975])
 NEGLIGIBLE = 0.1  # of a step's width: less hysteresis may be a fault of its form
-MORE = 1.2  # times the rows on new ground: with so many, a stretch is searched again
+FINER = 4  # an exposure that covers the places of more others would only blur them
+ODD_LAG = 0.15  # of the distance by which a sample lags: no real one has just one time constant
+READBACK = 1e-4  # of the range: no readback is better
 FAR_BACK = 0.07  # of the range: a sample that is not back so far behind a transition has not reversed
 Branches = list[Transition]  # one transition on the way out, and on the way back if that differs
 
@@ -53,19 +54,27 @@ def history(observations: Observations, slow: bool) -> History:
             [route.completed(t) for t in on_unit_axis(signal)], [], None, {None: signal}, route.memory
         )
 
-    signal = route.way_out()
-    rough = on_unit_axis(signal)
-    steps = {t: fit for t in rough if t.kind is Kind.STEP and (fit := route.crossing(t, rough))}
-    crossing.fit(list(steps.values()))
-    if steps:
-        route = Route(observations, np.quantile([fit.draws().lag_s for fit in steps.values()], QUANTILES))
-    found = [route.branches(t, fit) for t, fit in steps.items()]
-    found += [[route.completed(t)] for t in route.between(found, list(steps.values()), rough)]
+    # Frames that were taken at unlike rates cannot be put in order until the lag is known.
+    rows = route.clean([]) & (route.outward | (not trajectory.flying))
+    seen = on_unit_axis(signal := route.signal(rows))
+    route, found = route.fitted(seen, rows)
+    others = [t for t in seen if t not in found]
+    if (more := route.clean([*found.values(), *([t] for t in others)])).sum() > rows.sum() + 2:
+        # The frames that came later may show two steps in place of one, or a weaker transition.
+        seen, known = on_unit_axis(signal := route.signal(more)), [both[:1] for both in found.values()]
+        steps = [t for t in seen if t.kind is Kind.STEP]
+        if len(steps) > sum(_among(own, [steps]) for [own] in known):
+            seen = (*seen, *(own for [own] in known if not _among(own, [list(seen)])))
+            route, found = route.fitted(seen, more)
+            others = [t for t in seen if t not in found]
+        else:
+            others = [t for t in seen if not _among(t, known)]
+    everything = [*found.values(), *([route.completed(t)] for t in others)]
     for way in BRANCH:
-        route.add_way_back(found, way)
+        route.add_way_back(everything, way)
     return History(
-        sorted((t for both in found for t in both), key=lambda t: t.position),
-        [t for both in found if len(both) > 1 for t in both],
+        sorted((t for both in everything for t in both), key=lambda t: t.position),
+        [t for both in everything if len(both) > 1 for t in both],
         Lag(*route.lags_s[[1, 0, 2]].tolist()) if trajectory.flying and trajectory.lags else None,
         {None: signal},
         route.memory,
@@ -100,12 +109,38 @@ class Route:
         """In which it was first crossed."""
         return 1 if t.position > self._x[0] else -1
 
-    def way_out(self) -> Signal:
-        """Frames that were taken at unlike rates cannot be put in order until the lag is known."""
-        onwards = (np.diff(np.abs(self._x - self._x[0]), prepend=0) > 0) & (not self._trajectory.flying)
-        return self.signal(~self.memory & (outward(self._x) | onwards))
+    @property
+    def outward(self) -> np.ndarray:
+        return outward(self._x)
 
-    def crossing(self, step: Transition, found: tuple[Transition, ...]) -> Crossing | None:
+    def clean(self, known: list[Branches]) -> np.ndarray:
+        """The rows that show the way out, as finely as it was seen. Near a step, only those going on."""
+        x, index = self._x, np.arange(len(self._x))
+        onwards = np.diff(np.abs(x - x[0]), prepend=0) > 0
+        turn = np.maximum.accumulate(index * ~onwards)
+        smear, away = np.abs(np.diff(self._trajectory.ends)).ravel() / 2, np.full(len(x), bool(known))
+        for t in (t for both in known for t in both if t.kind is Kind.STEP):
+            away &= np.abs(x - t.position) > 2 * (t.width + t.uncertainty + smear)
+        rows = ~self.memory & (self.outward | away | (onwards & ~self.memory[turn]))
+        covered = np.diff(np.searchsorted(np.sort(x[rows]), [x - smear, x + smear]), axis=0)[0]
+        return rows & (covered <= FINER) if known else rows
+
+    def fitted(
+        self, seen: tuple[Transition, ...], clean: np.ndarray
+    ) -> tuple["Route", dict[Transition, Branches]]:
+        """The route with the lag that the steps show, and each step that could be fitted."""
+        steps = {t: fit for t in seen if t.kind is Kind.STEP and (fit := self._crossing(t, seen, clean))}
+        if not steps:
+            return self, {}
+        crossing.fit(list(steps.values()))
+        route = Route(
+            self._observations, np.quantile([fit.draws().lag_s for fit in steps.values()], QUANTILES)
+        )
+        return route, {t: route._branches(t, fit) for t, fit in steps.items()}
+
+    def _crossing(
+        self, step: Transition, found: tuple[Transition, ...], clean: np.ndarray
+    ) -> Crossing | None:
         """None if it overlaps a neighbour, or too few frames lie between them."""
         way = self._way(step)
         start, finish = _ends(step, way)
@@ -116,10 +151,10 @@ class Route:
         if room[0] > start or room[1] < finish:
             return None
         return crossing.around(
-            self._trajectory, self._observations.scores(), way, way * self._x, (start, finish), room
+            self._trajectory, self._observations.scores(), way, way * self._x, clean, (start, finish), room
         )
 
-    def branches(self, rough: Transition, fit: Crossing) -> Branches:
+    def _branches(self, rough: Transition, fit: Crossing) -> Branches:
         way, draws = fit.way, fit.draws()
         shape = draws.shape._replace(
             at=0, width=np.median(draws.shape.width), bend=np.median(draws.shape.bend)
@@ -129,7 +164,8 @@ class Route:
         def placed(at: np.ndarray, branch: int) -> Transition:
             low, middle, high = np.quantile(way * at, QUANTILES).tolist()
             start, finish = (middle + reach).clip(self._x.min(), self._x.max()).tolist()
-            error = float(np.hypot(max(middle - low, high - middle), ODDNESS * width))
+            late = fit.late(self.lags_s[1], back=branch == -way)
+            error = math.hypot(max(middle - low, high - middle), ODDNESS * width, ODD_LAG * late, READBACK)
             t = replace(rough, position=middle, uncertainty=error, width=width, start=start, finish=finish)
             return replace(t, branch=BRANCH.get(branch), reversible=True)
 
@@ -144,9 +180,8 @@ class Route:
     def _reversal(self, t: Transition) -> tuple[bool | None, bool]:
         """Whether the sample came back, and whether it stayed changed for a while."""
         (start, finish), u = _ends(t, self._way(t)), self._way(t) * self._x
-        start = u[new_ground(u) & (u < start)].max(
-            initial=min(start, u[0])
-        )  # only there is the old phase known
+        # Only up to there is the old phase known.
+        start = u[new_ground(u) & (u < start)].max(initial=min(start, u[0]))
         behind = np.maximum.accumulate(u > self._way(t) * t.position) & (u < start)
         # Memory that shows beyond it too is a later transition's, and says nothing of this one.
         stayed = behind & self.memory & ~np.maximum.accumulate(self.memory & (u > finish))
@@ -168,30 +203,6 @@ class Route:
         late = np.diff([self._trajectory.sample(lag_s)[near] for lag_s in self.lags_s[1:]], axis=0)
         error = float(np.hypot(t.uncertainty, np.abs(late).mean()))
         return replace(t, uncertainty=error, branch=BRANCH.get(self._way(t) * stayed), reversible=reversible)
-
-    def between(
-        self, known: list[Branches], fits: list[Crossing], rough: tuple[Transition, ...]
-    ) -> list[Transition]:
-        """The other transitions. More rows than `rough` had may show more, but not beside a step's tails."""
-        x, usable, found = self._x, ~self.memory, []
-        smear = np.abs(np.diff(self._trajectory.ends)).ravel() / 2
-        for t in (t for both in known for t in both):
-            usable &= np.abs(x - t.position) > 2 * t.width + t.uncertainty + smear
-        for fit in fits:
-            usable &= outward(x) | (fit.way * x < fit.limits[0]) | (fit.way * x > fit.limits[1])
-        for low, high in pairwise([-np.inf, *sorted(out.position for out, *_ in known), np.inf]):
-            rows, own = usable & (x > low) & (x < high), [t for t in rough if low < t.position < high]
-            if rows.sum() >= max(MIN_POINTS, MORE * (rows & outward(x)).sum()):
-                margins = BESIDE * np.ptp(x[rows]) * np.isfinite([low, high])
-                first, last = x[rows].min() + margins[0], x[rows].max() - margins[1]
-                own = [t for t in own if not first < t.position < last]
-                own += [
-                    t
-                    for t in on_unit_axis(self.signal(rows))
-                    if first < t.position < last and not _among(t, [own])
-                ]
-            found += [t for t in own if not _among(t, known)]
-        return found
 
     def add_way_back(self, known: list[Branches], way: int) -> None:
         """The return from the furthest point shows twins of what it undoes, and transitions of its own."""

@@ -205,3 +205,15 @@ def test_with_both_ways_mapped_a_reaction_has_no_twin():
         campaign.ingest([{**heated.measure(Suggestion(T=at)), "_branch": branch} for at in route])
     check(campaign, [(300, "up", None), ALL[3]], within=2.5)
     assert not campaign.hysteresis()
+
+
+def test_a_slow_crossing_shows_the_thin_phase_that_the_pass_had_blurred():
+    heated = HeatedSample(powder((300, 0), (303, 0), width=0.15), HEATER, 0)
+    campaign = heated.run(heated.campaign({"fly": True}, budget_s=6000))
+    check(campaign, [(300, None, True), (303, None, True)], within=0.3)
+
+
+def test_it_watches_the_sample_on_the_way_to_the_top():
+    heated = HeatedSample(powder(REACTION), HEATER, 0)
+    heated.measure(Suggestion(T=355.0))
+    check(heated.run(heated.campaign({"fly": True}, budget_s=5400, start={"T": 355})), ALL[3:], within=4)

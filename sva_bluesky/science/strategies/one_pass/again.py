@@ -11,7 +11,7 @@ from ..context import Candidate
 from .progress import Progress
 
 DEPTHS = np.array([0.04, 0.1])  # of the range, behind a transition: where the old phase is looked for
-BACK = {True: 0.05, False: 0.2}  # of a change: with less left, the sample is back. Stepping back is dearer.
+BACK = {True: 0.05, False: 0.1}  # of a change: with less left, the sample is back. Stepping back is dearer.
 HIDDEN = 0.85  # of a change: with so much in one gap, no point lies on its slope
 RESOLVED = 0.5  # and with less than this, its shape is known
 DOUBTFUL = 0.1  # of a gap: halving comes so near to its lower end only by chance, or by memory
@@ -29,7 +29,7 @@ def fly_again(
     fell, back = passed + np.flatnonzero(now.falling[passed:]), _is_back(now, stretch)
     if now.heading < 0 and (len(fell) or now.here < now.ends[-1, 1]):
         if not back[-1] or now.here >= last:
-            if now.here <= max(first - DEPTHS[-1], now.start) + 1e-9 or now.spare < now.detour(
+            if now.here <= max(first - DEPTHS[-1], now.start) + JITTER or now.spare < now.detour(
                 now.longest_back
             ):
                 return None
@@ -44,6 +44,14 @@ def fly_again(
         return None
     # Equal steps in this angle tell equally much, so it says what share of the frames is still to come.
     frames = max(allowance, 2) / (np.arccos(np.sqrt(np.clip(done[-1], 0, 0.9))) / (np.pi / 2))
+    # If it changed back further down, a longer lag than expected may be the cause, and it then comes early.
+    changed_back = now.u[passed:][np.argmax(stretch.done(now.z[passed:]) < 0.5)]
+    late = (
+        now.u[passed]
+        - now.way
+        * now.ctx.observations.trajectory.sample(float(now.ctx.observations.trajectory.lag_s(0.975)))[passed]
+    )
+    first -= np.clip((now.u[passed] - changed_back) / 2, 0, late)
     even = 1.2 * (last - first) / frames if now.here < last else (last - first) / 8
     length = min(max(even, (first - now.here) / 2), pace(np.arange(turn, len(back)), frames), now.longest)
     return now.step(now.here, length, "slowly through the transition again")

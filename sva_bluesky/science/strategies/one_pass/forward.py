@@ -4,6 +4,7 @@ import numpy as np
 
 from ...history.steep import TAIL
 from ...models.forecast import Forecast
+from ...space.search_space import JITTER
 from ..context import Candidate
 from .progress import ENDLESS, Progress
 
@@ -50,9 +51,12 @@ def pace(now: Progress, forecast: Forecast | None, rows: np.ndarray, frames: flo
 
 def advance(now: Progress, forecast: Forecast | None) -> Candidate | None:
     ctx, frames = now.ctx, np.floor(now.frames + 1e-6)
+    if not now.begun and now.way < 0 and now.here - now.start > 1.5 * now.cruise:
+        length = min(now.cruise, now.longest_back) if len(ctx.covered) or now.flying else 1e-12
+        return now.step(now.here, -length, "on the way to the top, since heating may change the sample")
     if not (now.begun or now.flying):
         return now.step(now.start, 1e-12, "the start of one pass over the range")
-    if now.flying and now.begun and now.short_of_time and now.here < now.frontier - 1e-9:
+    if now.flying and now.begun and now.short_of_time and now.here < now.frontier - JITTER:
         length = min(now.longest, now.frontier - now.here + now.cruise)
         return now.step(now.here, length, "on to where the pass had come")
     if not now.flying and now.short_of_time and frames < 4 * now.rest:
@@ -73,7 +77,8 @@ def advance(now: Progress, forecast: Forecast | None) -> Candidate | None:
         length = min(length, now.longest)
     elif now.rest < 1.3 * length and not now.flying:
         length = now.rest
-    return now.step(now.frontier, length, reason)
+    joined = now.flying and abs(now.here - now.frontier) <= JITTER  # a readback's jitter is no move
+    return now.step(now.here if joined else now.frontier, length, reason)
 
 
 def _frames_for_change(now: Progress, share: float) -> float:

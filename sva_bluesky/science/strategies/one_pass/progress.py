@@ -12,9 +12,7 @@ from ...history.steep import Profile, Stretch
 from ...history.trajectory import TRAILING_S
 from ..context import Candidate, StrategyContext
 
-NEARER_TOP = (
-    2 / 3
-)  # of the range. From lower down it starts at the bottom: heating unseen may spoil the sample.
+NEARER_TOP = 2 / 3  # of the range: a pass from the top heats first, and cannot refine what that changes
 AT_START = 0.05  # of the range: a measurement so near to its first end has begun the pass
 EXPECTED = 3  # transitions in the range, before any is seen
 ENDLESS = 48  # frames for the pass, when the campaign has no set end

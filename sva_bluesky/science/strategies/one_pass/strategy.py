@@ -10,6 +10,7 @@ from ...history.steep import Stretch
 from ...models.forecast import Forecast
 from ...models.surrogate import GROWTH
 from ...results.transitions import Transition, on_unit_axis
+from ...space.search_space import JITTER
 from ..context import Candidate, StrategyContext, UnitStrategy
 from .again import LEAST, fly_again, has_stayed, is_doubtful, is_resolved, may_go_to_and_fro, step_again
 from .behind import cut_behind
@@ -40,6 +41,8 @@ class OnePass:
 
     def _settle(self, now: Progress, stretch: Stretch, frames: float) -> Candidate | None:
         if now.flying:
+            if len(self._found[1]) > 1 and not now.rest:  # the way back has others to visit
+                return None
             return fly_again(now, stretch, frames, partial(pace, now, self._forecast))
         freely = (
             now.short_of_time and may_go_to_and_fro(now, stretch) and not self._afterwards.memory(now.ctx)
@@ -76,7 +79,7 @@ class UnlessMemory:
 
 def _ramp_back(now: Progress, found: Sequence[Transition]) -> Candidate | None:
     """On the fly: the other way along the range. Half of the frames go to the transitions within reach."""
-    back = now.here > now.start + 1e-9 and (now.heading < 0 or now.here >= now.end - 1e-9)
+    back = now.here > now.start + JITTER and (now.heading < 0 or now.here >= now.end - JITTER)
     way, goal, longest = (-1, now.start, now.longest_back) if back else (1, now.end, now.longest)
     rest = abs(goal - now.here)
     frames = rest * max(ENDLESS, 2 / longest) if now.endless else now.frames
