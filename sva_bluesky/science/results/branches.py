@@ -21,6 +21,8 @@ NEGLIGIBLE = 0.1  # of a step's width: less hysteresis may be a fault of its for
 FINER = 4  # an exposure that covers the places of more others would only blur them
 ODD_LAG = 0.15  # of the distance by which a sample lags: no real one has just one time constant
 READBACK = 1e-4  # of the range: no readback is better
+TAIL = 0.3  # of a step's strength
+AT_ONCE = 0.025  # of the range
 FAR_BACK = 0.07  # of the range: a sample that is not back so far behind a transition has not reversed
 Branches = list[Transition]  # one transition on the way out, and on the way back if that differs
 
@@ -56,13 +58,13 @@ def history(observations: Observations, slow: bool) -> History:
 
     # Frames that were taken at unlike rates cannot be put in order until the lag is known.
     rows = route.clean([]) & (route.outward | (not trajectory.flying))
-    seen = on_unit_axis(signal := route.signal(rows))
+    seen = _without_tails(signal := route.signal(rows))
     route, found = route.fitted(seen, rows)
     others = [t for t in seen if t not in found]
     if (more := route.clean([*found.values(), *([t] for t in others)])).sum() > rows.sum() + 2:
         # The frames that came later may show two steps in place of one, or a weaker transition.
-        seen, known = on_unit_axis(signal := route.signal(more)), [both[:1] for both in found.values()]
-        steps = [t for t in seen if t.kind is Kind.STEP]
+        seen, known = _without_tails(signal := route.signal(more)), [both[:1] for both in found.values()]
+        steps = [t for t in seen if _is_step(t)]
         if len(steps) > sum(_among(own, [steps]) for [own] in known):
             seen = (*seen, *(own for [own] in known if not _among(own, [list(seen)])))
             route, found = route.fitted(seen, more)
@@ -119,7 +121,7 @@ class Route:
         onwards = np.diff(np.abs(x - x[0]), prepend=0) > 0
         turn = np.maximum.accumulate(index * ~onwards)
         smear, away = np.abs(np.diff(self._trajectory.ends)).ravel() / 2, np.full(len(x), bool(known))
-        for t in (t for both in known for t in both if t.kind is Kind.STEP):
+        for t in (t for both in known for t in both if _is_step(t)):
             away &= np.abs(x - t.position) > 2 * (t.width + t.uncertainty + smear)
         rows = ~self.memory & (self.outward | away | (onwards & ~self.memory[turn]))
         covered = np.diff(np.searchsorted(np.sort(x[rows]), [x - smear, x + smear]), axis=0)[0]
@@ -129,7 +131,7 @@ class Route:
         self, seen: tuple[Transition, ...], clean: np.ndarray
     ) -> tuple["Route", dict[Transition, Branches]]:
         """The route with the lag that the steps show, and each step that could be fitted."""
-        steps = {t: fit for t in seen if t.kind is Kind.STEP and (fit := self._crossing(t, seen, clean))}
+        steps = {t: fit for t in seen if _is_step(t) and (fit := self._crossing(t, seen, clean))}
         if not steps:
             return self, {}
         crossing.fit(list(steps.values()))
@@ -160,14 +162,17 @@ class Route:
             at=0, width=np.median(draws.shape.width), bend=np.median(draws.shape.bend)
         )
         reach, width = np.sort(way * shape.between(0.02, 0.98)), float(np.ptp(shape.between(0.1, 0.9)))
+        odd = (
+            ODDNESS * width * (1 + 2 * (2 * shape.bend - 1) ** 2)
+        )  # a lopsided step may be more so than the form
 
         def placed(at: np.ndarray, branch: int) -> Transition:
             low, middle, high = np.quantile(way * at, QUANTILES).tolist()
             start, finish = (middle + reach).clip(self._x.min(), self._x.max()).tolist()
             late = fit.late(self.lags_s[1], back=branch == -way)
-            error = math.hypot(max(middle - low, high - middle), ODDNESS * width, ODD_LAG * late, READBACK)
+            error = math.hypot(max(middle - low, high - middle), odd, ODD_LAG * late, READBACK)
             t = replace(rough, position=middle, uncertainty=error, width=width, start=start, finish=finish)
-            return replace(t, branch=BRANCH.get(branch), reversible=True)
+            return replace(t, kind=Kind.STEP, branch=BRANCH.get(branch), reversible=True)
 
         done = fit.course(draws)[1].mean(2)
         back = (np.maximum.accumulate(done > 0.9 * done.max(1, keepdims=True), axis=1) & (done < 0.5)).any(1)
@@ -222,16 +227,28 @@ class Route:
                 both[:] = replace(both[0], branch=BRANCH[way], reversible=True), replace(t, reversible=True)
 
 
+def _is_step(t: Transition) -> bool:
+    """Blurred by a frame or the lag, a step may pass for an onset that levels off at once."""
+    return t.kind is Kind.STEP or (t.kind is Kind.CONTINUOUS and t.width < AT_ONCE)
+
+
+def _without_tails(signal: Signal) -> tuple[Transition, ...]:
+    """A weak change within the reach of a step is what frames of unlike rates leave of its tail."""
+    found = on_unit_axis(signal)
+    steps = [t for t in found if _is_step(t)]
+    return tuple(
+        t for t in found if not _among(t, [[own for own in steps if t.strength < TAIL * own.strength]])
+    )
+
+
 def _ends(t: Transition, way: int) -> tuple[float, float]:
     """On the axis times `way`."""
-    reach = t.uncertainty + (t.kind is Kind.STEP) * t.width
+    reach = t.uncertainty + (_is_step(t)) * t.width
     return way * t.position - reach, way * t.position + reach
 
 
 def _among(t: Transition, known: list[Branches]) -> bool:
     reaches = (
-        (own.position, own.uncertainty + own.width * (own.kind is Kind.STEP))
-        for both in known
-        for own in both
+        (own.position, own.uncertainty + own.width * (_is_step(own))) for both in known for own in both
     )
     return any(abs(t.position - position) < reach + t.uncertainty for position, reach in reaches)
