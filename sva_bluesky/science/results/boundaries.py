@@ -13,6 +13,7 @@ from ..models.surrogate import matern
 SAMPLES = 120  # points of a curve
 BEND, REACH = 0.15, 0.4  # of the range: a boundary leaves a straight line by about so much, over so far
 ROUGH = 0.002  # of the range: no measurement places it better
+ROUNDS = 8  # of fitting a curve, and moving each bracket's point to it
 NEAR_RIM = 0.1  # of the range
 BULGE = 2.0  # away from a bracket, it may bulge by so many times the squared distance
 
@@ -63,9 +64,10 @@ def smoothed(first: np.ndarray, last: np.ndarray, outward: np.ndarray) -> tuple[
     curve[[0, -1]] = middles[[0, -1]]
     along = np.cumulative_sum(np.linalg.norm(np.diff(curve, axis=0), axis=1) + 1e-9, include_initial=True)
     widths = np.linalg.norm(spans, axis=1)
-    for _ in range(2):
+    for looseness in np.r_[1, np.full(ROUNDS, 12), 1]:  # looser points let it settle in few rounds
         ticks = np.linspace(0, along[-1], SAMPLES)
-        gram, cross = _kernel(along, along) + np.diag(widths**2 / 12 + ROUGH**2), _kernel(ticks, along)
+        noise = looseness * widths**2 / 12 + ROUGH**2
+        gram, cross = _kernel(along, along) + np.diag(noise), _kernel(ticks, along)
         weights = np.linalg.solve(gram, cross.T).T
         curve = weights @ (middles - middles.mean(0)) + middles.mean(0)
         variance = _kernel(ticks, ticks).diagonal() - np.vecdot(weights, cross)
@@ -79,6 +81,8 @@ def smoothed(first: np.ndarray, last: np.ndarray, outward: np.ndarray) -> tuple[
         along, widths = lengths[own] - lengths[own].min(), np.abs(above - below)
         along = along + 1e-9 * np.arange(len(along))
         along[-1] = along.max()
+        # A bracket says only that the curve passes within it, so a wide one must not pull it to its middle.
+        middles = first + spans * np.clip(below / (below - above + 1e-300), 0, 1)[:, None]
     sides, deviation = [], 1.96 * np.sqrt(variance.clip(0) + ROUGH**2)
     for sign, slack, at in ((-1, below, ends[0]), (1, above, ends[1])):
         room = np.min(sign * slack + BULGE * (lengths[:, None] - lengths[at]) ** 2, axis=1)

@@ -8,12 +8,13 @@ from numpy.typing import ArrayLike
 from scipy.spatial import Delaunay, KDTree
 from scipy.spatial.distance import cdist
 
+from ..mixtures.repeats import repeats
 from ..models import mesh
 from ..models.surrogate import extremes
 from ..signal.denoising import Signal, min_points
 from ..signal.neighbours import Neighbours
 from ..space.search_space import Space, lattice
-from .boundaries import Boundary, chains, smoothed, to_rim
+from .boundaries import ROUGH, Boundary, chains, smoothed, to_rim
 from .fields import brackets, fields
 from .phases import letter
 
@@ -62,6 +63,8 @@ def find_regions(
     if of_phases := fractions is not None:
         shares = fractions[rows]
         members, own = fields(x, shares, cells, edges, space.cloud[:, :dim])
+        if any(axis.is_slow for axis in space.axes):  # a sample that had not come back has another history
+            own[np.isin(rows, repeats(measured, fractions)[1])] = -1
         x, rows, shares, own = (each[own >= 0] for each in (x, rows, shares, own))
         cells, edges = _meshed(x)
     else:
@@ -136,15 +139,16 @@ class Map:
 
     def label(self, points: np.ndarray) -> np.ndarray:
         """By the mesh and, close to a curve, by its side."""
-        labels = mesh.interpolate(self._cells, self._x, np.eye(len(self._members))[self._own], points).argmax(
-            1
-        )
+        held = np.eye(len(self._members), dtype=bool)[self._own]
+        away = np.transpose([KDTree(self._x[rows]).query(points)[0] for rows in held.T]) + 1e-9
+        # Nearness counts too, or a long thin cell on the rim would bring in a region from afar.
+        labels = (mesh.interpolate(self._cells, self._x, held + 0.1, points) / away**2).argmax(1)
         nearest = np.full(len(points), HOLE)
         for curve in self.curves:
             apart, i = KDTree(curve.points).query(points)
-            beside = (
-                (apart < nearest) & np.isin(labels, curve.between) & (i > 0) & (i < len(curve.points) - 1)
-            )
+            on_rim = np.abs(curve.points[i] - 0.5).max(1) > 0.5 - ROUGH  # nothing lies beyond such an end
+            beside = on_rim | ((i > 0) & (i < len(curve.points) - 1))
+            beside &= (apart < nearest) & np.isin(labels, curve.between)
             side = np.vecdot(points - curve.points[i], (curve.high - curve.low)[i]) > 0
             labels[beside], nearest[beside] = np.take(curve.between, side[beside]), apart[beside]
         return labels

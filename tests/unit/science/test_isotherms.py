@@ -23,10 +23,36 @@ def test_one_pass_beats_the_best_lattice_on_slanted_boundaries():
     powders = Powders(101, bins=200)
     campaign = STAGE.mapped(powders, "slanted")
     t = campaign.x[:, 1]
-    assert (
-        (np.diff(t) >= 0).all() and (t[0], t[-1]) == (0, 1) and 0.97 < campaign.spent_s / STAGE.budget_s <= 1
-    )
+    assert np.max(np.maximum.accumulate(t) - t) < 0.15  # one pass, but for short returns
+    assert (t[0], t[-1]) == (0, 1) and 0.97 < campaign.spent_s / STAGE.budget_s <= 1
     assert 1.5 * powders.error("slanted", campaign.x) < STAGE.best_lattice(powders, "slanted")
+
+
+def melted(campaign, freezes):
+    """A sample that melts all at once at 0.52, and is solid again below `freezes`."""
+    powders, molten = Powders(0, bins=200), False
+    while points := campaign.suggest(1):
+        molten = points[0]["t"] > (freezes if molten else 0.52)
+        [y] = powders.measured(np.eye(2)[[int(molten)]], np.zeros(1))
+        campaign.ingest([{**points[0], "pattern": y, "abscissa": powders.q}])
+    return campaign.x[:, 1]
+
+
+def test_it_goes_back_over_a_level_boundary_unless_the_axis_is_one_way():
+    widths = {}
+    for one_way in (None, "up"):
+        t = melted(campaign := STAGE.campaign(one_way), freezes=0.52)
+        assert t[-1] == 1 and (np.diff(t) < 0).any() == (one_way is None)
+        [curve] = campaign.regions().curves
+        widths[one_way] = np.linalg.norm(curve.high - curve.low, axis=1).mean()
+    assert widths[None] < 0.75 * widths["up"]
+
+
+def test_a_sample_that_does_not_come_back_costs_one_point_and_keeps_its_diagram():
+    t = melted(campaign := STAGE.campaign(), freezes=-1)
+    assert np.sum(t < np.maximum.accumulate(t)) == 1
+    [curve] = campaign.regions().curves
+    assert curve.points[:, 1] == pytest.approx(0.52, abs=0.05)
 
 
 @pytest.mark.parametrize("batch", [1, 4])
