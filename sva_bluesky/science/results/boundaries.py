@@ -91,13 +91,14 @@ def smoothed(first: np.ndarray, last: np.ndarray, outward: np.ndarray) -> tuple[
     return curve, *sides
 
 
-def to_rim(parts: tuple[np.ndarray, ...], end: int) -> tuple[np.ndarray, ...]:
-    """A curve and its band, carried straight on from one end (0 or -1) if the rim is that near."""
+def to_rim(parts: tuple[np.ndarray, ...], end: int, x: np.ndarray) -> tuple[np.ndarray, ...]:
+    """A curve and its band, carried straight on from one end (0 or -1) to a rim that is near it or `x`."""
     tip = parts[0][end]
     way = tip - parts[0][3 if end == 0 else -4]
     way /= np.linalg.norm(way) + 1e-300
     length = np.min(np.abs((way > 0) - tip) / (np.abs(way) + 1e-12))
-    if not ROUGH < length < NEAR_RIM or np.abs(tip - 0.5).max() > 0.5:
+    is_measured = KDTree(x).query(tip + length * way)[0] < NEAR_RIM
+    if not ROUGH < length < NEAR_RIM * (1 + is_measured) or np.abs(tip - 0.5).max() > 0.5:
         return parts
     steps = np.linspace(0, length, 9)[1:, None] * way
     return tuple(

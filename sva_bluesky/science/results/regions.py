@@ -177,7 +177,7 @@ class Map:
                     fading = np.exp(-np.linalg.norm(parts[0] - parts[0][end], axis=1) / 0.02)[:, None]
                     parts = tuple(part + fading * (meeting - parts[0][end]) for part in parts)
                 else:
-                    parts = to_rim(parts, end)
+                    parts = to_rim(parts, end, x)
             curves.append(Boundary((int(self._own[a[0]]), int(self._own[b[0]])), *parts))
         return curves
 
