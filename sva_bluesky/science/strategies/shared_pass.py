@@ -61,7 +61,7 @@ class SharedPass:
         budget_s, left = ramp_s + shared * (ctx.seconds_left - ramp_s), ctx.points_left / samples
         campaign.reconcile(0, None if len(campaign) else {axis.name: here}, float(each_s))
         campaign.extend(
-            len(campaign) + len(pending) + int(np.ceil(left)) if np.isfinite(left) else None,
+            len(campaign) + len(pending) + max(int(left), 1) if np.isfinite(left) else None,
             max(float(budget_s), 1e-9) if np.isfinite(budget_s) else None,
         )
         held = campaign.register_suggestions({axis.name: axis.value(at)} for at in pending)
