@@ -116,6 +116,10 @@ CASES = {
     "close-costs": lambda rng: spectrum(rng)._replace(modes={"quick": 20, "slow": 40}),
     "far-costs": lambda rng: spectrum(rng)._replace(modes={"quick": 10, "slow": 300}, budget_s=4800),
     "batio3": batio3,
+    "batio3-short": lambda rng: batio3(rng)._replace(budget_s=5400),
+    "slow-probes": lambda rng: two_probes(rng)._replace(
+        axes=(sva.Axis("x", 0, 1, speed=1 / 3000),), budget_s=9000
+    ),
     "wafer": wafer,
     "drifting": drifting,
     "two-probes": two_probes,

@@ -165,8 +165,8 @@ class Campaign:
             self._observations.add(np.array(positions), patterns, abscissae, errors, modes)
         self._outcomes.add(outcomes)
         self._observations.branches += map(self._pending.answer, keys, x, asked, branches, modes, exposures)
-        for exposure in exposures:
-            self._observations.trajectory.add(exposure, self._pending.cost)
+        for exposure, mode in zip(exposures, modes, strict=True):
+            self._observations.trajectory.add(exposure, self._pending.cost.longer(self._pending.mode_s[mode]))
         self._ids += keys
         for point, position, mode in zip(points, positions, modes, strict=True) if self._samples else ():
             named = space.named(position)
@@ -421,7 +421,7 @@ class Campaign:
     def _equal_ramp_s(self) -> float | None:
         """At its rate, the lag stays within the usual interval, and a frame within the usual transition."""
         found, axis, past = self.transitions(), self.axes[0], self._planner.history()
-        if not (found and past and axis.speed) or axis.is_time or axis.approach == "both":
+        if not (found and past and axis.speed) or axis.is_time or axis.approach == "both" or any(self.modes):
             return None
         lag_s = past.lag.seconds if past.lag else float(self._observations.trajectory.lag_s())
         cost = self._pending.cost

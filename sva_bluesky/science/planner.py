@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
@@ -15,10 +15,12 @@ from .history.memory import remembered
 from .history.scores import outward
 from .models.outcomes import Outcomes
 from .pending import TRIES, PendingPoints
+from .results.both_modes import joint_history, merged
 from .results.branches import History, both_ways, history
 from .results.transitions import Gap, Transition, Unplaced, in_units, on_unit_axis, pair_branches, unplaced
 from .strategies import two_modes
 from .strategies.adaptive_1d import settled
+from .strategies.careful_modes import CarefulModes
 from .strategies.context import Candidate, StrategyContext
 from .strategies.one_pass.progress import ENDLESS, Progress
 from .strategies.one_pass.strategy import OnePass
@@ -34,7 +36,8 @@ class Planner:
         self._precision = config.precision and config.precision / self._axis.span
         self.strategies = {branch: strategies.make(config, outcomes) for branch in pending.branches}
         self.num, self.budget_s = config.num or math.inf, config.budget_s or math.inf
-        self._has_history = self._space.dim == len(pending.mode_s) == 1  # two modes share no one curve
+        self._has_history = self._space.dim == 1
+        self._in_one_pass = isinstance(self.strategies.get(None), OnePass)
         self._history: History | None = None
 
     def batch(self, count: int) -> list[Candidate]:
@@ -42,7 +45,7 @@ class Planner:
         wanted, batch = self._unfinished(), list[Candidate]()
         while len(batch) < count and (candidate := self._next(batch, wanted)):
             batch.append(candidate)
-        if self._axis.fly or isinstance(self.strategies.get(None), OnePass):
+        if self._axis.fly or self._in_one_pass:
             return batch
         points, branches = np.array([each.point for each in batch]), [each.branch for each in batch]
         return [batch[i] for i in self._pending.cost.order(self._pending.ahead([])[1], points, branches)]
@@ -82,9 +85,12 @@ class Planner:
         count = len(self._observations)
         if self._has_history and count and (not self._history or len(self._history.remembered) != count):
             with blas().limit(limits=1):
-                slow, both = self._axis.is_slow and not self._axis.approach, self._axis.approach == "both"
-                self._history = both_ways(self._observations) if both else history(self._observations, slow)
+                self._history = self._fit_history(self._axis.is_slow and not self._axis.approach)
         return self._history
+
+    def _fit_history(self, slow: bool) -> History:
+        both = self._axis.approach == "both"
+        return both_ways(self._observations) if both else history(self._observations, slow)
 
     def transitions(self) -> list[Transition]:
         """In the axis's units. With approach="both", branch by branch."""
@@ -161,12 +167,15 @@ class Planner:
             return False
         if not (self._axis.fly or remembered(ctx.measured[:, 0], self._observations.scores()).any()):
             return settled(ctx)
-        # The whole history takes a second to fit, so it is not asked after every frame.
+        return self._history_settled()
+
+    def _history_settled(self) -> bool:
+        """The whole history takes a second to fit, so it is not asked after every frame."""
         count, past = len(self._observations), self._history
         if past is None or count > 1.1 * len(past.remembered):
             past = self.history()
         assert past and self._precision
-        futile = count > ENDLESS + 4 * outward(ctx.measured[:, 0]).sum()
+        futile = count > ENDLESS + 4 * outward(self._observations.x[:, 0]).sum() * len(self._pending.mode_s)
         return futile or all(
             t.uncertainty <= self._precision or t.reversible is False for t in past.transitions
         )
@@ -210,15 +219,28 @@ class TwoModePlanner(Planner):
 
     def __init__(self, config: CampaignConfig, outcomes: Outcomes, pending: PendingPoints) -> None:
         super().__init__(config, outcomes, pending)
-        self._modes = {b: two_modes.TwoModes(gp=config.strategy == "default") for b in self.strategies}
+        gp, line = config.strategy == "default", self._space.dim == 1
+        self._modes = {b: two_modes.TwoModes(gp) for b in self.strategies}
+        self._has_history = line and self._axis.approach != "both"
+        self._careful = CarefulModes(gp, self._axis.is_slow) if line and not self._axis.approach else None
+        self._in_one_pass = bool(self._careful and self._axis.is_slow)
+
+    def _fit_history(self, slow: bool) -> History:
+        return joint_history(self._observations, list(self._pending.mode_s), slow)
 
     def _unit_transitions(self, branch: str | None) -> list[Transition]:
         signals = [self._observations.signal(branch, mode) for mode in self._pending.mode_s]
-        return two_modes.merged_transitions(signals)
+        return merged([on_unit_axis(signal) for signal in signals], signals)
 
     def _settled(self, branch: str | None) -> bool:
-        return self._modes[branch].settled(*self._contexts(branch, []))
+        quick, slow = self._contexts(branch, [])
+        if self._careful and self._careful.is_passing(quick, slow):
+            return False
+        if self._careful and self._careful.memory(quick, slow):
+            return self._history_settled()
+        return self._modes[branch].settled(quick, slow)
 
     def _choose(self, contexts: list[StrategyContext]) -> Candidate | None:
         (quick, slow), one_mode = contexts, super()._choose
-        return self._modes[quick.branch].choose(quick, slow, lambda ctx: one_mode([ctx]))
+        by_value = partial(self._modes[quick.branch].choose, quick, slow, lambda ctx: one_mode([ctx]))
+        return self._careful.choose(quick, slow, by_value) if self._careful else by_value()

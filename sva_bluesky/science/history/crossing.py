@@ -91,10 +91,8 @@ class Crossing:
         ).astype(np.float32)
         clock = groups.mean(trajectory.clock_s[rows])
         self._time = (clock - clock.mean()) / (np.ptp(clock) or 1)
-        ends, after = way * trajectory.ends, np.r_[0, rows[groups.edges[1:-1] - 1] + 1]
-        self._visited = [
-            _extremes(ends[a:b].ravel()) for a, b in zip(after, rows[groups.edges[:-1]], strict=True)
-        ]
+        gaps = zip(np.r_[-1, rows[groups.edges[1:-1] - 1]], rows[groups.edges[:-1]], strict=True)
+        self._visited = [_extremes(way * trajectory.between(*gap)) for gap in gaps]
         self.cube = np.empty((0, 6))
 
     def draws(self, cube: np.ndarray | None = None) -> Draws:

@@ -3,12 +3,14 @@
 The sample follows the readback with one time constant, its lag.
 """
 
-from typing import NamedTuple
+from copy import copy
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.special import logit
 
 from ..space.cost import CostModel
+from .scores import outward
 
 TRAILING_S = 30.0  # by which a controller's readback may be behind its ramp
 INSTANTS = (np.arange(8) + 0.5) / 8  # of an exposure, whose mean stands for all of it
@@ -39,6 +41,16 @@ class Trajectory:
         self._legs: list[tuple[float, ...]] = []  # first, last, and the seconds of move, wait and exposure
         self._table = np.empty((0, 5))
         self._behind = np.empty((0, len(LAGS)))  # readback minus sample, as each exposure starts
+        self._own: np.ndarray | slice = slice(None)
+        self.since = 0  # the first exposure after others, which are not counted, last broke new ground
+
+    def of(self, rows: np.ndarray) -> Self:
+        """It counts only these exposures, but the sample has been through all."""
+        unseen = np.setdiff1d(np.flatnonzero(outward(self.ends.mean(1))), rows)
+        view = copy(self)
+        view._own, view._legs = rows, self._legs[:]
+        view.since = int(np.searchsorted(rows, unseen.max(initial=0)))
+        return view
 
     def add(self, exposure: Exposure, cost: CostModel) -> None:
         before, clock, settle_s = self._before, exposure.clock, float(cost.settle_s[0])
@@ -62,15 +74,24 @@ class Trajectory:
     @property
     def ends(self) -> np.ndarray:
         """(n, 2): the readback as each exposure starts and ends."""
-        return self._rows()[:, :2]
+        return self._rows()[self._own, :2]
+
+    def between(self, before: int, row: int) -> np.ndarray:
+        """The readback's path from one exposure to a later one, without their own. -1 is the start."""
+        index = self._index()
+        return self._rows()[index[before] + 1 if before >= 0 else 0 : index[row], :2].ravel()
+
+    def _index(self) -> np.ndarray:
+        return np.arange(len(self._legs))[self._own]
 
     @property
     def clock_s(self) -> np.ndarray:
         """When each exposure ends."""
-        return np.cumsum(self._rows()[:, 2:].sum(1))
+        return np.cumsum(self._rows()[:, 2:].sum(1))[self._own]
 
     def instants(self, rows: np.ndarray, lags: slice = slice(None)) -> np.ndarray:
         """(lags, rows, instants): where the sample was, for each of LAGS."""
+        rows = self._index()[rows]
         first, last, *_, seconds = self._rows()[rows].T[..., None]
         moved, start = (last - first) * INSTANTS, self._behind[rows, lags].T[..., None]
         return first + moved - _follow(start, moved, seconds * INSTANTS, LAGS[lags, None, None])
@@ -78,7 +99,7 @@ class Trajectory:
     def sample(self, lag_s: float) -> np.ndarray:
         """The sample's mean position during each exposure."""
         below = int(np.searchsorted(LAGS, lag_s).clip(1, len(LAGS) - 1)) - 1
-        low, high = self.instants(np.arange(len(self._legs)), slice(below, below + 2)).mean(2)
+        low, high = self.instants(np.arange(len(self.ends)), slice(below, below + 2)).mean(2)
         return low + (high - low) * np.interp(lag_s, LAGS[below : below + 2], [0, 1])
 
     def _rows(self) -> np.ndarray:

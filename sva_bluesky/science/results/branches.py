@@ -46,10 +46,13 @@ class History(NamedTuple):
     remembered: np.ndarray  # of each measurement
 
 
-def history(observations: Observations, slow: bool) -> History:
-    """On a `slow` axis, a sample is taken to have a memory until it shows otherwise."""
+def history(observations: Observations, slow: bool, told: np.ndarray | bool = False) -> History:
+    """On a `slow` axis, a sample is taken to have a memory until it shows otherwise.
+
+    Another mode may have `told` of measurements with memory.
+    """
     trajectory = observations.trajectory
-    route = Route(observations, trajectory.lag_s(QUANTILES))
+    route = Route(observations, trajectory.lag_s(QUANTILES), told)
     if not (trajectory.flying or slow or route.memory.any()):
         signal = observations.signal(None)
         return History(
@@ -99,10 +102,13 @@ def both_ways(observations: Observations) -> History:
 class Route:
     """Where the sample was in each measurement, for the quantiles of a lag, and which of them show memory."""
 
-    def __init__(self, observations: Observations, lags_s: np.ndarray) -> None:
+    def __init__(
+        self, observations: Observations, lags_s: np.ndarray, told: np.ndarray | bool = False
+    ) -> None:
         self._observations, self._trajectory, self.lags_s = observations, observations.trajectory, lags_s
         self._x = self._trajectory.sample(lags_s[1]) if self._trajectory.flying else observations.x[:, 0]
-        self.memory = remembered(self._x, observations.scores())
+        self.memory = remembered(self._x, observations.scores()) | told
+        self._told = told
 
     def signal(self, rows: np.ndarray) -> Signal:
         return self._observations.subset(rows, self._x)
@@ -136,7 +142,9 @@ class Route:
             return self, {}
         crossing.fit(list(steps.values()))
         route = Route(
-            self._observations, np.quantile([fit.draws().lag_s for fit in steps.values()], QUANTILES)
+            self._observations,
+            np.quantile([fit.draws().lag_s for fit in steps.values()], QUANTILES),
+            self._told,
         )
         return route, {t: route._branches(t, fit) for t, fit in steps.items()}
 
@@ -212,7 +220,7 @@ class Route:
     def add_way_back(self, known: list[Branches], way: int) -> None:
         """The return from the furthest point shows twins of what it undoes, and transitions of its own."""
         u = way * self._x
-        rows = new_ground(np.where(np.arange(len(u)) >= u.argmax(), -u, -np.inf))
+        rows = new_ground(np.where(np.arange(len(u)) >= max(u.argmax(), self._trajectory.since), -u, -np.inf))
         for t in on_unit_axis(self.signal(rows)) if self.memory[rows].any() else ():
             start, finish = _ends(t, way)
             before, after = self.memory[rows & (u > finish)][-3:], self.memory[rows & (u < start)][:3]

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from copy import copy
 from dataclasses import replace
 from functools import reduce
 from typing import Any
@@ -41,6 +42,7 @@ class Observations:
         self._values = np.zeros(0)
         self._scores: Scores | None = None
         self._signals: dict[tuple[str | None, str | None], tuple[int, Signal]] = {}
+        self._views: dict[str | None, Observations] = {}
 
     def __len__(self) -> int:
         return len(self.x)
@@ -120,8 +122,23 @@ class Observations:
         """On one axis: the signal of some measurements, with other positions than were read back."""
         return self._signal(np.flatnonzero(which), x[:, None])
 
+    def of(self, mode: str | None) -> "Observations":
+        """One mode's measurements, numbered afresh, with the trajectory of all. It is only to be read."""
+        rows = np.flatnonzero([own == mode for own in self.modes])
+        if mode not in self._views or len(self._views[mode]) != len(rows):
+            view = copy(self)
+            view.x, view.positions = self.x[rows], self.positions[rows]
+            view.modes, view.branches = [mode] * len(rows), [self.branches[row] for row in rows]
+            view.trajectory = self.trajectory.of(rows)
+            view._channels = {key: copy(own) for key, own in self._channels.items() if key[0] == mode}
+            for channel in view._channels.values():
+                channel.rows = np.arange(len(rows))
+            view._values, view._scores, view._signals, view._views = np.zeros(0), None, {}, {}
+            self._views[mode] = view
+        return self._views[mode]
+
     def scores(self) -> Scores:
-        """On one axis, without modes."""
+        """On one axis, of one mode."""
         if self._scores is None or len(self._scores.z) != len(self):
             detectors = [(channel.smoothed(self.x), channel.has_peaks) for channel in self._channels.values()]
             self._scores = Scores(self.x[:, 0], detectors)

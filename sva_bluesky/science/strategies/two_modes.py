@@ -12,6 +12,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from ..models import mesh
+from ..results.both_modes import snr
 from ..results.transitions import Transition, along_axis, on_unit_axis
 from ..series.components import GLITCH, ODDNESS
 from ..signal.denoising import Signal, min_points
@@ -38,7 +39,7 @@ class TwoModes:
         self._found: tuple[int, tuple[Transition, ...]] = 0, ()  # quick points, and what they showed
 
     def choose(self, quick: StrategyContext, slow: StrategyContext, one_mode: OneMode) -> Candidate | None:
-        modes = {ctx.mode: ctx for ctx in ([quick, slow] if _can_look(quick, slow) else [quick])}
+        modes = {ctx.mode: ctx for ctx in ([quick, slow] if can_look(quick, slow) else [quick])}
         try:
             offers = self._offers(quick, slow, one_mode)
         except np.linalg.LinAlgError:  # the fit is not tried again at once, so the next turn is as usual
@@ -61,8 +62,8 @@ class TwoModes:
         """Whether neither mode can bring the precision nearer."""
         if not settled(quick) or len(slow.pending):
             return False
-        if _lacking(slow):
-            return not _can_look(quick, slow)
+        if lacking(slow):
+            return not can_look(quick, slow)
         return not (
             any(self._flanks(quick, slow))
             or (open_gaps(slow, np.inf) & (self._weight(quick, slow) > 0.5)).any()
@@ -77,7 +78,7 @@ class TwoModes:
 
     def _first_looks(self, quick: StrategyContext, slow: StrategyContext) -> Iterator[Offer]:
         """Slow points at the ends of each calm stretch, which differ if it hides something."""
-        looking, cloud = _lacking(slow) or len(quick.covered) <= SWEEP, slow.space.cloud
+        looking, cloud = lacking(slow) or len(quick.covered) <= SWEEP, slow.space.cloud
         places = slow.legal(np.vstack([[cloud.min()], [cloud.max()], *[slow.state.at] * slow.cost.timed]))
         for point in places[slow.room(places) > NEAR] if looking else ():
             yield Offer(UNKNOWN, slow.candidate(point, LOOK))
@@ -86,11 +87,11 @@ class TwoModes:
 
     def _cuts(self, quick: StrategyContext, slow: StrategyContext) -> Iterator[Offer]:
         """Each mode's best cut. They share the need of what noise hides by their information per second."""
-        ours, theirs = (_snr(1, ctx.signal()) ** 2 / _usual_s(ctx) for ctx in (slow, quick))
-        share = 0.5 if _lacking(slow) else float(np.clip(ours / (ours + theirs), LEAST, 1 - LEAST))
+        ours, theirs = (snr(1, ctx.signal()) ** 2 / _usual_s(ctx) for ctx in (slow, quick))
+        share = 0.5 if lacking(slow) else float(np.clip(ours / (ours + theirs), LEAST, 1 - LEAST))
         need, candidate = self._quick.offer(_near_term(quick))
         yield Offer(max(need, FAINT * (1 - share) / len(quick.covered)), candidate)
-        if _lacking(slow):  # its noise is not known yet, so only the order of its needs means anything
+        if lacking(slow):  # its noise is not known yet, so only the order of its needs means anything
             candidate = self._slow.offer(replace(slow, precision=None), self._weight(quick, slow)).candidate
             yield Offer(0.9 * UNKNOWN, candidate or slow.farthest(LOOK))
         else:
@@ -120,7 +121,7 @@ class TwoModes:
             gaps = np.flatnonzero(
                 (x[1:] > t.position - _reach(t) / 2) & (x[:-1] < t.position + _reach(t) / 2)
             )
-            if _lacking(slow) or t.uncertainty <= (slow.precision or 0):
+            if lacking(slow) or t.uncertainty <= (slow.precision or 0):
                 weight[gaps] = 0
             elif len(gaps):
                 change = float(np.linalg.norm(z[gaps[-1] + 1] - z[gaps[0]]))
@@ -133,10 +134,6 @@ def _reach(transition: Transition) -> float:
     return transition.uncertainty + 1.2 * transition.width
 
 
-def _snr(change: float, signal: Signal) -> float:
-    return max(change / float(np.sqrt(np.mean(signal.noise**2))), 1) if signal.noise.size else 1
-
-
 def _usual_s(ctx: StrategyContext) -> float:
     """The time of a point, with its share of a pass along the axis."""
     return ctx.each_s + ctx.cost.pass_s / SWEEP
@@ -144,19 +141,19 @@ def _usual_s(ctx: StrategyContext) -> float:
 
 def _information(change: float, ctx: StrategyContext) -> float:
     """Per second, on the position of a transition. No real curve follows a formula better than ODDNESS."""
-    return 1 / (_snr(change, ctx.signal()) ** -2 + ODDNESS**2) / _usual_s(ctx)
+    return 1 / (snr(change, ctx.signal()) ** -2 + ODDNESS**2) / _usual_s(ctx)
 
 
-def _lacking(ctx: StrategyContext) -> int:
+def lacking(ctx: StrategyContext) -> int:
     """The points that a mode still needs to tell its noise from change."""
     return max(min_points(ctx.space.dim) - len(ctx.covered), 0)
 
 
-def _can_look(quick: StrategyContext, slow: StrategyContext) -> bool:
+def can_look(quick: StrategyContext, slow: StrategyContext) -> bool:
     """Whether the slow mode can get those points. With fewer it reports nothing, so they have no value."""
     seconds = slow.seconds_left + len(quick.covered) * quick.each_s - slow.cost.pass_s
     worthwhile = np.inf if len(slow.covered) else MAX_LOOK * seconds / slow.each_s
-    return _lacking(slow) <= min(slow.points_left, slow.affordable(), worthwhile)
+    return lacking(slow) <= min(slow.points_left, slow.affordable(), worthwhile)
 
 
 def _near_term(quick: StrategyContext) -> StrategyContext:
@@ -188,33 +185,3 @@ def _on_edges(ctx: StrategyContext, other: Signal | None = None) -> Offer:
 def _least_change(signal: Signal) -> float:
     """Between two measurements, that is neither noise nor too faint to matter."""
     return max(5 * float(np.linalg.norm(signal.noise)), GLITCH / 2)
-
-
-def merged_transitions(signals: list[Signal]) -> list[Transition]:
-    """Of the quick and the slow mode, in ascending order on the unit axis."""
-    quick, slow = signals
-    alone, found = list(on_unit_axis(quick)), []
-    for new in on_unit_axis(slow):
-        twins = [
-            t
-            for t in alone
-            if abs(t.position - new.position) < t.uncertainty + new.uncertainty + (t.width + new.width) / 4
-        ]
-        if twins:
-            alone.remove(twin := min(twins, key=lambda t: abs(t.position - new.position)))
-            found.append(_merged([twin, new], [_snr(twin.strength, quick), _snr(new.strength, slow)]))
-        else:
-            found.append(new)
-    return sorted([*found, *alone], key=lambda t: t.position)
-
-
-def _merged(pair: list[Transition], snrs: list[float]) -> Transition:
-    """The error bar stays the smaller one: where both lie between the same two points, two tell no more."""
-    errors = np.array([t.uncertainty for t in pair]) + 1e-12
-    # With points on its slope, an odd shape misleads both alike, so only their noise weighs them.
-    if all(t.uncertainty < t.width / 3 for t in pair):
-        errors /= np.hypot(1, ODDNESS * np.array(snrs))
-    position = float(np.average([t.position for t in pair], weights=errors**-2))
-    return replace(
-        min(pair, key=lambda t: t.uncertainty), position=position, strength=max(t.strength for t in pair)
-    )

@@ -76,10 +76,12 @@ def test_a_failed_fit_does_not_stop_two_modes(lab, monkeypatch):
     assert len(run(campaign, probes(lab))) == 35 and failures
 
 
-def test_with_a_slow_axis_the_first_sweep_takes_both_modes(lab):
+def test_with_a_slow_axis_the_modes_share_one_pass(lab):
     campaign = sva.Campaign([sva.Axis("x", 0, 1, speed=1 / 3000)], modes=MODES, budget_s=9000)
     asked = run(campaign, probes(lab))
-    assert [point.mode for point in asked[:26]] == ["quick", "slow"] * 13 and campaign.spent_s <= 9000
+    assert {point.mode for point in asked[:10]} == set(MODES) and campaign.spent_s <= 9000
+    top = np.argmax(campaign.x[:, 0] > 0.9)
+    assert np.abs(np.diff(campaign.x[:top, 0])).sum() < 1.5 and top > len(campaign) / 2
     assert [t.position for t in campaign.transitions()] == pytest.approx([0.3, 0.62], abs=0.003)
 
 

@@ -217,3 +217,27 @@ def test_it_watches_the_sample_on_the_way_to_the_top():
     heated = HeatedSample(powder(REACTION), HEATER, 0)
     heated.measure(Suggestion(T=355.0))
     check(heated.run(heated.campaign({"fly": True}, budget_s=5400, start={"T": 355})), ALL[3:], within=4)
+
+
+MODES = {"quick": 5, "slow": 60}
+
+
+@pytest.mark.parametrize(("speed", "budget_s", "within"), [(0.1, 9000, 5), (None, 1000, 25)])
+@pytest.mark.parametrize(
+    ("change", "expected"), [(REACTION, ALL[3:]), (HYSTERESIS, ALL[1:3])], ids=["reaction", "hysteresis"]
+)
+def test_two_modes_allow_for_memory(change, expected, speed, budget_s, within):
+    heated = HeatedSample(powder(change), Heater(settle_s=200), 0)
+    campaign = sva.Campaign([sva.Axis("T", 150, 445, speed=speed)], modes=MODES, budget_s=budget_s)
+    check(heated.run(campaign), expected, within)
+    assert len(campaign.hysteresis()) == len(expected) - 1 and set(campaign.modes) == set(MODES)
+
+
+def test_one_mode_tells_the_other_that_the_sample_has_reacted():
+    """The slow mode only ever goes up, but half-way the quick one takes the sample to the top and back."""
+    heated, up = HeatedSample(powder(REACTION), Heater(settle_s=200), 0), np.arange(150, 445, 6.0)
+    campaign = sva.Campaign([sva.Axis("T", 150, 445)], modes=MODES)
+    for mode, route in (("slow", up[:20]), ("quick", [*up, *up[::-1] - 1][:-20]), ("slow", up[20:])):
+        campaign.ingest([{**heated.measure(Suggestion(T=at)), "_mode": mode} for at in route])
+    check(campaign, ALL[3:], within=4)
+    assert all(campaign.findings().remembered[-30:-12])
