@@ -23,10 +23,20 @@ class NoChoice:
         return None
 
 
+class FromBelow(UnlessMemory):
+    """With its many frames, the quick mode would else go to and fro on a tail, where memory hardly shows."""
+
+    def memory(self, ctx: StrategyContext) -> bool:
+        return True
+
+    def choose(self, ctx: StrategyContext) -> None:
+        return None
+
+
 class CarefulModes:
     def __init__(self, gp: bool, is_slow: bool) -> None:
         self._checks: dict[str | None, UnlessMemory] = defaultdict(lambda: UnlessMemory(NoChoice()))
-        self._passes = [OnePass(gp, UnlessMemory(NoChoice())) for _ in range(2 * is_slow)]
+        self._passes = [OnePass(gp, kind(NoChoice())) for kind in (FromBelow, UnlessMemory) if is_slow]
 
     def choose(
         self, quick: StrategyContext, slow: StrategyContext, by_value: Callable[[], Candidate | None]
