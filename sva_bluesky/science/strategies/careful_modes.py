@@ -36,6 +36,7 @@ class FromBelow(UnlessMemory):
 class CarefulModes:
     def __init__(self, gp: bool, is_slow: bool) -> None:
         self._checks: dict[str | None, UnlessMemory] = defaultdict(lambda: UnlessMemory(NoChoice()))
+        self._done: set[str | None] = set()
         self._passes = [OnePass(gp, kind(NoChoice())) for kind in (FromBelow, UnlessMemory) if is_slow]
 
     def choose(
@@ -66,9 +67,11 @@ class CarefulModes:
             lead = len(quick.covered) * quick.each_s - len(slow.covered) * slow.each_s
             seconds = min((quick.seconds_left - lead) / 2, quick.seconds_left - lacking(slow) * slow.each_s)
             turns = [replace(quick, seconds_left=seconds, points_left=np.ceil(quick.points_left / 2)), slow]
-        for ctx in turns:
+        for ctx in (ctx for ctx in turns if ctx.mode not in self._done):
             if ctx.affordable() >= 1 and (candidate := self._checks[ctx.mode].choose(_alone(ctx))):
                 return candidate
+            if ctx is not turns[-1]:  # it could not carry on from where the other mode leaves the sample
+                self._done.add(ctx.mode)
         return turns[-1].farthest(EMPTIEST) or quick.farthest(EMPTIEST) or slow.farthest(EMPTIEST)
 
     def _in_pass(self, quick: StrategyContext, slow: StrategyContext) -> Candidate | None:
