@@ -9,6 +9,7 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from scipy.ndimage import uniform_filter1d
 
 from ..series.components import ODDNESS, Groups
 from ..series.fitting import MAX_ROWS, SIDE
@@ -72,7 +73,7 @@ class Crossing:
         shifts: np.ndarray,
     ) -> None:
         self._trajectory, self.way, self._limits, self._shifts = trajectory, way, limits, shifts
-        groups = _groups(rows)
+        groups = _groups(rows, np.diff(trajectory.ends.mean(1), prepend=0)[rows] > 0)
         self._root = np.sqrt(groups.counts / groups.counts.max())
         y = groups.mean(y - y.mean(0)) * self._root[:, None]
         self._z = y @ np.linalg.svd(y, full_matrices=False)[2][:COMPONENTS].T
@@ -220,10 +221,12 @@ def _of_lag(precision: float, pull: float, cube: np.ndarray) -> np.ndarray:
     return cube[:, -1] * (pull - precision * cube[:, -1] / 2)
 
 
-def _groups(rows: np.ndarray) -> Groups:
-    """About MAX_ROWS at most, each of frames that follow one another."""
+def _groups(rows: np.ndarray, rising: np.ndarray) -> Groups:
+    """About twice MAX_ROWS at most, each of frames that follow one another in one direction."""
     size, index = -(-len(rows) // (2 * MAX_ROWS)), np.arange(len(rows))
-    within = index - np.maximum.accumulate(index * (np.diff(rows, prepend=-2) > 1))
+    # A readback's jitter turns at every other frame, and must not undo the grouping.
+    turns = np.diff(uniform_filter1d(1.0 * rising, size | 1) > 0.5, prepend=rising[0])
+    within = index - np.maximum.accumulate(index * ((np.diff(rows, prepend=-2) > 1) | turns))
     return Groups(np.r_[np.flatnonzero(within % size == 0), len(rows)])
 
 

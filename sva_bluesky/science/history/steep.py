@@ -9,11 +9,12 @@ from scipy.ndimage import find_objects, label
 from ..series.components import GLITCH
 from .scores import CALM
 
-STEEPER = 3  # times the usual slope, which is thermal expansion's
+STEEPER = 2.5  # times the usual slope, which is thermal expansion's
 CLEAR = 3  # times the noise
 DETAIL = 0.01  # of the spread of all patterns: the polyline follows them so closely
 SIDE = 3  # rows that stand for either side of a change
 TAIL = 0.02  # of a change: less is not yet part of it
+SLIGHT = GLITCH / 3  # of a pattern. A tall background makes a step slight, and a false alarm is cheap.
 SMALL = 0.05  # of that spread: a smaller change is not worth going back for
 
 
@@ -57,7 +58,7 @@ class Profile:
     @cached_property
     def stretches(self) -> list[Stretch]:
         corners, slopes, found = self._corners, self._slopes, []
-        least = max(GLITCH, SMALL * self.spread, 2 * CLEAR * self.noise)
+        least = max(SLIGHT, SMALL * self.spread, 2 * CLEAR * self.noise)
         steep = slopes > STEEPER * self.drift
         # A slope that is the wake of a far steeper one, or its approach, is calm by comparison.
         beside = np.pad(slopes, 1)

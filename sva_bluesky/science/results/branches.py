@@ -187,7 +187,9 @@ class Route:
         differs = bool(np.quantile(draws.gap, QUANTILES[0], method="lower") > NEGLIGIBLE * width)
         out = placed(draws.shape.at, way * differs)
         if back.mean() < 0.5:
-            return [replace(out, reversible=self._reversal(out)[0])]
+            # If its own frames show no memory, what stayed behind it was a later transition's doing.
+            reversible = self._reversal(out)[0]
+            return [replace(out, reversible=reversible if differs or reversible else None)]
         return [out, placed((draws.shape.at - draws.gap)[back], -way)] if differs else [out]
 
     def _reversal(self, t: Transition) -> tuple[bool | None, bool]:

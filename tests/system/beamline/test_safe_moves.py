@@ -26,7 +26,7 @@ def measure(request, rig):
     def one_by_one(device, detector, targets, speedup=1, **axis):
         axes = [{"name": device.name, "low": 0, "high": 10, **axis}]
         options = {"campaign": str(rig.folder), "speedup": speedup, "dwell_s": 0, "timeout_s": None}
-        options |= {"set": [], "after": {}}
+        options |= {"set": [], "after": {}, "then": []}
         for id, target in enumerate(targets):
             point = {"id": id, "position": {device.name: target}}
             rig.RE(sva_measure([detector], [device], axes=axes, point=point, options=options))

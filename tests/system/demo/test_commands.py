@@ -20,7 +20,7 @@ def test_no_help_loads_anything_heavy():
         "for path, _ in COMMANDS: assert main([path.partition(':')[2], '--help']) == 0\n"
         "print(*sys.modules, file=sys.stderr)",
     )
-    assert result.returncode == 0 and result.stdout.count("Usage: sva") == 14, result.stderr
+    assert result.returncode == 0 and result.stdout.count("Usage: sva") == 15, result.stderr
     assert not HEAVY & set(result.stderr.split())
 
 

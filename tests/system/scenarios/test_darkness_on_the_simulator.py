@@ -18,9 +18,9 @@ def dump(this, first, last):
 @pytest.mark.parametrize(("dark", "first", "last"), [(0.1, 1, 4), (12, 7, 10)])
 def test_02_a_dump_at_the_start_or_under_a_high_dark_level_is_no_transition(night, dark, first, last):
     this = night(dark=dark, speedup=3000)
-    campaign = run(this, num=30, distance="diffraction", progress=dump(this, first, last)).campaign
+    campaign = run(this, num=40, distance="diffraction", progress=dump(this, first, last)).campaign
     assert [t.position for t in campaign.transitions()] == pytest.approx(TRUTH, abs=3)
-    assert len(this.ask("measurements", every=True)) >= 34
+    assert len(this.ask("measurements", every=True)) >= 44
 
 
 def test_02_a_night_without_beam_halts(night):

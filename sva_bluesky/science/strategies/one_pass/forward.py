@@ -6,6 +6,7 @@ from ...history.steep import TAIL
 from ...models.forecast import Forecast
 from ...space.search_space import JITTER
 from ..context import Candidate
+from .again import LEAST
 from .progress import ENDLESS, Progress
 
 USUAL_SIZE = 0.3  # of a transition, as a share of a pattern, before any is seen
@@ -28,7 +29,8 @@ def pace(now: Progress, forecast: Forecast | None, rows: np.ndarray, frames: flo
     value = np.linalg.norm(np.diff(now.z[rows].mean(1), axis=0), axis=1)
     value = np.sqrt(np.maximum(value**2 - noise**2, noise**2 / 4))
     density, last = value / lengths, lengths[-1] / size
-    whole = max([USUAL_SIZE, *(stretch.size for stretch in profile.stretches)])
+    sizes = [stretch.size for stretch in profile.stretches]
+    whole = max(sizes if any(stretch.over for stretch in profile.stretches) else [USUAL_SIZE, *sizes])
     calm = (
         value
         < np.maximum(NOTICED * noise, TAIL / 4 * whole * lengths / (now.cruise * size))
@@ -103,4 +105,6 @@ def _kept(now: Progress) -> float | None:
         return 0 if now.expected < 0.5 and now.detour(now.end - last) / 2 > now.spare else None
     # Only the points are counted, but a way back that takes longer than half of them is no saving.
     # A transition can then borrow from the rest of the pass, so few are kept.
-    return KEPT / 3 * total * left if ctx.cost.ramp_s(-now.way) > total / 2 * now.frame_s else None
+    # But once it has had to go back for one, the last one will need that too.
+    kept = max(KEPT / 3 * total * left, (LEAST + 2) * now.falling.any())
+    return kept if ctx.cost.ramp_s(-now.way) > total / 2 * now.frame_s else None

@@ -44,6 +44,8 @@ class OnePass:
             if len(self._found[1]) > 1 and not now.rest:  # the way back has others to visit
                 return None
             return fly_again(now, stretch, frames, partial(pace, now, self._forecast))
+        if not now.short_of_time and now.frontier - now.profile.u[stretch.last] > 1.5 * now.cruise:
+            return None  # it had its turn, and travel is not free just because no budget counts it
         freely = (
             now.short_of_time and may_go_to_and_fro(now, stretch) and not self._afterwards.memory(now.ctx)
         )
