@@ -245,7 +245,7 @@ def _is_step(t: Transition) -> bool:
 def _without_tails(signal: Signal) -> tuple[Transition, ...]:
     """A weak change within the reach of a step is what frames of unlike rates leave of its tail."""
     found = on_unit_axis(signal)
-    steps = [t for t in found if _is_step(t)]
+    steps = [replace(t, width=2 * t.width, kind=Kind.STEP) for t in found if _is_step(t)]
     return tuple(
         t for t in found if not _among(t, [[own for own in steps if t.strength < TAIL * own.strength]])
     )
