@@ -21,8 +21,8 @@ NEGLIGIBLE = 0.1  # of a step's width: less hysteresis may be a fault of its for
 FINER = 4  # an exposure that covers the places of more others would only blur them
 ODD_LAG = 0.15  # of the distance by which a sample lags: no real one has just one time constant
 READBACK = 1e-4  # of the range: no readback is better
-TAIL = 0.3  # of a step's strength
-AT_ONCE = 0.025  # of the range
+TAIL = 0.3  # of a step's strength: a change beside it that has less is its tail
+AT_ONCE = 0.025  # of the range: an onset that has levelled off so soon is a step
 FAR_BACK = 0.07  # of the range: a sample that is not back so far behind a transition has not reversed
 Branches = list[Transition]  # one transition on the way out, and on the way back if that differs
 
