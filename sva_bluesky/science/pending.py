@@ -188,7 +188,9 @@ class PendingPoints:
         at, heading = self.state
         point = self._space.partly(position, at)
         moved = np.abs(point - at)
-        self.state = AxesState(np.where(moved < FINEST / 2, at, point), heading * (moved < JITTER))
+        # A one-way axis is never taken to be behind where it is, or its next sweep would reverse it.
+        same = (moved < FINEST / 2) & ((point - at) * self.cost.one_way <= 0)
+        self.state = AxesState(np.where(same, at, point), heading * (moved < JITTER))
 
     def ahead(self, more: list[Candidate]) -> tuple[float, AxesState]:
         """The clock and the axes once the pending points, and then these, are done."""

@@ -241,3 +241,13 @@ def test_one_mode_tells_the_other_that_the_sample_has_reacted():
         campaign.ingest([{**heated.measure(Suggestion(T=at)), "_mode": mode} for at in route])
     check(campaign, ALL[3:], within=4)
     assert all(campaign.findings().remembered[-30:-12])
+
+
+def test_a_one_way_sweep_never_starts_a_hair_behind_the_axis():
+    campaign = sva.Campaign(
+        [sva.Axis("T", 400, 410, speed=0.1, one_way="up", fly=True)], dwell_s=3, num=10, strategy="grid"
+    )
+    [point] = campaign.suggest(1)
+    campaign.ingest([{**point, "pattern": Q}])
+    campaign.reconcile(3, {"T": (here := point.sweep["T"][1] + 1e-6)})
+    assert not campaign.axes[0].reverses(here, campaign.suggest(1)[0].sweep["T"][0])
