@@ -109,8 +109,12 @@ class Journal(Database):
         return [_decision(row).proposal for row in self._rows(query, *columns.values())]
 
     def route(self) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:
-        """The positions that were sent off, in order, and those that were read back."""
-        sent = self._rows("SELECT * FROM suggestions WHERE beam_s IS NOT NULL ORDER BY rowid")
+        """The positions that were sent off, in order, and those that were read back.
+
+        A sweep that was taken back is left out, or a one-way axis would skip its range.
+        """
+        query = "SELECT * FROM suggestions WHERE beam_s IS NOT NULL AND (sweep='null' OR outcome!=?)"
+        sent = self._rows(f"{query} ORDER BY rowid", ProposalState.RELEASED)
         read = self._rows("SELECT position FROM measurements WHERE id IS NOT NULL")
         return [_decision(row).proposal.end for row in sent], [json.loads(at) for (at,) in read]
 
