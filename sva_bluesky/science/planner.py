@@ -163,7 +163,7 @@ class Planner:
         ctx = self.context(branch, [])
         if branch or not self._has_history:
             return settled(ctx)
-        if isinstance(self.strategies[branch], OnePass) and ((now := Progress(ctx)).rest or not now.begun):
+        if self._in_one_pass and Progress(ctx).unfinished:
             return False
         if not (self._axis.fly or remembered(ctx.measured[:, 0], self._observations.scores()).any()):
             return settled(ctx)

@@ -7,12 +7,12 @@ import numpy as np
 from scipy.ndimage import find_objects, label
 
 from ..series.components import GLITCH
+from ..series.fitting import SIDE
 from .scores import CALM
 
 STEEPER = 2.5  # times the usual slope, which is thermal expansion's
 CLEAR = 3  # times the noise
 DETAIL = 0.01  # of the spread of all patterns: the polyline follows them so closely
-SIDE = 3  # rows that stand for either side of a change
 TAIL = 0.02  # of a change: less is not yet part of it
 SLIGHT = GLITCH / 3  # of a pattern. A tall background makes a step slight, and a false alarm is cheap.
 SMALL = 0.05  # of that spread: a smaller change is not worth going back for

@@ -58,7 +58,7 @@ class CarefulModes:
 
     def is_passing(self, quick: StrategyContext, slow: StrategyContext) -> bool:
         passes = map(Progress, _shares(quick, slow) if self._passes else [])
-        return any(now.rest or not now.begun for now in passes)
+        return any(now.unfinished for now in passes)
 
     def _from_below(self, quick: StrategyContext, slow: StrategyContext) -> Candidate | None:
         """Value would chase the edges that memory makes. The quick mode has up to half of what there is."""

@@ -75,6 +75,10 @@ class Progress:
         return min(max(whole - self.ctx.turn, whole / 2 * self.rest + ENDLESS / 4), self._frames_left)
 
     @property
+    def unfinished(self) -> bool:
+        return bool(self.rest or not self.begun)
+
+    @property
     def endless(self) -> bool:
         return self.frames < self._frames_left
 

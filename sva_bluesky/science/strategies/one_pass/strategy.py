@@ -30,10 +30,12 @@ class OnePass:
         for stretch in [] if one_way else filter(now.is_past, now.profile.stretches[-1:]):
             if candidate := self._settle(now, stretch, now.allowance(stretch)):
                 return candidate
-        if now.rest or not now.begun:
+        if now.unfinished:
             return advance(now, self._forecast)
-        if one_way or not now.flying:
-            return None if one_way else self._afterwards.choose(ctx)
+        if one_way:
+            return None
+        if not now.flying:
+            return self._afterwards.choose(ctx)
         if len(now.rows) >= GROWTH * self._found[0]:
             signal = ctx.observations.subset(np.isin(np.arange(len(now.u)), now.rows), now.way * now.u)
             self._found = len(now.rows), on_unit_axis(signal)
