@@ -31,7 +31,7 @@ lint: setup
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# The timings of docs/speed.md. Use a quiet machine.
+# The timings of docs/reference/speed.md. Use a quiet machine.
 bench: setup
 	for name in commands decisions overhead frames flying analyse phases diagram boundaries samples service dashboard; do \
 		$(BIN)/python benchmarks/$$name.py || exit 1; \

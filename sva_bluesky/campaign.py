@@ -58,7 +58,7 @@ def _ids(suggestions: Iterable[Mapping[str, Any]]) -> list[Hashable]:
 
 
 class Campaign:
-    """Chooses where to measure. It follows bluesky-adaptive's `Optimizer` protocol; see docs/campaign.md."""
+    """Chooses where to measure. It follows bluesky-adaptive's `Optimizer` protocol."""
 
     title = abscissa_label = ""  # for pictures
     on_checkpoint: Callable[["Campaign"], object] | None = None

@@ -8,6 +8,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
+from manual import PAGES
 
 # Before numpy or ophyd is imported. The socket takes the place of a repeater and of a default server.
 _sink = socket.socket(type=socket.SOCK_DGRAM)
@@ -36,8 +37,8 @@ def examples():
     """examples(page, language) -> the text of each such block of code in the manual."""
 
     def find(page, language="python"):
-        text = (Path(__file__).parents[1] / "docs" / page).read_text(encoding="utf-8")
-        return re.findall(f"```{language}\n(.*?)```", text, re.DOTALL)
+        [path] = [path for path in PAGES if path.name == page]
+        return re.findall(f"```{language}\n(.*?)```", path.read_text(encoding="utf-8"), re.DOTALL)
 
     return find
 

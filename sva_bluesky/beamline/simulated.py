@@ -89,7 +89,7 @@ class FastShutter(EpicsSignal):
 
 
 class Faults(Device):
-    """A `put` causes or arms one. docs/simulator.md says what each number means."""
+    """A `put` causes or arms one. docs/reference/simulator.md says what each number means."""
 
     beam_dump = Component(EpicsSignal, "BeamDump", lazy=True)
     stuck_motor = Component(EpicsSignal, "StuckMotor", lazy=True)

@@ -1,4 +1,4 @@
-"""The options of `read`, `analyse` and `sva analyse`. See docs/analyse.md."""
+"""The options of `read`, `analyse` and `sva analyse`. See docs/how-to/analyse.md."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""The options that say where the pattern is, and how to get it. See docs/frames.md."""
+"""The options that say where the pattern is, and how to get it. See docs/how-to/frames.md."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from os import PathLike, fspath

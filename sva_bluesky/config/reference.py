@@ -1,4 +1,4 @@
-"""The models' words about their options, for `explore?` and for docs/options.md."""
+"""The models' words about their options, for `explore?` and for docs/reference/options.md."""
 
 import textwrap
 from collections.abc import Collection, Mapping

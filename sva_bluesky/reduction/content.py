@@ -1,4 +1,4 @@
-"""What a frame holds: the sample's features, or only the detector's noise and dark. See docs/safety.md."""
+"""What a frame holds: the sample's features, or only the detector's noise and dark."""
 
 import math
 from collections.abc import Iterator

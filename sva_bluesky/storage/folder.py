@@ -1,4 +1,4 @@
-"""A campaign's folder. docs/folder.md gives its format."""
+"""A campaign's folder. docs/reference/folder.md gives its format."""
 
 import hashlib
 import os

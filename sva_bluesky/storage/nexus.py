@@ -1,4 +1,4 @@
-"""A whole campaign as one NeXus file. docs/export.md gives its layout."""
+"""A whole campaign as one NeXus file. docs/how-to/export.md gives its layout."""
 
 import re
 from collections.abc import Mapping, Sequence

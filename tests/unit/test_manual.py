@@ -2,16 +2,13 @@
 
 import re
 import shlex
-from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from manual import PAGES
 
 import sva_bluesky as sva
 from sva_bluesky.cli.main import app
-
-ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def anchors(page):
@@ -30,7 +27,7 @@ def test_links_and_commands(page):
             assert app.parse_args(shlex.split(command, comments=True))[0].__module__.startswith("sva_bluesky")
 
 
-@pytest.mark.parametrize("page", ["../README.md", "explore.md"])
+@pytest.mark.parametrize("page", ["README.md", "explore.md"])
 def test_the_examples_of_explore_run(page, examples, rig, no_picture, tmp_path, monkeypatch):
     """On soft devices, whose spectra need no geometry, and with fewer points than a night has."""
     monkeypatch.chdir(tmp_path)

@@ -1,1 +1,1 @@
-"""One statistical model of a series of patterns along one axis. docs/method.md describes it."""
+"""One statistical model of a series of patterns along one axis. docs/explanation/method.md describes it."""

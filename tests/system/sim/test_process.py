@@ -74,11 +74,7 @@ def test_a_mistake_is_named_before_anything_starts(options, message):
         pytest.fail("it started")
 
 
-def test_the_examples_in_the_manual_run(rig, no_picture, tmp_path, monkeypatch):
-    def examples(page):
-        text = (Path(__file__).parents[3] / "docs" / page).read_text(encoding="utf-8")
-        return re.findall(r"```python\n(.*?)```", text, re.DOTALL)
-
+def test_the_examples_in_the_manual_run(examples, rig, no_picture, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {}
     exec("".join(examples("simulator.md")[:2]), names)

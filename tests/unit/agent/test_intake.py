@@ -275,7 +275,7 @@ def test_files_and_documents_give_the_same_measurements(tmp_path, options, failu
 
 
 def test_the_manuals_reducer_gets_a_clean_frame_and_is_stored_by_name(tmp_path):
-    page, names = (Path(__file__).parents[3] / "docs" / "frames.md").read_text(encoding="utf-8"), {}
+    page, names = (Path(__file__).parents[3] / "docs/how-to/frames.md").read_text(encoding="utf-8"), {}
     exec(re.search(r"```python\n(import numpy.*?)\nRE\(", page, re.DOTALL)[1], names)
     image, dark = frame(10) + np.arange(6, dtype="u2"), frame(3)
     image[0, 0], mask = 65535, np.eye(4, 6, 1)
@@ -450,7 +450,7 @@ def test_recorded_streams(shared_data, tmp_path, name, options, outcomes):
 
 
 def test_the_manuals_example_reduces_a_stored_run():
-    page = (Path(__file__).parents[3] / "docs" / "frames.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[3] / "docs/how-to/frames.md").read_text(encoding="utf-8")
     bench, names = Bench(), {}
     bench.run().event(temperature=300, image=frame(5), i0=1).event(
         temperature=310, image=frame(10), i0=2

@@ -108,7 +108,7 @@ def test_pickles_and_floods_are_refused(tmp_path):
 
 
 def test_the_manuals_example(tmp_path, sample, monkeypatch):
-    page = (Path(__file__).parents[3] / "docs/analyse.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[3] / "docs/how-to/analyse.md").read_text(encoding="utf-8")
     sample.ramp(tmp_path / "ramp")
     monkeypatch.chdir(tmp_path)
     exec(re.findall(r"```python\n(.*?)```", page, re.S)[0], names := {})
