@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 OUT ?= demo-out
 
-.PHONY: setup demo test unit lint bench options lock
+.PHONY: setup tools demo test test-tools unit lint bench options lock
 
 setup: .venv/.installed
 
@@ -16,11 +16,23 @@ setup: .venv/.installed
 	$(BIN)/pip install --quiet --no-deps --upgrade --target .venv/adaptive-0.4 bluesky-adaptive==0.4.0
 	touch $@
 
+# EPICS base, for its softIoc, and MongoDB. Without them, the tests that need them are skipped.
+tools: .tools/.installed
+
+.tools/.installed:
+	@command -v micromamba >/dev/null || { echo "make tools needs micromamba on the PATH. Install it first." >&2; exit 1; }
+	micromamba create --yes --quiet --prefix "$(CURDIR)/.tools" --override-channels --channel conda-forge epics-base=7.0 mongodb=8
+	touch $@
+
 demo: setup
 	$(BIN)/sva demo --out $(OUT)
 
 test: setup
 	$(BIN)/pytest --numprocesses 2 --dist loadfile $(PYTEST_ARGS)
+
+# Each of these tests starts its own softIoc or mongod, on a free port of loopback.
+test-tools: setup tools
+	$(BIN)/pytest -m tools $(PYTEST_ARGS)
 
 unit: setup
 	$(BIN)/pytest --numprocesses 2 --dist loadfile tests/unit $(PYTEST_ARGS)
