@@ -15,9 +15,9 @@ from typing import Any
 from bluesky.protocols import Checkable, Configurable, Readable, Stoppable
 from bluesky.utils import get_hinted_fields, maybe_await
 
+from ..config.axis import Axis
 from ..errors import UserError
 from ..internals import image_key
-from ..science import Axis
 from .elapsed import Elapsed, time_axis
 from .rate import Rate, find_rate
 

@@ -7,7 +7,8 @@ from typing import Any
 from event_model import DocumentRouter, unpack_datum_page, unpack_event_page
 
 from .runs.assets import Assets, Document, FrameLocation
-from .runs.reading import DARK_RUN, Reading, Run, is_dark_run
+from .runs.keys import DARK_RUN
+from .runs.reading import Reading, Run, is_dark_run
 
 __all__ = ["Listener", "Reading", "is_dark_run"]
 

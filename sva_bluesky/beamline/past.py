@@ -17,7 +17,8 @@ import numpy as np
 from ..errors import UserError
 from ..reduction.limits import MAX_PIXELS
 from .documents import bare_event
-from .runs.reading import DARK_RUN, is_dark_run
+from .runs.keys import DARK_RUN
+from .runs.reading import is_dark_run
 from .tiled_client import connect
 from .wire import Pair
 

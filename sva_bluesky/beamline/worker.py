@@ -26,7 +26,7 @@ from .plans.shutter import Shutter
 from .plans.termination import handle_signals
 from .plans.waiting import awaited
 from .proposal import Proposal
-from .runs.reading import DARK_RUN
+from .runs.keys import DARK_RUN
 
 BEGAN_S = "sva_began_s"  # in the start document: the plan's clock, which its event reads again
 DRIVING = ("tolerance", "fly", "rate", "rate_units")  # of an axis's options, those that are for its device

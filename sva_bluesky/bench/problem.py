@@ -14,10 +14,10 @@ from sim_iocs.sample import Sample
 from sim_iocs.series import read_series, replay
 
 from ..campaign import Campaign
+from ..config.travel import move_s
 from ..errors import UserError
 from ..science import DISTANCES, Axis
 from ..science.signal.distances import feature_rows
-from ..science.space.cost import move_s
 from . import samples
 
 MIN_POINTS, MAX_POINTS = 8, 5000

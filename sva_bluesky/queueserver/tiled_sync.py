@@ -11,7 +11,7 @@ from typing import Any
 
 from ..agent.handle import AgentHandle
 from ..beamline import past, tiled_client
-from ..beamline.runs.reading import DARK_RUN
+from ..beamline.runs.keys import DARK_RUN
 from ..beamline.wire import Pair
 from ..internals import limit_tiled_attempts
 from ..storage import tiled_store

@@ -9,7 +9,7 @@ from ..beamline.plans.clock import BeamClock
 from ..beamline.proposal import Proposal
 from ..beamline.runs.keys import BEAM_S, UNTIL
 from ..beamline.worker import BEGAN_S
-from ..science.space.cost import travel_s
+from ..config.travel import travel_s
 from .inspection import Inspection
 
 TURNOVER_S = 0.5  # between two plans: the manager polls its worker at this period

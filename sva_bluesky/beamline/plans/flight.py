@@ -12,7 +12,7 @@ import numpy as np
 from bluesky import Msg
 from bluesky.utils import MsgGenerator
 
-from ...science.history.trajectory import TRAILING_S
+from ...config.travel import TRAILING_S
 from ...states import State
 from ..devices import AxisDevice, shown, without_jitter
 from ..elapsed import Elapsed

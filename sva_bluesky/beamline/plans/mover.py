@@ -11,7 +11,7 @@ import bluesky.plan_stubs as bps
 from bluesky import Msg
 from bluesky.utils import MsgGenerator
 
-from ...science.space.cost import travel_s
+from ...config.travel import travel_s
 from ...states import State
 from ..devices import AxisDevice, shown, without_jitter
 from ..proposal import Proposal

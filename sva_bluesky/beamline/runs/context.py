@@ -9,8 +9,8 @@ import numpy as np
 
 from ...errors import UselessFrame
 from ..proposal import Proposal
-from .keys import BRANCH, END_S, FIRST, ID, LAST, MEAN, MODE, START_S, TARGET
-from .reading import DARK_RUN, Reading
+from .keys import BRANCH, DARK_RUN, END_S, FIRST, ID, LAST, MEAN, MODE, START_S, TARGET
+from .reading import Reading
 
 EXPOSURES = ("acquire_time", "exposure_time", "count_time", "integration_time", "exposure")  # ends of keys
 XPD_EXPOSURES = ("sp_computed_exposure", "sp_time_per_frame")

@@ -6,6 +6,7 @@ from typing import Any
 
 from ...errors import SetupError
 
+DARK_RUN = "sc_dk_field_uid"  # xpdAcq's key, in the start document of a light run
 # What the plan adds to each event, so that the documents say what was asked for, and why.
 PREFIX = "sva_"
 ID, REASON, BRANCH, MODE, AUTHOR = (PREFIX + name for name in ("id", "reason", "branch", "mode", "author"))

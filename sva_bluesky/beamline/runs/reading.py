@@ -8,8 +8,6 @@ from typing import Any
 from ...reduction.files import Frames
 from .assets import Assets, Document, FrameLocation, PathMap, frames_at, relocated
 
-DARK_RUN = "sc_dk_field_uid"  # xpdAcq's key, in the start document of a light run
-
 
 def is_dark_run(start: Document) -> bool:
     return bool(start.get("dark_frame"))

@@ -12,7 +12,6 @@ from scipy.special import logit
 from ..space.cost import CostModel
 from .scores import outward
 
-TRAILING_S = 30.0  # by which a controller's readback may be behind its ramp
 INSTANTS = (np.arange(8) + 0.5) / 8  # of an exposure, whose mean stands for all of it
 LAGS = np.r_[1e-6, np.geomspace(0.03, 3e4, 48)]  # seconds; between two, the sample's position is interpolated
 SETTLED = 4  # time constants in a settling time, which then leaves 2% of the lag

@@ -9,7 +9,7 @@ import pytest
 
 from sva_bluesky import Axis, Campaign, Maximise, Target, UserError
 from sva_bluesky.config.campaign import CampaignConfig, without_effect
-from sva_bluesky.science.space.cost import move_s, travel_s
+from sva_bluesky.config.travel import move_s, travel_s
 from sva_bluesky.science.validation import validate
 from sva_bluesky.states import Ending
 

@@ -7,9 +7,9 @@ from functools import cached_property
 
 import numpy as np
 
+from ....config.travel import TRAILING_S
 from ...history.scores import new_ground
 from ...history.steep import Profile, Stretch
-from ...history.trajectory import TRAILING_S
 from ..context import Candidate, StrategyContext
 
 NEARER_TOP = 2 / 3  # of the range: a pass from the top heats first, and cannot refine what that changes
