@@ -22,9 +22,9 @@ from ophyd.pv_positioner import PVPositionerIsClose
 from ophyd.signal import EpicsSignalBase
 from ophyd.status import Status
 
+from ..config.axis import Axis
 from ..errors import UserError
 from ..internals import limit_triggers
-from ..science import Axis
 from .cryostream import Cryostream
 
 LOOPBACK = "127.0.0.1"
