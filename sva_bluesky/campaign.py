@@ -58,7 +58,7 @@ def _ids(suggestions: Iterable[Mapping[str, Any]]) -> list[Hashable]:
 
 
 class Campaign:
-    """Chooses where to measure. It follows bluesky-adaptive's `Optimizer` protocol."""
+    """Chooses where to measure, and gives the answers. It is an `Optimizer` of bluesky-adaptive."""
 
     title = abscissa_label = ""  # for pictures
     on_checkpoint: Callable[["Campaign"], object] | None = None
@@ -119,7 +119,7 @@ class Campaign:
                 self._planner.strategies[None] = SharedPass(self._samples, index)
 
     def sample(self, label: Any) -> "Campaign":
-        """With an axis of choices beside one other: the campaign of one choice, for its answers."""
+        """With several samples: the campaign of one sample, with its own answers."""
         if not self._samples:
             raise UserError("sample() needs an axis of choices and one other axis, and no objectives")
         own = self._samples[self._changer.value(self._changer.number(label))]
@@ -130,19 +130,19 @@ class Campaign:
         return len(self._observations)
 
     def suggest(self, num_points: int | None = None) -> list[Suggestion]:
-        """Up to so many new, distinct points, in the order to measure them. None are left once it is over."""
+        """Up to `num_points` new points, in the order to measure them. The list is empty at the end."""
         count = validated("the number of points", BatchSize, 1 if num_points is None else num_points)
         return [self._pending.issue(candidate) for candidate in self._planner.batch(count)]
 
     def register_suggestions(self, suggestions: Iterable[Mapping[str, Any]]) -> list[Suggestion]:
-        """Points chosen elsewhere become pending: all or none. Those without an "_id" get one."""
+        """Make points that were chosen elsewhere pending. A given "_id" is kept, and later ids are larger."""
         pairs = [(self._pending.foreign(point), point) for point in suggestions]
         for _, point in pairs:
             self._pending.reserve(point.get("_id"))
         return [self._pending.issue(*pair) for pair in pairs]
 
     def ingest(self, points: Iterable[Mapping[str, Any]]) -> None:
-        """Take measurements, suggested or not: all of them or, if one is bad, none."""
+        """Add measurements, whether they were suggested or not. If one is wrong, none is added."""
         points = list(points)
         if not all(
             isinstance(point, Mapping) and ("pattern" in point or self.objectives) for point in points
@@ -174,67 +174,70 @@ class Campaign:
             self._samples[named.pop(self._changer.name)].ingest([measured | named | {"_mode": mode}])
 
     def register_failures(self, suggestions: Iterable[Mapping[str, Any]], retry: bool = True) -> None:
-        """These gave no measurement. Each is given up after three tries or, without `retry`, at once."""
+        """These points gave no measurement. Each is tried three times, or only once without `retry`."""
         for key in _ids(suggestions):
             (self._pending.fail if retry else self._pending.give_up)(key)
 
     def release(self, suggestions: Iterable[Mapping[str, Any]]) -> None:
-        """These will not be attempted, through no fault of theirs."""
+        """Forget these pending points. They do not count as failures."""
         for key in _ids(suggestions):
             self._pending.by_id.pop(key, None)
 
     def narrow(self, ranges: Mapping[str, Sequence[float]]) -> None:
-        """Suggest only within {axis: (low, high)}, in place of any earlier ranges. Measurements are kept."""
+        """Suggest points only within {axis: (low, high)}. `{}` undoes it. All measurements are kept."""
         self._space.narrow(ranges)
 
     @property
     def ranges(self) -> dict[str, tuple[float, float]]:
+        """The ranges that `narrow` has set, cut to the bounds of the axes."""
         return dict(self._space.ranges)
 
     def violation(self, position: Mapping[str, Any], passing: bool = False) -> str | None:
-        """Names the bound, constraint or mask that a position breaks. A move `passing` may cross the mask."""
+        """The bound, constraint or mask that a position breaks, or None. `passing` leaves out the mask."""
         return self._space.violation(position, passing)
 
     def extend(self, num: int | None = None, budget_s: float | None = None) -> None:
-        """Set new totals of points or seconds."""
+        """Set a new total of points or of seconds."""
         planner = self._planner
         num, budget_s = validated("num", Count | None, num), validated("budget_s", Positive | None, budget_s)
         planner.num, planner.budget_s = num or planner.num, budget_s or planner.budget_s
 
     def cost_s(self, position: Mapping[str, Any], mode: str | None = None) -> float:
-        """The modelled seconds of travel and dwell for a point, after those that are pending."""
+        """The expected seconds of travel and dwell for a point, after the pending points."""
         pending = self._pending
         return pending.ahead([pending.foreign({"_mode": mode, **position})])[0] - pending.ahead([])[0]
 
     def reconcile(
         self, elapsed_s: float, position: Mapping[str, float] | None = None, dwell_s: float | None = None
     ) -> None:
-        """Replace the modelled clock, position and time per point by the real ones."""
+        """Tell the campaign the real time used, the real position and the real seconds per point."""
         self._pending.spent_s = validated("elapsed_s", NotNegative, elapsed_s)
         self._pending.relocate(position or {})
         if dwell_s is not None:
             self._pending.cost.dwell_s = validated("dwell_s", NotNegative, dwell_s)
 
     def checkpoint(self) -> None:
-        """For bluesky-adaptive's `checkpoint_interval`. A campaign writes no files, so the user says how."""
+        """Call `campaign.on_checkpoint(campaign)`. This is for bluesky-adaptive's `checkpoint_interval`."""
         if self.on_checkpoint is None:
             raise UserError("first set campaign.on_checkpoint to a function that saves the campaign")
         self.on_checkpoint(self)
 
     def should_stop(self) -> tuple[bool, str | None]:
+        """(True, reason) if the campaign is over, and (False, None) if it is not."""
         ending = self.ending()
         return (True, ending[1]) if ending else (False, None)
 
     def ending(self) -> tuple[Ending, str] | None:
-        """Why the campaign is over, as a kind and in words, or None while it is not."""
+        """(kind, reason) at the end, else None. Kinds: "points", "budget", "precision" or "no position"."""
         return self._planner.ending()
 
     @property
     def spent_s(self) -> float:
+        """The seconds of beam time used."""
         return self._pending.spent_s
 
     def time_left_s(self) -> float | None:
-        """The budget's remainder or, if sooner, the points left at the pace so far."""
+        """The seconds until `budget_s` or `num` is expected to end the campaign. None if that is unknown."""
         left = self._planner.budget_s - self.spent_s
         if len(self) > 1 and self.spent_s:
             left = min(left, (self._planner.num - len(self)) * self.spent_s / len(self))
@@ -242,26 +245,31 @@ class Campaign:
 
     @property
     def x(self) -> np.ndarray:
+        """(n, d): the positions, in the order measured."""
         return self._observations.positions.copy()
 
     @property
     def y(self) -> np.ndarray:
+        """(n, bins): the patterns of the first detector."""
         return self._observations.y
 
     @property
     def abscissa(self) -> np.ndarray | None:
+        """(bins,): the abscissa of the patterns, or None."""
         return self._observations.abscissa
 
     @property
     def branches(self) -> list[str | None]:
+        """With approach="both": the branch of each measurement."""
         return list(self._observations.branches)
 
     @property
     def modes(self) -> list[str | None]:
+        """With `modes`: the mode of each measurement."""
         return list(self._observations.modes)
 
     def values(self) -> np.ndarray:
-        """Each measurement's scientific value from 0 to 1, as in the paper's figures."""
+        """The scientific value of each measurement, from 0 to 1."""
         return self._observations.values()
 
     def predict(self, positions: ArrayLike, name: str = VALUE) -> tuple[np.ndarray, np.ndarray]:
@@ -274,11 +282,11 @@ class Campaign:
             return value_map(self._observations.x, self.values(), points)
 
     def outcomes(self) -> dict[str, np.ndarray]:
-        """What each measurement gave for the objectives and the constraints, by name."""
+        """The readings of each outcome that an objective or a constraint names."""
         return self._outcomes.measured()
 
     def optimum(self) -> Optimum | None:
-        """With objectives and a measurement: the models' view of every measurement, and of the best."""
+        """With objectives: the modelled mean and deviation of each measurement, and which are feasible."""
         if not self.objectives or not len(self):
             return None
         models, ctx = self._outcomes.models(), self._planner.context(None, [])
@@ -286,7 +294,10 @@ class Campaign:
         return Optimum.of(models, self.x, models.acquisition(name, ctx.pending[:0], ctx.turn))
 
     def get_best_points(self) -> list[tuple[Any, dict[str, Any], dict[str, float]]]:
-        """Id, position and outcomes of the best measurement or the Pareto set; or of the highest value."""
+        """[(id, position, outcomes)] of the best point, or of the Pareto set.
+
+        Without objectives, the best point is the measurement with the highest scientific value.
+        """
         if not len(self):
             return []
         if self.objectives:
@@ -318,7 +329,11 @@ class Campaign:
         return xarray.Dataset({"pattern": pattern, **variables}, coordinates, about)
 
     def findings(self, title: str = "", abscissa_label: str = "") -> Findings:
-        """All the answers at once, for the exports, the pictures and the summary. It needs a measurement."""
+        """All the answers at once. The campaign needs at least one measurement.
+
+        On one axis, `lag` is the sample's `Lag` and `unplaced` is a list of `Unplaced`. `remembered` marks
+        each pattern that shows an earlier state of the sample.
+        """
         maps = maps_sample(optimum := self.optimum())
         line, y = maps and len(self.axes) == 1, self.y
         past = self._planner.history() if line else None
@@ -348,7 +363,7 @@ class Campaign:
         )
 
     def plot(self, title: str = "", abscissa_label: str = "", figure: "Figure | None" = None) -> "Figure":
-        """The campaign's picture, in a pyplot window or a notebook's cell unless a `figure` is given."""
+        """A matplotlib figure of the campaign. It opens in pyplot or a notebook, unless you give `figure`."""
         from .plotting.summary import show  # matplotlib is slow to load
 
         if not len(self):
@@ -374,7 +389,7 @@ class Campaign:
         return f"<Campaign: {'; '.join(parts)}>"
 
     def transitions(self) -> list[Transition]:
-        """On one axis: steps, continuous onsets and kinks, in ascending order."""
+        """On one axis: each `Transition`, in ascending order. With approach="both", "up" comes first."""
         if self._samples:
             return [
                 replace(t, sample=label) for label, own in self._samples.items() for t in own.transitions()
@@ -384,11 +399,11 @@ class Campaign:
         return self._planner.transitions()
 
     def hysteresis(self) -> list[Gap]:
-        """Each transition on the way up that has a twin on the way down, against that twin."""
+        """A `Gap` for each transition that has one position on the way up and another on the way down."""
         return self._planner.hysteresis() if len(self.axes) == 1 else []
 
     def regions(self) -> RegionMap:
-        """On two or more axes: the fields of the phase diagram, and their boundaries."""
+        """On two or more axes: a `RegionMap`, with the regions of the phase diagram and their boundaries."""
         if len(self.axes) == 1 or self._samples:
             raise UserError("regions() needs two or more axes of numbers; on one, use transitions()")
         signal, fractions = self._observations.signal(None), None
@@ -397,7 +412,7 @@ class Campaign:
         return find_regions(signal, self._space, self._observations.x, fractions)
 
     def phases(self) -> Phases:
-        """On any number of axes: the phases' patterns, and their fractions and strains at each point."""
+        """On any number of axes: the `Phases`, with their patterns, fractions and strains."""
         if not len(self):
             raise UserError("there are no phases before the first measurement")
         known = self.transitions() if len(self.axes) == 1 else []
@@ -405,7 +420,7 @@ class Campaign:
             return find_phases(self.axes, self.x, self._observations.usable(), self.abscissa_label, known)
 
     def equal_sweep(self) -> tuple[int, float] | None:
-        """The points and seconds of an even sweep whose step is the median spacing across the transitions."""
+        """(points, seconds) of an even sweep whose step is the median spacing across the transitions."""
         if len(self.axes) > 1 or not (found := self.transitions()):
             return None
         steps = []

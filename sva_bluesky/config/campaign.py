@@ -62,42 +62,45 @@ class CampaignConfig(Config):
     """For objectives and for strategy "paper": "ei", "ucb", "pi", or your own `sva.Acquisition`. Without it,
     "ei" for objectives, and "ucb" with β = 10 for "paper"."""
     objectives: Annotated[Sequence[InstanceOf[Objective]], BeforeValidator(parse_objectives)] = ()
-    """What to optimise: up to six of `Maximise`, `Minimise` and `Target`. Without any, it explores."""
+    """What to optimise: up to six of `Maximise`, `Minimise` and `Target`. Without objectives, the agent maps
+    the sample."""
     constraints: Annotated[
         Sequence[StrictStr], Listed, BeforeValidator(lambda v: v or ()), AfterValidator(tuple)
     ] = ()
     """Comparisons of axes or outcomes, as texts such as "T <= 250"."""
     distance: Distance | Mapping[str, Distance] = "euclidean"
     """How patterns are compared: "euclidean", "cosine", "wasserstein", "diffraction", a function of two
-    patterns, an embedding of one, or a trained model. With several detectors or modes, {key: distance}.
-    Transitions are found alike with every named distance."""
+    patterns, an embedding of one pattern, or a trained model. With several detectors or modes, give {key:
+    distance}. Every named distance gives the same transitions from the same data."""
     abscissa_range: Range | Mapping[str, Range | None] | None = None
-    """(low, high): only these bins count. Without an abscissa it counts bins. With several detectors or
-    modes, {key: (low, high)}."""
+    """(low, high): use only this part of each pattern. Without an abscissa, the numbers count bins. With
+    several detectors or modes, give {key: (low, high)}."""
     scale: Scale = "neighbour"
-    """For `values()`: whose nearest neighbour sets the value function's length: "own", "neighbour" or
-    "symmetric"."""
+    """For `values()`: which point's nearest neighbour sets the length scale of the value function. It is
+    "own", "neighbour" or "symmetric"."""
     own_units: Flag = False
     """For `values()` on several axes: positions keep their units, and are not scaled to their ranges."""
     candidates: Any = None
-    """An (n, d) array of the only positions that exist. Those outside the bounds or the mask, or within
-    `resolution` of a measured one, are left out."""
+    """An (n, d) array of the only positions that may be measured. The agent leaves out a position that is
+    outside the bounds or the mask, or within `resolution` of a measured one."""
     mask: Annotated[Callable[..., Any] | None, OrStoredName] = None
-    """A function of one array per axis, true where a point may be measured. Moves may cross the rest."""
+    """A function that gets one array for each axis, and returns true where a point may be measured. A move
+    may still cross the other places."""
     modes: Annotated[Mapping[StrictStr, Positive], AfterValidator(_two_modes)] | None = None
     """A quick and a slow measurement, with the seconds that each adds to `dwell_s`: {"quick": 5, "slow": 60}.
     """
     dwell_s: NotNegative = 0.0
-    """Seconds at each point."""
+    """The seconds that one measurement takes."""
     budget_s: Positive | None = None
-    """Seconds in all. No suggestion would overrun it."""
+    """The total beam time, in seconds. The agent suggests no point that would end later."""
     num: Count | None = None
-    """Points in all. Give it if you know it, since the strategy plans with it."""
+    """The total number of points. Give it if you know it, because the strategy plans with it."""
     precision: Positive | None = None
-    """On one axis: stop once the range is swept and every transition is known within so many units, or more
-    points would not help."""
+    """On one axis: stop when the whole range is seen and every transition is known within this many axis
+    units, or when more points would not help."""
     start: Mapping[str, Any] | None = None
-    """{axis: position} when the clock starts. Without it, each low end; the high end for one_way="down"."""
+    """{axis: position}: where the axes are at the start. The default is the low end, or the high end for
+    one_way="down"."""
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

@@ -32,14 +32,16 @@ OrStoredName = WrapValidator(lambda value, check: value if is_stored_name(value)
 
 @dataclass(frozen=True)
 class CampaignState:
-    """What a strategy is told. Positions are in the axes' own units, with a column for each of the d axes."""
+    """What a `Strategy` is told. Positions are in the axes' units, with a column for each of the d axes."""
 
     axes: Sequence[Axis]
+    """The axes of the campaign."""
     x: "np.ndarray"
     """(n, d): where the measurements were taken."""
     y: "np.ndarray"
     """(n, bins): their patterns."""
     abscissa: "np.ndarray | None"
+    """(bins,): the abscissa of the patterns, if they have one."""
     values: "np.ndarray"
     """(n,): their scientific value, from 0 to 1."""
     outcomes: "Mapping[str, np.ndarray]"
@@ -49,11 +51,13 @@ class CampaignState:
     position: "np.ndarray"
     """(d,): where the axes will be once those are done."""
     candidates: "np.ndarray"
-    """(m, d): allowed positions, spread over all that is open. There is at least one."""
+    """(m, d): allowed positions, spread over the open range. There is at least one."""
     cost_s: "Callable[[ArrayLike], np.ndarray]"
     """The seconds of travel and dwell, from `position` to each of some positions."""
     points_left: float
+    """It is infinite without `num`."""
     seconds_left: float
+    """It is infinite without `budget_s`."""
     branch: str | None
     """With approach="both": "up" or "down". The measurements are then those of that branch."""
     rng: "np.random.Generator"

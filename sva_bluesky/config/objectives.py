@@ -68,11 +68,15 @@ class Objective:
 
 @dataclass(frozen=True)
 class Maximise(Objective):
+    """An objective: make the outcome `name` as high as possible."""
+
     goal: str = field(default="maximise", init=False)
 
 
 @dataclass(frozen=True)
 class Minimise(Objective):
+    """An objective: make the outcome `name` as low as possible."""
+
     goal: str = field(default="minimise", init=False)
 
     def utility(self, outcome: Any) -> Any:
@@ -81,6 +85,8 @@ class Minimise(Objective):
 
 @dataclass(frozen=True)
 class Target(Objective):
+    """An objective: bring the outcome `name` to the value `target`."""
+
     goal: str = field(default="target", init=False)
     target: Number
     """The value to bring the outcome to."""

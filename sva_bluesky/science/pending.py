@@ -22,13 +22,18 @@ Pair = Annotated[tuple[Number, Number], Listed]
 
 
 class Suggestion(dict[str, Any]):
-    """Axis names to positions, plus "_id"."""
+    """A point to measure. It is a dictionary of positions with an id, such as {"T": 290.0, "_id": 7}."""
 
     reason: str = ""
-    via: Sequence[dict[str, float]] = ()  # waypoints to pass first, so as to approach from the right side
+    """Why the point was chosen. It starts with "fallback" if the fit of the model failed."""
+    via: Sequence[dict[str, float]] = ()
+    """With `approach`: positions to go to first, so that the axis arrives from the right side."""
     branch: str | None = None
+    """With approach="both": "up" or "down"."""
     mode: str | None = None
-    sweep: dict[str, tuple[float, float]] | None = None  # on the fly: where the exposure starts and ends
+    """With `modes`: the mode to measure in."""
+    sweep: dict[str, tuple[float, float]] | None = None
+    """On the fly: {axis: (first, last)}, the positions at the start and the end of the exposure."""
 
 
 class PendingPoints:

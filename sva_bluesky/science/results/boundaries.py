@@ -20,12 +20,16 @@ BULGE = 2.0  # away from a bracket, it may bulge by so many times the squared di
 
 @dataclass(frozen=True, eq=False)
 class Boundary:
-    """Each array is (m, d), in the axes' units. The band lies between `low` and `high`."""
+    """A curve between two regions, with its 95% band. Each array is (m, d), in the axes' units."""
 
-    between: tuple[int, int]  # the regions on the sides of `low` and of `high`
+    between: tuple[int, int]
+    """The region on the side of `low`, and the region on the side of `high`."""
     points: np.ndarray
+    """Points along the curve."""
     low: np.ndarray
+    """One edge of the band."""
     high: np.ndarray
+    """The other edge of the band."""
 
 
 def chains(triangles: np.ndarray, labels: np.ndarray) -> Iterator[tuple[np.ndarray, list[np.ndarray | None]]]:

@@ -29,11 +29,14 @@ Branches = list[Transition]  # one transition on the way out, and on the way bac
 
 @dataclass(frozen=True)
 class Lag:
-    """The time constant with which the sample follows the readback, and its 95% interval."""
+    """How slowly the sample follows the readback of the axis."""
 
     seconds: float
+    """The time constant."""
     low: float
+    """The low end of its 95% interval."""
     high: float
+    """The high end of its 95% interval."""
 
 
 class History(NamedTuple):

@@ -23,15 +23,28 @@ PRESENT = 0.1  # a smaller fraction has no strain that can be measured
 
 @dataclass(frozen=True, eq=False)
 class Phases:
-    """Phases are numbered from 0, in the order in which they are met from the low ends of the axes."""
+    """The k phases of n measurements. They are numbered from 0, from the low ends of the axes."""
 
-    fractions: np.ndarray  # (n, k) in the order measured; each row sums to 1
-    patterns: np.ndarray  # (k, bins) the mean of each phase's purest patterns, with their peaks aligned
-    errors: np.ndarray  # (k, bins) their standard deviations; NaN if neither stated nor seen in repeats
-    positions: np.ndarray  # (k, d) where each of those patterns holds
-    strain: np.ndarray  # (n, k) of the lattice, from that position; NaN where there is little of the phase
-    is_strain: bool  # False if the abscissa's kind is unknown: `strain` is then the peaks' relative shift
-    misfit: np.ndarray  # (n,) the share of each pattern that neither the phases nor white noise explain
+    fractions: np.ndarray
+    """(n, k): the fraction of each phase, in the order of `campaign.x`. Each row sums to 1."""
+    patterns: np.ndarray
+    """(k, bins): the mean of each phase's purest patterns, with their peaks aligned and the other phases
+    taken out. The background is kept. Bins outside `abscissa_range` are NaN."""
+    errors: np.ndarray
+    """(k, bins): the standard deviations of `patterns`, from the measurements' errors or else from their
+    scatter. They are NaN if a phase has too few pure patterns."""
+    positions: np.ndarray
+    """(k, d): the position that each of `patterns` belongs to. A cell that you refine from the pattern is the
+    cell at this position."""
+    strain: np.ndarray
+    """(n, k): the mean linear strain of the lattice, counted from `positions`. It is NaN where the fraction
+    is below 0.1."""
+    is_strain: bool
+    """True if `campaign.abscissa_label` names Q, 2θ, d or r with its unit, as "Q (1/Å)" does. If not,
+    `strain` is the relative shift of the peaks along the abscissa."""
+    misfit: np.ndarray
+    """(n,): the share of each pattern that neither the phases nor white noise explain. A stray frame has a
+    large misfit."""
 
 
 def letter(phase: int) -> str:

@@ -28,15 +28,20 @@ WHOLES = (1, 100)  # to which the three parts of a ternary sum
 
 @dataclass(frozen=True)
 class RegionMap:
-    """Regions are numbered from 0, the largest first. Separate patches of one pattern share a number."""
+    """The regions of a map, numbered from 0 with the largest first. One region can have separate patches."""
 
-    labels: np.ndarray  # (n,) of each measurement
-    boundaries: np.ndarray  # (m, d) points on the boundaries
-    between: np.ndarray  # (m, 2) the regions that each of those divides
+    labels: np.ndarray
+    """(n,): the region of each measurement."""
+    boundaries: np.ndarray
+    """(m, d): points on the boundaries."""
+    between: np.ndarray
+    """(m, 2): the regions on the two sides of each of those points."""
     _space: Space = field(repr=False)
     _label: Callable[[np.ndarray], np.ndarray] = field(repr=False)
-    curves: tuple[Boundary, ...] = ()  # in a plane
-    phases: tuple[tuple[int, ...], ...] = ()  # those of each region, if the regions come from phases
+    curves: tuple[Boundary, ...] = ()
+    """On two axes or a ternary: each `Boundary`."""
+    phases: tuple[tuple[int, ...], ...] = ()
+    """The numbers of the phases in each region. It is empty if the regions do not come from phases."""
     whole: float | None = None  # in a ternary, what its parts sum to
 
     def name(self, region: int) -> str:

@@ -22,43 +22,68 @@ MUCH = 0.15  # of a pattern: a change so large is reported even if it is no tran
 
 
 class Kind(StrEnum):
-    STEP = "step"  # one phase replaces another, at once or over a range
-    CONTINUOUS = "continuous"  # a change grows from nothing
-    KINK = "kink"  # only the rate of change changes
+    """The kind of a transition. Each kind is equal to its name as a text, such as "step"."""
+
+    STEP = "step"
+    """One phase replaces another, at once or over a range."""
+    CONTINUOUS = "continuous"
+    """A change grows from nothing."""
+    KINK = "kink"
+    """Only the rate of change changes."""
 
 
 @dataclass(frozen=True)
 class Transition:
-    position: float  # a step's half-way point, where a continuous change sets in, or a kink's corner
-    uncertainty: float  # half of a 95% interval on the position
-    width: float  # from 10% to 90% of the change
-    strength: float  # the change, as a share of the spread of all patterns
+    """A phase transition along one axis. Positions and widths are in the units of the axis."""
+
+    position: float
+    """The half-way point of a step, the start of a continuous change, or the corner of a kink."""
+    uncertainty: float
+    """Half of the 95% interval of `position`."""
+    width: float
+    """The distance from 10% to 90% of the change."""
+    strength: float
+    """The size of the change, as a share of the spread of all patterns."""
     branch: str | None = None
+    """"up" or "down" if the two directions differ, and always with approach="both". Otherwise None."""
     kind: Kind = Kind.STEP
-    start: float | None = None  # of a step: where 2% of it is done
-    finish: float | None = None  # and 98%
-    changes: tuple[Change, ...] = ()  # the stretches of the abscissa that change most, the clearest first
-    reversible: bool | None = None  # whether the sample came back; None if it was crossed only once
-    sample: str | bool | int | float | None = None  # its label, where an axis of choices holds several
+    """"step", "continuous" or "kink". See `Kind`."""
+    start: float | None = None
+    """Where 2% of a step is done, within the measured range. None for the other kinds."""
+    finish: float | None = None
+    """Where 98% of a step is done, within the measured range. None for the other kinds."""
+    changes: tuple[Change, ...] = ()
+    """Up to four peaks of the first detector that change, the clearest first. See `Change`."""
+    reversible: bool | None = None
+    """Whether the sample changed back. None if the campaign did not see that."""
+    sample: str | bool | int | float | None = None
+    """With several samples, the label of the sample."""
 
 
 @dataclass(frozen=True)
 class Unplaced:
-    """The patterns change much from `start` to `finish`, with no transition that can be placed."""
+    """A part of the axis where the patterns change much, but no transition can be placed."""
 
     start: float
+    """The low end of that part."""
     finish: float
+    """The high end of that part."""
     branch: str | None = None
+    """"up" or "down", with approach="both"."""
 
 
 @dataclass(frozen=True)
 class Gap:
-    """One transition's positions on the way up and down."""
+    """The hysteresis of one transition."""
 
     up: float
+    """The position on the way up."""
     down: float
+    """The position on the way down."""
     gap: float
-    uncertainty: float  # the sum of theirs, since a step between two points has no bell curve
+    """`up` minus `down`."""
+    uncertainty: float
+    """The sum of the two uncertainties. A step between two points has no Gaussian error."""
 
 
 def in_units(found: list[Transition], axis: Axis, branch: str | None = None) -> list[Transition]:

@@ -16,21 +16,32 @@ SIDE = 3  # rows that are averaged on either side
 
 
 class How(StrEnum):
-    """As the axis rises. A peak that only grows or fades counts as appearing or vanishing."""
+    """What a peak does as the axis rises."""
 
     APPEARS = "appears"
+    """The peak appears or grows."""
     VANISHES = "vanishes"
+    """The peak vanishes or fades."""
     SPLITS = "splits"
+    """The peak splits or becomes wider."""
     MERGES = "merges"
+    """Peaks merge, or a peak becomes narrower."""
     SHIFTS = "shifts"
+    """The peak moves."""
 
 
 @dataclass(frozen=True)
 class Change:
+    """A part of the pattern that changes at a transition."""
+
     how: How
-    position: float  # on the abscissa, which counts bins if none was given
+    """What the peak does as the axis rises. See `How`."""
+    position: float
+    """The position of the peak on the abscissa. Without an abscissa, the number of its bin."""
     low: float
+    """The low end of the part that changes."""
     high: float
+    """The high end of the part that changes."""
 
 
 def changes(x: np.ndarray, curves: Curves, shape: Shape, rows: slice) -> tuple[Change, ...]:

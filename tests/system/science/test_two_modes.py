@@ -150,7 +150,7 @@ def test_modes_that_cannot_work_are_refused(lab, options, message):
 
 
 def test_the_example_in_the_manual_runs(examples):
-    exec(examples("modes.md")[0], names := {})
+    exec(examples("modes.md")[-1], names := {})
     assert [round(t.position) for t in names["campaign"].transitions()] == [220, 350]
 
 
