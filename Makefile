@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 OUT ?= demo-out
 
-.PHONY: setup tools demo test test-tools unit lint bench options lock
+.PHONY: setup tools demo test test-tools unit lint bench reference lock
 
 setup: .venv/.installed
 
@@ -43,14 +43,14 @@ lint: setup
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# The timings of docs/reference/speed.md. Use a quiet machine.
+# The timings of docs/reference/measurements.md. Use a quiet machine.
 bench: setup
 	for name in commands decisions overhead frames flying analyse phases diagram boundaries samples service dashboard; do \
 		$(BIN)/python benchmarks/$$name.py || exit 1; \
 	done
 
-options: setup
-	$(BIN)/python docs/make_options.py
+reference: setup
+	$(BIN)/python docs/make_reference.py
 
 # Pins what is installed. Add or upgrade a package with pip first.
 lock:

@@ -1,4 +1,4 @@
-"""Writes options.md from the models in which the options are defined. Run it with `make options`."""
+"""Writes options.md from the models in which the options are defined. Run it with `make reference`."""
 
 import json
 from pathlib import Path
@@ -17,7 +17,7 @@ INTRO = """\
 # Options
 
 Python, the campaign file and the command line use the same names. An option that is unknown, or that
-would have no effect, is refused before anything moves. `make options` writes this page from the code.
+would have no effect, is refused before anything moves. `make reference` writes this page from the code.
 """
 GROUPS = [
     (

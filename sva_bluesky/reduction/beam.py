@@ -1,4 +1,4 @@
-"""Telling a frame without beam from the others. docs/explanation/safety.md gives the rules."""
+"""Telling a frame without beam from the others. docs/explanation/beam.md gives the rules."""
 
 from collections import deque
 from collections.abc import Mapping

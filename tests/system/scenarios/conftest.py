@@ -1,4 +1,4 @@
-"""What goes wrong at beamlines. The numbers in the tests' names are those of docs/explanation/safety.md."""
+"""What goes wrong at beamlines. The numbers in the tests' names are those of docs/reference/failures.md."""
 
 import json
 from contextlib import closing
