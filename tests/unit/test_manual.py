@@ -23,6 +23,8 @@ def test_links_and_commands(page):
         target = page.parent / name if name else page
         assert target.exists() and (not anchor or anchor in anchors(target)), (name, anchor)
     for block in re.findall(r"^```.*?^```", text.replace("\\\n", ""), re.DOTALL | re.MULTILINE):
+        if block.startswith("```console"):  # a generated line of usage
+            continue
         for command in re.findall(r"^(?:\.venv/bin/)?sva (.*)", block, re.MULTILINE):
             assert app.parse_args(shlex.split(command, comments=True))[0].__module__.startswith("sva_bluesky")
 
