@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 OUT ?= demo-out
 
-.PHONY: setup tools demo test test-tools unit lint bench reference lock
+.PHONY: setup tools demo test test-tools unit firefox lint bench reference lock
 
 setup: .venv/.installed
 
@@ -36,6 +36,11 @@ test-tools: setup tools
 
 unit: setup
 	$(BIN)/pytest --numprocesses 2 --dist loadfile tests/unit $(PYTEST_ARGS)
+
+# The tests of the pages in Firefox. Newer Playwrights send a command that Firefox ESR does not know.
+firefox: setup
+	$(BIN)/pip install --quiet --upgrade --target .venv/playwright-1.63 playwright==1.63.0
+	PYTHONPATH=.venv/playwright-1.63 $(BIN)/pytest --engine firefox tests/system/dashboard $(PYTEST_ARGS)
 
 lint: setup
 	$(BIN)/ruff check .
