@@ -57,7 +57,7 @@ class LiveView(QtAwareCallback):
                 shown, last = None, False
                 while not last:
                     last = over.wait(max(POLL_S, REST * self._cost_s))
-                    if (scene := scenes.latest(at_once=last)) is not shown and scene.charts:
+                    if (scene := scenes.latest(fresh=last)) is not shown and scene.charts:
                         self("show", {"scene": (shown := scene)})
         except Exception:  # a picture must not end the run
             log.exception("The live view failed")

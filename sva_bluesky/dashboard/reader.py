@@ -34,6 +34,8 @@ class LogEntry:
     outcomes: dict[str, float]
     mode: str | None
     refusal: str | None
+    branch: str | None
+    sweep: dict[str, list[float]] | None  # on the fly: the readback at the exposure's start and end
 
 
 class JournalReader(Journal):
@@ -42,9 +44,8 @@ class JournalReader(Journal):
     def entries(self, after: int) -> list[LogEntry]:
         names = ", ".join(field.name for field in fields(LogEntry))
         rows = self._rows(f"SELECT {names} FROM measurements WHERE row > ? ORDER BY row", after)
-        return [
-            LogEntry(**dict(row) | {n: json.loads(row[n]) for n in ("position", "outcomes")}) for row in rows
-        ]
+        as_json = "position", "outcomes", "sweep"
+        return [LogEntry(**dict(row) | {name: json.loads(row[name]) for name in as_json}) for row in rows]
 
     def reading_of(self, m: Measurement) -> Reading | None:
         """Events may hold images, so it skips those that come too early to be this one."""
@@ -91,7 +92,7 @@ class CampaignReader:
         self._session = secrets.token_hex(4)
         self._entries: dict[tuple[str, str, int], LogEntry] = {}
         self._logs: dict[int, Log] = {}  # by the number of decisions
-        self._used: list[int] = []
+        self._used: list[LogEntry] = []
         self._replaced: list[int] = []
         self._frame_lock, self._frame = threading.Lock(), (0, b"")
 
@@ -126,13 +127,16 @@ class CampaignReader:
                     self._replaced.append(earlier.row)
                 self._entries[key] = entry
             entries, excluded = list(self._entries.values()), journal.excluded()
-            self._used = [entry.row for entry in entries if not entry.refusal and entry.row not in excluded]
+            self._used = [entry for entry in entries if not entry.refusal and entry.row not in excluded]
             recent = journal.decisions(only_open=True), journal.decisions(last), journal.orders(last)
             self._logs = {last: Log(version, entries, sorted(excluded), list(self._replaced), *recent)}
             return self._logs[last]
 
     def used(self) -> list[int]:
-        """The rows that the campaign holds."""
+        return [entry.row for entry in self.in_use()]
+
+    def in_use(self) -> list[LogEntry]:
+        """The measurements that the campaign holds."""
         with self.lock:
             self.log(next(iter(self._logs), 100))
             return self._used

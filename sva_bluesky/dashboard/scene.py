@@ -7,23 +7,28 @@ import logging
 import secrets
 import threading
 import time
+from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import orjson
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from ..agent.handle import AgentHandle
 from ..plotting import plotly_backend, summary
-from ..plotting.chart import Chart, grid
+from ..plotting.chart import Chart, Dots, Scale, grid
+from ..science import Axis
 from ..science.results.findings import Findings
-from .reader import CampaignReader
+from .reader import CampaignReader, LogEntry
+from .scene_process import SceneProcess, without_code
 from .stored import stored_findings
 
 log = logging.getLogger(__name__)
-REST = 40  # while the loop is busy, the wait between two scenes as a multiple of the cost of one
+REST = 40  # where a scene holds a busy loop up, the wait between two as a multiple of the cost of one
 
 
 def dumps(content: Any) -> bytes:
@@ -40,6 +45,8 @@ class View:
     figures: list[dict[str, Any]] = field(default_factory=list)  # in Plotly's form
     columns: int = 1  # to lay them out in
     best: int | None = None  # the row of the optimum, or of the highest value
+    lag_s: float | None = None  # of the sample behind its readback, on the fly
+    is_preview: bool = False  # it has the positions, but no answer yet
     stamp: str = field(default_factory=lambda: secrets.token_hex(4))
 
 
@@ -56,40 +63,72 @@ class Scene:
             best = rows[[*(found.optimum.rows if found.optimum else ()), found.values.argmax()][0]]
             headline = summary.headline(found)
             self.view = View(rows, headline, answer, found.values.tolist(), drawn, columns, best)
+            self.view = replace(
+                self.view, lag_s=found.lag.seconds if found.lag and found.transitions else None
+            )
         self.json = dumps(self.view)
 
 
+def _preview(axes: Sequence[Axis], entries: Sequence[LogEntry]) -> Scene:
+    """The positions alone, which take no time to work out, and already link to the patterns."""
+    if not entries:
+        return Scene([], None)
+    scene, order = Scene([], None, "Working out the answer…"), np.arange(len(entries))
+    x = np.array([[axis.number(entry.position[axis.name]) for axis in axes] for entry in entries])
+    up, y = (Scale.of(axes[1]), x[:, 1]) if len(axes) > 1 else (Scale("order"), order + 1)
+    chart = Chart(
+        "preview", "Where it measured", Scale.of(axes[0]), up, [Dots(x[:, 0], y, which=order, size=5)]
+    )
+    figures = [plotly_backend.figure(chart, aligned=False)]
+    scene.view = replace(scene.view, rows=[entry.row for entry in entries], figures=figures, is_preview=True)
+    scene.json = dumps(scene.view)
+    return scene
+
+
 class SceneCache:
-    """For any threads. A running campaign is only ever read on the agent's own, so nothing can race."""
+    """For any threads. While an agent runs, scenes are drawn in the background and nobody need wait."""
 
     def __init__(self, folder: Path, handle: AgentHandle | None = None) -> None:
-        self.reader, self._drawing = CampaignReader(folder, handle), threading.Lock()
+        self.reader, self._thread = CampaignReader(folder, handle), ThreadPoolExecutor(1, "sva-scene")
+        self._is_apart = bool(handle and without_code(self.reader.settings))
+        self._process: SceneProcess | None = None
         self._scene: Scene | None = None
+        self._preview: Scene | None = None
+        self._drawing: Future[None] | None = None
+        self._lock, self._closed = threading.Lock(), False
         self._drawn_at = self._cost_s = 0.0
 
     def close(self) -> None:
+        with self._lock:
+            self._closed = True
+            if self._process:
+                self._process.kill()
+        self._thread.shutdown(cancel_futures=True)
+        if self._process:
+            self._process.close()
         self.reader.close()
 
-    def latest(self, at_once: bool = False) -> Scene:
-        """It lags behind the log for as long as a new one would hold the loop up, unless wanted `at_once`."""
-        if self._drawing.acquire(blocking=at_once or self._scene is None):
-            try:
-                if self._scene is None or (
-                    (at_once or self._rested()) and self._scene.view.rows != self.reader.used()
-                ):
-                    began, self._cost_s = time.thread_time(), 0.0
-                    self._scene = self._draw()
-                    self._cost_s += time.thread_time() - began
-                    self._drawn_at = time.monotonic()
-            finally:
-                self._drawing.release()
-        assert self._scene
-        return self._scene
+    def latest(self, fresh: bool = False) -> Scene:
+        """It may lag behind the log, or be a preview, unless it must be `fresh`."""
+        if fresh or self.reader.handle is None:
+            self._thread.submit(self._update).result()
+        elif (self._drawing is None or self._drawing.done()) and self._rested():
+            self._drawing = self._thread.submit(self._update)
+        if self._scene is None:
+            self._preview = self._preview or _preview(self.reader.settings.axes, self.reader.in_use())
+        scene = self._scene or self._preview
+        assert scene
+        return scene
 
     def _rested(self) -> bool:
         status = self.reader.status()
-        idle = not status.state.is_busy or (status.until or 0) > time.time() + self._cost_s
-        return time.monotonic() - self._drawn_at > self._cost_s * (1 if idle else REST)
+        has_room = not status.state.is_busy or (status.until or 0) > time.time() + self._cost_s
+        rest = 0 if status.state.is_over else 1 if has_room or self._is_apart else REST
+        return time.monotonic() - self._drawn_at > rest * self._cost_s
+
+    def _update(self) -> None:
+        if self._scene is None or self._scene.view.rows != self.reader.used():
+            self._scene, self._drawn_at = self._draw(), time.monotonic()
 
     def _draw(self) -> Scene:
         reader = self.reader
@@ -98,12 +137,34 @@ class SceneCache:
                 rows = reader.used()
                 found = stored_findings(reader.folder, reader.settings, reader.journal) if rows else None
                 return Scene(rows, found)
+        rows = reader.used()
         try:
-            rows, found, self._cost_s = reader.handle.findings()
-            return Scene(rows, found)
+            return self._draw_apart() if self._is_apart else self._draw_here(reader.handle)
         except Exception as error:  # the controls still work, and the next point brings another try
-            log.exception("The dashboard's charts failed")
-            return Scene(reader.used(), None, f"The charts failed: {error!r}")
+            if not self._closed:
+                log.exception("The dashboard's charts failed")
+            return Scene(rows, None, f"The charts failed: {error!r}")
+
+    def _draw_apart(self) -> Scene:
+        with self._lock:
+            if self._closed:
+                raise EOFError
+            process = self._process = self._process or SceneProcess(self.reader.folder)
+        try:
+            scene, self._cost_s = process.draw()
+        except Exception:
+            self._process = None
+            process.close()
+            raise
+        return scene
+
+    def _draw_here(self, handle: AgentHandle) -> Scene:
+        """A user's function is only ever called on the agent's thread, so it need not be safe for two."""
+        began = time.thread_time()
+        rows, found, cost_s = handle.findings()
+        scene = Scene(rows, found)
+        self._cost_s = cost_s + time.thread_time() - began
+        return scene
 
 
 _TEMPLATES = Environment(

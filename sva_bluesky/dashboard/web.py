@@ -24,7 +24,8 @@ from .scene import SceneCache, View, dumps, plotly_js, render
 
 MAX_PATTERNS = 40  # in one request
 MAX_BYTES = 1_000_000  # in one request
-LINGER_S = 3.0  # at the end, for open pages to hear of it
+LINGER_S = 10.0  # at the end, at most, for open pages to fetch the answer and the last patterns
+QUIET_S = 1.5  # a page that has not asked for so long has all that it needs
 POLICY = (
     "default-src 'none'; script-src 'nonce-{}'; style-src 'unsafe-inline'; img-src 'self' data: blob:; "
     "connect-src 'self'; frame-ancestors 'none'; form-action 'none'; base-uri 'none'"
@@ -60,7 +61,7 @@ def make_app(scenes: SceneCache, token: str) -> FastAPI:
         redoc_url=None,
         telemetry={"tracing": False, "metrics": False, "logs": False},  # addresses hold the token
     )
-    app.state.polled_at = -LINGER_S
+    app.state.polled_at = -QUIET_S
 
     def measurement(row: int) -> Measurement:
         with reader.lock:
@@ -103,9 +104,12 @@ def make_app(scenes: SceneCache, token: str) -> FastAPI:
         return _json(replace(whole, measurements=[m for m in whole.measurements if m.row > after]))
 
     @app.get("/api/view", response_model=View, responses={204: {"description": "It is still the known one."}})
-    def view(known: str = "") -> Response:
-        """The answer, the values and the figures. `known` is the stamp of a view that the caller has."""
-        scene = scenes.latest()
+    def view(known: str = "", fresh: bool = True) -> Response:
+        """The answer, the values and the figures. `known` is the stamp of a view that the caller has.
+
+        A `fresh` view has every measurement, and may take seconds. Otherwise the latest one comes at once.
+        """
+        scene = scenes.latest(fresh)
         if scene.view.stamp == known:
             return Response(status_code=204)
         return Response(scene.json, media_type="application/json")
@@ -149,7 +153,7 @@ def serve(listener: socket.socket, host: str, token: str, scenes: SceneCache, ov
             await asyncio.sleep(0.1)
         # A page stops asking once it has drawn the end.
         deadline = time.monotonic() + LINGER_S
-        while scenes.reader.handle and time.monotonic() < min(deadline, app.state.polled_at + LINGER_S / 2):
+        while scenes.reader.handle and time.monotonic() < min(deadline, app.state.polled_at + QUIET_S):
             await asyncio.sleep(0.1)
         server.should_exit = True
         await serving

@@ -47,6 +47,7 @@ async function readLog() {
 
 const isBehind = () =>
   !board.view.stamp ||
+  board.view.is_preview ||
   String(board.view.rows) !==
     String([...viewer.entries.values()].filter((e) => !e.refusal && !e.excluded).map((e) => e.row));
 
@@ -54,7 +55,7 @@ const isBehind = () =>
 async function readView() {
   drawing = true;
   try {
-    const view = await api(`view?known=${board.view.stamp}`);
+    const view = await api(`view?fresh=false&known=${board.view.stamp}`);
     restsUntil = Date.now() + 4 * POLL_MS;
     if (!view || pressed) return;
     const lines = view.answer.length ? view.answer : [view.headline];
