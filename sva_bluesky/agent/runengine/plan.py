@@ -23,7 +23,7 @@ from ...beamline.devices import (
     writes_files,
 )
 from ...beamline.elapsed import Elapsed
-from ...beamline.plans.actions import UNKNOWN_S
+from ...beamline.plans.actions import DARK_GROUP, UNKNOWN_S
 from ...beamline.plans.clock import BeamClock
 from ...beamline.plans.point import PointPlan
 from ...beamline.plans.waiting import awaited, result_of
@@ -127,7 +127,7 @@ class Exploration(Generator[Msg, Any, str | None]):
             self._serving.close()
             self._worker.shutdown()
 
-    def _measure(self, agent: Agent, devices: Sequence[AxisDevice]) -> MsgGenerator[str]:
+    def _measure(self, agent: Agent, devices: Sequence[AxisDevice]) -> MsgGenerator[str | None]:
         config = self._config
         speedup = config.run.speedup or largest([*config.detectors, *(d.device for d in devices)], "speedup")
         clock = BeamClock(speedup or 1.0, already_s=agent.campaign.spent_s)
@@ -229,8 +229,8 @@ def _check_detectors(
     def expose_and_check(detectors: Sequence[Any]) -> MsgGenerator[None]:
         for detector in detectors:
             if isinstance(detector, Triggerable):
-                yield from bps.trigger(detector, group="sva-trial")
-        yield from bps.wait("sva-trial", timeout=config.run.timeout_s or UNKNOWN_S)
+                yield from bps.trigger(detector, group=DARK_GROUP)
+        yield from bps.wait(DARK_GROUP, timeout=config.run.timeout_s or UNKNOWN_S)
         yield from check(detectors)
 
     for detectors in [mode.detectors for mode in config.modes.values()] or [config.detectors]:

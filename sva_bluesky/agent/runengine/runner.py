@@ -55,11 +55,11 @@ class RunEngineRunner:
         while self._heard and self._heard[0].done():
             self._heard.popleft().result()  # a journal that cannot be written ends the run
 
-    def run(self, md: dict[str, Any]) -> MsgGenerator[str]:
+    def run(self, md: dict[str, Any]) -> MsgGenerator[str | None]:
         """Measure until the agent has no more to ask. It raises Fault if the hardware keeps failing."""
         handle = self._handle
         yield Msg("null", self)
-        uid = yield from bps.open_run(md)
+        yield from self._plan.open_run(md)
         try:
             handle.stop_clock((yield from self._loop()))
         except Exception as error:
@@ -67,10 +67,9 @@ class RunEngineRunner:
             if status == "fail" and not handle.ending:
                 handle.end(Ending.ERROR, str(error) or repr(error))
             yield from self._plan.halt()
-            yield from bps.close_run(status, handle.ending and handle.ending[1])
+            yield from self._plan.close_run(status, handle.ending and handle.ending[1])
             raise
-        yield from bps.close_run("success", handle.ending and handle.ending[1])
-        return uid
+        return (yield from self._plan.close_run("success", handle.ending and handle.ending[1]))
 
     def _loop(self) -> MsgGenerator[float]:
         """Returns the beam time used."""

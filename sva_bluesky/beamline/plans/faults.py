@@ -37,6 +37,10 @@ class OutOfTime(Exception):
     """A move was cut short, because the budget would not have covered the exposure."""
 
 
+class Overdue(TimeoutError):
+    """A time limit was reached."""
+
+
 class Paused(Exception):
     """A pause, a suspension or a signal broke into a measurement."""
 

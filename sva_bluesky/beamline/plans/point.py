@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import math
-import time
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
@@ -20,64 +19,21 @@ from bluesky.utils import MsgGenerator, root_ancestor, separate_devices
 from ...states import State
 from ..devices import AxisDevice, largest
 from ..proposal import Proposal
-from ..runs.keys import AUTHOR, BEAM_S, BRANCH, END_S, ID, MODE, REASON, START_S, TARGET, UNTIL
-from .actions import Actions, stage, unstage
+from ..runs.keys import END_S, ID, START_S, UNTIL
+from .actions import DARK_GROUP, Actions, stage, unstage
 from .clock import BeamClock
 from .faults import Fault, OutOfTime, Paused, blaming
 from .flight import Flight, mover_for
 from .modes import Mode
 from .mover import Tell
 from .shutter import Dark, Shutter, exposure_of
+from .suggestion import SuggestionSignal
 from .termination import guarded
 from .waiting import awaited, ignoring_failures_of, result_of
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
 SETTINGS_S = 5.0  # between two looks at the detectors' settings, while sweeps follow each other at once
-KINDS = {str: "string", int: "integer"}
-
-
-class SuggestionSignal:
-    """Reads as the suggestion being measured. The RunEngine also tells it of every pause and suspension."""
-
-    name = "sva"
-    parent = None
-    hints: Any = {"fields": []}  # noqa: RUF012  # keeps it out of live tables
-
-    def __init__(self, clock: BeamClock, on_pause: Callable[[], None]) -> None:
-        self._clock, self._on_pause = clock, on_pause
-        self._values: dict[str, Any] = {}
-
-    def show(self, proposal: Proposal) -> None:
-        texts = {
-            REASON: proposal.reason,
-            BRANCH: proposal.branch,
-            MODE: proposal.mode,
-            AUTHOR: proposal.author,
-        }
-        self._values = {ID: int(proposal.id), **{key: str(text or "") for key, text in texts.items()}}
-        for name, value in proposal.position.items():  # Tiled takes a column's type from its first value
-            self._values[TARGET + name] = value if isinstance(value, str) else float(value)
-
-    def add(self, values: Mapping[str, float]) -> None:
-        self._values |= values
-
-    def read(self) -> dict[str, Any]:
-        values = self._values | {BEAM_S: self._clock.now()}
-        return {key: {"value": value, "timestamp": time.time()} for key, value in values.items()}
-
-    def describe(self) -> dict[str, Any]:
-        return {
-            key: {"source": "sva", "dtype": KINDS.get(type(reading["value"]), "number"), "shape": []}
-            for key, reading in self.read().items()
-        }
-
-    def pause(self) -> None:
-        self._clock.pause()
-        self._on_pause()
-
-    def resume(self) -> None:
-        self._clock.resume()
 
 
 class PointPlan:
@@ -116,7 +72,8 @@ class PointPlan:
         self._proven_s: dict[str | None, float | None] = {}
         self._stated_s = largest(detectors, "exposure_s") if self._flight else None  # without the readout
         self._dark_s = 0.0
-        self._staged, self._spoilt, self._shut = True, False, False
+        self._staged: set[Any] = set()
+        self._spoilt = self._shut = False
         self._closing_now: Future[None] | None = None
         self._settings: tuple[float, dict[str, str]] = 0.0, {}  # when the detectors' were read, and those
         self._lit = False  # the shutter was left open for the next sweep
@@ -133,8 +90,7 @@ class PointPlan:
 
         def staged() -> MsgGenerator[T]:
             yield from self.darken()  # the first point may wait long for approval
-            for root in roots:
-                yield from stage(root)
+            yield from self._stage(roots)
             result = yield from plan
             if self._flight:
                 yield from self._flight.complete()
@@ -160,6 +116,14 @@ class PointPlan:
                 if hurry := self.clock.hurry:
                     self.clock.hurry = None
                     hurry(True)
+
+    def open_run(self, md: dict[str, Any]) -> MsgGenerator[None]:
+        """Begin the run that holds the points."""
+        yield from bps.open_run(md)
+
+    def close_run(self, status: str, reason: str | None) -> MsgGenerator[str | None]:
+        """Returns its uid."""
+        return (yield from bps.close_run(status, reason))
 
     def measure(
         self,
@@ -191,55 +155,78 @@ class PointPlan:
     def _attempt(
         self, proposal: Proposal, exposing: Callable[[], object], continued: Callable[[], bool]
     ) -> MsgGenerator[None]:
-        if (name := proposal.mode or self._first) not in self._modes:
-            raise Fault(f"there is no mode {name!r}")
-        suffix, shutter, self._dark_s = "" if name == self._first else f"_{name}", self._shutter, 0.0
+        name, self._dark_s = self._mode_of(proposal), 0.0
         keep_s = 1.2 * self._last_s[name]
         if not (self._lit and self._flight and self._flight.joins(proposal, keep_s)):
             yield from self._close_shutter()
         yield from self._mover.go_to(proposal, keep_s)
-        exposure = yield from self._prepare(name)
-        if shutter:
-            # A ramp that stands still is not trying a position again.
-            place = proposal.position | ({ID: proposal.id} if proposal.sweep and not proposal.repeat else {})
-            if shutter.needs_dark(name, self.clock.now(), exposure, place):
-                self._shut = False  # someone may have opened it since
-                yield from self._close_shutter()
-                yield from self._expose(name, f"dark{suffix}", "a dark", [])
-                shutter.darks[name] = Dark(self.clock.now(), exposure, shutter.run)
-                self._dark_s = self._last_s[name]
-            shutter.darks[name].served.append(place)
-            if not self._lit:
-                self._shut = False
-                with blaming(f"opening {shutter.device.name}"):
-                    yield from self._actions.perform([Msg("set", shutter.device, shutter.open)])
+        yield from self._prepare(name)
+        yield from self._renew_dark(name, proposal)
+        yield from self._open_shutter()
         if self._flight:
             self._suggestion.add({UNTIL + axis: float(at) for axis, at in proposal.end.items()})
-        others = [*(motor.device for motor in self._motors), self._suggestion]
-        yield from self._expose(name, f"primary{suffix}", name or "", others, exposing)
+        yield from self._expose(name, self._stream("primary", name), name or "", self._others, exposing)
         self._lit = bool(proposal.sweep) and continued() and not self._actions.paused
         if not self._lit:
             yield from self.darken()
+
+    def _mode_of(self, proposal: Proposal) -> str | None:
+        if (name := proposal.mode or self._first) not in self._modes:
+            raise Fault(f"there is no mode {name!r}")
+        return name
+
+    def _stream(self, kind: str, name: str | None) -> str:
+        return kind if name == self._first else f"{kind}_{name}"
+
+    @property
+    def _others(self) -> list[Any]:
+        """What is read with the detectors."""
+        return [*(motor.device for motor in self._motors), self._suggestion]
+
+    def _renew_dark(self, name: str | None, proposal: Proposal) -> MsgGenerator[None]:
+        """If there is a shutter, and the latest dark will not do."""
+        if not (shutter := self._shutter):
+            return
+        if not (self._lit and self.clock.now() - self._settings[0] < SETTINGS_S):
+            detectors = self._modes[name].detectors
+            with blaming(f"preparing {', '.join(d.name for d in detectors)}"):
+                self._settings = self.clock.now(), (yield from awaited(partial(exposure_of, detectors)))
+        # A ramp that stands still is not trying a position again.
+        place = proposal.position | ({ID: proposal.id} if proposal.sweep and not proposal.repeat else {})
+        if shutter.needs_dark(name, self.clock.now(), self._settings[1], place):
+            self._shut = False  # someone may have opened it since
+            yield from self._close_shutter()
+            yield from self._expose(name, self._stream("dark", name), "a dark", [])
+            shutter.darks[name] = Dark(self.clock.now(), self._settings[1], shutter.run)
+            self._dark_s = self._last_s[name]
+        shutter.darks[name].served.append(place)
+
+    def _open_shutter(self) -> MsgGenerator[None]:
+        if (shutter := self._shutter) and not self._lit:
+            self._shut = False
+            with blaming(f"opening {shutter.device.name}"):
+                yield from self._actions.perform([Msg("set", shutter.device, shutter.open)])
 
     def darken(self) -> MsgGenerator[None]:
         """Close the shutter, if it will. The next point insists."""
         yield from _if_possible(self._close_shutter())
 
-    def _prepare(self, name: str | None) -> MsgGenerator[dict[str, str]]:
-        """Make a mode's detectors ready. Returns the settings on which its darks depend."""
+    def _prepare(self, name: str | None) -> MsgGenerator[None]:
+        """Make a mode's detectors ready."""
         mode = self._modes[name]
         if self._spoilt:  # start new files, in which frames and events agree again
             yield from self.unstage()
-        if not self._staged:
-            for root in self._roots:
-                yield from stage(root)
-            self._staged, self._spoilt = True, False
+        yield from self._stage(self._roots)
+        self._spoilt = False
         with blaming(f"preparing {', '.join(d.name for d in mode.detectors)}"):
             if mode.set:
                 yield from self._actions.perform([Msg("set", *pair) for pair in mode.set.items()], None)
-            if self._shutter and not (self._lit and self.clock.now() - self._settings[0] < SETTINGS_S):
-                self._settings = self.clock.now(), (yield from awaited(partial(exposure_of, mode.detectors)))
-        return self._settings[1]
+
+    def _stage(self, roots: Sequence[Any]) -> MsgGenerator[None]:
+        for root in roots:
+            if root not in self._staged:
+                yield from stage(root)
+                self._staged.add(root)
 
     def _expose(
         self,
@@ -273,7 +260,8 @@ class PointPlan:
                     yield from flight.start(self._last_s[name])
                     triggers.reverse()  # the time is taken after the last, so that is the main detector's
                 with self.clock.exposure(stated_s) as triggered:
-                    yield from self._actions.perform(triggers, expected_s, sent=sent)
+                    group = "trigger" if others else DARK_GROUP
+                    yield from self._actions.perform(triggers, expected_s, sent=sent, group=group)
                 took_s = self.clock.now() - times[0]
                 times.append(times[0] + min(took_s, stated_s or math.inf))
                 covered = (yield from flight.covered(*times)) if flight else {}
@@ -330,7 +318,7 @@ class PointPlan:
 
     def unstage(self) -> MsgGenerator[None]:
         """Close the detectors' files. They are staged again for the next exposure."""
-        self._staged = False
+        self._staged.difference_update(self._roots)
         for root in reversed(self._roots):
             yield from unstage(root)
 

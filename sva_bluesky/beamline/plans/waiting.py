@@ -63,10 +63,10 @@ def awaited(question: Callable[[], Awaitable[T]]) -> MsgGenerator[T]:
     return answer.result()
 
 
-def ignoring_failures_of(abandoned: Container[Any], plan: MsgGenerator[T]) -> MsgGenerator[T]:
-    """Shield a plan from the late failure of moves and exposures that it has given up on.
+def relayed(plan: MsgGenerator[T], relay: Callable[[Msg], MsgGenerator[Any]]) -> MsgGenerator[T]:
+    """Run `relay` in place of each message. The plan gets what that returns or raises.
 
-    The RunEngine throws such a failure into whatever the plan is doing by then.
+    Unlike bluesky's `plan_mutator`, it keeps no messages, and does not relay those that `relay` adds.
     """
     advance: Callable[[Any], Msg] = plan.send
     reply: Any = None
@@ -76,10 +76,25 @@ def ignoring_failures_of(abandoned: Container[Any], plan: MsgGenerator[T]) -> Ms
         except StopIteration as stop:
             return stop.value
         try:
-            advance, reply = plan.send, (yield msg)
+            advance, reply = plan.send, (yield from relay(msg))
         except GeneratorExit:
             plan.close()
             raise
         except Exception as error:
-            stale = isinstance(error, FailedStatus) and error.args and error.args[0] in abandoned
-            advance, reply = (plan.send, None) if stale else (plan.throw, error)
+            advance, reply = plan.throw, error
+
+
+def ignoring_failures_of(abandoned: Container[Any], plan: MsgGenerator[T]) -> MsgGenerator[T]:
+    """Shield a plan from the late failure of moves and exposures that it has given up on.
+
+    The RunEngine throws such a failure into whatever the plan is doing by then.
+    """
+
+    def relay(msg: Msg) -> MsgGenerator[Any]:
+        try:
+            return (yield msg)
+        except FailedStatus as error:
+            if not (error.args and error.args[0] in abandoned):
+                raise
+
+    return relayed(plan, relay)
