@@ -7,12 +7,13 @@ OUT ?= demo-out
 setup: .venv/.installed
 
 # torch comes first and alone, so that nothing else chooses its build.
-# bluesky-adaptive 0.4, which tests need, shares its import name with 1.0, and so gets a folder of its own.
+# Tests need bluesky-adaptive 0.3 and 0.4, which share their import name with 1.0, and so get folders of their own.
 .venv/.installed: requirements.lock pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --no-deps --constraint requirements.lock torch
 	$(BIN)/pip install --quiet --requirement requirements.lock
 	$(BIN)/pip install --quiet --no-deps --no-build-isolation --editable .
+	$(BIN)/pip install --quiet --no-deps --upgrade --target .venv/adaptive-0.3 bluesky-adaptive==0.3.0
 	$(BIN)/pip install --quiet --no-deps --upgrade --target .venv/adaptive-0.4 bluesky-adaptive==0.4.0
 	touch $@
 

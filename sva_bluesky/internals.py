@@ -45,6 +45,13 @@ def limit_tiled_attempts(attempts: int) -> None:
     utils.TILED_RETRY_ATTEMPTS = attempts
 
 
+def tiled_http() -> Any:
+    """The HTTP library whose errors Tiled's client raises: httpx, or httpx2 in later releases."""
+    from tiled.client import utils
+
+    return utils.httpx
+
+
 def serving_tiled(app: Any, port: int, logs: Path) -> AbstractContextManager[str]:
     """Serves on loopback from a thread, and gives the address. SimpleTiledServer takes no app of ours."""
     import uvicorn

@@ -114,9 +114,8 @@ class Session:
         except Exception as error:  # the documents are safe in the journal
             if self._server is None:  # a named server's errors may quote its key
                 log.exception("Writing to the embedded Tiled failed")
-            report(
-                f"Writing to Tiled ({place}) failed: {type(error).__name__}. The next session tries again."
-            )
+            why = tiled_client.describe(error)
+            report(f"Writing to Tiled ({place}) failed: {why}. The next session tries again.")
 
 
 def draw(folder: Path, found: Findings) -> None:

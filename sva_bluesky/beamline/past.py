@@ -15,12 +15,13 @@ import h5py
 import numpy as np
 
 from ..errors import UserError
+from ..internals import tiled_http
 from ..reduction.limits import MAX_PIXELS
 from .documents import bare_event
 from .runs.keys import DARK_RUN
 from .runs.reading import is_dark_run
-from .tiled_client import connect
-from .wire import Pair
+from .tiled_client import connect, status_of
+from .wire import Pair, events_in
 
 log = logging.getLogger(__name__)
 BLOCK = 4_000_000  # values in one request
@@ -91,9 +92,13 @@ def documents_of(run: Any, darks_only: bool = False) -> Iterator[Pair]:
 
 
 def _reordered(documents: Iterable[Pair]) -> Iterator[Pair]:
-    order = ["start", "descriptor", *ASSETS, "event", "stop"]
+    """Each event comes by itself, after all that it may refer to, and in the order of time."""
+    order = ["start", "descriptor", *ASSETS]
     kept = [(name, dict(doc)) for name, doc in documents if doc]
-    yield from sorted(kept, key=lambda pair: order.index(pair[0].replace("event_page", "event")))
+    yield from sorted((pair for pair in kept if pair[0] in order), key=lambda pair: order.index(pair[0]))
+    events = [event for pair in kept for event in events_in(*pair)]
+    yield from (("event", event) for event in sorted(events, key=lambda event: event["time"]))
+    yield from (pair for pair in kept if pair[0] == "stop")
 
 
 def _plain(value: Any) -> Any:
@@ -199,8 +204,6 @@ class StoredArray:
 
     def read(self, index: int) -> Any:
         """None if the server cannot read it either."""
-        from httpx2 import HTTPStatusError
-
         first, block = self._block
         if not first <= index < first + len(block) // self._per:
             size = self._per * math.prod(n or 1 for n in self._array.shape[1:])
@@ -208,8 +211,8 @@ class StoredArray:
                 if size > 10 * MAX_PIXELS:
                     raise MemoryError(f"one event holds {size:,} values")
                 block = self._array[index * self._per : (index + BLOCK // size + 1) * self._per]
-            except (HTTPStatusError, MemoryError) as error:
-                if isinstance(error, HTTPStatusError) and error.response.status_code > 500:
+            except (tiled_http().HTTPStatusError, MemoryError) as error:
+                if (status_of(error) or 0) > 500:
                     raise  # the server is away, and a later try may work
                 log.warning("%s cannot be read: %.200s", self._array.uri, error)
                 self.index = {}

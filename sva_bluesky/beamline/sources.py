@@ -4,8 +4,10 @@ import logging
 import pickle
 import time
 from abc import ABC, abstractmethod
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from heapq import merge
 from typing import Any
 
 import zmq
@@ -13,6 +15,7 @@ from zmq.utils.monitor import recv_monitor_message
 
 from ..errors import UserError
 from ..extras import require
+from .credentials import SERVERS, File, curve_options
 from .wire import MAX_BYTES, Pair, checked, unpack
 
 log = logging.getLogger(__name__)
@@ -20,6 +23,11 @@ ANSWER_S = 10.0
 BATCH = 2000  # messages in one poll
 BACKLOG = 200_000  # messages that may wait while the reader is busy
 PICKLE = b"\x80"  # how protocols 2 and up begin. In msgpack it is an empty map, so no document.
+REFUSALS: dict[int, str] = {
+    zmq.EVENT_HANDSHAKE_FAILED_AUTH: "it does not know the key. Give a secret_key whose public key it has",
+    zmq.EVENT_HANDSHAKE_FAILED_PROTOCOL: "either it needs a server_key, or it takes none",
+    zmq.EVENT_HANDSHAKE_FAILED_NO_DETAIL: "it closed the connection. Is server_key its public CURVE key?",
+}
 
 
 class Source(ABC):
@@ -64,21 +72,37 @@ class Source(ABC):
 
 
 class ZmqSource(Source):
-    """The output of bluesky's ZMQ proxy, as HOST:PORT or a full address. A prefix picks one publisher."""
+    """The output of bluesky's ZMQ proxy, as HOST:PORT or a full address. A prefix picks one publisher.
 
-    def __init__(self, address: str, prefix: str = "", trust_pickle: bool = False) -> None:
+    `server_key` and `secret_key` are the CURVE certificates of the proxy and of this listener.
+    """
+
+    def __init__(
+        self,
+        address: str,
+        prefix: str = "",
+        trust_pickle: bool = False,
+        server_key: File | None = None,
+        secret_key: File | None = None,
+    ) -> None:
         self._load: Callable[[bytes], Any] = pickle.loads if trust_pickle else _no_pickle
+        curve = curve_options(server_key, secret_key)
         self._context = zmq.Context()
         self._socket = socket = self._context.socket(zmq.SUB)
         socket.rcvhwm, socket.heartbeat_ivl, socket.heartbeat_timeout = BACKLOG, 5_000, 30_000
         socket.subscribe(f"{prefix} " if prefix else "")
-        self._monitor = socket.get_monitor_socket(zmq.EVENT_HANDSHAKE_SUCCEEDED | zmq.EVENT_DISCONNECTED)
+        self._monitor = socket.get_monitor_socket(
+            zmq.EVENT_HANDSHAKE_SUCCEEDED | zmq.EVENT_DISCONNECTED | sum(REFUSALS)
+        )
+        self._refusal = ""
         self.connected, self.gaps, deadline = False, -1, time.monotonic() + ANSWER_S
         try:
+            for option, key in curve.items():
+                socket.set(option, key)
             socket.connect(address if "://" in address else f"tcp://{address}")
             while not self.connected:
                 if time.monotonic() > deadline:
-                    raise TimeoutError("no answer. Is that the proxy's output port?")
+                    raise TimeoutError(self._refusal or "no answer. Is that the proxy's output port?")
                 self._watch(100)
         except (zmq.ZMQError, TimeoutError) as error:
             self.close()
@@ -86,7 +110,9 @@ class ZmqSource(Source):
 
     def _watch(self, timeout_ms: int = 0) -> None:
         while self._monitor.poll(timeout_ms):
-            self.connected = recv_monitor_message(self._monitor)["event"] == zmq.EVENT_HANDSHAKE_SUCCEEDED
+            event = recv_monitor_message(self._monitor)["event"]
+            self.connected = event == zmq.EVENT_HANDSHAKE_SUCCEEDED
+            self._refusal = REFUSALS.get(event, self._refusal)
             self.gaps, timeout_ms = self.gaps + self.connected, 0
 
     def _receive(self, timeout_s: float) -> Iterator[bytes]:
@@ -114,23 +140,27 @@ def _no_pickle(body: bytes) -> Any:
 
 
 class KafkaSource(Source):
-    """Topics in bluesky-kafka's format, from now or from a bookmark. `config` goes to librdkafka.
+    """Topics in bluesky-kafka's format, from now or from a bookmark.
 
+    `config` goes to librdkafka, and names the brokers if `servers` does not.
     It joins no consumer group, so it starts at once and takes no messages from other readers.
     """
 
     def __init__(
         self,
-        servers: str,
+        servers: str | None,
         topics: Sequence[str],
         config: Mapping[str, Any] | None = None,
         bookmark: Mapping[str, int] | None = None,
     ) -> None:
         self._kafka = kafka = require("confluent_kafka", "kafka")
-        own = {"bootstrap.servers": servers, "enable.auto.commit": False, "auto.offset.reset": "earliest"}
+        config = config or {}
+        servers, errors = servers or config[SERVERS], {}
+        own = {SERVERS: servers, "enable.auto.commit": False, "auto.offset.reset": "earliest"}
+        own["error_cb"] = lambda error: errors.update({error.code(): error.str()})
         usual = {"group.id": "sva", "fetch.wait.max.ms": 50, "log_level": 2}
         try:
-            self._consumer = kafka.Consumer({**usual, **(config or {}), **own})
+            self._consumer = kafka.Consumer({**usual, **config, **own})
         except kafka.KafkaException as error:
             raise UserError(f"Kafka's configuration is refused: {error.args[0].str()}") from None
         self._next: dict[str, int] = {}
@@ -139,9 +169,10 @@ class KafkaSource(Source):
         try:
             self._seek(from_start=False)
         except kafka.KafkaException as error:
-            self.close()
+            self.close()  # which also calls error_cb
             where = f"{', '.join(topics)} from Kafka at {servers}"
-            raise ConnectionError(f"cannot read {where}: {error.args[0].str()}") from None
+            why = errors.get(kafka.KafkaError._AUTHENTICATION) or errors.get(kafka.KafkaError._SSL)
+            raise ConnectionError(f"cannot read {where}: {why or error.args[0].str()}") from None
         for topic in self.missing:
             log.warning("Kafka has no topic %s yet", topic)
 
@@ -165,14 +196,18 @@ class KafkaSource(Source):
         if self.missing and time.monotonic() - self._sought_at > 1:
             with suppress(self._kafka.KafkaException):
                 self._seek(from_start=True)
+        partitions = defaultdict(list)
         for count in range(BATCH):
             if (message := self._consumer.poll(0 if count else timeout_s)) is None:
-                return
+                break
             if message.error():  # librdkafka reconnects by itself
                 log.warning("Kafka: %s", message.error().str())
             else:
-                self._next[f"{message.topic()}/{message.partition()}"] = message.offset() + 1
-                yield message.value() or b""
+                partitions[key := f"{message.topic()}/{message.partition()}"].append(message)
+                self._next[key] = message.offset() + 1
+        # nslsii spreads its runs over the partitions, and a backlog comes one partition after the other.
+        for message in merge(*partitions.values(), key=lambda message: message.timestamp()[1]):
+            yield message.value() or b""
 
     def _decode(self, message: bytes) -> Sequence[Any]:
         name, doc = unpack(message)

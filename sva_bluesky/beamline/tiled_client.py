@@ -1,9 +1,11 @@
 """A client of a Tiled server. Its key is never shown or stored."""
 
+from http import HTTPStatus
 from typing import Any
 from urllib.parse import parse_qs, urlparse
 
 from ..errors import UserError
+from ..internals import tiled_http
 
 ANSWER_S = 20.0
 
@@ -14,13 +16,11 @@ def connect(server: Any) -> Any:
         if not hasattr(server, "create_container"):
             raise UserError("tiled must be True, False, a Tiled server's address or a Tiled client")
         return server
-    import httpx2
-
     try:
-        httpx2.head(address(server), timeout=ANSWER_S)  # Tiled's client would try again for 45 s
+        tiled_http().head(address(server), timeout=ANSWER_S)  # Tiled's client would try again for 45 s
         return open_client(server)
     except Exception as error:  # its text may hold the address, and the address a key
-        raise ConnectionError(f"cannot use Tiled at {address(server)}: {type(error).__name__}") from None
+        raise ConnectionError(f"cannot use Tiled at {address(server)}: {describe(error)}") from None
 
 
 def open_client(uri: str, **options: Any) -> Any:
@@ -37,3 +37,23 @@ def address(server: Any) -> str:
         return "embedded"
     parts = urlparse(server if isinstance(server, str) else server.uri)
     return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
+
+
+def status_of(error: Exception) -> HTTPStatus | None:
+    """The server's answer, if the error is one."""
+    if isinstance(error, tiled_http().HTTPStatusError) and error.response.status_code in set(HTTPStatus):
+        return HTTPStatus(error.response.status_code)
+    return None
+
+
+def describe(error: Exception) -> str:
+    """An error of Tiled's client, without its text, which may hold a key."""
+    if isinstance(error, UserError):
+        return str(error)
+    status = status_of(error)
+    return f"{status} {status.phrase}" if status else type(error).__name__
+
+
+def is_mongodb(client: Any) -> bool:
+    """Whether databroker keeps this catalog in MongoDB. The layout for SQL has version 3."""
+    return any(s.name == "CatalogOfBlueskyRuns" and s.version == "1" for s in client.specs)

@@ -1,10 +1,11 @@
 """Documents as bytes: msgpack, with arrays in msgpack-numpy's form, as bluesky-kafka sends them."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import msgpack
 import numpy as np
+from event_model import unpack_event_page
 
 from ..errors import UserError
 
@@ -58,3 +59,8 @@ def checked(name: Any, doc: Any) -> Pair:
         if not isinstance(value, kind) or (isinstance(value, int | float) and not abs(value) < 2**63):
             raise UserError(f"its {name} document has no proper {key}")
     return name, doc
+
+
+def events_in(name: str, doc: Any) -> Iterable[Any]:
+    """The events that a document holds. A publisher behind a RunRouter, as nslsii's is, sends only pages."""
+    return unpack_event_page(doc) if name == "event_page" else [doc] * (name == "event")

@@ -64,7 +64,8 @@ group = partial(flags, AnalysisConfig)
     group("Pixels", pixel_mask=Mask, dark=Dark, flat="FILE", saturation="COUNTS"),
     group("Integration", poni="FILE", flip=Flip, bins="N", polarization="P"),
     group("The beam", monitor="NAME", exposure="NAME", normalise="", min_flux="SHARE"),
-    group("Runs", uids=Uids, query=Query, stream="NAME", abscissa="KEY", path_map=Paths, trust_pickle=""),
+    group("Runs", uids=Uids, query=Query, stream="NAME", abscissa="KEY", path_map=Paths),
+    group("Live streams", trust_pickle="", server_key="FILE", secret_key="FILE", kafka_file="FILE"),
 )
 def analyse(inputs: Inputs, /, **options: Any) -> None:
     from ..offline.analysis import analyse

@@ -13,8 +13,9 @@ from .objectives import Range
 from .reduction import File, Image, Reduction
 
 # Options that do nothing without that kind of input.
+CREDENTIALS = ("server_key", "secret_key", "kafka_file")
 FOR_FILES = ("names", "positions", "readers")
-FOR_RUNS = ("uids", "query", "stream", "abscissa", "path_map", "trust_pickle")
+FOR_RUNS = ("uids", "query", "stream", "abscissa", "path_map", "trust_pickle", *CREDENTIALS)
 
 
 @runtime_checkable
@@ -68,6 +69,12 @@ class ReadConfig(Reduction):
     """Name the files that cannot be read, and go on without them."""
     trust_pickle: Flag = False
     """Read a ZMQ proxy's pickles, which can run any code."""
+    server_key: File | None = None
+    """The file of a ZMQ proxy's public CURVE key."""
+    secret_key: File | None = None
+    """The file of your own CURVE key, if the ZMQ proxy has a list of its clients."""
+    kafka_file: File | None = None
+    """A kafka.yml with the brokers and the login. The input may then be kafka:///TOPIC."""
     scheduler: str | None = None
     """The address of a Dask cluster. By default many files are read in local processes."""
     progress: Flag = False

@@ -68,6 +68,9 @@ def analyse(
     min_flux: float | None = None,
     skip_bad: bool = False,
     trust_pickle: bool = False,
+    server_key: File | None = None,
+    secret_key: File | None = None,
+    kafka_file: File | None = None,
     scheduler: str | None = None,
     progress: bool = False,
 ) -> Analysis:

@@ -9,13 +9,13 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
 
-from httpx2 import HTTPError, HTTPStatusError
-
 from ..beamline import past, tiled_client
+from ..beamline.credentials import kafka_options
 from ..beamline.sources import KafkaSource, Source, ZmqSource
 from ..config.analysis import ReadConfig
 from ..errors import UserError
 from ..extras import require
+from ..internals import tiled_http
 from ..storage import tiled_store
 from ..storage.folder import SETTINGS, Folder
 
@@ -35,12 +35,16 @@ def open_feed(given: Any, uids: Sequence[str], options: ReadConfig, stack: ExitS
 
 
 def _listen(address: str, options: ReadConfig) -> Source:
+    if "@" in address:
+        raise UserError("an address must hold no password, since others can see it. Use --kafka-file")
     if address.startswith("tcp://"):
-        return ZmqSource(address, trust_pickle=options.trust_pickle)
+        return ZmqSource(address, "", options.trust_pickle, options.server_key, options.secret_key)
     servers, _, topics = address.removeprefix("kafka://").partition("/")
     if not topics:
         raise UserError(f"{address} names no topic: write kafka://HOST:PORT/TOPIC")
-    return KafkaSource(servers, topics.split(","))
+    if not (servers or options.kafka_file):
+        raise UserError(f"{address} names no broker: write kafka://HOST:PORT/TOPIC, or give --kafka-file")
+    return KafkaSource(servers, topics.split(","), kafka_options(options.kafka_file))
 
 
 def home_of(path: Path) -> Path | None:
@@ -81,11 +85,10 @@ class Catalog:
                 if name == "stop":
                     self._stopped.add(doc["run_start"])
                 yield name, doc
-        except HTTPError as error:  # its text may hold a key
-            status = f" {error.response.status_code}" if isinstance(error, HTTPStatusError) else ""
+        except tiled_http().HTTPError as error:
             where = tiled_client.address(self._client)
             raise ConnectionError(
-                f"reading Tiled at {where} failed: {type(error).__name__}{status}"
+                f"reading Tiled at {where} failed: {tiled_client.describe(error)}"
             ) from None
         self._due = time.monotonic() + ASK_EVERY_S
 

@@ -3,7 +3,6 @@
 import os
 import tempfile
 import time
-import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
@@ -14,17 +13,17 @@ from ..agent.intake import Intake
 from ..beamline import past, tiled_client
 from ..beamline.devices import shown
 from ..beamline.documents import Listener
-from ..beamline.elapsed import ELAPSED
-from ..beamline.proposal import Proposal
 from ..beamline.sources import Source
 from ..errors import UserError
+from ..storage import tiled_store
 from ..storage.folder import JOURNAL, SETTINGS, check_usable, read_settings
 from ..storage.journal import Journal
 from . import shared_queue
 from .campaign_file import CampaignFile
 from .client import STUCK, QueueClient, seems_stuck
 from .consumer import listen, listen_to_agents
-from .inspection import INSPECT, Inspection, connect, plan_for
+from .inspection import INSPECT, Inspection, connect
+from .permissions import allowed_plans
 
 LISTEN_S = 1.0
 
@@ -115,21 +114,7 @@ class Tests:
     def plans(self) -> str:
         if not self._queue:
             raise Untested("it needs the queueserver")
-        file = self._file
-        plans, devices = (self._queue.call(what)[what] for what in ("plans_allowed", "devices_allowed"))
-        point = Proposal(0, {axis.name: axis.value(axis.low) for axis in self._inspection.axes})
-        calls = [plan_for(file, [replace(point, mode=mode)], {}) for mode in file.modes or [None]]
-        for call in calls:
-            if objection := self._queue.objection(call):
-                raise UserError(objection)
-        if unknown := [form.name for form in file.allowed_plans if form.name not in plans]:
-            raise UserError(f"{unknown[0]} is not among the plans that the agent's group may run")
-        given = [call["kwargs"] for call in calls if not file.plan]
-        named = [name for k in given for name in (*k["detectors"], *k["motors"], *k["owners"], k["shutter"])]
-        for name in filter(None, named):
-            if name.partition(".")[0] not in devices and not (name == ELAPSED and file.axes[0].is_time):
-                raise UserError(f"{name} is not among the devices that the agent's group may use")
-        return ", ".join([calls[0]["name"], *(form.name for form in file.allowed_plans)]) + " may be queued"
+        return ", ".join(allowed_plans(self._file, self._queue, self._inspection.axes)) + " may be queued"
 
     def limits(self) -> str:
         self._inspection = found = Inspection.of(self._file, self._queue)
@@ -161,11 +146,10 @@ class Tests:
         client = tiled_client.connect(self._file.tiled.address)
         try:
             runs = past.find(client, self._file.wanted())
-            if self._file.tiled.store:
-                client.create_container(key := f"sva-check-{uuid.uuid4()}")
-                client.delete_contents(key)
         except Exception as error:  # its text may hold a key
-            raise UserError(f"it refuses a search or a write: {type(error).__name__}") from None
+            raise UserError(f"it refuses a search: {tiled_client.describe(error)}") from None
+        if self._file.tiled.store:
+            tiled_store.check_writable(client)
         self._tiled, self._runs = client, runs
         return f"it holds {len(runs)} runs of this sample" + (", and takes writes" * self._file.tiled.store)
 

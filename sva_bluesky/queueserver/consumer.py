@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ..agent.handle import AgentHandle
+from ..beamline.credentials import kafka_options
 from ..beamline.sources import KafkaSource, Source, ZmqSource
 from ..beamline.wire import Pair
 from ..errors import UserError
@@ -21,9 +22,10 @@ Marks = Mapping[str, int] | None
 
 
 def listen(file: CampaignFile, bookmark: Marks = None) -> Source:
-    if zmq := file.documents.zmq:
-        return ZmqSource(zmq, file.documents.prefix, file.documents.pickle)
-    return _kafka(file, file.documents.topics, bookmark)
+    given = file.documents
+    if given.zmq:
+        return ZmqSource(given.zmq, given.prefix, given.pickle, given.server_key, given.secret_key)
+    return _kafka(file, given.topics, bookmark)
 
 
 def listen_to_agents(file: CampaignFile, bookmark: Marks = None) -> Source | None:
@@ -32,9 +34,11 @@ def listen_to_agents(file: CampaignFile, bookmark: Marks = None) -> Source | Non
 
 def _kafka(file: CampaignFile, topics: Sequence[str], bookmark: Marks) -> Source:
     assert file.kafka
-    config = {
-        name: os.path.expandvars(v) if isinstance(v, str) else v for name, v in file.kafka.config.items()
-    }
+    config = kafka_options(file.kafka.file)
+    for name, value in file.kafka.config.items():
+        config[name] = os.path.expandvars(value) if isinstance(value, str) else value
+        if config[name] == value and str(value).startswith("$"):
+            raise UserError(f"[kafka] takes {name} from a variable that the environment does not have")
     return KafkaSource(file.kafka.servers, topics, config, bookmark)
 
 

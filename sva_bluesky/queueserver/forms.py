@@ -90,12 +90,14 @@ def _match(form: Any, given: Any, found: dict[str, Any], where: str) -> None:
 def as_command(doc: Mapping[str, Any], endstation: str, forms: Mapping[str, PlanForm]) -> Suggest | None:
     """None if it is for other endstations. As in the old adjudicator, it replaces its author's last."""
     try:
-        if (batch := doc["suggestions"].get(endstation)) is None:
+        batches = doc["suggestions"]  # with pydantic 1, releases before 0.3.2 send their keys as bytes
+        if (batch := batches.get(endstation, batches.get(endstation.encode()))) is None:
             return None
         if len(batch) > MAX_POINTS:
             raise UserError(f"{len(batch)} suggestions at once are over the limit of {MAX_POINTS}")
+        uid = doc["uid"] if "uid" in doc else doc["suggestions_uid"]  # before 0.3.2
         # A batch shares one suggestion_uid, so that cannot tell its points apart.
-        points = [_point(one, f"{doc['uid']}/{endstation}/{n}", forms) for n, one in enumerate(batch)]
+        points = [_point(one, f"{uid}/{endstation}/{n}", forms) for n, one in enumerate(batch)]
         return Suggest(author=doc["agent_name"], points=points, replace=True)
     except (KeyError, TypeError, AttributeError, RecursionError, ValidationError) as error:
         raise UserError(f"it is not an {SUGGESTIONS} message: {error!r}") from None
@@ -105,7 +107,7 @@ def _point(suggestion: Mapping[str, Any], key: str, forms: Mapping[str, PlanForm
     room = [MAX_VALUES]
     args, kwargs = _plain([suggestion.get("plan_args", []), suggestion.get("plan_kwargs", {})], room)
     plan, position = PlanCall(name=suggestion["plan_name"], args=args, kwargs=kwargs), {}
-    reason = f"suggestion {suggestion['suggestion_uid']}"
+    reason = f"suggestion {suggestion.get('suggestion_uid') or suggestion['ask_uid']}"  # before 0.3.2
     try:
         position = forms[plan.name].read(plan.args, plan.kwargs) if plan.name in forms else {}
     except UserError as error:  # without a position, the adjudicator drops it

@@ -121,6 +121,10 @@ class DocumentsSection(Config):
     """With `zmq`: hear only the publisher with this prefix."""
     pickle: Flag = False
     """With `zmq`: read pickles too. They can run any code, so trust all who can reach the proxy."""
+    server_key: Place | None = None
+    """With `zmq`: the file of the proxy's public CURVE key."""
+    secret_key: Place | None = None
+    """With `server_key`: the file of the agent's own CURVE key, if the proxy has a list of its clients."""
     topics: list[Name] = []
     """Kafka's topics, in bluesky-kafka's format."""
 
@@ -128,8 +132,9 @@ class DocumentsSection(Config):
     def _one_source(self) -> Self:
         if bool(self.zmq) == bool(self.topics):
             raise UserError("give either zmq, the proxy's address, or topics, for Kafka")
-        if self.topics and (self.prefix or self.pickle):
-            raise UserError(f"{'prefix' if self.prefix else 'pickle'} would have no effect: it needs zmq")
+        for name in ("prefix", "pickle", "server_key", "secret_key"):
+            if self.topics and getattr(self, name):
+                raise UserError(f"{name} would have no effect: it needs zmq")
         return self
 
 
@@ -143,12 +148,20 @@ class SuggestionsSection(Config):
 
 
 class KafkaSection(Config):
-    """For `topics`."""
+    """For `topics`. Give `file` or `servers`."""
 
-    servers: Annotated[str, _address()]
-    """The brokers, as "host:port", with commas between them."""
+    file: Place | None = None
+    """The facility's kafka.yml, which names the brokers and holds the login."""
+    servers: Annotated[str, _address()] | None = None
+    """The brokers, as "host:port", with commas between them. They replace those in `file`."""
     config: dict[str, bool | int | str] = {}
-    """Options for librdkafka. $NAME in a value comes from the environment."""
+    """More options for librdkafka. $NAME in a value comes from the environment."""
+
+    @model_validator(mode="after")
+    def _brokers(self) -> Self:
+        if not (self.file or self.servers):
+            raise UserError("give either file, the facility's kafka.yml, or servers")
+        return self
 
 
 class TiledSection(Config):

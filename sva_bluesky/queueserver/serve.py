@@ -23,6 +23,7 @@ from .campaign_file import CampaignFile
 from .consumer import DocumentConsumer, listen, listen_to_agents
 from .inspection import INSPECT, Inspection, Readout, connect
 from .logs import log_event
+from .permissions import allowed_plans
 from .runner import QueueRunner, WatchOnlyRunner
 from .shared_queue import CAMPAIGN, OwnItems
 from .timing import Timing
@@ -47,6 +48,8 @@ def serve(file: CampaignFile, stop: threading.Event, attend: Attend, **options: 
     with ExitStack() as opened:
         client = connect(file, opened)
         inspection = Inspection.of(file, client)
+        if client and not file.watch_only:
+            allowed_plans(file, client, inspection.axes)
         tiled = file.tiled and tiled_client.connect(file.tiled.address)
         worker = opened.enter_context(ThreadPoolExecutor(1, "sva-agent"))
         campaign, marks = _recall(file, "campaign") or str(uuid.uuid4()), _recall(file, "bookmarks") or {}

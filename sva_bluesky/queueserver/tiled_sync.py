@@ -88,9 +88,11 @@ class TiledSync:
                 self._fetch(journal)
             if self._store:
                 self._write(journal)
-        except Exception as error:  # only its kind is shown, since its text may hold a key
+        except Exception as error:
             if not self.failing and not self._closed:
-                log_event("tiled", f"Tiled at {self._place} fails: {type(error).__name__}", logging.WARNING)
+                log_event(
+                    "tiled", f"Tiled at {self._place} fails: {tiled_client.describe(error)}", logging.WARNING
+                )
             self.failing = True
         else:
             if self.failing:
@@ -134,7 +136,6 @@ class TiledSync:
     def _write(self, journal: Journal) -> None:
         for uid in filter(journal.has_run, journal.runs_not_in(self._place)):
             documents = partial(journal.documents, uid)
-            tiled_store.store(
-                self._client, TidyRun(uid, documents, None, journal.get("path_map"), self._handle.folder)
-            )
-            self._handle.mark_stored(uid, self._place)
+            run = TidyRun(uid, documents, None, journal.get("path_map"), self._handle.folder)
+            if tiled_store.store(self._client, run):
+                self._handle.mark_stored(uid, self._place)

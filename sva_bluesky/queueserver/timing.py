@@ -8,6 +8,7 @@ from typing import Any
 from ..beamline.plans.clock import BeamClock
 from ..beamline.proposal import Proposal
 from ..beamline.runs.keys import BEAM_S, UNTIL
+from ..beamline.wire import events_in
 from ..beamline.worker import BEGAN_S
 from ..config.travel import travel_s
 from .inspection import Inspection
@@ -53,15 +54,6 @@ class Timing:
                 self._run, self.latest = (doc, proposal, self.travel_s(proposal)), proposal
                 # Only sva_measure can say how much it gained exactly.
                 self._gained_s = (self._run[2] + (self._inspection.exposure_s or 0)) * (1 - 1 / self.speedup)
-        elif name == "event" and (live or self._run):  # an old run says nothing of where the axes are
-            data = doc["data"]
-            read = {a.name: data[a.name] for a in self._inspection.axes if a.name in data}
-            known = {n: v for n, v in read.items() if isinstance(v, str) or math.isfinite(v)}
-            self.readbacks = self.readbacks | known
-            if known:
-                self.ramped_to = {name: data[UNTIL + name] for name in known if UNTIL + name in data}
-            if self._run and BEAM_S in data and BEGAN_S in (start := self._run[0]):
-                self._gained_s = data[BEAM_S] - start[BEGAN_S] - (doc["time"] - start["time"])
         elif name == "stop" and self._run and doc["run_start"] == self._run[0]["uid"]:
             (start, proposal, moving_s), self._run = self._run, None
             self.ended_id, self._counted = proposal.id, start["uid"]
@@ -69,4 +61,17 @@ class Timing:
             self._extra_s += max(0.0, took_s - max(0.0, doc["time"] - max(start["time"], self._began)))
             if doc["exit_status"] == "success" and not proposal.plan:
                 return proposal, took_s - moving_s + TURNOVER_S
+        elif live or self._run:  # an old run says nothing of where the axes are
+            for event in events_in(name, doc):
+                self._on_event(event)
         return None
+
+    def _on_event(self, event: Mapping[str, Any]) -> None:
+        data = event["data"]
+        read = {a.name: data[a.name] for a in self._inspection.axes if a.name in data}
+        known = {n: v for n, v in read.items() if isinstance(v, str) or math.isfinite(v)}
+        self.readbacks = self.readbacks | known
+        if known:
+            self.ramped_to = {name: data[UNTIL + name] for name in known if UNTIL + name in data}
+        if self._run and BEAM_S in data and BEGAN_S in (start := self._run[0]):
+            self._gained_s = data[BEAM_S] - start[BEGAN_S] - (event["time"] - start["time"])

@@ -16,6 +16,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from ..beamline import tiled_client
+from ..beamline.wire import events_in
 from ..errors import UserError
 from . import stacks, tiled_store
 from .journal import Journal
@@ -142,11 +143,13 @@ class Folder:
         for run in self.journal.open_runs():
             streams, events, last = {}, set(), 0.0
             for name, doc in self.journal.documents(run):
-                last = doc.get("time", last) if name in ("start", "event") else last
-                if name == "descriptor":
+                if name == "start":
+                    last = doc.get("time", last)
+                elif name == "descriptor":
                     streams[doc["uid"]] = doc.get("name", "primary")
-                elif name == "event":
-                    events.add((streams[doc["descriptor"]], doc["seq_num"]))
+                for event in events_in(name, doc):
+                    events.add((streams[event["descriptor"]], event["seq_num"]))
+                    last = event.get("time", last)
             ending = {"exit_status": "abort", "reason": "the run was halted, or its process died"}
             counts = dict(Counter(stream for stream, _ in events))
             stop = {"uid": f"{run}-stop", "run_start": run, "time": last, "num_events": counts, **ending}
@@ -164,6 +167,6 @@ class Folder:
         ]
         with tiled_store.client_of(self.path, server) as client:
             for run in takewhile(lambda _: not hurried(), runs):
-                tiled_store.store(client, run)
-                self.journal.mark_stored(run.uid, place)
+                if tiled_store.store(client, run):
+                    self.journal.mark_stored(run.uid, place)
             yield client

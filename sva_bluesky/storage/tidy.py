@@ -77,7 +77,7 @@ class TidyRun:
         campaign: Path | None = None,
     ) -> None:
         self._campaign = campaign or (folder and stacks.campaign_of(folder))
-        self.uid, self._documents, self._path_map = uid, documents, path_map
+        self.uid, self.original, self._path_map = uid, documents, path_map
         self._columns: dict[tuple[str, str], TidyColumn] = {}
         self._last_tries: dict[tuple[str, str, int], str] = {}
         self._descriptors: dict[str, str] = {}  # the first of each stream
@@ -102,7 +102,7 @@ class TidyRun:
 
     def _replay(self) -> Iterator[tuple[str, dict[str, Any], list[Reading]]]:
         listener = Listener()
-        for name, doc in self._documents():
+        for name, doc in self.original():
             listener(name, doc)
             yield name, doc, listener.take()
 

@@ -1,23 +1,32 @@
 """Tiled: a server of the user's, or one embedded in a folder."""
 
+import logging
 import os
 import secrets
 import shutil
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Callable, Container, Iterator
 from contextlib import ExitStack, closing, contextmanager
+from functools import partial
+from http import HTTPStatus
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from ..beamline.tiled_client import connect, open_client
+import numpy as np
+
+from ..beamline.tiled_client import connect, describe, is_mongodb, open_client, status_of
+from ..errors import UserError
 from ..internals import serving_tiled
 from . import stacks
 from .tidy import TidyRun
 
+log = logging.getLogger(__name__)
 STORE = stacks.FOLDER.parts[0]
 WRITTEN = (".lock", "journal.sqlite*", STORE, f"{STORE}/**/*")  # what opening the store may change
 BATCH_BYTES = 50_000_000
+DENIED = (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN)
+TRIAL = "sva-check"
 
 
 def _fits_a_uri(path: Path) -> bool:
@@ -89,14 +98,65 @@ def _follow_move(store: Path) -> None:
     home.write_text(str(store), encoding="utf-8")
 
 
-def store(client: Any, run: TidyRun) -> None:
-    """Write a run once: one that is whole is left alone, and half of one is replaced."""
+def store(client: Any, run: TidyRun) -> bool:
+    """Whether the run is there now. A whole one is left alone, and half of one is completed or replaced."""
     from bluesky_tiled_plugins import TiledWriter
 
-    if run.uid in client:
-        if client[run.uid].metadata.get("stop"):
-            return
-        client.delete_contents(run.uid, recursive=True, external_only=False)
+    known = run.uid in client
+    if known and client[run.uid].metadata.get("stop"):
+        return True
+    if is_mongodb(client):
+        # A frame would not fit in an event, so the references stay. It ignores a document that it has.
+        for name, doc in run.original():
+            client.post_document(name, doc)
+        return True
+    delete = partial(client.delete_contents, run.uid, recursive=True, external_only=False)
+    if known and _refusal(delete, DENIED):
+        log.warning("Tiled holds half of run %s, and the key may not delete it. Have it deleted", run.uid)
+        return False
     writer = TiledWriter(client, batch_size=min(200, BATCH_BYTES // (run.event_bytes + 1) + 1))
     for name, doc in run:
         writer(name, doc)
+    return True
+
+
+def check_writable(client: Any) -> None:
+    """UserError if `store` would be refused. It writes nothing, and so needs no right to delete.
+
+    Tiled checks the key and its storage before it looks at a request, so the requests are wrong on purpose.
+    """
+    from tiled.client.utils import handle_error
+    from tiled.structures.array import ArrayStructure
+    from tiled.structures.core import Spec, StructureFamily
+    from tiled.structures.data_source import DataSource
+
+    def create() -> None:  # an array, with a spec that is only for containers
+        source = DataSource(StructureFamily.array, ArrayStructure.from_array(np.zeros(1)))
+        client.new(StructureFamily.array, [source], key=TRIAL, specs=[Spec("composite")])
+
+    def fill() -> None:
+        link = client.item["links"]["self"].replace("/metadata", "/array/full", 1)
+        handle_error(client.context.http_client.put(f"{link.rstrip('/')}/{TRIAL}", content=b""))
+
+    try:
+        if is_mongodb(client):
+            _refusal(lambda: client.post_document("start", {}), [HTTPStatus.BAD_REQUEST])
+        else:
+            _refusal(create, [HTTPStatus.BAD_REQUEST])
+            _refusal(fill, [HTTPStatus.NOT_FOUND])
+    except Exception as error:
+        advice = ". The key needs the scopes create:node, write:metadata and write:data"
+        raise UserError(
+            f"it refuses a write: {describe(error)}{advice * (status_of(error) in DENIED)}"
+        ) from None
+
+
+def _refusal(request: Callable[[], Any], expected: Container[HTTPStatus | None]) -> bool:
+    """Whether the request got one of these answers. Any other error is raised."""
+    try:
+        request()
+    except Exception as error:
+        if status_of(error) in expected:
+            return True
+        raise
+    return False

@@ -1,6 +1,5 @@
 """Each test fails if a library changes the private part that is used."""
 
-import httpx2
 import pytest
 from ophyd import EpicsSignal, SoftPositioner
 from ophyd.areadetector import SimDetector, SingleTrigger
@@ -50,9 +49,9 @@ def test_tiled_tries_as_often_as_it_is_told(monkeypatch):
     monkeypatch.setattr(utils, "TILED_RETRY_ATTEMPTS", utils.TILED_RETRY_ATTEMPTS)  # to put it back
     internals.limit_tiled_attempts(1)
     attempts = 0
-    with pytest.raises(httpx2.ConnectError):
+    with pytest.raises(internals.tiled_http().ConnectError):
         for attempt in utils.retry_context():
             with attempt:
                 attempts += 1
-                raise httpx2.ConnectError("down")
+                raise internals.tiled_http().ConnectError("down")
     assert attempts == 1

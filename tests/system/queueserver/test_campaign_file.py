@@ -56,7 +56,8 @@ def test_the_docs_examples_are_valid(examples):
         ("low = 150", "low = 150\nbackoff = 5", "backoff would have no effect"),
         ("low = 150", "low = 150\nspeed = -1", "axes.1: temperature: speed must be"),
         ("low = 150", "low = 150\nreadback = 'T'", "axes.1: there is no option readback"),
-        ("#[kafka]\n#servers", "[kafka]\nservers", "[kafka] would have no effect"),
+        ("#[kafka]\n#file", "[kafka]\nfile", "[kafka] would have no effect"),
+        ("#[kafka]", "[kafka]", "kafka: give either file"),
         ('#[companions.survey]\n#strategy = "sobol"', "[companions.a]\nseed = -1", "companions.a: seed must"),
         ("tcp://localhost", "localhost", "queue.address: give an address that begins with tcp://"),
         ("#topics", "topics", "either zmq"),
@@ -146,3 +147,46 @@ def test_check_names_what_would_not_work(tables, checked, monkeypatch, change, m
     tables |= change
     status, failures = checked()
     assert status == 2 and message in failures[0]
+
+
+SETPOINT = {
+    "name": "temperature_setpoint",
+    "device": "cryostream.setpoint",
+    "low": 300,
+    "high": 900,
+    "speed": 1,
+}
+MODES = {f"for_{s}_s": {"seconds": s, "set": {"spectrometer.acquire_time": s}} for s in (1, 9)}
+
+
+@pytest.mark.parametrize(
+    ("forbidden", "change", "named"),
+    [
+        ("cryostream.setpoint", {"axes": [SETPOINT]}, "cryostream.setpoint"),
+        (":^cryostream$", {}, "cryostream"),
+        ("spectrometer.acquire_time", {"modes": MODES}, "spectrometer.acquire_time"),
+        (
+            "cryostream.setpoint",
+            {"plan": {"name": "mv", "args": ["cryostream.setpoint", "{temperature}"]}},
+            "cryostream.setpoint",
+        ),
+    ],
+)
+def test_a_device_that_the_permissions_exclude_is_named(
+    tables, checked, operator, start, monkeypatch, forbidden, change, named
+):
+    monkeypatch.setattr("sva_bluesky.queueserver.check.LISTEN_S", 0)
+    usual = operator.call("permissions_get")["user_group_permissions"]
+    groups = usual["user_groups"]
+    narrow = groups | {"narrow": groups["primary"] | {"forbidden_devices": [forbidden]}}
+    operator.call("permissions_set", user_group_permissions={"user_groups": narrow})
+    tables |= change
+    refusal = f"{named} is not among the devices that the agent's group may use"
+    try:
+        assert checked() == (0, [])
+        tables["queue"]["group"] = "narrow"
+        assert checked()[1][0].endswith(refusal)
+        with pytest.raises(UserError, match=refusal):
+            start(tables)
+    finally:
+        operator.call("permissions_set", user_group_permissions=usual)

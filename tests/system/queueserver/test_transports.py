@@ -1,4 +1,4 @@
-"""The service over Kafka and the HTTP server, and beside a real bluesky-adaptive 0.4 message."""
+"""The service over Kafka and the HTTP server, and beside real messages of bluesky-adaptive 0.3 and 0.4."""
 
 import json
 import os
@@ -10,6 +10,7 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 import pytest
+from event_model import RunRouter
 
 from sva_bluesky.agent.adjudication.commands import PlanCall, Point, SetMode, Suggest
 from sva_bluesky.beamline import tiled_client, wire
@@ -17,32 +18,41 @@ from sva_bluesky.beamline.sources import ZmqSource
 from sva_bluesky.queueserver.campaign_file import CampaignFile
 from sva_bluesky.queueserver.check import CheckResult, check
 from sva_bluesky.queueserver.client import QueueClient, QueueError, Refused
+from sva_bluesky.queueserver.forms import PlanForm, as_command
 from sva_bluesky.storage import tiled_store
 
-OLD_ADAPTIVE = Path(sys.prefix, "adaptive-0.4")  # it has the same name as 1.0, so make setup puts it apart
 OLD_AGENT = """
-import json, sys, msgpack, msgpack_numpy, numpy, bluesky_adaptive
+import json, sys, msgpack, msgpack_numpy, numpy
 from bluesky_adaptive.adjudicators.msg import DEFAULT_NAME, AdjudicatorMsg, Suggestion
-assert bluesky_adaptive.__version__ == "0.4.0"
+[own], [whole] = ([n for n in kind.model_fields if "uid" in n] for kind in (Suggestion, AdjudicatorMsg))
 batch = [
-    Suggestion(suggestion_uid="same", plan_name=name, plan_args=[["spectrometer"], motor, numpy.array([to])],
-               plan_kwargs={"md": {"agent_suggestion_uid": "same"}})
+    Suggestion(**{own: "same"}, plan_name=name, plan_args=[["spectrometer"], motor, numpy.array([to])],
+               plan_kwargs={"md": {"agent_" + own: "same"}})
     for name, motor, to in json.loads(sys.argv[1])
 ]
-message = AdjudicatorMsg(agent_name="aardvark", uid="1", suggestions={"pdf": batch, "bmm": batch[:1]})
+message = AdjudicatorMsg(agent_name="aardvark", **{whole: "1"}, suggestions={"pdf": batch, "bmm": batch[:1]})
 sys.stdout.buffer.write(msgpack.packb((DEFAULT_NAME, message.model_dump()), default=msgpack_numpy.encode))
 """
 
 
+def old_message(release, batch):
+    """These releases have the same import name as 1.0, so make setup puts them apart."""
+    if not (folder := Path(sys.prefix, f"adaptive-{release}")).exists():
+        pytest.skip(f"bluesky-adaptive {release} is not installed apart: run make setup")
+    command, path = [sys.executable, "-c", OLD_AGENT, json.dumps(batch)], {"PYTHONPATH": str(folder)}
+    return subprocess.run(command, env=os.environ | path, check=True, capture_output=True).stdout
+
+
 @contextmanager
 def bridge(stack, kafka, topic):
-    """Passes the RunEngine's documents on to Kafka."""
+    """Passes the RunEngine's documents on to Kafka as nslsii does, whose RunRouter makes pages of events."""
     over = threading.Event()
+    router = RunRouter([lambda *_: ([lambda *pair: kafka.send(topic, wire.pack(pair))], [])])
 
     def run():
         while not over.is_set():
             for pair in source.poll(0.05):
-                kafka.send(topic, wire.pack(pair))
+                router(*pair)
 
     with closing(ZmqSource(stack.proxy)) as source:
         (thread := threading.Thread(target=run)).start()
@@ -54,12 +64,9 @@ def bridge(stack, kafka, topic):
 
 
 def test_an_old_agent_suggests_within_the_same_limits(stack, tables, kafka, operator, start, wait_until):
-    if not OLD_ADAPTIVE.exists():
-        pytest.skip("bluesky-adaptive 0.4 is not installed apart: run make setup")
     batch = [("list_scan", "cryostream", 411.0), ("list_scan", "cryostream", 422.0)]
     batch += [("list_scan", "cryostream", 2000.0), ("list_scan", "x", 433.0), ("count", "cryostream", 444.0)]
-    command, path = [sys.executable, "-c", OLD_AGENT, json.dumps(batch)], {"PYTHONPATH": str(OLD_ADAPTIVE)}
-    message = subprocess.run(command, env=os.environ | path, check=True, capture_output=True).stdout
+    message = old_message("0.4", batch)
     tables |= {
         "adjudicator": "paused",
         "kafka": {"servers": kafka.servers},
@@ -98,6 +105,16 @@ def test_an_old_agent_suggests_within_the_same_limits(stack, tables, kafka, oper
     ]
 
 
+def test_a_message_of_the_first_releases_of_0_3_is_read():
+    _, doc = wire.unpack(old_message("0.3", [("list_scan", "cryostream", to) for to in (411.0, 422.0)]))
+    assert "suggestions_uid" in doc and "ask_uid" in doc["suggestions"]["pdf"][0]
+    forms = {"list_scan": PlanForm(name="list_scan", args=["*", "cryostream", ["{T}"]])}
+    with_pydantic_1 = doc | {"suggestions": {b"pdf": doc["suggestions"]["pdf"]}}
+    for message in (doc, with_pydantic_1):
+        points = as_command(message, "pdf", forms).points
+        assert [(p.key, p.position) for p in points] == [("1/pdf/0", {"T": 411}), ("1/pdf/1", {"T": 422})]
+
+
 def test_kafka_keeps_the_documents_that_came_while_it_was_down(
     stack, tables, gated, kafka, operator, start, under_way, wait_until
 ):
@@ -114,6 +131,7 @@ def test_kafka_keeps_the_documents_that_came_while_it_was_down(
         assert service.finish() == "ended"
     assert service.read("measurements")[0].id == first and operator.call("status")["items_in_history"] == 2
     assert service.read("runs_not_in", tiled="embedded") == []
+    assert service.handle.status().positions == service.read("measurements")[-1].position
 
 
 def test_it_queues_through_the_http_server(stack, tables, operator, start, monkeypatch, wait_until):

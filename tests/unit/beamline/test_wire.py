@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import time
 from contextlib import closing
 
 import msgpack
@@ -133,3 +134,14 @@ def test_kafka_is_read_from_now_or_from_a_bookmark(kafka):
     send("meanwhile")
     with closing(KafkaSource(kafka.servers, ["marks"], bookmark=bookmark)) as source:
         assert read(source, 1) == ["meanwhile"]
+
+
+def test_a_backlog_in_several_partitions_comes_in_the_order_of_time(kafka):
+    for n in range(12):
+        kafka.send("spread", wire.pack(["start", START | {"time": n}]), partition=n % 4, timestamp=1 + n)
+    with closing(KafkaSource(kafka.servers, ["spread"], bookmark={"spread": 0})) as source:
+        polls = []
+        while sum(map(len, polls)) < 12:
+            time.sleep(0.2)
+            polls.append([doc["time"] for _, doc in source.poll(1)])
+    assert all(times == sorted(times) for times in polls) and max(map(len, polls)) > 3
