@@ -164,7 +164,7 @@ MODES = {f"for_{s}_s": {"seconds": s, "set": {"spectrometer.acquire_time": s}} f
     [
         ("cryostream.setpoint", {"axes": [SETPOINT]}, "cryostream.setpoint"),
         (":^cryostream$", {}, "cryostream"),
-        ("spectrometer.acquire_time", {"modes": MODES}, "spectrometer.acquire_time"),
+        ("spectrometer.acquire_time", {"modes": MODES, "campaign": {"num": 4}}, "spectrometer.acquire_time"),
         (
             "cryostream.setpoint",
             {"plan": {"name": "mv", "args": ["cryostream.setpoint", "{temperature}"]}},
