@@ -90,10 +90,10 @@ class CampaignGroup:
         ]
 
     def expect(self, proposal: Proposal) -> Proposal:
-        """Returns it with the run-up that its axes need."""
+        """Returns it with the run-up that its axes need, and with the quick mode if it names none."""
         point = proposal.as_point()
         [issued], *_ = [campaign.register_suggestions([point]) for campaign in self.campaigns.values()]
-        return replace(proposal, via=tuple(issued.via), branch=issued.branch)
+        return replace(proposal, via=tuple(issued.via), branch=issued.branch, mode=issued.mode)
 
     def release(self, proposal: Proposal) -> None:
         for campaign in self.campaigns.values():

@@ -29,8 +29,9 @@ class Detectors:
 
     def __init__(self, reduction: Reduction) -> None:
         self._reduction, self._paths = reduction, reduction.paths
-        self._given = Reducer.of(reduction)
-        self._reducers: dict[tuple[str, bool], Reducer] = {}
+        self._given = Reducer.of(reduction.of_mode(None))
+        self._of_modes = {mode: Reducer.of(reduction.of_mode(mode)) for mode in sorted(reduction.modes)}
+        self._reducers: dict[tuple[str | None, str, bool], Reducer] = {}
         self._kept: dict[tuple[str, ...], tuple[str, Any]] = {}  # each key's latest dark, mask and geometry
 
     def __getstate__(self) -> dict[str, Any]:
@@ -44,8 +45,8 @@ class Detectors:
             plain.pop("flip", None)
         return {
             **vars(_keys(reduction)),
-            "geometry": reducer.geometry and reducer.geometry.describe(),
-            "masked_pixels": None if reducer.mask is None else int(reducer.mask.sum()),
+            **_layout(reducer),
+            **{f"{mode}'s {n}": v for mode, own in self._of_modes.items() for n, v in _layout(own).items()},
             "bins": reduction.bins,
             **{name: plain[name] for name in DESCRIBED_IF_GIVEN if name in plain},
             **{n: hashlib.sha256(a.tobytes()).hexdigest()[:12] for n, a in arrays.items() if a is not None},
@@ -95,15 +96,19 @@ class Detectors:
         return self._kept[slot][1]
 
     def _reducer(self, reading: Reading, key: str, main: bool, image: bool) -> Reducer:
-        given = self._given if main else Reducer()
-        reducer = self._reducers.setdefault((key, main), replace(given))
+        mode = proposal.mode if (proposal := context.proposal_of(reading)) else None
+        if main and self._of_modes and not mode:
+            raise UselessFrame("each mode has its own geometry or mask, and this run names no mode")
+        given = self._of_modes.get(mode or "", self._given) if main else Reducer()
+        reducer = self._reducers.setdefault((mode, key, main), replace(given))
         reducer.geometry, reducer.mask = given.geometry, given.mask
         integrated = main and image and not given.function
         if integrated and not given.geometry and (found := context.calibration(reading, key)):
             name = json.dumps(dict(found), default=str, sort_keys=True)
             reducer.geometry = self._keep(("geometry", key), name, lambda: Geometry.from_metadata(found))
         if image and (where := context.mask(reading, key)):
-            reducer.mask = self._keep(("mask", key), where[0].event["uid"], lambda: self._mask(*where, given))
+            slot = "mask", key, mode or ""
+            reducer.mask = self._keep(slot, where[0].event["uid"], lambda: self._mask(*where, given))
         return reducer
 
     def _mask(self, reading: Reading, key: str, given: Reducer) -> np.ndarray:
@@ -139,6 +144,13 @@ class Detectors:
             known = ", ".join([*reading.data_keys, *reading.configuration()])
             raise SetupError(f"the exposure of {key} is not known. Give exposure one of the keys {known}")
         return seconds
+
+
+def _layout(reducer: Reducer) -> dict[str, Any]:
+    return {
+        "geometry": reducer.geometry and reducer.geometry.describe(),
+        "masked_pixels": None if reducer.mask is None else int(reducer.mask.sum()),
+    }
 
 
 def _keys(reduction: Reduction) -> Keys:

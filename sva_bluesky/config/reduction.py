@@ -12,6 +12,7 @@ from .base import Config, Flag, NotNegative, Number, Positive, Whole
 
 MAX_BINS = 100_000  # of any pattern
 FILES = ("poni", "pixel_mask", "flat", "dark")
+PER_MODE = ("poni", "pixel_mask")
 INTEGRATION = ("poni", "flip", "bins", "polarization")
 
 
@@ -65,9 +66,9 @@ class Reduction(Config):
     """The stream that holds the measurements."""
     path_map: Mapping[File, File] | None = None
     """Folders as the detector names them, each with its name on this machine."""
-    poni: File | None = None
+    poni: File | Mapping[str, File] | None = None
     """A pyFAI geometry, with which images become intensity against Q in 1/Å. By default the run's own
-    calibration. Without one, an image is averaged over blocks."""
+    calibration. Without one, an image is averaged over blocks. With modes, it may be {mode: file}."""
     flip: Flag | None = None
     """Whether to turn each frame upside down before integrating it. By default it is not turned, and a
     geometry that plainly fits the turned frame is refused. False turns that check off."""
@@ -78,8 +79,8 @@ class Reduction(Config):
     """pyFAI's polarisation factor, from -1 to 1. By default there is no correction."""
     reducer: FrameReducer | None = None
     """Your own function from a frame to a pattern, in place of the integration."""
-    pixel_mask: Image | None = None
-    """An image, or its file. Pixels where it is not zero are left out."""
+    pixel_mask: Image | Mapping[str, Image] | None = None
+    """An image, or its file. Pixels where it is not zero are left out. With modes, it may be {mode: mask}."""
     flat: Image | None = None
     """Each pixel's gain, or its file. Pixels where it is not positive are left out."""
     dark: Flag | Image = True
@@ -122,6 +123,23 @@ class Reduction(Config):
         """Whether patterns are scaled by their exposure."""
         return self.normalise == "exposure" or (self.normalise == "auto" and not self.monitor)
 
+    @property
+    def modes(self) -> set[str]:
+        """Those that have a geometry or a mask of their own."""
+        return {mode for own in self._per_mode().values() for mode in own}
+
+    def _per_mode(self) -> dict[str, Mapping[str, Any]]:
+        return {name: own for name in PER_MODE if isinstance(own := getattr(self, name), Mapping)}
+
+    def of_mode(self, mode: str | None) -> Self:
+        return self.model_copy(update={name: own.get(mode or "") for name, own in self._per_mode().items()})
+
+    def check_modes(self, known: Collection[str]) -> None:
+        for name, own in self._per_mode().items():
+            if unknown := own.keys() - set(known):
+                modes = f"the modes are {', '.join(known)}" if known else "there are no modes"
+                raise UserError(f"{name} is given for the mode {min(unknown)!r}, but {modes}")
+
     def among(self, keys: Collection[str]) -> Self:
         """For a mode, which may lack the detectors of the others."""
         return self.model_copy(update={"pattern": [key for key in self.patterns if key in keys] or None})
@@ -132,6 +150,8 @@ class Reduction(Config):
 
 
 def _plain(name: str, value: Any) -> Any:
+    if name in PER_MODE and isinstance(value, Mapping):
+        return {mode: _plain(name, own) for mode, own in value.items()}
     if name in FILES and isinstance(value, str | PathLike):
         return abspath(value)
     if isinstance(value, str | int | float):

@@ -160,11 +160,17 @@ def _reduction_of(ours: dict[str, Any], home: Path | None, given: dict[str, Any]
     own = {name: value for name, value in ours.get("reduction", {}).items() if name not in replaced}
     if "reducer" in own:
         raise UserError(f"the campaign's reducer is the {own['reducer']}: pass it again, as reducer=")
-    if lost := [name for name, value in own.items() if value == "array" and name not in given]:
+    parts = {name: value.values() if isinstance(value, dict) else [value] for name, value in own.items()}
+    if lost := [name for name in own if "array" in parts[name] and name not in given]:
         raise UserError(f"the campaign's {lost[0]} was an array, which no run holds: give it again")
-    for name in own.keys() & set(FILES):
-        if home and "folder" in ours and (path := Path(str(own[name]))).is_relative_to(ours["folder"]):
-            own[name] = home / path.relative_to(ours["folder"])
+
+    def moved(file: Any) -> Any:
+        if isinstance(file, dict):  # one for each mode
+            return {mode: moved(each) for mode, each in file.items()}
+        inside = home and "folder" in ours and Path(str(file)).is_relative_to(ours["folder"])
+        return home / Path(file).relative_to(ours["folder"]) if home and inside else file
+
+    own |= {name: moved(own[name]) for name in own.keys() & set(FILES)}
     return Reduction.parse(own).model_copy(update=given)
 
 

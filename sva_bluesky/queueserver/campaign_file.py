@@ -94,7 +94,7 @@ class CampaignFile(SessionConfig):
     def _paths(cls, given: Any, info: ValidationInfo) -> Any:
         def placed(key: str, value: Any) -> Any:
             if isinstance(value, dict):
-                return {name: placed(name, part) for name, part in value.items()}
+                return {name: placed(key if key in FILES else name, part) for name, part in value.items()}
             is_file = key in FILES if info.field_name == "pattern" else is_model_file(value)
             return str(s.beside(value, info)) if is_file and isinstance(value, str) else value
 
@@ -119,6 +119,7 @@ class CampaignFile(SessionConfig):
             raise UserError(idle if self.kafka else "topics need a [kafka] table with its servers")
         if not self.watch_only:
             self._check_plans()
+        self.pattern.check_modes(self.modes)
         settings = self.settings()
         for name, own in self.companions.items():
             try:

@@ -72,7 +72,8 @@ class Inspection:
         """It reads the geometry and the masks, and holds the named keys against the detectors'."""
         reduction, (outcomes, needs_pattern) = file.pattern, file.settings(self.axes, self.exposure_s).needs()
         if self.offer and not file.plan:  # the beamline's own plan may read any device
-            check_detectors(reduction, *self.offer, outcomes, needs_pattern)
+            # The offer is of all modes' detectors, so it cannot tell which frames a mode's own files are for.
+            check_detectors(reduction.of_mode(None), *self.offer, outcomes, needs_pattern)
         named = zip(file.axes, self.axes, self.tolerances, strict=True)
         misses = {
             axis.name: AxisDevice(SimpleNamespace(name=s.device or s.name), axis, tolerance, 0).miss

@@ -7,9 +7,12 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from ..errors import SetupError
 
 PLACE = ("dist", "poni1", "poni2", "rot1", "rot2", "rot3", "wavelength")  # metres and radians
+DETECTOR = ("pixel1", "pixel2", "max_shape", "orientation", "splinefile", "sensor")
 
 
 @dataclass(frozen=True)
@@ -29,23 +32,17 @@ class Geometry:
 
     @classmethod
     def from_metadata(cls, calibration: Mapping[str, Any], origin: str = "calibration_md") -> "Geometry":
-        """From xpdAcq's `calibration_md` or `calib` stream, or pyFAI's `get_config()`."""
+        """From xpdAcq's `calibration_md` or `calib` stream, or pyFAI's `get_config()` or `getPyFAI()`."""
         from pyFAI.detectors import ALL_DETECTORS, Detector
 
+        # The name is looked up here, since pyFAI would first try to open it as a file.
+        model = ALL_DETECTORS.get(str(calibration.get("detector")).lower().replace(" ", "_"), Detector)
+        beside = {key.lower(): value for key, value in calibration.items() if key.lower() in DETECTOR}
+        options = calibration.get("detector_config") or {
+            key: np.asarray(value).tolist() for key, value in beside.items() if value is not None
+        }
         config = {name: calibration.get(name) for name in PLACE}
-        name = str(calibration.get("detector"))
-        model = ALL_DETECTORS.get(name.lower().replace(" ", "_"), Detector)
-        options = dict(calibration.get("detector_config") or {})
-        if not options and calibration.get("pixel1"):
-            options = {key: calibration.get(key) for key in ("pixel1", "pixel2")}
-            usual = model()
-            if usual.mask is None or not usual.mask.any() or usual.pixel1 != options["pixel1"]:
-                model = Detector  # which fits any shape. A model is only of use for its gaps
-            extra = {
-                "orientation": calibration.get("orientation"),
-                "splinefile": calibration.get("splineFile"),
-            }
-            options |= {key: value for key, value in extra.items() if value}
+        config |= {"parallax": True} if str(calibration.get("parallax")).lower() == "true" else {}
         return cls._of(config | {"detector": model.__name__, "detector_config": options}, origin)
 
     @classmethod
@@ -77,6 +74,8 @@ class Geometry:
 
         integrator = AzimuthalIntegrator().set_config(json.loads(self.config))
         detector = integrator.detector
-        if detector.shape and tuple(detector.shape) != shape and not detector.guess_binning(shape):
+        if detector.shape is None:  # without it, pyFAI cannot count from the corner that `orientation` names
+            detector.max_shape = detector.shape = shape
+        if tuple(detector.shape) != shape and not detector.guess_binning(shape):
             raise SetupError(f"{self.origin} is for frames of {tuple(detector.shape)}, but these are {shape}")
         return integrator

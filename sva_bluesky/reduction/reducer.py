@@ -1,6 +1,7 @@
 """From whatever a detector gives to a 1D pattern."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -59,6 +60,8 @@ class Reducer:
     @classmethod
     def of(cls, given: Reduction) -> "Reducer":
         """It reads the geometry, the mask, the flat field and the dark."""
+        if isinstance(given.poni, Mapping) or isinstance(given.pixel_mask, Mapping):
+            raise SetupError("poni and pixel_mask can be given for each mode only in a campaign with modes")
         flat = None
         if given.flat is not None:
             flat = load_image("flat", given.flat).astype(np.float32)

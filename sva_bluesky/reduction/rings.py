@@ -39,12 +39,12 @@ def table(geometry: Geometry, shape: tuple[int, ...], bins: int | None, polariza
     from pyFAI.units import to_unit
 
     integrator, unit = geometry.integrator(shape), to_unit("q_A^-1")
-    detector = integrator.detector
+    # This comes first: with parallax, building the table leaves wrong angles of incidence in pyFAI's cache.
+    acceptance, detector = integrator.solidAngleArray(shape), integrator.detector
     q, radius = (integrator.center_array(shape, name) for name in (unit, "r_m"))
     bins = bins or int(np.clip(np.ptp(radius) / min(detector.pixel1, detector.pixel2), 10, MAX_DEFAULT_BINS))
     extent = float(q.min()), float(q.max())
     engine = integrator.setup_sparse_integrator(shape, bins, detector.mask, extent, unit=unit, algo="CSC")
-    acceptance = integrator.solidAngleArray(shape)
     if polarization is not None:
         acceptance = acceptance * integrator.polarization(shape, polarization)
     shares = csc_array(tuple(map(np.asarray, engine.lut)), shape=(bins, q.size))

@@ -62,6 +62,7 @@ class ExploreConfig:
         if options["stream"] != "primary":
             raise UserError('stream is for the runs of other plans: explore measures in "primary"')
         modes = parse_modes(beamline.modes, detectors)
+        (reduction := Reduction.pick(options)).check_modes(modes)
         seconds = {name: mode.seconds for name, mode in modes.items()} or None
         campaign = DEFAULTS | CampaignConfig.pick(options | {"modes": seconds}).changed()
         check_usable(folder := Path(run.folder or new_path()).expanduser().resolve())
@@ -75,7 +76,7 @@ class ExploreConfig:
             motors,
             campaign,
             companions,
-            Reduction.pick(options),
+            reduction,
             run,
             folder,
             modes,

@@ -221,24 +221,25 @@ def _inspect_motors(config: ExploreConfig) -> MsgGenerator[list[AxisDevice]]:
 def _check_detectors(
     config: ExploreConfig, devices: Sequence[AxisDevice], needs: tuple[list[str], bool]
 ) -> MsgGenerator[None]:
-    def check(detectors: Sequence[Any]) -> MsgGenerator[None]:
+    def check(mode: str | None, detectors: Sequence[Any]) -> MsgGenerator[None]:
         offer = yield from awaited(partial(inspect_detectors, detectors, devices))
-        reduction = config.reduction.among(offer.keys) if config.modes else config.reduction
+        reduction = config.reduction.of_mode(mode).among(offer.keys) if mode else config.reduction
         check_detectors(reduction, offer.keys, offer.hinted, offer.settings, *needs)
 
-    def expose_and_check(detectors: Sequence[Any]) -> MsgGenerator[None]:
+    def expose_and_check(mode: str | None, detectors: Sequence[Any]) -> MsgGenerator[None]:
         for detector in detectors:
             if isinstance(detector, Triggerable):
                 yield from bps.trigger(detector, group=DARK_GROUP)
         yield from bps.wait(DARK_GROUP, timeout=config.run.timeout_s or UNKNOWN_S)
-        yield from check(detectors)
+        yield from check(mode, detectors)
 
-    for detectors in [mode.detectors for mode in config.modes.values()] or [config.detectors]:
+    groups: dict[str | None, Any] = {name: mode.detectors for name, mode in config.modes.items()}
+    for mode, detectors in (groups or {None: config.detectors}).items():
         try:
-            yield from check(detectors)
+            yield from check(mode, detectors)
         except SetupError:
             if not any(map(writes_files, detectors)):  # which cannot list their keys before a first frame
                 raise
-            yield from bpp.stage_wrapper(expose_and_check(detectors), detectors)
+            yield from bpp.stage_wrapper(expose_and_check(mode, detectors), detectors)
     if config.shutter:
         yield from awaited(partial(check_connection, config.shutter.device))
