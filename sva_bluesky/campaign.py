@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
@@ -30,9 +31,9 @@ from .science.models.value_map import value_map
 from .science.pending import PendingPoints
 from .science.pending import Suggestion as Suggestion
 from .science.planner import Planner, TwoModePlanner, blas
-from .science.results.findings import Findings, maps_sample
+from .science.results.findings import Findings, Sweeps, maps_sample
 from .science.results.optimum import Optimum
-from .science.results.phases import Phases, find_phases
+from .science.results.phases import NoPhases, Phases, find_phases
 from .science.results.regions import RegionMap, find_regions
 from .science.results.transitions import Gap, Transition
 from .science.signal.denoising import min_points
@@ -328,15 +329,18 @@ class Campaign:
         about = {"title": self.title, "beam_time_s": self.spent_s}
         return xarray.Dataset({"pattern": pattern, **variables}, coordinates, about)
 
-    def findings(self, title: str = "", abscissa_label: str = "") -> Findings:
+    def findings(self, title: str = "", abscissa_label: str = "", phases: bool = False) -> Findings:
         """All the answers at once. The campaign needs at least one measurement.
 
         On one axis, `lag` is the sample's `Lag` and `unplaced` is a list of `Unplaced`. `remembered` marks
-        each pattern that shows an earlier state of the sample.
+        each pattern that shows an earlier state of the sample. `phases=True` adds the `Phases`.
         """
         maps = maps_sample(optimum := self.optimum())
         line, y = maps and len(self.axes) == 1, self.y
         past = self._planner.history() if line else None
+        path, mixed = self._observations.trajectory, None
+        with suppress(NoPhases):
+            mixed = self.phases() if phases and maps else None
         return Findings(
             title or self.title,
             abscissa_label or self.abscissa_label or ("bin" if self.abscissa is None else "abscissa"),
@@ -348,7 +352,7 @@ class Campaign:
             self.branches,
             self.transitions() if line or self._samples else [],
             self.hysteresis() if line else [],
-            self.regions() if maps and not (line or self._samples) else None,
+            self._regions(mixed) if maps and not (line or self._samples) else None,
             self.spent_s,
             self.equal_sweep() if line else None,
             optimum,
@@ -360,6 +364,8 @@ class Campaign:
             ramp_s=self._equal_ramp_s() if line else None,
             lag=past and past.lag,
             remembered=past.remembered.tolist() if past else [],
+            sweeps=Sweeps(path.clock_s, path.rates * self.axes[0].span) if path.flying else None,
+            phases=mixed,
         )
 
     def plot(self, title: str = "", abscissa_label: str = "", figure: "Figure | None" = None) -> "Figure":
@@ -372,11 +378,11 @@ class Campaign:
 
     def plot_phases(self) -> "Figure":
         """A matplotlib figure of the phases' fractions, strains and patterns."""
-        from .plotting.matplotlib_backend import draw, new_figure
         from .plotting.phases import charts
+        from .plotting.summary import show
 
-        shown = charts(self.phases(), self.axes, self.x, self.abscissa, self.abscissa_label)
-        return draw(shown, self.title, new_figure(shown))
+        phases = self.phases()
+        return show(found := replace(self.findings(), phases=phases), None, charts(found))
 
     def __repr__(self) -> str:
         planner, pending = self._planner, len(self._pending.by_id)
@@ -406,16 +412,20 @@ class Campaign:
         """On two or more axes: a `RegionMap`, with the regions of the phase diagram and their boundaries."""
         if len(self.axes) == 1 or self._samples:
             raise UserError("regions() needs two or more axes of numbers; on one, use transitions()")
+        return self._regions(None)
+
+    def _regions(self, known: Phases | None) -> RegionMap:
         signal, fractions = self._observations.signal(None), None
         if signal.is_one_pattern and signal.z.shape[1] and len(self) >= min_points(len(self.axes)):
-            fractions = self.phases().fractions
+            fractions = (known or self.phases()).fractions
         return find_regions(signal, self._space, self._observations.x, fractions)
 
     def phases(self) -> Phases:
         """On any number of axes: the `Phases`, with their patterns, fractions and strains."""
         if not len(self):
             raise UserError("there are no phases before the first measurement")
-        known = self.transitions() if len(self.axes) == 1 else []
+        twins = {gap.down for gap in self.hysteresis()}  # the way back meets no further phase
+        known = [t for t in self.transitions() if t.position not in twins] if len(self.axes) == 1 else []
         with blas().limit(limits=1):
             return find_phases(self.axes, self.x, self._observations.usable(), self.abscissa_label, known)
 

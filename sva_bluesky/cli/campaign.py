@@ -92,15 +92,18 @@ def dashboard(folder: Finished, /, *, host: str = "127.0.0.1", port: WholeFlag =
         threading.Event().wait()
 
 
-def report(folder: Finished, /, *, out: Annotated[Path | None, Parameter(metavar="FOLDER")] = None) -> None:
+def report(
+    folder: Finished, /, *, out: Annotated[Path | None, Parameter(metavar="FOLDER")] = None, label: str = ""
+) -> None:
     """
     Args:
         out: Where to write them, if not in DIR.
+        label: The name and the unit of the patterns' axis, such as "Wavelength (nm)".
     """
     from ..dashboard.report import FIGURES, write_report
 
     folder = folder.expanduser().resolve()
-    written = write_report(folder, (out or folder).expanduser())
+    written = write_report(folder, (out or folder).expanduser(), label)
     say(f"Wrote {written}, and the figures in {written.parent / FIGURES}")
 
 

@@ -65,7 +65,7 @@ class LiveView(QtAwareCallback):
     def show(self, doc: dict[str, Scene]) -> None:
         scene, began, inline = doc["scene"], time.thread_time(), "inline" in plt.get_backend()
         if self._own and (self.figure is None or not (inline or plt.fignum_exists(self.figure.number))):
-            self.figure = new_figure(scene.charts)
+            self.figure = new_figure()
         figure = draw(scene.charts, scene.title, self.figure)
         if not inline:
             figure.canvas.draw_idle()

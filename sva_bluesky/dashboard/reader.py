@@ -5,6 +5,7 @@ import json
 import math
 import secrets
 import threading
+from contextlib import suppress
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,7 @@ import numpy as np
 from ..agent.handle import AgentHandle, Status, stored_status
 from ..beamline.documents import Listener, Reading
 from ..science import Axis
-from ..storage.folder import JOURNAL, read_settings
+from ..storage.folder import JOURNAL, SUMMARY, read_settings
 from ..storage.journal import Journal
 from ..storage.records import Decision, Measurement, unpack
 
@@ -86,15 +87,28 @@ class CampaignReader:
     """For any threads. Without a handle it reads the folder alone, and never writes there."""
 
     def __init__(self, folder: Path, handle: AgentHandle | None = None) -> None:
-        self.folder, self.handle, self.settings = folder, handle, read_settings(folder)
-        self.journal = JournalReader(folder / JOURNAL, read_only=True)
+        self.folder, self.handle = folder, handle
         self.lock = threading.RLock()  # held by whoever uses the journal
-        self._session = secrets.token_hex(4)
+        self._frame_lock = threading.Lock()
+        self._open()
+
+    def _files(self) -> list[int]:
+        """It changes when an analysis replaces the journal, and again when its last export is written."""
+        return [
+            (self.folder / JOURNAL).stat().st_ino,
+            *(p.stat().st_mtime_ns for p in self.folder.glob(SUMMARY)),
+        ]
+
+    def _open(self) -> None:
+        """Rows of two sessions have nothing to do with each other."""
+        self.settings = read_settings(self.folder)
+        self.journal = JournalReader(self.folder / JOURNAL, read_only=True)
+        self.session, self._opened = secrets.token_hex(4), self._files()
         self._entries: dict[tuple[str, str, int], LogEntry] = {}
         self._logs: dict[int, Log] = {}  # by the number of decisions
         self._used: list[LogEntry] = []
         self._replaced: list[int] = []
-        self._frame_lock, self._frame = threading.Lock(), (0, b"")
+        self._frame = 0, b""
 
     def close(self) -> None:
         with self.lock:
@@ -108,7 +122,12 @@ class CampaignReader:
 
     def version(self) -> str:
         with self.lock:
-            return f"{self._session}-{self.journal.version()}"
+            with suppress(FileNotFoundError):  # a folder that was removed is shown as it was
+                if self.handle is None and self._files() != self._opened:
+                    replaced = self.journal
+                    self._open()
+                    replaced.close()
+            return f"{self.session}-{self.journal.version()}"
 
     def status(self) -> Status:
         if self.handle:

@@ -19,8 +19,9 @@ import orjson
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from ..agent.handle import AgentHandle
-from ..plotting import plotly_backend, summary
-from ..plotting.chart import Chart, Dots, Scale, grid
+from ..plotting import labels, plotly_backend, summary
+from ..plotting.chart import Chart, Dots, Scale, columns
+from ..plotting.tables import Table, facts, tables
 from ..science import Axis
 from ..science.results.findings import Findings
 from .reader import CampaignReader, LogEntry
@@ -47,6 +48,13 @@ class View:
     best: int | None = None  # the row of the optimum, or of the highest value
     lag_s: float | None = None  # of the sample behind its readback, on the fly
     is_preview: bool = False  # it has the positions, but no answer yet
+    further: list[dict[str, Any]] = field(default_factory=list)  # figures that a page draws on request
+    tables: list[Table] = field(default_factory=list)  # the answer, with `remarks`
+    remarks: list[str] = field(default_factory=list)
+    facts: list[list[str]] = field(default_factory=list)  # about each measurement
+    directions: list[str | None] = field(default_factory=list)  # of each measurement: "up" or "down"
+    ways: dict[str, str] = field(default_factory=dict)  # the words for those two
+    abscissa_label: str = ""
     stamp: str = field(default_factory=lambda: secrets.token_hex(4))
 
 
@@ -54,19 +62,38 @@ class Scene:
     def __init__(
         self, rows: list[int], found: Findings | None, headline: str = "Nothing is measured yet"
     ) -> None:
-        self.title, self.charts, self.view = "", list[Chart](), View(rows, headline)
+        self.title, self.view = "", View(rows, headline)
+        self.charts: list[Chart] = []
+        self.further: list[Chart] = []
         if found:
-            self.title, self.charts = summary.caption(found), summary.charts(found)
-            columns = grid(self.charts)[1]
-            drawn = [plotly_backend.figure(chart, aligned=columns == 1) for chart in self.charts]
-            answer = replace(found, beam_s=0).lines()  # the headline gives the time
-            best = rows[[*(found.optimum.rows if found.optimum else ()), found.values.argmax()][0]]
-            headline = summary.headline(found)
-            self.view = View(rows, headline, answer, found.values.tolist(), drawn, columns, best)
-            self.view = replace(
-                self.view, lag_s=found.lag.seconds if found.lag and found.transitions else None
+            self.title, self.charts, self.further = (
+                summary.caption(found),
+                summary.charts(found),
+                summary.further(found),
             )
+            self.view = self._view(rows, found)
         self.json = dumps(self.view)
+
+    def _view(self, rows: list[int], found: Findings) -> View:
+        across = columns(self.charts)
+        by_sample = [f"{label}: {remark}" for label, own in found.samples.items() for remark in own.remarks()]
+        return View(
+            rows,
+            summary.headline(found),
+            answer=replace(found, beam_s=0).lines(),  # the headline gives the time
+            values=found.values.tolist(),
+            figures=[plotly_backend.figure(chart, aligned=across == 1) for chart in self.charts],
+            columns=across,
+            best=rows[[*(found.optimum.rows if found.optimum else ()), found.values.argmax()][0]],
+            lag_s=found.lag.seconds if found.lag and found.transitions else None,
+            further=[plotly_backend.figure(chart, aligned=across == 1) for chart in self.further],
+            tables=tables(found, rows),
+            remarks=[*by_sample, *found.remarks()],
+            facts=facts(found),
+            directions=list(found.directions()),
+            ways={way: labels.way(found.axes[0], way) for way in ("up", "down")},
+            abscissa_label=labels.abscissa(found),
+        )
 
 
 def _preview(axes: Sequence[Axis], entries: Sequence[LogEntry]) -> Scene:
@@ -75,10 +102,9 @@ def _preview(axes: Sequence[Axis], entries: Sequence[LogEntry]) -> Scene:
         return Scene([], None)
     scene, order = Scene([], None, "Working out the answer…"), np.arange(len(entries))
     x = np.array([[axis.number(entry.position[axis.name]) for axis in axes] for entry in entries])
-    up, y = (Scale.of(axes[1]), x[:, 1]) if len(axes) > 1 else (Scale("order"), order + 1)
-    chart = Chart(
-        "preview", "Where it measured", Scale.of(axes[0]), up, [Dots(x[:, 0], y, which=order, size=5)]
-    )
+    up, y = (Scale.of(axes[1]), x[:, 1]) if len(axes) > 1 else (Scale("Measurement number"), order + 1)
+    dots = Dots(x[:, 0], y, which=order, size=5)
+    chart = Chart("preview", "The measured positions", Scale.of(axes[0]), up, [dots], "")
     figures = [plotly_backend.figure(chart, aligned=False)]
     scene.view = replace(scene.view, rows=[entry.row for entry in entries], figures=figures, is_preview=True)
     scene.json = dumps(scene.view)
@@ -97,6 +123,7 @@ class SceneCache:
         self._drawing: Future[None] | None = None
         self._lock, self._closed = threading.Lock(), False
         self._drawn_at = self._cost_s = 0.0
+        self._session = self.reader.session
 
     def close(self) -> None:
         with self._lock:
@@ -127,8 +154,9 @@ class SceneCache:
         return time.monotonic() - self._drawn_at > rest * self._cost_s
 
     def _update(self) -> None:
-        if self._scene is None or self._scene.view.rows != self.reader.used():
-            self._scene, self._drawn_at = self._draw(), time.monotonic()
+        rows, session = self.reader.used(), self.reader.session
+        if self._scene is None or self._scene.view.rows != rows or self._session != session:
+            self._scene, self._session, self._drawn_at = self._draw(), session, time.monotonic()
 
     def _draw(self) -> Scene:
         reader = self.reader

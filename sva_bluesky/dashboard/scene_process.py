@@ -22,6 +22,7 @@ from ..storage.folder import JOURNAL, read_settings
 from ..storage.journal import Journal
 from ..storage.records import Measurement
 from ..storage.settings import Settings
+from .stored import with_phases
 
 if TYPE_CHECKING:
     from .scene import Scene
@@ -83,7 +84,7 @@ def _scenes(folder: Path) -> Iterator["Scene"]:
         group.reconcile(journal.get("beam_s", 0.0), dwell_s=journal.get("dwell_s"))
         group.narrow(journal.get("ranges", {}))
         before = rows
-        yield Scene(rows, journal.findings(group.main) if rows else None)
+        yield Scene(rows, with_phases(journal, group.main) if rows else None)
 
 
 if __name__ == "__main__":

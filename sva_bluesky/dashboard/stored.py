@@ -12,23 +12,30 @@ from scipy.spatial import KDTree
 
 from ..agent.campaign_group import CampaignGroup
 from ..campaign import Campaign
-from ..config.axis import changer
 from ..config.functions import FUNCTION
 from ..errors import UserError
 from ..science import Gap, Lag, RegionMap, Transition, Unplaced
 from ..science.results.findings import Findings
 from ..science.space.search_space import Space
+from ..storage.exports import as_text
 from ..storage.journal import Journal
 from ..storage.settings import Settings
 
 UNSEEN: dict[str, Any] = {"mask": None, "acquisition": None}  # they choose points, and change no answer
+MAX_PHASED = 3000  # patterns: the phases of more take too much time and memory for a page
+
+
+def with_phases(journal: Journal, campaign: Campaign) -> Findings:
+    found = journal.findings(campaign, phases=len(campaign) <= MAX_PHASED)
+    left_out = f"The phases of more than {MAX_PHASED} patterns are not shown here. `sva export` gives them."
+    return replace(found, notes=[*found.notes, *[left_out] * (len(campaign) > MAX_PHASED)])
 
 
 def stored_findings(folder: Path, settings: Settings, journal: Journal) -> Findings:
     """A folder holds only the names of functions. With such options, the exports say what they gave."""
     rows = _table(folder / "measurements.csv") if f'"{FUNCTION}' in settings.to_json() else []
     if not rows or len(rows) != len(journal.runs_used()):  # there are no functions, or the exports are behind
-        return journal.findings(CampaignGroup(replace(settings, companions={}), journal, **UNSEEN).main)
+        return with_phases(journal, CampaignGroup(replace(settings, companions={}), journal, **UNSEEN).main)
     try:
         if settings.options.get("objectives"):
             return journal.findings(_optimised(settings, journal, rows))
@@ -65,32 +72,34 @@ def _records(kind: Any, path: Path) -> list[Any]:
 
 
 def _exported(folder: Path, settings: Settings, journal: Journal, rows: list[dict[str, Any]]) -> Findings:
-    with np.load(folder / "series.npz") as series:
-        x, y, abscissa = series["x"], series["y"], series["axis"]
-    is_map = x.shape[1] > 1 and changer(settings.axes) is None
-    return Findings(
-        title=journal.get("title", ""),
-        abscissa_label=journal.get("abscissa_label") or "abscissa",
-        axes=settings.axes,
-        x=x,
-        y=y,
-        abscissa=abscissa,
+    """The campaign without its functions, and from the exports each answer that they may have changed."""
+    plain = with_phases(journal, CampaignGroup(settings.without_functions(), journal).main)
+    found = replace(
+        plain,
         values=np.array([float(row["value"]) for row in rows]),
-        branches=[row.get("branch") or None for row in rows],
         transitions=_records(Transition, folder / "transitions.csv"),
         gaps=_records(Gap, folder / "hysteresis.csv"),
-        regions=_regions(folder, Space(settings.axes, None, None), x) if is_map else None,
-        beam_s=journal.get("beam_s", 0.0),
-        sweep=None,
         unplaced=_records(Unplaced, folder / "unplaced.csv"),
         lag=next(iter(_records(Lag, folder / "lag.csv")), None),
         remembered=[row.get("remembered") == "True" for row in rows],
+        regions=plain.regions and _regions(folder, plain),
+        sweep=None,
     )
+    samples = {
+        label: replace(own, transitions=[t for t in found.transitions if t.sample == str(as_text(label))])
+        for label, own in plain.samples.items()
+    }
+    return replace(found, samples=samples)
 
 
-def _regions(folder: Path, space: Space, x: np.ndarray) -> RegionMap:
-    """Each place takes the region of the nearest measurement, if one is near."""
+def _regions(folder: Path, plain: Findings) -> RegionMap:
+    """Unless the functions changed no region, each place takes that of the nearest measurement."""
     labels = np.array([int(row["region"]) for row in _table(folder / "regions.csv")])
+    if (own := plain.regions) and own.phases:
+        pairs = set(zip(labels, own.labels, strict=True))
+        if len(pairs) == len(set(labels)) == len(own.phases):  # they are only numbered otherwise, if at all
+            return own
+    x, space = plain.x, Space(plain.axes, None, None)
     tree = KDTree(space.to_unit(x))
     reach = tree.query(tree.data, 2)[0].max()
 

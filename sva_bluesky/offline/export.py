@@ -1,6 +1,5 @@
 """A campaign's or an analysis's folder as files for other programs."""
 
-import json
 from collections import defaultdict
 from contextlib import closing
 from dataclasses import replace
@@ -8,7 +7,6 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from ..agent.campaign_group import CampaignGroup
-from ..config.functions import FUNCTION
 from ..errors import UserError
 from ..plotting import phases as charts
 from ..plotting.matplotlib_backend import draw
@@ -27,18 +25,10 @@ def export(folder: Path, out: Path) -> list[str]:
     settings = read_settings(folder)
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise UserError(f"{out} is not empty. Remove it, or name another folder with --out")
-    # A folder holds only the names of the user's functions, and no exported number needs them.
-    coded = [
-        name for name, value in json.loads(settings.to_json())["campaign"].items() if FUNCTION in str(value)
-    ]
-    coded += ["constraints"] * ("objectives" in coded)
-    plain = replace(
-        settings, options={k: v for k, v in settings.options.items() if k not in coded}, companions={}
-    )
     with closing(Journal(folder / JOURNAL, read_only=True)) as journal:
         if not (series := _series(used := journal.measurements())):
             raise UserError(f"{folder} holds no pattern to export")
-        campaign = CampaignGroup(plain, journal, used).main
+        campaign = CampaignGroup(settings.without_functions(), journal, used).main  # no export needs them
         found = journal.findings(campaign)
     try:
         phases, lines = campaign.phases(), []
@@ -54,8 +44,7 @@ def export(folder: Path, out: Path) -> list[str]:
             lines.append(f"{name}/: {count(len(measurements), 'pattern')}{title and f' of {title}'}.")
         if phases:
             patterns.write_phases(draft / "phases", found.axes, label, found.x, campaign.abscissa, phases)
-            figure = draw(charts.charts(phases, found.axes, found.x, found.abscissa, label), found.title)
-            figure.savefig(draft / "phases.png", dpi=200, facecolor="white")
+            draw(charts.charts(replace(found, phases=phases)), found.title).savefig(draft / "phases.png")
             lines.append(f"phases/, phases.csv and phases.png: {count(len(phases.patterns), 'phase')}.")
         nexus.write_nexus(draft / NEXUS, found, series, phases, settings.to_json())
         draft.replace(out)

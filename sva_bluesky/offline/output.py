@@ -11,7 +11,7 @@ from ..errors import UserError
 from ..readers.entry import listed
 from ..science.results.findings import Findings, count, place
 from ..storage.exports import export, write_table
-from ..storage.folder import JOURNAL, SETTINGS, TABLES, Folder, check_usable, read_settings, replacing
+from ..storage.folder import JOURNAL, SETTINGS, SUMMARY, Folder, check_usable, read_settings, replacing
 from ..storage.journal import Journal
 from ..storage.records import Measurement
 from ..storage.settings import Settings
@@ -65,9 +65,6 @@ def write(out: Path, analysis: Analysis, settings: Settings, measurements: Seque
     found, settings = analysis.findings, replace(settings, source={MARK: True, **settings.source})
     with closing(Folder(out, None if (out / SETTINGS).exists() else settings)) as folder:
         settings = settings.with_models(folder.keep_model)
-        if _form(read_settings(out)) != _form(settings):
-            for name in TABLES:
-                (out / name).unlink(missing_ok=True)
         with replacing(out / JOURNAL) as draft:
             draft.unlink(missing_ok=True)  # a killed analysis's
             with closing(Journal(draft)) as journal:
@@ -80,10 +77,5 @@ def write(out: Path, analysis: Analysis, settings: Settings, measurements: Seque
         rows = [[*point["position"].values(), point["reason"]] for point in analysis.next]
         write_table(out / "next.csv", [*(axis.name for axis in found.axes), "reason"], rows)
         write_table(out / REFUSED, ["uid", "reason"], analysis.refused)
-        with replacing(out / "summary.png") as draft:
+        with replacing(out / SUMMARY) as draft:
             draw_summary(found, draft)
-
-
-def _form(settings: Settings) -> list[str | None]:
-    """What decides which tables there are."""
-    return [axis.approach for axis in settings.axes]

@@ -3,7 +3,6 @@
 All text is plain text. The colours are Okabe and Ito's, which colour-blind readers can tell apart.
 """
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -13,11 +12,12 @@ from numpy.typing import ArrayLike
 from ..science import Axis
 from ..science.models.value_map import value_map
 from ..science.results.findings import Findings
+from .labels import with_units
 
 PALETTE = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#3b4754")
 BLUE, ORANGE, GREEN, PINK, SKY, RED, BLACK = PALETTE
 GREY = "#8793a0"
-LABEL_ROWS = 3
+TALL = 1.5  # maps that are so much higher than wide go side by side
 SYMBOLS = ("circle", "square", "diamond", "triangle-up", "triangle-down", "cross", "star", "x")
 
 
@@ -33,7 +33,7 @@ class Scale:
     @classmethod
     def of(cls, axis: Axis) -> "Scale":
         margin = 0.5 if axis.choices else 0.015 * axis.span
-        label = f"{axis.name} ({axis.units})" if axis.units else axis.name
+        label = with_units(axis.name, axis.units)
         names = tuple(map(str, axis.choices or ()))
         return cls(label, (axis.low - margin, axis.high + margin), axis.name, names)
 
@@ -57,9 +57,14 @@ class Dots:
     shades: Shades | None = None
     which: ArrayLike | None = None  # the measurement behind each dot, counted from 0, to link its pattern
     symbol: str = "circle"
-    size: float = 8  # across, in pixels
+    size: float = 8  # across, in a screen's pixels
     x_error: ArrayLike | None = None
     y_error: ArrayLike | None = None
+
+    @property
+    def has_rim(self) -> bool:
+        """A white rim sets a dot off from a picture, but would fade a crowd of small ones."""
+        return self.size >= (5 if self.shades else 10)
 
 
 @dataclass(frozen=True)
@@ -116,8 +121,9 @@ class Label:
     x: float
     y: float
     text: str
-    upright: bool = False
-    size: float = 10  # in points
+    angle: float = 0  # in degrees, anticlockwise
+    size: float = 1  # as a multiple of the ticks' labels
+    boxed: bool = False  # to be read over other marks
 
 
 Mark = Dots | Line | Band | Area | Image | Rule | Label
@@ -130,31 +136,38 @@ class Chart:
     x: Scale
     y: Scale
     marks: Sequence[Mark]  # the last is on top
+    caption: str  # what it shows, in sentences that a paper could print beneath it
     shape: float | None = None  # height over width, for a map that should be true to the sample
     slab: tuple[str, float, float] | None = None  # for a slice: the axis across it, and the stretch it holds
 
-
-def label_rows(chart: Chart) -> dict[Rule, int]:
-    """The row above the chart for each rule's text, so that none covers another. Some may find no room."""
-    rules = sorted((m for m in chart.marks if isinstance(m, Rule) and m.text), key=lambda rule: rule.x)
-    room = 0.2 * (chart.x.limits[1] - chart.x.limits[0]) if chart.x.limits else np.inf
-    last: list[float] = []  # in each row
-    rows = {}
-    for rule in rules:
-        row = next((i for i, x in enumerate(last) if rule.x - x > room), len(last))
-        if row < LABEL_ROWS:
-            rows[rule], last[row : row + 1] = row, [rule.x]
-    return rows
+    @property
+    def legend(self) -> list[Dots | Line | Band | Area]:
+        return [mark for mark in self.marks if isinstance(mark, Dots | Line | Band | Area) and mark.name]
 
 
-def grid(charts: Sequence[Chart]) -> tuple[int, int]:
-    """Rows and columns. Charts of one abscissa are stacked, and others tiled."""
-    stacked = all(chart.x == charts[0].x and not chart.shape for chart in charts)
-    columns = 1 if stacked else 2 if len(charts) in (2, 4) else 3
-    return math.ceil(len(charts) / columns), columns
+def columns(charts: Sequence[Chart]) -> int:
+    """Charts with one horizontal axis are stacked, and others tiled."""
+    if len(charts) == 1 or all(chart.x == charts[0].x and not chart.shape for chart in charts):
+        return 1
+    if len(charts) == 4 and (charts[0].shape or 0) > TALL:
+        return 4
+    return 2 if len(charts) <= 6 else 3
 
 
-VALUE = Shades("viridis", 0, 1, "value")
+def colour_of(number: int) -> str:
+    return PALETTE[number % len(PALETTE)]
+
+
+def symbol_of(number: int) -> str:
+    """With its colour, it tells more things apart than either alone."""
+    return SYMBOLS[number % len(SYMBOLS)]
+
+
+VALUE = Shades("viridis", 0, 1, "Scientific value")
+STACKED, STACKED_CAPTION = (
+    "Signal (offset, arb. units)",
+    "The patterns have one scale, and are offset for clarity.",
+)
 
 
 def predicted(found: Findings, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -171,6 +184,13 @@ def edges(centres: np.ndarray, margin: float) -> np.ndarray:
     return np.r_[centres[0] - margin, (centres[1:] + centres[:-1]) / 2, centres[-1] + margin]
 
 
-def stars(x: np.ndarray, y: np.ndarray, name: str = "") -> Dots:
+def stacked(abscissa: np.ndarray, patterns: np.ndarray, colours: Sequence[str]) -> list[Line]:
+    """Each pattern stands on its own number, and reaches at most nearly to the next."""
+    rows = patterns - np.fmin.reduce(patterns, axis=1, keepdims=True)
+    rows = 0.95 * rows / (np.fmax.reduce(rows, axis=None) or 1)
+    return [Line(abscissa, row + i, colour=colours[i], width=1.2) for i, row in enumerate(rows)]
+
+
+def stars(x: np.ndarray, y: np.ndarray) -> list[Mark]:
     """Where an analysis suggests to measure."""
-    return Dots(x, y, name, ORANGE, symbol="star", size=14)
+    return [Dots(x, y, "measure next", ORANGE, symbol="star", size=14)] if len(x) else []

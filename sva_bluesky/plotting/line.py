@@ -4,8 +4,9 @@ from itertools import zip_longest
 
 import numpy as np
 
-from ..science import How
-from ..science.results.findings import Findings, plus_minus
+from ..science import How, Transition
+from ..science.results.findings import Findings
+from . import labels
 from .chart import (
     BLACK,
     BLUE,
@@ -33,8 +34,7 @@ from .chart import (
 
 COLUMNS, BINS = 240, 400  # of the waterfall, which is about as many as it has pixels
 TRAIL = 200  # the last moves, which are drawn
-BRANCHES = {None: (BLUE, "circle"), "up": (RED, "triangle-up"), "down": (BLUE, "triangle-down")}
-ARROWS = {None: "", "up": " ↑", "down": " ↓"}
+DIRECTIONS = {None: (BLUE, "circle"), "up": (RED, "triangle-up"), "down": (BLUE, "triangle-down")}
 CHANGES = {
     How.APPEARS: (GREEN, "triangle-up"),
     How.VANISHES: (BLACK, "triangle-down"),
@@ -43,30 +43,34 @@ CHANGES = {
     How.SHIFTS: (SKY, "circle"),
 }
 BLUE_WHITE_RED = ("#053061", "#4393c3", "#f7f7f7", "#d6604d", "#67001f")
+VALUE_CAPTION = "The scientific value says how much a pattern differs from those near it."
 
 
 def charts(found: Findings) -> list[Chart]:
-    scale, order = Scale.of(found.axes[0]), np.arange(1, len(found.x) + 1)
-    trail = Line(found.x[-TRAIL:, 0], order[-TRAIL:], colour=GREY, width=0.8)
-    marks = [*_rules(found), trail, *_dots(found, order)]
-    route = Chart("route", "Where it measured", scale, Scale("order"), marks)
-    return [_value(found, scale), waterfall(found, scale), route]
+    return [_value(found), waterfalls(found)[0], *([_rate(found)] if found.sweeps else []), _route(found)]
 
 
-def _rules(found: Findings) -> list[Mark]:
-    return [Rule(t.position, colour=GREY) for t in found.transitions]
+def rules(transitions: list[Transition]) -> list[Mark]:
+    return [Rule(t.position, colour=GREY) for t in transitions]
 
 
 def _dots(found: Findings, y: np.ndarray) -> list[Mark]:
+    """By direction and mode. Those that show where the sample had been stand apart."""
+    kinds, remembered = list(zip_longest(found.directions(), found.modes)), _remembered(found)
+    size = 0.85 * dot_size(found)
     marks: list[Mark] = []
-    for branch in dict.fromkeys(found.branches):
-        which = np.flatnonzero([own == branch for own in found.branches] & ~_remembered(found))
-        colour, symbol = BRANCHES[branch]
-        name, size = (f"on the way {branch}", 1.3 * dot_size(found)) if branch else ("", dot_size(found))
-        marks.append(Dots(found.x[which, 0], y[which], name, colour, None, which, symbol, size))
-    if len(which := np.flatnonzero(_remembered(found))):
-        name = "the sample had not come back"
-        marks.append(Dots(found.x[which, 0], y[which], name, GREY, None, which, "square", dot_size(found)))
+    for kind in dict.fromkeys(kinds):
+        direction, mode = kind
+        colour, symbol = DIRECTIONS[direction]
+        if mode and mode != found.modes[0]:
+            colour, symbol = (ORANGE if direction != "down" else SKY), "diamond"
+        name = ", ".join(filter(None, [labels.way(found.axes[0], direction), mode]))
+        if len(which := np.flatnonzero([own == kind for own in kinds] & ~remembered)):
+            own = size * (1 if symbol == "circle" else 1.25)
+            marks.append(Dots(found.x[which, 0], y[which], name, colour, None, which, symbol, own))
+    if len(which := np.flatnonzero(remembered)):
+        name = "had not changed back"
+        marks.append(Dots(found.x[which, 0], y[which], name, GREY, None, which, "square", size))
     return marks
 
 
@@ -74,65 +78,110 @@ def _remembered(found: Findings) -> np.ndarray:
     return np.pad(np.array(found.remembered, bool), (0, len(found.x) - len(found.remembered)))
 
 
-def _value(found: Findings, scale: Scale) -> Chart:
+def _value(found: Findings) -> Chart:
     [axis] = found.axes
     x = np.union1d(np.linspace(axis.low, axis.high, 500), found.x[:500, 0])
     mean, sd = predicted(found, x[:, None])
     marks: list[Mark] = [
-        Band(x, np.clip(mean - sd, 0, 1), np.clip(mean + sd, 0, 1), "± 1 sd"),
-        Line(x, mean, "GP mean"),
-        *_dots(found, found.values),
+        Band([u.start, u.finish], [0, 0], [1, 1], "" if i else "change, but no transition", ORANGE)
+        for i, u in enumerate(found.unplaced)
     ]
-    if found.next is not None:
-        marks.append(stars(found.next[:, 0], np.zeros(len(found.next)), "measure next"))
-    for i, unplaced in enumerate(found.unplaced):
-        name = "" if i else "change, but no transition"
-        marks.insert(0, Band([unplaced.start, unplaced.finish], [0, 0], [1, 1], name, ORANGE))
+    marks += [
+        Band(x, np.clip(mean - sd, 0, 1), np.clip(mean + sd, 0, 1), colour=GREY),
+        Line(x, mean, "GP mean ± 1 s.d.", BLACK, width=1),
+        *_dots(found, found.values),
+        *([] if found.next is None else stars(found.next[:, 0], np.zeros(len(found.next)))),
+    ]
     for t in found.transitions:
-        text = plus_minus(t.position, t.uncertainty, axis.units) + ARROWS[t.branch]
-        marks.append(Rule(t.position, t.uncertainty, text, BLUE if t.branch == "down" else RED))
+        marks.append(
+            Rule(t.position, t.uncertainty, labels.placed(t, axis), BLUE if t.branch == "down" else RED)
+        )
     title = "Scientific value" + (", and transitions with 95% intervals" if found.transitions else "")
-    return Chart("value", title, scale, Scale(VALUE.label, (-0.06, 1.22)), marks)
-
-
-def waterfall(found: Findings, scale: Scale) -> Chart:
-    """Each pattern's departure from the mean one, since a transition may barely show in the patterns."""
-    if found.y.shape[1] == 1:
-        marks = [*_rules(found), *_dots(found, found.y[:, 0])]
-        return Chart("waterfall", "The reading", scale, Scale("reading"), marks)
-    [axis], x = found.axes, found.x[:, 0]
-    # Only one branch and one fidelity, since their patterns differ even at one position.
-    kinds, held = (
-        list(zip_longest(found.branches, found.modes)),
-        np.isfinite(found.y).any(1) & ~_remembered(found),
+    caption = (
+        f"The scientific value of each measurement against {axis.name}. {VALUE_CAPTION} "
+        "The line and the band are the mean and the standard deviation of a Gaussian process (GP)."
     )
-    branch, mode = kind = kinds[held.argmax()]
-    which = np.flatnonzero([own == kind for own in kinds] & held)
+    caption += " Dashed lines mark the transitions, with their 95% intervals." * bool(found.transitions)
+    return Chart("value", title, Scale.of(axis), Scale(VALUE.label, (-0.06, 1.06)), marks, caption)
+
+
+def _route(found: Findings) -> Chart:
+    [axis] = found.axes
+    if sweeps := found.sweeps:
+        y, label, title = sweeps.clock_s / 60, "Time (min)", "The ramp"
+        caption = f"The time of each exposure against its mean {axis.name}."
+    else:
+        y, label, title = np.arange(1, len(found.x) + 1), "Measurement number", "Order of the measurements"
+        caption = f"The order in which the positions along {axis.name} were measured."
+    trail = Line(found.x[-TRAIL:, 0], y[-TRAIL:], colour=GREY, width=0.7)
+    marks = [*rules(found.transitions), trail, *_dots(found, y)]
+    return Chart("route", title, Scale.of(axis), Scale(label), marks, caption)
+
+
+def _rate(found: Findings) -> Chart:
+    assert found.sweeps
+    [axis] = found.axes
+    rest = Line([axis.low, axis.high], [0, 0], colour=GREY, width=0.7)
+    marks = [*rules(found.transitions), rest, *_dots(found, 60 * found.sweeps.rates)]
+    caption = f"The rate of the ramp during each exposure. A negative rate lowers {axis.name}."
+    rate = Scale(f"Rate ({labels.per_minute(axis)})")
+    return Chart("rate", "The rate of the ramp", Scale.of(axis), rate, marks, caption)
+
+
+def waterfalls(found: Findings) -> list[Chart]:
+    """One for each branch and mode, since their patterns differ even at one position."""
+    [axis] = found.axes
+    if found.y.shape[1] == 1:
+        marks = [*rules(found.transitions), *_dots(found, found.y[:, 0])]
+        caption = f"The detector's reading against {axis.name}."
+        return [Chart("waterfall", "The reading", Scale.of(axis), Scale(labels.SIGNAL), marks, caption)]
+    kinds = list(zip_longest(found.branches, found.modes))
+    held = np.isfinite(found.y).any(1) & ~_remembered(found)
+    return [
+        _waterfall(found, np.flatnonzero([own == kind for own in kinds] & held), *kind, number)
+        for number, kind in enumerate(dict.fromkeys(kinds[row] for row in np.flatnonzero(held)))
+    ]
+
+
+def _waterfall(
+    found: Findings, which: np.ndarray, branch: str | None, mode: str | None, number: int
+) -> Chart:
+    """Each pattern's departure from the mean one, since a transition may barely show in the patterns."""
+    [axis], x = found.axes, found.x[:, 0]
+    transitions = [t for t in found.transitions if branch is None or t.branch in (branch, None)]
+    if not branch and found.gaps:  # where both ways were measured, the two phases would alternate
+        ways = found.directions()
+        which = which[[ways[row] == ways[which[0]] for row in which]]
+        branch = ways[which[0]]
+        transitions = [t for t in transitions if t.branch in (branch, None)]
     cells = (x[which] - axis.low) / axis.span * COLUMNS
     which = which[np.unique(cells.round() if len(which) > COLUMNS else cells, return_index=True)[1]]
     rising = np.argsort(found.abscissa)
     y = np.ma.masked_invalid(found.y[which][:, rising])
     change = (y - y.mean(0)).filled(0)
-    named = [c.position for t in found.transitions for c in t.changes]
+    named = [c.position for t in transitions for c in t.changes]
     shown = _busiest(change, np.searchsorted(found.abscissa[rising], named))
     change, bounds = _strongest(change[:, shown], edges(found.abscissa[rising][shown], 0))
     limit = float(np.quantile(np.abs(change), 0.99)) or 1.0
-    shades = Shades(BLUE_WHITE_RED, -limit, limit, "minus their mean")
+    shades = Shades(BLUE_WHITE_RED, -limit, limit, "Signal − mean")
     image = Image(edges(x[which], 0.003 * axis.span), bounds, change.T, shades, which=which)
-    way = f" on the way {branch}" if branch else ""
-    title = f"Waterfall of the {f'{mode} ' if mode else ''}patterns{way}"
-    # The peaks' legend gets room above the patterns, where it hides none of them.
-    limits = (bounds[0], bounds[-1] + 0.22 * np.ptp(bounds)) if named else None
-    marks = [image, *_rules(found), *_peaks(found)]
-    return Chart("waterfall", title, scale, Scale(found.abscissa_label, limits), marks)
+    own = ", ".join(filter(None, [mode, labels.way(axis, branch)]))
+    title = labels.with_units("Each pattern minus the mean pattern", own)
+    caption = f"{title}, in the units of the signal."
+    caption += " Symbols mark the peaks that change most at each transition, as the axis rises." * bool(named)
+    marks = [image, *rules(transitions), *_peaks(transitions)]
+    key, up = (
+        "waterfall" + f"-{number + 1}" * bool(number),
+        Scale(labels.abscissa(found), (bounds[0], bounds[-1])),
+    )
+    return Chart(key, title, Scale.of(axis), up, marks, caption)
 
 
-def _peaks(found: Findings) -> list[Mark]:
+def _peaks(transitions: list[Transition]) -> list[Mark]:
     """At each transition, the peaks that change."""
     marks: list[Mark] = []
     for how, (colour, symbol) in CHANGES.items():
-        places = [(t.position, c.position) for t in found.transitions for c in t.changes if c.how is how]
-        if places:
+        if places := [(t.position, c.position) for t in transitions for c in t.changes if c.how is how]:
             x, y = np.transpose(places)
             marks.append(Dots(x, y, f"a peak {how}", colour, symbol=symbol, size=10))
     return marks

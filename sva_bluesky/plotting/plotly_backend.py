@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..text import printable
-from .chart import GREY, SYMBOLS, Area, Band, Chart, Dots, Image, Label, Line, Rule, Scale, Shades, label_rows
+from .chart import GREY, SYMBOLS, Area, Band, Chart, Dots, Image, Label, Line, Rule, Scale, Shades
 
 Json = dict[str, Any]
 GLYPHS = dict(zip(SYMBOLS, "●■◆▲▼✚★✕", strict=True))
@@ -34,29 +34,36 @@ def figure(chart: Chart, aligned: bool) -> Json:
                 traces.append(_filled(mark.x, mark.y, mark.colour))
             case Image():
                 traces.append(_image(mark, barred))
-    layout = {"xaxis": _side(chart.x), "yaxis": _side(chart.y), **_rules(chart)}
-    for label in (mark for mark in chart.marks if isinstance(mark, Label)):
-        where = {
-            "x": label.x,
-            "y": label.y,
-            "textangle": -90 * label.upright,
-            "font": {"size": 1.2 * label.size},
-        }
-        layout["annotations"].append({"text": _text(label.text), "showarrow": False, **where})
-    layout["margin"] |= {} if chart.x.label else {"l": 0, "b": 0}
-    layout["margin"] |= {} if aligned or any(barred) else {"r": 14}
+    rules = [mark for mark in chart.marks if isinstance(mark, Rule)]
+    layout: Json = {
+        "xaxis": _side(chart.x),
+        "yaxis": _side(chart.y),
+        "shapes": [shape for rule in rules for shape in _shapes(rule)],
+        "annotations": [_note(mark) for mark in chart.marks if isinstance(mark, Label)],
+        "margin": ({} if chart.x.label else {"l": 0, "b": 0}) | ({} if aligned or any(barred) else {"r": 14}),
+    }
     if chart.shape and chart.x.limits and chart.y.limits:
         ratio = chart.shape * np.ptp(chart.x.limits) / np.ptp(chart.y.limits)
         layout["yaxis"] |= {"scaleanchor": "x", "scaleratio": float(ratio)}
-    about = {"key": chart.key, "title": chart.title, "axes": [chart.x.axis, chart.y.axis], "slab": chart.slab}
-    legend = [_entry(mark) for mark in chart.marks if isinstance(mark, Dots | Line | Band) and mark.name]
-    return about | {"legend": legend, "data": traces, "layout": layout}
+    return {
+        "key": chart.key,
+        "title": chart.title,
+        "caption": chart.caption,
+        "axes": [chart.x.axis, chart.y.axis],
+        "labels": [chart.x.label, chart.y.label],
+        "slab": chart.slab,
+        "legend": list(map(_entry, chart.legend)),
+        # The page sets these above the chart, in as many rows as its width needs.
+        "rules": [{"x": r.x, "text": printable(r.text), "colour": r.colour} for r in rules if r.text],
+        "data": traces,
+        "layout": layout,
+    }
 
 
-def _entry(mark: Dots | Line | Band) -> Json:
+def _entry(mark: Dots | Line | Band | Area) -> Json:
     """For a legend beside the title, since Plotly's own would cover the data."""
     colour = mark.colour if isinstance(mark.colour, str) else GREY
-    if isinstance(mark, Band):
+    if isinstance(mark, Band | Area):
         return {"name": mark.name, "glyph": "█", "colour": f"{colour}40"}
     glyph = GLYPHS[mark.symbol] if isinstance(mark, Dots) else "╍" if mark.dashed else "━"
     return {"name": mark.name, "glyph": glyph, "colour": colour}
@@ -83,7 +90,7 @@ def _side(scale: Scale) -> Json:
 
 
 def _scatter(x: ArrayLike, y: ArrayLike) -> Json:
-    return {"type": "scatter", "mode": "lines", "x": packed(x), "y": packed(y), "hoverinfo": "skip"}
+    return {"type": "scatter", "mode": "lines", "x": packed(x), "y": packed(y)}
 
 
 def _filled(x: ArrayLike, y: ArrayLike, colour: str) -> Json:
@@ -91,9 +98,7 @@ def _filled(x: ArrayLike, y: ArrayLike, colour: str) -> Json:
 
 
 def _linked(mark: Dots | Image) -> Json:
-    if mark.which is None:
-        return {}
-    return {"meta": {"which": np.asarray(mark.which).tolist()}, "hoverinfo": "x+y"}
+    return {} if mark.which is None else {"meta": {"which": np.asarray(mark.which).tolist()}}
 
 
 def _shades(shades: Shades, prefix: str, barred: set[str]) -> Json:
@@ -110,11 +115,11 @@ def _shades(shades: Shades, prefix: str, barred: set[str]) -> Json:
 
 
 def _dots(dots: Dots, barred: set[str]) -> Json:
-    edge = {"color": "white", "width": 0.7 if dots.size > 4 else 0}
+    edge = {"color": "white", "width": 0.7 * dots.has_rim}
     marker: Json = {"size": dots.size, "symbol": dots.symbol, "color": dots.colour, "line": edge}
     if shades := dots.shades:
         marker |= {"color": packed(dots.colour), **_shades(shades, "c", barred)}
-    trace = _scatter(dots.x, dots.y) | {"mode": "markers", "marker": marker, "hoverinfo": "x+y"}
+    trace = _scatter(dots.x, dots.y) | {"mode": "markers", "marker": marker, "name": printable(dots.name)}
     for side, error in (("error_x", dots.x_error), ("error_y", dots.y_error)):
         if error is not None:
             lengths = packed(np.broadcast_to(error, np.shape(dots.x)))
@@ -124,22 +129,22 @@ def _dots(dots: Dots, barred: set[str]) -> Json:
 
 def _image(image: Image, barred: set[str]) -> Json:
     cells = {"x": packed(image.x), "y": packed(image.y), "z": packed(image.z, "f4")}
-    style = {"type": "heatmap", "hoverinfo": "skip", "opacity": image.opacity}
+    style = {"type": "heatmap", "opacity": image.opacity}
     return style | cells | _shades(image.shades, "z", barred) | _linked(image)
 
 
-def _rules(chart: Chart) -> Json:
-    shapes, notes, tall = [], [], {"yref": "y domain", "y0": 0, "y1": 1}
-    for rule in (mark for mark in chart.marks if isinstance(mark, Rule)):
-        line = {"color": rule.colour, "width": 1.2, "dash": "4px,3px"}
-        shapes.append({"type": "line", "x0": rule.x, "x1": rule.x, "line": line, **tall})
-    rows = label_rows(chart)
-    for rule, row in rows.items():
-        ends = {"x0": rule.x - rule.error, "x1": rule.x + rule.error}
-        box = {"type": "rect", "fillcolor": rule.colour, **ends, **tall}
-        shapes.append(box | {"opacity": 0.15, "line": {"width": 0}})
-        shapes.append(box | {"y0": 0.985, "line": {"width": 2, "color": rule.colour}})
-        where = {"x": rule.x, "y": 1, "yref": "y domain", "yanchor": "bottom", "yshift": 16 * row}
-        font = {"color": rule.colour, "size": 13, "weight": "bold"}
-        notes.append({"text": _text(rule.text), "showarrow": False, "font": font, **where})
-    return {"shapes": shapes, "annotations": notes, "margin": {"t": 24 + 16 * max(rows.values(), default=-1)}}
+def _note(label: Label) -> Json:
+    where = {"x": label.x, "y": label.y, "textangle": -label.angle, "showarrow": False}
+    box = {"bgcolor": "#ffffffcc"} if label.boxed else {}
+    return {"text": _text(label.text), "font": {"size": 12 * label.size}, **where, **box}
+
+
+def _shapes(rule: Rule) -> list[Json]:
+    tall, dashes = (
+        {"yref": "y domain", "y0": 0, "y1": 1},
+        {"color": rule.colour, "width": 1.2, "dash": "4px,3px"},
+    )
+    line = {"type": "line", "x0": rule.x, "x1": rule.x, "line": dashes, **tall}
+    ends = {"x0": rule.x - rule.error, "x1": rule.x + rule.error}
+    box = {"type": "rect", "fillcolor": rule.colour, "opacity": 0.15, "line": {"width": 0}, **ends, **tall}
+    return [line, box] if rule.text else [line]

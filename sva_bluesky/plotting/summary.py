@@ -5,19 +5,33 @@ from typing import TYPE_CHECKING
 
 from ..science.results.findings import Findings, count, duration
 from ..text import printable
-from . import line, maps, optimisation, samples
+from . import line, maps, optimisation, phases, samples
 from .chart import Chart
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+MAX_SAMPLES = 4  # whose patterns the summary shows
+
 
 def charts(found: Findings) -> list[Chart]:
+    """Those of the summary."""
     if found.optimum:
         return optimisation.charts(found)
-    if found.regions is None and not found.is_line:
-        return samples.charts(found)
-    return (line if found.is_line else maps).charts(found)
+    if found.regions is not None:
+        return maps.charts(found)
+    if not found.is_line:
+        return samples.charts(found)[: 1 + MAX_SAMPLES]
+    shown = line.charts(found)
+    return [*shown[:2], *(phases.charts(found)[:1] if found.phases else []), *shown[2:]]
+
+
+def further(found: Findings) -> list[Chart]:
+    """Those for which the summary has no room."""
+    mixed = phases.charts(found) if found.phases and not found.optimum else []
+    if found.is_line and not found.optimum:
+        return [*line.waterfalls(found)[1:], *mixed[1:]]
+    return [*(samples.charts(found)[1 + MAX_SAMPLES :] if len(found.samples) > MAX_SAMPLES else []), *mixed]
 
 
 def headline(found: Findings) -> str:
@@ -44,11 +58,10 @@ def caption(found: Findings) -> str:
 def draw_summary(found: Findings, path: Path) -> None:
     from .matplotlib_backend import draw  # the dashboard needs no matplotlib, which is slow to load
 
-    draw(charts(found), caption(found)).savefig(path, dpi=125, facecolor="white")
+    draw(charts(found), caption(found)).savefig(path)
 
 
-def show(found: Findings, figure: "Figure | None") -> "Figure":
+def show(found: Findings, figure: "Figure | None", shown: list[Chart] | None = None) -> "Figure":
     from .matplotlib_backend import draw, new_figure
 
-    shown = charts(found)
-    return draw(shown, caption(found), figure or new_figure(shown))
+    return draw(shown or charts(found), caption(found), figure or new_figure())

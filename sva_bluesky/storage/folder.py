@@ -23,7 +23,7 @@ from .journal import Journal
 from .settings import Settings
 from .tidy import TidyRun
 
-SETTINGS, JOURNAL = "settings.json", "journal.sqlite"
+SETTINGS, JOURNAL, SUMMARY = "settings.json", "journal.sqlite", "summary.png"
 TABLES = (
     "measurements.csv",
     "transitions.csv",
@@ -36,7 +36,7 @@ TABLES = (
     "best.csv",
     "next.csv",
 )
-EXPORTS = (*TABLES, "series.npz", "summary.png")
+EXPORTS = (*TABLES, "series.npz", SUMMARY)
 OWN = (JOURNAL, tiled_store.STORE, *EXPORTS)
 
 

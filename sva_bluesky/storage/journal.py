@@ -191,13 +191,25 @@ class Journal(Database):
     def rows_used(self) -> list[int]:
         return self._used("row")
 
-    def findings(self, campaign: Campaign) -> Findings:
-        """With the title, label, notes and suggestions that it holds."""
-        found = campaign.findings(self.get("title", ""), self.get("abscissa_label", ""))
-        rows = [[a.number(p["position"][a.name]) for a in found.axes] for p in self.get("next", [])]
-        earlier = [not event for event in self._used("event")][: len(campaign)]
-        notes = self.get("notes", ())
-        return replace(found, next=np.array(rows) if rows else None, notes=notes, earlier=earlier)
+    def findings(self, campaign: Campaign, phases: bool = False) -> Findings:
+        """With the title, labels, notes and suggestions that it holds."""
+        found = campaign.findings(self.get("title", ""), self.get("abscissa_label", ""), phases)
+        ahead = self.get("next", [])
+        rows = [[a.number(p["position"][a.name]) for a in found.axes] for p in ahead]
+        return replace(
+            found,
+            next=np.array(rows) if rows else None,
+            reasons=[point["reason"] for point in ahead],
+            notes=self.get("notes", ()),
+            earlier=[not event for event in self._used("event")][: len(campaign)],
+            units=self._units() if found.optimum else {},
+        )
+
+    def _units(self) -> dict[str, str]:
+        """Of the readings, as the first runs describe them."""
+        rows = self._rows(f"SELECT body FROM documents WHERE name='descriptor' LIMIT {PAGE}")
+        keys = {key: about for (body,) in rows for key, about in unpack(body).get("data_keys", {}).items()}
+        return {key: str(about["units"]) for key, about in keys.items() if about.get("units")}
 
     def excluded(self) -> set[int]:
         """Their rows."""

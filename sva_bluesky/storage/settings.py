@@ -11,7 +11,7 @@ import numpy as np
 from ..beamline.proposal import OWN
 from ..campaign import Campaign
 from ..config.campaign import CampaignConfig, is_model_file, without_effect
-from ..config.functions import Strategy, stored_name
+from ..config.functions import FUNCTION, Strategy, stored_name
 from ..errors import UserError
 from ..learning import load_distance
 from ..science import Axis
@@ -62,6 +62,14 @@ class Settings:
             return place(Path(value).expanduser()) if is_model_file(value) else value
 
         return replace(self, options=moved(self.options), companions=moved(self.companions))
+
+    def without_functions(self) -> "Settings":
+        """A folder holds only their names. The companions are left out too."""
+        coded = [
+            name for name, value in json.loads(self.to_json())["campaign"].items() if FUNCTION in str(value)
+        ]
+        coded += ["constraints"] * ("objectives" in coded)
+        return replace(self, options={k: v for k, v in self.options.items() if k not in coded}, companions={})
 
     def needs(self) -> tuple[list[str], bool]:
         """The scalar readings that its campaigns learn from, and whether any of them needs a pattern.

@@ -2,6 +2,7 @@
 const $ = (id) => document.getElementById(id);
 const MOST_MARKS = 400;
 const CONFIG = { displayModeBar: false, showTips: false, doubleClick: false };
+const MARGIN = { l: 58, r: 84, t: 8, b: 38 };
 const TOUCH = matchMedia("(pointer: coarse)").matches;
 const plotlyLoaded = window.Plotly ?? new Promise((done) => ($("library").onload = done));
 
@@ -40,38 +41,43 @@ function themed(layout) {
       font: { family: "system-ui, sans-serif", size: 12, color: "#1d2733" },
       xaxis: side,
       yaxis: side,
-      margin: { l: 58, r: 84, t: 8, b: 38 },
-      hovermode: "closest",
+      margin: MARGIN,
       showlegend: false,
     },
   };
   return { ...structuredClone(layout), template };
 }
 
-function whenResized(plot) {
+function whenResized(plot, redraw) {
   new ResizeObserver(() => {
     const drawn = plot._fullLayout;
-    if (drawn && Math.hypot(drawn.width - plot.clientWidth, drawn.height - plot.clientHeight) > 2)
-      Plotly.Plots.resize(plot);
+    if (drawn && Math.hypot(drawn.width - plot.clientWidth, drawn.height - plot.clientHeight) > 2) redraw();
   }).observe(plot.parentNode);
 }
+
+const legendEntry = ({ name, glyph, colour }) =>
+  element("small", {}, element("span", { style: `color:${colour}` }, glyph), ` ${name}`);
 
 class Board {
   panels = [];
   extras = [];
   ranges = {};
+  zoomed = new Map(); // a range for each side that was zoomed. Charts that show the same quantity share it.
   zooms = 1;
-  view = { rows: [], values: [], figures: [], stamp: "" };
+  view = { rows: [], values: [], figures: [], further: [], stamp: "" };
   onPlace = () => {};
 
   constructor(viewer) {
     this.viewer = viewer;
     viewer.board = this;
-    for (const radio of document.getElementsByName("drag")) radio.onchange = () => this.show(this.view);
+    // A finger scrolls the page, unless the person chooses otherwise.
+    $("scroll").checked = !($("scroll").parentNode.hidden = !TOUCH);
+    const redraw = () => this.show(this.view).then(() => viewer.draw());
+    for (const input of $("key").querySelectorAll("input")) input.onchange = redraw;
     $("unzoom").onclick = () => {
       this.zooms++;
-      this.show(this.view);
-      viewer.draw();
+      this.zoomed.clear();
+      redraw();
     };
   }
 
@@ -81,7 +87,9 @@ class Board {
 
   async show(view) {
     await plotlyLoaded;
-    const figures = (this.view = view).figures;
+    this.view = view;
+    $("further").parentNode.hidden = !view.further?.length;
+    const figures = [...view.figures, ...($("further").checked ? view.further : [])];
     while (this.panels.length > figures.length) {
       const gone = this.panels.pop();
       Plotly.purge(gone.plot);
@@ -91,11 +99,17 @@ class Board {
       this.panels.push(new Panel(this));
       $("charts").append(this.panels.at(-1).card);
     }
-    $("charts").className = view.columns === 1 && figures.length > 2 ? "stacked" : "";
+    $("charts").className = view.columns === 1 ? "stacked" : "";
     $("charts").style.setProperty("--columns", view.columns);
     figures.forEach((figure, i) => this.panels[i].label(figure)); // first, so that each is drawn at its final size
-    await Promise.all(figures.map((figure, i) => this.panels[i].draw(figure)));
+    await Promise.all(this.panels.map((panel) => panel.draw()));
     this.mark();
+    this.viewer.refresh();
+  }
+
+  zoom(ranges) {
+    for (const [side, range] of ranges) this.zoomed.set(side, range);
+    for (const panel of this.panels) if (panel.links.some((side) => ranges.has(side))) panel.draw();
   }
 
   // Further points, each with its kind, position and perhaps its row.

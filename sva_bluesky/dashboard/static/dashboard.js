@@ -58,10 +58,7 @@ async function readView() {
     const view = await api(`view?fresh=false&known=${board.view.stamp}`);
     restsUntil = Date.now() + 4 * POLL_MS;
     if (!view || pressed) return;
-    const lines = view.answer.length ? view.answer : [view.headline];
-    $("answer").replaceChildren(
-      ...lines.flatMap((line) => [line.startsWith(" ") ? element("b", {}, line) : line, " "]),
-    );
+    showAnswer(view, viewer);
     await plotlyLoaded;
     const began = Date.now();
     await board.show(view);

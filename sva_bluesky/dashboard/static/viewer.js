@@ -1,6 +1,9 @@
 // The patterns of the chosen points. Until one is chosen, it follows the latest.
 const MOST_PATTERNS = 40;
-const COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#1d2733"];
+const MOST_NAMED = 7; // more patterns get a colour scale in place of a name each
+// It rises in lightness, and shares no colour with the regions or the phases.
+const SCALE = [[13, 8, 135], [126, 3, 168], [204, 71, 120], [248, 149, 64]];
+const INK = "#1d2733";
 const NOTHING = { text: "No pattern was kept for this point", showarrow: false };
 const short = (value) =>
   typeof value === "number" ? String(+value.toPrecision(5)) : String(value ?? "unknown");
@@ -10,17 +13,20 @@ class Viewer {
   about = { axes: [] };
   entries = new Map(); // by row, in the order taken
   rows = [];
+  colours = new Map(); // of the rows that are drawn, if they are several
   following = true;
+  typing = false; // in the box of the point's number
   turn = 0;
   onChoice = () => {};
 
   // `curves` gives the patterns of some rows.
   constructor(curves) {
     this.curves = curves;
-    whenResized($("patterns"));
+    whenResized($("patterns"), () => Plotly.Plots.resize($("patterns")));
     $("previous").onclick = (event) => this.step(-1, event.shiftKey);
     $("next").onclick = (event) => this.step(1, event.shiftKey);
-    $("point").onchange = () => this.choose([$("point").valueAsNumber]);
+    $("point").oninput = () => (this.typing = true);
+    $("point").onchange = $("point").onblur = () => this.takeNumber();
     $("offset").onchange = () => this.draw();
     $("latest").onclick = () => {
       this.following = true;
@@ -53,6 +59,15 @@ class Viewer {
     $("latest").hidden = this.following || this.about.read_only;
   }
 
+  takeNumber() {
+    if (!this.typing) return;
+    const row = $("point").valueAsNumber;
+    this.typing = false;
+    if (this.entries.has(row)) return this.choose([row]);
+    this.describe();
+    if (!Number.isNaN(row)) $("chosen").prepend(`There is no point ${row}. `);
+  }
+
   step(way, adding) {
     const rows = [...this.entries.keys()];
     this.choose([rows[rows.indexOf(this.rows.at(-1)) + way]], adding);
@@ -61,50 +76,104 @@ class Viewer {
   choose(rows, adding = false) {
     if (!(rows = rows.filter((row) => this.entries.has(row))).length) return;
     const kept = adding || $("keep").checked ? this.rows.filter((row) => !rows.includes(row)) : [];
-    this.following = false;
+    this.following = this.typing = false;
     $("latest").hidden = this.about.read_only;
     this.set([...kept, ...new Set(rows)]);
   }
 
   set(rows) {
     this.rows = rows;
-    if (document.activeElement !== $("point")) $("point").value = rows.at(-1);
     this.describe();
-    this.board.mark();
     this.draw();
+    this.board.mark();
     this.onChoice();
+  }
+
+  // A new view may know more of the chosen points.
+  refresh() {
+    if (this.drawn === this.basis()) return;
+    this.describe();
+    this.draw();
+  }
+
+  basis() {
+    return JSON.stringify([this.board.view.abscissa_label, this.rows.map((row) => this.direction(row))]);
+  }
+
+  direction(row) {
+    const { rows, directions } = this.board.view;
+    return directions?.[rows.indexOf(row)];
   }
 
   describe() {
     const entry = this.entries.get(this.rows.at(-1)),
-      { rows, values } = this.board.view;
+      { rows, facts } = this.board.view;
     if (!entry) return;
-    const value = values[rows.indexOf(entry.row)]?.toFixed(2);
-    const outcomes = Object.entries(entry.outcomes).map(([name, number]) => `${name} ${short(number)}`);
-    const facts = [
+    if (!this.typing) $("point").value = entry.row;
+    const readings = Object.entries(entry.outcomes).map(([name, number]) => `${name}: measured ${short(number)}`);
+    const all = [
       this.where(entry.position),
       entry.mode,
-      ...outcomes,
-      value && `value ${value}`,
+      ...(facts?.[rows.indexOf(entry.row)] ?? readings),
       entry.refusal && `refused: ${entry.refusal}`,
       entry.excluded && "excluded",
       !entry.time && entry.run,
     ];
     const many =
       this.rows.length > MOST_PATTERNS ? `${MOST_PATTERNS} of ${this.rows.length} points are drawn. ` : "";
-    $("chosen").textContent = `${many}Point ${entry.row}: ${facts.filter(Boolean).join(" · ")}`;
+    $("chosen").textContent = `${many}Point ${entry.row}: ${all.filter(Boolean).join(" · ")}`;
   }
 
-  async draw() {
-    const turn = ++this.turn,
+  // The axis along which the chosen points differ most, or else their numbers.
+  measure() {
+    const spread = ({ of, span }) => (Math.max(...this.rows.map(of)) - Math.min(...this.rows.map(of))) / span;
+    const along = ({ name, low, high }) => ({
+      of: (row) => this.entries.get(row)?.position[name],
+      span: high - low,
+      words: (value) => this.where({ [name]: value }),
+    });
+    const axes = this.about.axes.filter((axis) => !axis.choices).map(along);
+    const [widest] = axes.filter((axis) => spread(axis) > 0).sort((a, b) => spread(b) - spread(a));
+    return widest ?? { of: (row) => row, words: (row) => `point ${row}` };
+  }
+
+  nameOf(row) {
+    const { position = {}, mode } = this.entries.get(row) ?? {};
+    const way = this.board.view.ways?.[this.direction(row)];
+    return `${row}: ${[this.where(position, false), mode, way].filter(Boolean).join(", ")}`;
+  }
+
+  // Picks the rows to draw, gives them colours, and shows what those mean.
+  arrange() {
+    const { of, words } = this.measure(),
       count = Math.min(this.rows.length, MOST_PATTERNS);
-    if (!count) return;
-    const first = (row) => this.entries.get(row)?.position[this.about.axes[0].name];
-    const sorted = this.rows.toSorted((a, b) => first(a) - first(b) || a - b);
+    const sorted = this.rows.toSorted((a, b) => of(a) - of(b) || a - b);
     const rows = Array.from(
       { length: count },
       (_, i) => sorted[Math.round((i * (sorted.length - 1)) / (count - 1 || 1))],
     );
+    const [low, high] = [of(rows[0]), of(rows.at(-1))];
+    const share = (row, i) => (count > MOST_NAMED ? (of(row) - low) / (high - low) || 0 : i / (count - 1));
+    this.colours = new Map(count > 1 ? rows.map((row, i) => [row, shade(share(row, i))]) : []);
+    const line = (name, way, colour) => legendEntry({ name, glyph: way === "down" ? "╍╍" : "━━", colour });
+    if (count > MOST_NAMED) {
+      const bar = element("i", { style: `background:linear-gradient(90deg,${SCALE.map((c) => `rgb(${c})`)})` });
+      const ways = [...new Set(rows.map((row) => this.direction(row)))].filter(Boolean);
+      const styles = ways.map((way) => line(this.board.view.ways[way], way, INK));
+      $("legend").replaceChildren(element("small", {}, words(low), bar, words(high)), ...styles);
+    } else {
+      const named = [...this.colours].map(([row, colour]) => line(this.nameOf(row), this.direction(row), colour));
+      $("legend").replaceChildren(...named);
+    }
+    return rows;
+  }
+
+  async draw() {
+    const turn = ++this.turn;
+    if (!this.rows.length) return;
+    const rows = this.arrange(),
+      count = rows.length;
+    this.drawn = this.basis();
     const curves = await this.curves(rows).catch((error) => {
       $("chosen").append(` (no pattern: ${error.message})`);
       return [];
@@ -120,7 +189,8 @@ class Viewer {
       const lift = $("offset").checked
         ? i * tallest(curves.find((c) => c.detector === detector).y) * Math.max(0.06, 1 / count)
         : 0;
-      const color = count <= COLOURS.length ? COLOURS[i] : blend(i / (count - 1));
+      const color = this.colours.get(row) ?? INK,
+        dash = count > 1 && this.direction(row) === "down" ? "5px,3px" : "solid";
       return {
         type: "scatter",
         mode: y.length > 1 ? "lines" : "markers",
@@ -128,36 +198,32 @@ class Viewer {
         xaxis: `x${side}`,
         yaxis: `y${side}`,
         y: y.map((value) => (value === null ? NaN : value + lift)),
-        line: { width: 1.2, color },
-        name: escaped(`${row}: ${this.where(this.entries.get(row)?.position ?? {}, false)}`),
-        showlegend: !panel && count > 1 && count <= COLOURS.length,
+        line: { width: 1.2, color, dash },
+        name: escaped(this.nameOf(row)),
         hoverlabel: { namelength: -1 },
       };
     });
     const layout = {
       margin: { l: 58, r: 14 },
-      dragmode: TOUCH ? false : "zoom",
+      dragmode: this.board.drag() === "scroll" ? false : "zoom",
       uirevision: this.board.zooms,
-      showlegend: true,
-      legend: { x: 1, xanchor: "right", bgcolor: "#ffffffb0", font: { size: 11 } },
+      hovermode: "closest",
     };
     if (detectors.length > 1) layout.grid = { rows: 1, columns: detectors.length, pattern: "independent" };
     detectors.forEach((detector, i) => {
-      const own = this.about.abscissa_label || (curves[0].abscissa ? "abscissa" : "bin");
+      const own = this.board.view.abscissa_label || this.about.abscissa_label;
       layout[`xaxis${i ? i + 1 : ""}`] = { title: { text: escaped(detector || own) } };
     });
-    layout.yaxis = { title: { text: "signal" } };
+    layout.yaxis = { title: { text: "Signal (arb. units)" } };
     if (!traces.length)
       Object.assign(layout, { xaxis: { visible: false }, yaxis: { visible: false }, annotations: [NOTHING] });
     await Plotly.react($("patterns"), traces, themed(layout), { ...CONFIG, doubleClick: "autosize" });
   }
 }
 
-// From dark blue to orange, which differ in lightness too.
-function blend(share) {
-  return `rgb(${[
-    [0, 230],
-    [63, 159],
-    [115, 0],
-  ].map(([from, to]) => Math.round(from + share * (to - from)))})`;
+// The scale's colour at a share of its length.
+function shade(share) {
+  const at = share * (SCALE.length - 1),
+    i = Math.min(Math.floor(at), SCALE.length - 2);
+  return `rgb(${SCALE[i].map((from, k) => Math.round(from + (at - i) * (SCALE[i + 1][k] - from)))})`;
 }

@@ -88,6 +88,12 @@ class Trajectory:
         """When each exposure ends."""
         return np.cumsum(self._rows()[:, 2:].sum(1))[self._own]
 
+    @property
+    def rates(self) -> np.ndarray:
+        """Of the readback during each exposure, per second."""
+        first, last, *_, seconds = self._rows()[self._own].T
+        return (last - first) / np.where(seconds > 0, seconds, np.inf)
+
     def instants(self, rows: np.ndarray, lags: slice = slice(None)) -> np.ndarray:
         """(lags, rows, instants): where the sample was, for each of LAGS."""
         rows = self._index()[rows]

@@ -12,8 +12,10 @@ import numpy as np
 from ...config.axis import Axis
 from ...config.objectives import VALUE
 from ..series.changes import Change, How
-from .branches import Lag
+from ..space.search_space import JITTER
+from .branches import BRANCH, Lag
 from .optimum import Optimum
+from .phases import Phases
 from .regions import RegionMap
 from .transitions import MIN_POINTS, Gap, Kind, Transition, Unplaced
 
@@ -28,6 +30,14 @@ VERBS = {
     How.MERGES: "splits below it",
     How.SHIFTS: "shifts",
 }
+
+
+@dataclass(frozen=True)
+class Sweeps:
+    """On the fly, for each measurement."""
+
+    clock_s: np.ndarray  # when its exposure ended, from the start of the first
+    rates: np.ndarray  # of the readback during its exposure, in units per second
 
 
 @dataclass(frozen=True)
@@ -55,6 +65,10 @@ class Findings:
     lag: Lag | None = None  # of the sample, on the fly
     remembered: Sequence[bool] = ()  # whether each measurement shows where the sample had been
     samples: Mapping[Any, "Findings"] = field(default_factory=dict)  # of each choice that was measured
+    sweeps: Sweeps | None = None
+    phases: Phases | None = None  # only on request, since they take long
+    reasons: Sequence[str] = ()  # for each of `next`
+    units: Mapping[str, str] = field(default_factory=dict)  # of the readings that state theirs
 
     @property
     def is_line(self) -> bool:
@@ -72,9 +86,28 @@ class Findings:
         stops = pairwise([axis.low, *sorted(self.x[:, 0].tolist()), axis.high])
         return [(low, high) for low, high in stops if high - low > WIDEST_GAP * axis.span]
 
+    def directions(self) -> Sequence[str | None]:
+        """The way that each measurement was reached, if one axis went both ways and that may matter."""
+        axis = self.axes[0]
+        if any(self.branches) or len(self.axes) > 1 or axis.approach or axis.one_way:
+            return self.branches
+        if not (axis.is_slow or self.sweeps or any(t.branch for t in self.transitions)):
+            return self.branches
+        steps = np.diff(self.x[:, 0], prepend=self.x[0, 0])
+        if self.sweeps:
+            steps = np.where(self.sweeps.rates, self.sweeps.rates, steps)
+        if (
+            steps.min() >= 0
+            or np.max(np.maximum.accumulate(self.x[:, 0]) - self.x[:, 0]) < JITTER * axis.span
+        ):
+            return self.branches
+        moves = np.flatnonzero(steps)  # a point at rest keeps the direction of the move before it
+        last = moves[(np.searchsorted(moves, np.arange(len(steps)), "right") - 1).clip(0)]
+        return [BRANCH[int(sign)] for sign in np.sign(steps[last])]
+
     def lines(self) -> list[str]:
         """The answer in words, ending with the beam time."""
-        lines = self._best(self.optimum) if self.optimum else []
+        lines = self._best(self.optimum) if self.optimum and len(self.optimum.rows) else []
         if self.regions is not None:
             sizes = sorted(Counter(self.regions.labels.tolist()).values(), reverse=True)
             lines.append(f"{count(len(sizes), 'region')}, of {', '.join(map(str, sizes))} points.")
@@ -83,7 +116,7 @@ class Findings:
         for label, own in self.samples.items():
             first, *rest = replace(own, beam_s=0).lines()
             lines += [f"{label}: {first}", *rest]
-        lines += [*(self._transitions() if self.is_line else []), *self.notes]
+        lines += [*(self._transitions() if self.is_line else []), *self.remarks()]
         if self.beam_s:
             new = count(len(self.x) - sum(self.earlier), "new point" if any(self.earlier) else "point")
             lines.append(f"Beam time: {duration(self.beam_s)} for {new}.")
@@ -102,8 +135,6 @@ class Findings:
 
     def _best(self, best: Optimum) -> list[str]:
         aim, total = " and ".join(map(str, best.objectives)), len(best.rows)
-        if not total:
-            return ["No measurement meets the constraints yet."]
         what = f"A Pareto set of {count(total, 'point')}" if best.is_pareto else "The best point"
         lines = [f"{what} to {aim}, by the model (95% intervals):"]
         for row, position in list(zip(best.rows, best.positions, strict=True))[:MAX_LISTED]:
@@ -113,12 +144,7 @@ class Findings:
 
     def _transitions(self) -> list[str]:
         axis, lines = self.axes[0], []
-        if self.too_few:
-            each = " each way" if any(self.branches) else ""
-            lines.append(f"Too few points to look for transitions: that takes {MIN_POINTS}{each}.")
-        elif not self.transitions and not self.unplaced:
-            lines.append(f"No transition found{' where it measured' if self.unseen() else ''}.")
-        elif self.transitions:
+        if self.transitions:
             lines.append(f"{count(len(self.transitions), 'transition')} in {axis.name} (95% intervals):")
             for t in self.transitions:
                 way = f" on the way {t.branch}" if t.branch else ""
@@ -126,6 +152,24 @@ class Findings:
         for gap in self.gaps:
             width = plus_minus(gap.gap, gap.uncertainty, axis.units)
             lines.append(f"  hysteresis near {(gap.up + gap.down) / 2:.4g}: {width}")
+        return lines
+
+    def remarks(self) -> list[str]:
+        """What a reader must know besides the positions: what was not found, and what was allowed for."""
+        unmet = (
+            ["No measurement meets the constraints yet."]
+            if self.optimum and not len(self.optimum.rows)
+            else []
+        )
+        return [*unmet, *(self._on_the_axis() if self.is_line else []), *self.notes]
+
+    def _on_the_axis(self) -> list[str]:
+        axis, lines = self.axes[0], []
+        if self.too_few:
+            each = " each way" if any(self.branches) else ""
+            lines.append(f"Too few points to look for transitions: that takes {MIN_POINTS}{each}.")
+        elif not self.transitions and not self.unplaced:
+            lines.append(f"No transition found{' where it measured' if self.unseen() else ''}.")
         if (lag := self.lag) and self.transitions:
             how = f"about {lag.seconds:.2g} s ({lag.low:.2g} to {lag.high:.2g})"
             if lag.high > UNMEASURED * lag.low:
@@ -147,9 +191,9 @@ class Findings:
             story += f" from {t.start:.4g} to {t.finish:.4g}"
         if t.reversible is False:
             story += ", which did not reverse"
-        return "; ".join([story, *(self._peak(change) for change in t.changes[:MAX_PEAKS])])
+        return "; ".join([story, *(self.peak(change) for change in t.changes[:MAX_PEAKS])])
 
-    def _peak(self, change: Change) -> str:
+    def peak(self, change: Change) -> str:
         name = self.abscissa_label.partition(" (")[0]
         at = {"abscissa": "", "bin": "bin "}.get(name, f"{name} = ")
         return f"the peak at {at}{change.position:.4g} {VERBS[change.how]}"

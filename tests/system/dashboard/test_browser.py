@@ -91,7 +91,7 @@ def test_every_control_by_keyboard(visit, running, hostile):
     expect(page.locator("#log")).to_contain_text(f"{hostile} x 4.25")
 
     press(page, "Exclude 1")
-    expect(page.locator("#answer")).to_contain_text("Nothing is measured")
+    expect(page.locator("#headline")).to_contain_text("Nothing is measured")
     press(page, "Use again 1")
     verdict("used again")
 

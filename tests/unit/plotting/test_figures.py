@@ -106,12 +106,12 @@ def test_the_report_has_its_sections_and_figures(finished, tmp_path, monkeypatch
         "every 3 bins",
         "beam time was spent",
         "every value is NaN",
-        "no-gp",
+        "strategy</span> no-gp",
     ]
     places = [html.index(part, html.index("<body>")) for part in (*parts, np.__version__)]
     assert places == sorted(places) and start["uid"] in html[places[-1] :]
     for key in LINE:
-        assert plt.imread(tmp_path / "figures" / f"{key}.png").shape[1] == 2100
+        assert plt.imread(tmp_path / "figures" / f"{key}.png").shape[1] == 1003
         assert ElementTree.parse(tmp_path / "figures" / f"{key}.svg").getroot().tag.endswith("svg")
 
 
@@ -130,7 +130,7 @@ def test_an_analysis_and_an_optimisation_open(rig, no_picture, tmp_path):
         main(["analyse", str(tmp_path / "series.npz"), "--axes", "a,b,c", "--out", str(tmp_path / "out")])
         == 0
     )
-    assert "measure next" in SceneCache(tmp_path / "out").latest().charts[0].title
+    assert "measure next" in [mark.name for mark in SceneCache(tmp_path / "out").latest().charts[0].legend]
     rig.run(num=4, objectives=[sva.Maximise("peak", feature=lambda q, y: y.max()), sva.Maximise("value")])
     assert {"pareto-1", "convergence-1"} <= {c.key for c in SceneCache(rig.folder).latest().charts}
 

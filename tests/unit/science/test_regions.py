@@ -52,5 +52,5 @@ def test_a_ternary_is_a_triangle(three_axes):
     found = campaign.findings()
     assert len(found.regions.curves) == 3 and found.regions.curves[0].points.shape[1] == len(names)
     texts = {mark.text for mark in charts(found)[0].marks if hasattr(mark, "text")}
-    assert {"A", "B", "C" if three_axes else "the rest", "α", "β", "γ", "40"} <= texts
+    assert {"A", "B", "C" if three_axes else "100 − A − B", "α", "β", "γ", "40"} <= texts
     show(found, Figure()).draw_without_rendering()

@@ -1,0 +1,48 @@
+"""The words that charts and tables share."""
+
+import re
+
+from ..science import Axis, Transition
+from ..science.results.findings import Findings, plus_minus
+
+ARROWS = {None: "", "up": " ↑", "down": " ↓"}
+DEGREES = {"k", "kelvin", "mk", "c", "°c", "degc", "deg c", "celsius", "℃"}
+UNNAMED = {"abscissa": "Position in the pattern", "bin": "Bin"}  # by the labels that stand in for a name
+Z = 1.96  # standard deviations in half of a 95% interval
+SIGNAL = "Signal (arb. units)"
+
+
+def with_units(name: str, units: str) -> str:
+    return f"{name} ({units})" if units else name
+
+
+def abscissa(found: Findings) -> str:
+    return UNNAMED.get(found.abscissa_label, found.abscissa_label)
+
+
+def outcome(found: Findings, name: str) -> str:
+    """A peak's position and width have the units of the patterns' axis."""
+    assert found.optimum
+    feature = next((o.feature for o in found.optimum.objectives if o.name == name), None) or name
+    if feature in ("peak_position", "peak_width") and name not in found.units:
+        return with_units(name, "".join(re.findall(r" \((.*)\)$", found.abscissa_label)))
+    return with_units(name, found.units.get(name, ""))
+
+
+def way(axis: Axis, direction: str | None) -> str:
+    if direction and axis.units.casefold() in DEGREES:
+        return "heating" if direction == "up" else "cooling"
+    return f"on the way {direction}" if direction else ""
+
+
+def placed(transition: Transition, axis: Axis) -> str:
+    return plus_minus(transition.position, transition.uncertainty, axis.units) + ARROWS[transition.branch]
+
+
+def per_minute(axis: Axis) -> str:
+    return f"{axis.units or 1}/min"
+
+
+def rounded(value: float, digits: int = 4) -> str:
+    """Without an exponent, unless it is very large or small."""
+    return f"{float(f'{value:.{digits}g}') + 0:.6g}"
