@@ -23,7 +23,7 @@ class CampaignGroup:
     ) -> None:
         totals = {name: journal.standing(name, settings.options.get(name)) for name in ("num", "budget_s")}
         self.num, self.budget_s = totals.values()
-        self.asked = 0  # measurements that answer a suggestion; only they count towards `num`
+        self._answered: set[int] = set()
         options = {OWN: {}, **settings.companions}
         self.campaigns = {
             name: settings.campaign(**{**functions, **own, **totals}) for name, own in options.items()
@@ -39,10 +39,15 @@ class CampaignGroup:
         self.reconcile(journal.get("beam_s", 0.0), position, journal.get("dwell_s"))
         self.narrow(journal.get("ranges", {}))
 
+    @property
+    def asked(self) -> int:
+        """The suggestions that were measured, with however many exposures. Only they count towards `num`."""
+        return len(self._answered)
+
     def ingest(self, measurements: Sequence[Measurement]) -> None:
         for campaign in self.campaigns.values():
             campaign.ingest([measurement.as_point() for measurement in measurements])
-        self.asked += sum(measurement.id is not None for measurement in measurements)
+        self._answered.update(m.id for m in measurements if m.id is not None)
         self.extend(self.num, self.budget_s)
 
     def extend(self, num: int | None, budget_s: float | None) -> None:

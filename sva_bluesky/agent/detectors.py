@@ -19,6 +19,8 @@ from ..reduction.geometry import Geometry
 from ..reduction.limits import check_size
 from ..reduction.reducer import Pattern, Reducer
 from ..reduction.series import check_shape, monitor_level, normalised
+from .formulas import why_lacking, with_formulas
+from .scans import is_scan
 
 ERRORS = "_errors"  # after a pattern's key, as in NeXus
 DESCRIBED_IF_GIVEN = ("flip", "saturation", "polarization", "normalise", "exposure", "stream", "reducer")
@@ -171,6 +173,8 @@ def pattern_keys(
     """`offered` holds the detectors' data keys, and `settings` the keys of their configuration."""
     if missing := [name for name in outcomes if name not in offered]:
         raise SetupError(f"{missing[0]!r} is not among the detectors' readings: {', '.join(offered)}")
+    if why := why_lacking(reduction.patterns, offered):
+        raise SetupError(why)
     keys = _keys(reduction)
     spoken_for = {*outcomes, reduction.exposure, *(key + ERRORS for key in offered)}
     spoken_for -= {reduction.monitor, *reduction.patterns}
@@ -183,7 +187,13 @@ def pattern_keys(
 
 def check_detectors(reduction: Reduction, offered: Mapping[str, Any], *args: Any) -> None:
     """Refuse what the detectors' descriptions already show to be wrong. It takes what `pattern_keys` does."""
+    offered = with_formulas(reduction.patterns, offered)
     reducer, keys = Reducer.of(reduction), pattern_keys(reduction, offered, *args)
+    if is_scan(reduction, offered):
+        raise SetupError(
+            f"abscissa={reduction.abscissa!r} is a single number, so a plan must scan it at each point: "
+            "give per_step, or [plan] in a campaign file"
+        )
     shapes = {key: shape for key in keys if (shape := frame_shape(offered[key]))}
     for shape in shapes.values():
         check_size(shape)

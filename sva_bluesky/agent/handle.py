@@ -114,6 +114,7 @@ class AgentHandle:
     suggest = on_agent_thread(Agent.suggest)
     done = on_agent_thread(Agent.done)
     fail = on_agent_thread(Agent.fail)
+    check_options = on_agent_thread(Agent.check_options)
     release = on_agent_thread(Agent.release)
     waiting_for = on_agent_thread(Agent.waiting_for)
     findings = on_agent_thread(_findings)

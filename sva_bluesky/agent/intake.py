@@ -13,7 +13,7 @@ import numpy as np
 from ..beamline.documents import Reading, is_dark_run
 from ..beamline.proposal import Proposal
 from ..beamline.runs import context
-from ..beamline.runs.keys import ID, PREFIX
+from ..beamline.runs.keys import ID, PREFIX, is_array
 from ..config.reduction import Reduction
 from ..errors import SetupError, UselessFrame
 from ..reduction.beam import BeamWatch
@@ -22,6 +22,9 @@ from ..reduction.series import FrameSeries
 from ..states import Failure
 from ..storage.records import Measurement
 from .detectors import Detectors, pattern_keys
+from .formulas import why_lacking, with_formulas
+from .scans import Scans, is_scan, refuse_scan
+from .spectra import as_spectra, on_abscissa_of
 
 __all__ = ["Intake", "Reduction"]
 
@@ -42,7 +45,9 @@ class Intake:
     ) -> None:
         self.reduction, self._outcomes, self._needs_pattern = reduction, list(outcomes), needs_pattern
         self._axes = dict(axes) if isinstance(axes, Mapping) else dict.fromkeys(axes)
-        self._detectors = Detectors(reduction)
+        self._detectors, self._scans = Detectors(reduction), Scans()
+        self.ignored = ""  # why the latest run that gave no reading was passed over
+        self.abscissa_label = ""  # of scans
         self._series = defaultdict[str | None, FrameSeries](partial(FrameSeries, reduction))
 
     def describe(self) -> dict[str, Any]:
@@ -64,6 +69,26 @@ class Intake:
         noted = ID in reading.data_keys and reading.stream.startswith("primary_")
         return noted or reading.stream == self.reduction.stream
 
+    def select(self, readings: Iterable[Reading], final: bool = False) -> list[Reading]:
+        """Those that it wants. A scan gives one reading, once it has ended or nothing more will come."""
+        found = []
+        for reading in filter(self.wants, readings):
+            if why := _lacking(self.reduction, reading):
+                self.ignored = why
+            elif is_scan(self.reduction, reading.data_keys):
+                self._scans.add(reading)
+            else:
+                found.append(reading)
+        for scan in self._scans.take(final):
+            key = str(self.reduction.abscissa)
+            if len(scan.rows) > 1 or scan.unfinished():
+                units = scan.last.data_keys[key].get("units")
+                self.abscissa_label = f"{key} ({units})" if units else key
+                found.append(scan.as_reading())
+            else:
+                self.ignored = f"abscissa={key!r} is a single number, and the run has only one event"
+        return found
+
     def measure(self, reading: Reading, last_try: bool) -> Measurement | None:
         """None if the frame's file cannot be read yet. SetupError if no frame could ever be used."""
         found = self.extract(reading, last_try)
@@ -80,6 +105,8 @@ class Intake:
     def extract(self, reading: Reading, last_try: bool) -> Measurement | None:
         """The part of `measure` that needs no earlier frames, so that any process can do it."""
         found = self.outline(reading)
+        if reading.unfinished:  # whoever ran the plan knows whether that was a failure
+            return _refused(replace(found, id=None), UselessFrame(reading.unfinished))
         if not (last_try or reading.run.stopped) and any(context.baseline(reading, n) for n in self._axes):
             return None  # the closing baseline will show whether it stayed there
         try:
@@ -128,9 +155,14 @@ class Intake:
 
     def _filled(self, found: Measurement, reading: Reading) -> Measurement:
         offered, hinted = _offer(reading, self._axes)
+        offered, scan = (
+            with_formulas(self.reduction.patterns, offered),
+            is_scan(self.reduction, reading.data_keys),
+        )
         reduction = self.reduction.among(offered) if found.mode else self.reduction
         needs = self._outcomes, self._needs_pattern
-        keys = pattern_keys(reduction, offered, hinted, reading.configuration(), *needs)
+        settings = [*reading.configuration(), *[str(reduction.abscissa)] * scan]
+        keys = pattern_keys(reduction, offered, hinted, settings, *needs)
         outcomes = {
             name: float(np.mean(reading.value(name, self.reduction.paths))) for name in self._outcomes
         }
@@ -139,8 +171,16 @@ class Intake:
                 raise UselessFrame(f"{name} reads {value}")
         if not keys:
             return replace(found, outcomes=outcomes)
-        earlier = self._series[found.mode].earlier
+        if not (scan or is_array(offered[keys[0]])):
+            refuse_scan(reading, self._axes)
+        formulas, with_dark = [key for key in keys if key not in reading.data_keys], list[str]()
+        if scan or formulas:
+            reading, with_dark = as_spectra(self.reduction, reading, keys)
+        earlier = None if scan else self._series[found.mode].earlier
         patterns = self._detectors.patterns(reading, keys, not found.mode, earlier and earlier.shape)
+        for key, pattern in patterns.items():  # a formula says by itself what it is divided by
+            dose, dark = None if key in formulas else pattern.dose, pattern.dark or key in with_dark
+            patterns[key] = replace(pattern, dose=dose, dark=dark, shape=() if scan else pattern.shape)
         return replace(found, pattern=patterns.pop(keys[0]), others=patterns, outcomes=outcomes)
 
     def vet(self, found: Measurement, checkable: bool = False) -> Measurement:
@@ -148,6 +188,7 @@ class Intake:
 
         `checkable` says that the agent can check the beam, if the frame leaves it in doubt.
         """
+        found = self._aligned(found)
         series, others = self._series[found.mode], found.others
         if found.refusal and found.failure:
             return _refused(found, series.blame(UselessFrame(found.refusal, found.failure)))
@@ -161,8 +202,20 @@ class Intake:
             others = {key: series.scaled(other) for key, other in others.items()}
         return replace(found, pattern=pattern, others=others)
 
+    def _aligned(self, found: Measurement) -> Measurement:
+        """A scan, whose pattern has no shape yet, on the abscissa of the earlier ones."""
+        if not found.pattern or found.pattern.shape:
+            return found
+        try:
+            pattern = on_abscissa_of(self._series[found.mode].earlier, found.pattern)
+            others = {key: on_abscissa_of(pattern, other) for key, other in found.others.items()}
+        except UselessFrame as error:
+            return _refused(found, error)
+        return replace(found, pattern=pattern, others=others)
+
     def vet_check(self, found: Measurement) -> Measurement:
         """For a check of the beam."""
+        found = self._aligned(found)
         if not found.pattern:
             return self.vet(found)
         pattern = self._series[found.mode].scaled(found.pattern)
@@ -192,6 +245,18 @@ class Intake:
 
     def beam(self, mode: str | None) -> BeamWatch:
         return self._series[mode].beam
+
+
+def _lacking(reduction: Reduction, reading: Reading) -> str | None:
+    """A beamline's plan may make other runs too, such as a picture of the sample or an alignment."""
+    keys, abscissa, asked = reading.data_keys, reduction.abscissa, context.proposal_of(reading)
+    if (asked and asked.mode) or not (
+        context.is_for_one_point(reading.run.start) or isinstance(abscissa, str)
+    ):
+        return None  # a mode may lack the detectors of the others
+    if isinstance(abscissa, str) and abscissa not in keys and abscissa not in reading.configuration():
+        return f"abscissa={abscissa!r} is not among the detectors' readings: {', '.join(sorted(keys))}"
+    return why_lacking(reduction.patterns, keys)
 
 
 def _refused(found: Measurement, error: UselessFrame) -> Measurement:

@@ -110,7 +110,7 @@ class Agent:
 
     def ingest(self, wait_s: float = 0.0, last_try: bool = False) -> bool:
         """Take in what was heard, waiting for late files. False if some are still not there."""
-        self._unread += filter(self._intake.wants, self._runs.take())
+        self._unread += self._intake.select(self._runs.take())
         deadline = time.monotonic() + wait_s
         while True:
             late = time.monotonic() >= deadline
@@ -171,6 +171,11 @@ class Agent:
             if not m.refusal and (why := self.settings.astray(m.position))
             else m
         )
+
+    def check_options(self) -> None:
+        """After a plan that gave no reading. Before the first good one, the named keys may be wrong."""
+        if self._intake.ignored and not self._has_live:
+            raise SetupError(self._intake.ignored)
 
     def _is_foreign(self, id: int | None) -> bool:
         """Whether it is another agent's own plan."""

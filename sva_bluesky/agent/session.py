@@ -62,7 +62,7 @@ class Session:
     def _label(self) -> None:
         calibrated = "calibration_md" in (self._config.md or {}) and not self._intake.reduction.reducer
         if label := self._config.abscissa_label or (
-            "Q (1/Å)" if calibrated or self._intake.integrates else ""
+            "Q (1/Å)" if calibrated or self._intake.integrates else self._intake.abscissa_label
         ):
             self.folder.journal.set(abscissa_label=label)
 

@@ -59,6 +59,7 @@ class Listener(DocumentRouter):
             for descriptor in self._descriptors.values():
                 if descriptor["run_start"] == doc["run_start"]:
                     self._fly(run, descriptor)
+            run.stop = doc
             self._forget(doc["run_start"])
 
     def _fly(self, run: Run, descriptor: Document) -> None:

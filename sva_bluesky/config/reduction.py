@@ -58,10 +58,12 @@ class Reduction(Config):
 
     pattern: str | Sequence[str] | None = None
     """The data key to learn from, or a list of them. By default the detectors' only array, or else their
-    only number. Within one detector, hints break a tie. In a file, it names the column or dataset."""
+    only number. Within one detector, hints break a tie. In a file, it names the column or dataset. In
+    runs it may be a formula of data keys, such as "log(I0/It)"."""
     abscissa: Annotated[str | Array, _one_of("an array or a data key")] | None = None
     """An array, or the key of a reading or of a configuration value. By default the configuration value
-    `DETECTOR_abscissa`, if there is one."""
+    `DETECTOR_abscissa`, if there is one. If the reading is a single number, such as an energy, each run is a
+    scan that gives one pattern."""
     stream: str = "primary"
     """The stream that holds the measurements."""
     path_map: Mapping[File, File] | None = None

@@ -1,7 +1,7 @@
 """From documents to entries, by the same steps as the live agent takes."""
 
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from functools import partial
@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from ..agent.intake import Intake
+from ..agent.scans import scan_error, scanned_keys
 from ..beamline.documents import Listener, Reading, is_dark_run
 from ..config.analysis import ReadConfig
 from ..config.reduction import FILES, INTEGRATION, Reduction
@@ -26,6 +27,7 @@ from .loaded import LoadedData, as_entry
 
 BATCH_BYTES, BATCH_EVENTS = 200_000_000, 1024  # of events that wait to be reduced
 FILE_TIMEOUT_S = 60  # for a live frame's file
+STILL = 0.1  # of an axis's whole range: if it moves less during a run, the run is at one position
 
 
 class RunLoader:
@@ -77,11 +79,11 @@ class RunLoader:
 
     def _reduce_waiting(self, may_wait: bool) -> None:
         now = time.monotonic()
-        self._waiting += [
-            (now + FILE_TIMEOUT_S, reading) for reading in self._listener.take() if self._wants(reading)
-        ]
+        readings = list(filter(self._wants, self._listener.take()))
         if not (intake := self._intake):
             return
+        new = filter(self._is_new, intake.select(readings, final=not may_wait))
+        self._waiting += [(now + FILE_TIMEOUT_S, reading) for reading in new]
         waiting = self._waiting
         jobs = [(reading.alone(), not may_wait or due < now) for due, reading in waiting]
         results = self._parallel.map(partial(_extract, intake), jobs)
@@ -116,12 +118,13 @@ class RunLoader:
         start = reading.run.start
         if start["uid"] not in self._starts or start.get("is_calibration"):
             return False
-        names = self._options.axes or _axes_of(start)
+        names = self._options.axes or _axes_of(start, self._options.abscissa)
         if self._intake is None and names and reading.stream.startswith(self._options.stream):
             self._begin(reading, names)
-        if (known := self._found.get(reading.key)) and known.time == reading.event["time"]:
-            return False
-        return self._intake is not None and self._intake.wants(reading)
+        return self._intake is not None
+
+    def _is_new(self, reading: Reading) -> bool:
+        return not (known := self._found.get(reading.key)) or known.time != reading.event["time"]
 
     def _begin(self, reading: Reading, names: Sequence[str]) -> None:
         ours = dict(reading.run.start.get("sva") or {})
@@ -130,14 +133,30 @@ class RunLoader:
         if "axes" in ours:
             self._recorded = Settings(tuple(Axis(**axis) for axis in ours["axes"]), ours)
 
+    def _refuse_scans(self) -> None:
+        """Single numbers, from runs that each scan something else while the axes stand still."""
+        runs, scanned = defaultdict[str, list[list[float]]](list), set[str]()
+        for m in self._found.values():
+            others = set(scanned_keys(self._starts[m.run])) - set(m.position)
+            if others and m.pattern and m.pattern.y.size == 1:
+                runs[m.run].append([at for at in m.position.values() if not isinstance(at, str)])
+                scanned |= others
+        if len(scans := [np.array(rows) for rows in runs.values() if len(rows) > 1]) > 1:
+            within = np.median([np.ptp(rows, axis=0) for rows in scans], axis=0)
+            if (within <= STILL * np.ptp(np.concatenate(scans), axis=0)).all():
+                raise scan_error(scanned)
+
     def loaded(self, filling: bool = False) -> LoadedData:
-        quantity = Q if self._intake and self._intake.integrates else ""
+        quantity = (Q if self._intake.integrates else self._intake.abscissa_label) if self._intake else ""
+        self._refuse_scans()
         entries = [as_entry(found, quantity, self._units) for found in self._found.values()]
         used, notes = {key[0] for key in self._found}, [] if self._starts else ["No run was found."]
         if idle := [uid[:8] for uid in self._starts if uid not in used]:
             has_axes, stream = self._intake or self._options.axes, self._options.stream
             lack = f"{stream} events of a sample (--stream)" if has_axes else "scanned axis (--axes)"
             notes.append(f"Left out, since they have no {lack}: the runs {listed(idle)}.")
+        if self._intake and self._intake.ignored and not used:
+            notes.append(f"{self._intake.ignored}.")
         if self._damaged:
             notes.append(f"Damaged documents were skipped: {listed(self._damaged, 3)}.")
         samples = dict.fromkeys(filter(None, (_sample(self._starts[uid]) for uid in sorted(used))))
@@ -146,12 +165,11 @@ class RunLoader:
         return LoadedData(entries, notes, self._recorded, listed(samples, 2))
 
 
-def _axes_of(start: Mapping[str, Any]) -> list[str]:
-    """A campaign's, or those that any other plan scanned."""
-    ours, hints = start.get("sva") or {}, start.get("hints") or {}
+def _axes_of(start: Mapping[str, Any], abscissa: Any) -> list[str]:
+    """A campaign's, or those that any other plan scanned, unless that scan is one pattern."""
+    ours, scanned = start.get("sva") or {}, scanned_keys(start)
     named = [axis["name"] for axis in ours.get("axes", ())] or ours.get("position")
-    scanned = [keys[0] for keys, _ in hints.get("dimensions", ()) if keys[0] != "time"]
-    return list(named or scanned or start.get("motors") or ())
+    return list(named or ([] if isinstance(abscissa, str) and abscissa in scanned else scanned))
 
 
 def _reduction_of(ours: dict[str, Any], home: Path | None, given: dict[str, Any]) -> Reduction:

@@ -197,4 +197,5 @@ class PlanTracker:
             )
             raise Halt(f"a plan has run, but none of its documents arrived. {cause}")
         else:
+            self._handle.check_options()
             self.fail(proposal, "its plan ended, but no reading of the sample arrived")

@@ -132,7 +132,8 @@ class RunEngineRunner:
         if not agent.retry.last:
             self._reported = None
         if proposal.id in agent.pending:
-            raise Fault("the exposure gave no event")
+            yield from self._call(agent.check_options)
+            raise Fault("the plan ended, but gave no whole measurement of the sample")
         self._worker.submit(agent.time_point, proposal, plan.clock.working() - began - plan.modelled_s)
         return None
 

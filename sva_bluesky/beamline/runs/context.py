@@ -30,6 +30,11 @@ def proposal_of(reading: Reading) -> Proposal | None:
     )
 
 
+def is_for_one_point(start: Mapping[str, Any]) -> bool:
+    """Whether a plan made this run for a point that the agent had asked for."""
+    return isinstance(ours := start.get("sva"), Mapping) and "id" in ours
+
+
 def sweep_of(reading: Reading, axis: str) -> list[float] | None:
     """The readback at the start and the end of an exposure on the fly."""
     return _pair(reading, FIRST + axis, LAST + axis)
@@ -46,7 +51,8 @@ def _pair(reading: Reading, *keys: str) -> list[float] | None:
 
 def position(reading: Reading, axis: str, path_map: Mapping[str, str]) -> Any:
     """On the fly it is the mean, since the device itself is read only after the exposure."""
-    return lookup(reading, MEAN + axis if MEAN + axis in reading.data_keys else axis, path_map)
+    found = lookup(reading, MEAN + axis if MEAN + axis in reading.data_keys else axis, path_map)
+    return lookup(reading, f"sva.readback.{axis}", path_map) if found is None else found
 
 
 def lookup(reading: Reading, key: str, path_map: Mapping[str, str]) -> Any:

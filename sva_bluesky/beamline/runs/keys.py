@@ -12,6 +12,7 @@ PREFIX = "sva_"
 ID, REASON, BRANCH, MODE, AUTHOR = (PREFIX + name for name in ("id", "reason", "branch", "mode", "author"))
 TARGET, BEAM_S = PREFIX + "target_", PREFIX + "beam_s"
 START_S, END_S = PREFIX + "start_s", PREFIX + "end_s"  # of the exposure, on the beam clock
+SCANNED = PREFIX + "scanned"  # with per_step: a device that it has moved between its events at this point
 # On the fly, each before the axis's name: the readback during the exposure, and where the ramp was to end.
 MEAN, FIRST, LAST, UNTIL = (f"{PREFIX}{name}_" for name in ("mean", "first", "last", "until"))
 

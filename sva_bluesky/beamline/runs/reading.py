@@ -19,6 +19,7 @@ class Run:
     assets: Assets = field(default_factory=Assets)
     latest: dict[str, "Reading"] = field(default_factory=dict)  # by stream, the newest last
     stopped: bool = False
+    stop: Document | None = None  # unless that was lost
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,7 @@ class Reading:
     before: Mapping[str, "Reading"] = field(default_factory=dict)  # the latest of each other stream
     darks: tuple["Reading", ...] = ()  # of this run, or of the one that it names; the newest last
     places: Mapping[str, FrameLocation | None] = field(default_factory=dict)  # as known when it came
+    unfinished: str = ""  # for one that stands for a whole scan: why that is not whole
 
     @property
     def stream(self) -> str:
@@ -98,4 +100,5 @@ class Reading:
             run=Run(self.run.start, latest=last, stopped=self.run.stopped),
             before={name: cut(reading) for name, reading in self.before.items()},
             darks=tuple(map(cut, self.darks)),
+            unfinished=self.unfinished,
         )

@@ -1,38 +1,27 @@
 """Constraints written as text, such as "x + y <= 1". The text is parsed, and never run."""
 
 import ast
-import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from itertools import pairwise
 from operator import itemgetter
-from typing import Any
 
 import numpy as np
 
 from ...config.axis import Axis
 from ...errors import UserError
+from ..expressions import ALLOWED, MAX_LENGTH, Expression, Term, Values
 
 MAX_CONSTRAINTS = 100
-MAX_LENGTH = 500
 ROUNDING = 1e-12
-SPELLINGS = str.maketrans({"≤": "<=", "≥": ">=", "≠": "!=", "−": "-", "×": "*", "^": "**"})
-NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
-OPERATIONS: dict[Any, Callable[..., Any]] = {
-    **{ast.Add: np.add, ast.Sub: np.subtract, ast.Mult: np.multiply, ast.Div: np.divide, ast.Pow: np.power},
-    **{ast.USub: np.negative, ast.UAdd: np.positive},
-    **{"abs": np.abs, "sqrt": np.sqrt, "exp": np.exp, "log": np.log},
-}
-Values = Mapping[str, np.ndarray]
-Term = Callable[[Values], Any]
 
 
 class Constraint:
     """One comparison. `names` are the axes and outcomes in it."""
 
     def __init__(
-        self, text: str, sides: Sequence[ast.expr], sign: ast.cmpop, words: list[str], axes: Sequence[Axis]
+        self, text: str, sides: Sequence[ast.expr], sign: ast.cmpop, whole: Expression, axes: Sequence[Axis]
     ) -> None:
-        self.text, self._sign, self._words = text, type(sign), words
+        self.text, self._sign, self._whole = text, type(sign), whole
         if self._sign in (ast.Is, ast.IsNot, ast.In, ast.NotIn):
             raise SyntaxError
         self.names: list[str] = []
@@ -46,40 +35,27 @@ class Constraint:
     def is_equality(self) -> bool:
         return self._sign is ast.Eq
 
-    def _word(self, node: ast.expr) -> str | None:
-        return self._words[int(node.id[1:])] if isinstance(node, ast.Name) else None
-
     def _choice(self) -> tuple[Term, Term] | None:
         """The two sides of `solvent != "water"`."""
         for one, other in (self._sides, self._sides[::-1]):
-            if (axis := self._categorical.get(self._word(one) or "")) and self._sign in (ast.Eq, ast.NotEq):
-                index = axis.number(other.value if isinstance(other, ast.Constant) else self._word(other))
+            if (axis := self._categorical.get(self._whole.word(one) or "")) and self._sign in (
+                ast.Eq,
+                ast.NotEq,
+            ):
+                index = axis.number(
+                    other.value if isinstance(other, ast.Constant) else self._whole.word(other)
+                )
                 self.names.append(axis.name)
                 return itemgetter(axis.name), self._term(ast.Constant(index))
         return None
 
     def _term(self, node: ast.expr) -> Term:
-        kind: Any
-        match node:
-            case ast.Constant(float(number)):
-                return lambda _: number
-            case ast.Name() if name := self._word(node):
-                if name in self._categorical:
-                    raise UserError(f"{self.text!r}: compare {name} with one of its choices, by == or !=")
-                self.names += [] if name in self.names else [name]
-                return itemgetter(name)
-            case ast.BinOp(left, operator, right):
-                kind, parts = type(operator), [left, right]
-            case ast.UnaryOp(unary, operand):
-                kind, parts = type(unary), [operand]
-            case ast.Call(function, [argument], []):
-                kind, parts = self._word(function), [argument]
-            case _:
-                raise SyntaxError
-        if kind not in OPERATIONS:
-            raise SyntaxError
-        terms = [self._term(part) for part in parts]
-        return lambda values: OPERATIONS[kind](*(term(values) for term in terms))
+        return self._whole.term(node, self._use)
+
+    def _use(self, name: str) -> None:
+        if name in self._categorical:
+            raise UserError(f"{self.text!r}: compare {name} with one of its choices, by == or !=")
+        self.names += [] if name in self.names else [name]
 
     def margin(self, values: Values) -> np.ndarray:
         """By how much it holds: below 0 where it does not, and -inf where it has no value."""
@@ -117,32 +93,17 @@ def parse(texts: Sequence[str], axes: Sequence[Axis]) -> list[Constraint]:
 
 
 def _comparisons(text: str, axes: Sequence[Axis]) -> list[Constraint]:
-    """Names are replaced by numbered ones first, as Python's parser would refuse "yield" or "Cd/Se"."""
-    words: list[str] = []
-
-    def numbered(found: re.Match[str]) -> str:
-        if found["number"]:
-            return f" {float(found['number']):.17e} "
-        if found[0] == "and":
-            return " and "
-        words.append(found[0][1:-1] if found["quoted"] else found[0])
-        return f" _{len(words) - 1} "
-
-    names = "|".join(re.escape(name) for name in sorted((a.name for a in axes), key=len, reverse=True))
-    word = rf"""(?P<quoted>"[^"]+"|'[^']+')|(?:{names})(?!\w)|(?P<number>{NUMBER})|\w+|#"""
     try:
-        tree = ast.parse(
-            " ".join(re.sub(word, numbered, text).translate(SPELLINGS).split()), mode="eval"
-        ).body
+        whole = Expression(text, [axis.name for axis in axes])
+        tree = whole.tree
         found = []
         for part in tree.values if isinstance(tree, ast.BoolOp) else [tree]:
             if not isinstance(part, ast.Compare):
                 raise SyntaxError
             pairs = zip(pairwise([part.left, *part.comparators]), part.ops, strict=True)
-            found += [Constraint(text, sides, sign, words, axes) for sides, sign in pairs]
+            found += [Constraint(text, sides, sign, whole, axes) for sides, sign in pairs]
         return found
     except (SyntaxError, RecursionError):
         raise UserError(
-            f'cannot read the constraint {text!r}: write a comparison such as "x + 2*y <= 1",'
-            " from names, numbers, + - * / **, abs, sqrt, exp and log"
+            f'cannot read the constraint {text!r}: write a comparison such as "x + 2*y <= 1", from {ALLOWED}'
         ) from None

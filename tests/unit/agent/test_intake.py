@@ -422,7 +422,7 @@ def test_memory_does_not_grow_with_runs_darks_or_runs_that_never_stop():
         (
             "docs-aps/usaxs_9idc_10runs.json.gz",
             {"pattern": "I0_USAXS", "normalise": "none"},
-            {"used", "lacks"},
+            {"used", "scan", "lacks"},
         ),
         (
             "docs-aps/usaxs_9idc_10runs.json.gz",
@@ -445,7 +445,7 @@ def test_recorded_streams(shared_data, tmp_path, name, options, outcomes):
         try:
             seen |= {(m.refusal or "used").partition(":")[0] for m in bench.measured()}
         except SetupError as error:
-            seen.add("lacks" if "is not among" in str(error) else error)
+            seen.add("lacks" if "is not among" in str(error) else "scan" if "a scan" in str(error) else error)
     assert seen == outcomes
 
 
