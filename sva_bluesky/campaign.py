@@ -237,6 +237,16 @@ class Campaign:
         """The seconds of beam time used."""
         return self._pending.spent_s
 
+    @property
+    def num(self) -> int | None:
+        """The number of measurements at which it ends, if it has one. `extend` changes it."""
+        return None if math.isinf(self._planner.num) else int(self._planner.num)
+
+    @property
+    def num_pending(self) -> int:
+        """The number of suggestions that are not measured yet."""
+        return len(self._pending.by_id)
+
     def time_left_s(self) -> float | None:
         """The seconds until `budget_s` or `num` is expected to end the campaign. None if that is unknown."""
         left = self._planner.budget_s - self.spent_s

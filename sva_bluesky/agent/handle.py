@@ -39,6 +39,8 @@ class Status:
     points: int
     num: int | None
     ranges: Mapping[str, tuple[float, float]]
+    unpaused: str  # the mode now, or once a pause is over
+    rate: float | None  # on the fly: that of the present sweep, in the axis's units per second
 
 
 def on_agent_thread(job: Callable[Concatenate[Agent, P], T]) -> Callable[Concatenate["AgentHandle", P], T]:
@@ -229,12 +231,29 @@ class AgentHandle:
         if self.engine_paused and not self.state.is_over:
             doing = State.WAITING, "the RunEngine is paused", None
         budget = self.now(), group.budget_s, group.asked, group.num
-        return Status(*doing, self.mode, self._positions(), *budget, group.ranges)
+        unpaused = self._agent.adjudicator.queue.unpaused
+        return Status(*doing, self.mode, self._positions(), *budget, group.ranges, unpaused, self._rate())
+
+    def _rate(self) -> float | None:
+        present = next(iter(self.pending.values()), None)
+        if self.engine_paused or self.state not in (State.MEASURING, State.DECIDING):
+            return None
+        if not (present and present.sweep) or self.settings.axes[0].is_time:
+            return None
+        [(first, last)] = present.sweep.values()
+        return (last - first) / self._agent.adjudicator.group.dwell_s
 
     def steer(self, command: Command) -> Verdict:
-        if self.state.is_over:
-            return Verdict(False, f"the campaign has {self.state}: start it again to carry on")
-        return on_agent_thread(Agent.steer)(self, command)
+        """The end is checked again on the agent's thread, since it may come while the command waits."""
+        if not self.state.is_over:
+            return on_agent_thread(
+                lambda agent: self._too_late(command) if self.state.is_over else agent.steer(command)
+            )(self)
+        return self._too_late(command)
+
+    def _too_late(self, command: Command) -> Verdict:
+        refusal = Verdict(False, f"the campaign has {self.state}: start it again to carry on")
+        return self._agent.commands.verdicts.get(command.request_id, refusal)
 
 
 def stored_status(settings: Settings, journal: Journal) -> Status:
@@ -245,4 +264,5 @@ def stored_status(settings: Settings, journal: Journal) -> Status:
     last = journal.measurement(journal.last_row())
     position = journal.get("position") or (last.position if last and last.event else {})
     budget = journal.get("beam_s", 0.0), budget_s, len(rows), num
-    return Status(state, ending or "interrupted", None, "", position, *budget, journal.get("ranges", {}))
+    ranges = journal.get("ranges", {})
+    return Status(state, ending or "interrupted", None, "", position, *budget, ranges, "", None)

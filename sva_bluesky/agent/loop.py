@@ -57,7 +57,7 @@ class Agent:
         self.adjudicator = Adjudicator(settings, journal, config.adjudicator, self._scope.plans)
         self.retry, self._timer = RetryPolicy(config.max_failures, config.beam_timeout_s), PointTimer()
         given = settings.options | {"mode": config.adjudicator}
-        self._commands = CommandHandler(self.adjudicator, journal, given, self._rebuild)
+        self.commands = CommandHandler(self.adjudicator, journal, given, self._rebuild)
         self._runs = RunFilter(journal, self._scope.wanted)
         self._prior = PriorCheck(journal, self.adjudicator, config.report)
         self._unread: list[Reading] = []
@@ -233,20 +233,23 @@ class Agent:
     def waiting_for(self) -> tuple[State, str]:
         """Why `suggest` gave nothing."""
         if self.mode is QueueMode.PAUSED:
-            return State.PAUSED, "nothing more is queued until it is resumed"
+            return State.PAUSED, "nothing is measured until you resume the campaign"
         if self.mode is QueueMode.REVIEW and self.adjudicator.queue.waiting and not self.retry.outages:
-            return State.REVIEW, "a suggestion awaits approval"
+            return State.REVIEW, "the next point needs your approval"
         if self.retry.last and (self.retry.outages or not self.pending):
             failure, reason = self.retry.last
             if failure.is_outage and failure is not Failure.UNREACHABLE:
                 return State.WAITING_FOR_BEAM, reason
-            return State.WAITING, reason if failure.is_outage else f"to try again: {reason}"
+            return (
+                State.WAITING,
+                reason if failure.is_outage else f"to try again, after this failure: {reason}",
+            )
         if not self.pending and self.adjudicator.group.ranges and self.adjudicator.group.is_over():
             return State.WAITING, "nothing is left to measure in the narrowed range. Widen it to go on"
-        return State.WAITING, "for the points that are pending"
+        return State.WAITING, "for the points that are under way"
 
     def steer(self, command: Command) -> Verdict:
-        return self._commands.handle(command)
+        return self.commands.handle(command)
 
     def time_point(self, proposal: Proposal, seconds: float) -> None:
         """What a point took, besides its travel."""

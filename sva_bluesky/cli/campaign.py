@@ -57,15 +57,19 @@ def status(where: Where, /, *, as_json: Annotated[bool, Parameter(name="--json")
 
 
 def _lines(now: dict[str, Any], units: dict[str, str]) -> Iterator[str]:
-    from ..science.results.findings import duration
+    from ..science.results.findings import duration, per_minute
 
     left_s = (now["until"] or 0) - now.get("time", time.time())
     doing = ": ".join(filter(None, (now["state"].capitalize(), now["detail"])))
     yield doing + (f" ({duration(left_s)} left)" if left_s > 0 else "")
     if now["mode"]:
         yield f"Mode: {now['mode']}"
+    if now["mode"] != now["unpaused"]:
+        yield f"Mode after the pause: {now['unpaused']}"
     for name, value in now["positions"].items():
         yield f"{name}: {value:{'.6g' if isinstance(value, float) else ''}} {units.get(name, '')}".strip()
+    if now["rate"] is not None:
+        yield f"Ramp: {per_minute(now['rate'], *units.values())}"
     for name, (low, high) in now["ranges"].items():
         yield f"Narrowed: {name} from {low:g} to {high:g}"
     num, budget_s = now["num"], now["budget_s"]

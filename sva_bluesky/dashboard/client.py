@@ -1,6 +1,8 @@
 """Follow and steer a running campaign from Python, through the dashboard's API."""
 
 import json
+import time
+import uuid
 from collections.abc import Mapping, Sequence
 from http.client import HTTPException
 from os import PathLike
@@ -16,6 +18,7 @@ from ..states import QueueMode
 from .address import Address
 
 TIMEOUT_S = 120  # a command waits for the agent to finish a fit
+WAITS_S = (0.2, 1, 3)  # before a command whose reply was lost is sent again
 
 
 def connect(where: str | PathLike[str], author: str = "person") -> "Client":
@@ -84,8 +87,9 @@ class Client:
         """Back to the mode from before the pause."""
         return self._send("resume")
 
-    def set_mode(self, mode: str) -> Verdict:
-        return self._send("mode", mode=mode)
+    def set_mode(self, mode: str, keep_pause: bool = False) -> Verdict:
+        """With `keep_pause`, a paused campaign stays so, and will resume in this mode."""
+        return self._send("mode", mode=mode, keep_pause=keep_pause)
 
     def approve(self, id: int) -> Verdict:
         return self._send("review", id=id, approve=True)
@@ -106,7 +110,17 @@ class Client:
         return self._send("extend", num=num, budget_s=budget_s)
 
     def _send(self, kind: str, **fields: Any) -> Verdict:
-        return Verdict(**self._call("orders", {"kind": kind, "author": self.author, **fields}))
+        """Every try has the same id, so the agent carries the command out only once."""
+        command = {"kind": kind, "author": self.author, "request_id": uuid.uuid4().hex, **fields}
+        for tries, wait_s in enumerate((0, *WAITS_S)):
+            time.sleep(wait_s)
+            try:
+                return Verdict(**self._call("orders", command))
+            except ConnectionError as error:
+                if not tries and isinstance(error, ConnectionRefusedError):  # so nothing was sent
+                    raise
+                lost = error
+        raise ConnectionError(f"{lost}. The command may have been carried out: look at the log")
 
     def _call(self, path: str, body: Any = None) -> Any:
         data = None if body is None else json.dumps(body, default=lambda array: array.tolist()).encode()
@@ -121,4 +135,5 @@ class Client:
                 raise UserError(json.load(error).get("detail") if is_json else str(error)) from None
         except (OSError, HTTPException, ValueError) as error:  # also a reply that is not HTTP, or not JSON
             cause = getattr(error, "reason", error)
-            raise ConnectionError(f"no agent answers at {self._root}: {cause}") from None
+            kind = ConnectionRefusedError if isinstance(cause, ConnectionRefusedError) else ConnectionError
+            raise kind(f"no agent answers at {self._root}: {cause}") from None

@@ -5,12 +5,21 @@ import secrets
 import socket
 
 from starlette.requests import HTTPConnection
-from starlette.responses import JSONResponse
+from starlette.responses import HTMLResponse, JSONResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-NO_TOKEN = (
-    "this needs the token: open the whole address that the agent printed, or that `sva status DIR` prints"
-)
+NO_TOKEN = "the token in the address is missing, incomplete or out of date"
+CLOSED_PAGE = """<!doctype html>
+<html lang="en">
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<title>No access · sva</title>
+<body style="font: 17px/1.5 system-ui, sans-serif; max-width: 36em; margin: 15vh auto; padding: 1em">
+<h1>This address does not open the dashboard</h1>
+<p>{}.</p>
+<p>The agent printed the whole address when it started. The address ends with <code>?token=</code> and a long
+code. To see it again, run <code>sva status</code> with the campaign's folder, on the agent's machine.</p>
+"""
 
 
 class Guard:
@@ -24,8 +33,8 @@ class Guard:
             self._names |= {socket.gethostname().lower(), socket.getfqdn().lower()}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        refusal = self._refusal(HTTPConnection(scope))
-        app = JSONResponse({"detail": refusal}, 403) if refusal else self._app
+        refusal = self._refusal(request := HTTPConnection(scope))
+        app = _closed(request, refusal) if refusal else self._app
         await app(scope, receive, send)
 
     def _refusal(self, request: HTTPConnection) -> str | None:
@@ -41,6 +50,13 @@ class Guard:
         if not secrets.compare_digest(token.encode(), self._token):
             return NO_TOKEN
         return None
+
+
+def _closed(request: HTTPConnection, refusal: str) -> Response:
+    """A page for a person, and JSON for a program."""
+    if "text/html" in request.headers.get("accept", ""):
+        return HTMLResponse(CLOSED_PAGE.format(refusal.capitalize()), 403)
+    return JSONResponse({"detail": refusal}, 403)
 
 
 def _ip(name: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:

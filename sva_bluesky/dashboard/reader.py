@@ -31,6 +31,7 @@ class LogEntry:
     stream: str
     seq_num: int
     time: float
+    id: int | None  # of the suggestion that it answers
     position: dict[str, Any]
     outcomes: dict[str, float]
     mode: str | None
@@ -159,6 +160,10 @@ class CampaignReader:
         with self.lock:
             self.log(next(iter(self._logs), 100))
             return self._used
+
+    def measurement(self, row: int) -> Measurement | None:
+        with self.lock:
+            return self.journal.measurement(row)
 
     def frame(self, m: Measurement) -> bytes:
         """A PNG, or nothing if the event has no image. Pages that follow the latest point share one."""

@@ -17,6 +17,7 @@ from fastapi.security import HTTPBearer
 from ..agent.adjudication.commands import Command, Whole
 from ..agent.handle import Status
 from ..beamline.proposal import Verdict
+from ..plotting.plotly_backend import packed
 from ..storage.records import Measurement
 from .guard import Guard
 from .reader import About, Log, patterns_of
@@ -64,9 +65,8 @@ def make_app(scenes: SceneCache, token: str) -> FastAPI:
     app.state.polled_at = -QUIET_S
 
     def measurement(row: int) -> Measurement:
-        with reader.lock:
-            if found := reader.journal.measurement(row):
-                return found
+        if found := reader.measurement(row):
+            return found
         raise HTTPException(404, f"the journal has no measurement {row}")
 
     @app.exception_handler(RequestValidationError)
@@ -119,6 +119,20 @@ def make_app(scenes: SceneCache, token: str) -> FastAPI:
         """Each measurement's pattern, from each of its detectors."""
         named = [(m.row, key, p) for m in map(measurement, row) for key, p in patterns_of(m).items()]
         return _json([PatternData(row, key, p.abscissa, p.y) for row, key, p in named])
+
+    @app.get("/api/packed", include_in_schema=False)
+    def packed_patterns(row: Annotated[list[Whole], Query(max_length=MAX_PATTERNS)]) -> Response:
+        """The same in a tenth of the bytes, for a page to keep. Most patterns share one abscissa."""
+        abscissae: dict[str | None, int] = {}
+        curves = []
+        for m in filter(None, map(reader.measurement, row)):
+            for key, p in patterns_of(m).items():
+                q = None if p.abscissa is None else packed(p.abscissa, "f8")["bdata"]
+                which = abscissae.setdefault(q, len(abscissae))
+                curves.append(
+                    {"row": m.row, "detector": key, "abscissa": which, "y": packed(p.y, "f4")["bdata"]}
+                )
+        return _json({"abscissae": list(abscissae), "curves": curves})
 
     @app.get("/api/frame", response_class=Response, responses={200: {"content": {"image/png": {}}}})
     def frame(row: Whole) -> Response:

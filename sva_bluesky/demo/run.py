@@ -53,7 +53,7 @@ def run_demo(config: DemoConfig, stop: Event, report: Callable[[str], None]) -> 
     with _tidying(config), _own_repeater(), facility(config, iocs) as (beamline, run):
         for tables in campaigns(config, beamline):
             title = f"{tables['sample']}, at {speedup:g} times real speed"
-            progress = Progress(title, tables["campaign"].get("num"), report)
+            progress = Progress(title, report)
             if stop.is_set() or not run(tables, stop, progress=progress, report=report):
                 return False
     return True
@@ -95,13 +95,13 @@ def _tidying(config: DemoConfig) -> Iterator[None]:
 class Progress:
     """Reports a line before each point."""
 
-    def __init__(self, title: str, num: int | None, report: Callable[[str], None]) -> None:
-        self._title, self._num, self._report = title, num, report
+    def __init__(self, title: str, report: Callable[[str], None]) -> None:
+        self._title, self._report = title, report
         self._first: tuple[float, float] | None = None  # the wall clock and the beam clock
 
     def __call__(self, campaign: Any, proposal: Any) -> None:
         from ..beamline.proposal import OWN
-        from ..science.results.findings import duration
+        from ..science.results.findings import duration, per_minute
 
         if self._first is None:
             self._first = time.monotonic(), campaign.spent_s
@@ -113,7 +113,11 @@ class Progress:
         left = f"about {duration(left_s * wall_s / beam_s)} left" if beam_s > 0 and left_s is not None else ""
         where = ", ".join(f"{a.name} {position[a.name]:6.4g} {a.units}".strip() for a in campaign.axes)
         for first, last in (proposal.sweep or {}).values():
-            where += f" {last - first:+6.2f}"
+            where += f" {per_minute((last - first) / campaign.config.dwell_s, campaign.axes[0].units):>13}"
         why = proposal.reason if proposal.author == OWN else f"{proposal.author}: {proposal.reason}"
-        number = f"{len(campaign) + 1:3}" + (f"/{self._num}" if self._num else "")
-        self._report(printable(f"{number}  {where}  beam {duration(campaign.spent_s):>10}  {left:17}  {why}"))
+        number = f"{len(campaign) + max(campaign.num_pending, 1):3}" + (
+            f"/{campaign.num}" if campaign.num else ""
+        )
+        self._report(
+            printable(f"{number}  {where}  beam time {duration(campaign.spent_s):>10}  {left:17}  {why}")
+        )

@@ -21,7 +21,7 @@ from .results.transitions import Gap, Transition, Unplaced, in_units, on_unit_ax
 from .strategies import two_modes
 from .strategies.adaptive_1d import settled
 from .strategies.careful_modes import CarefulModes
-from .strategies.context import Candidate, StrategyContext
+from .strategies.context import EMPTIEST, Candidate, StrategyContext
 from .strategies.one_pass.progress import ENDLESS, Progress
 from .strategies.one_pass.strategy import OnePass
 
@@ -209,9 +209,11 @@ class Planner:
         if self._axis.fly:
             return self.strategies[None].choose(ctx)
         try:
-            return self.strategies[ctx.branch].choose(ctx) or ctx.farthest("the emptiest place left")
+            return self.strategies[ctx.branch].choose(ctx) or ctx.farthest(EMPTIEST)
         except np.linalg.LinAlgError as error:
-            return ctx.farthest(f"fallback: the GP fit failed ({error}), so this is the emptiest place")
+            return ctx.farthest(
+                f"fallback: the model's fit failed ({error}), so this is the least measured place"
+            )
 
 
 class TwoModePlanner(Planner):

@@ -20,6 +20,7 @@ from .fair_queue import FairQueue
 from .validator import PlanCheck, Validator
 
 MAX_DROPS = 60  # in a row, before a campaign is taken to have nothing new to say
+OVERRUN = "it would overrun the time budget"
 
 
 class Adjudicator:
@@ -29,7 +30,9 @@ class Adjudicator:
         self, settings: Settings, journal: Journal, mode: QueueMode, plans: Mapping[str, PlanCheck]
     ) -> None:
         self._settings, self._journal, self._plans = settings, journal, plans
-        self.queue = FairQueue(QueueMode(journal.standing("mode", mode)))
+        mode = QueueMode(journal.standing("mode", mode))
+        unpaused = journal.get("unpaused", QueueMode.AUTO) if mode is QueueMode.PAUSED else mode
+        self.queue = FairQueue(mode, unpaused=QueueMode(unpaused))
         self.pending: dict[int, Proposal] = {}
         self.position: Mapping[str, Any] = {}  # of the axes, as far as it is known
         self._costs: dict[int, float] = {}  # the seconds that each pending point should take
@@ -49,15 +52,35 @@ class Adjudicator:
         for proposal in self.pending.values():
             self._expect(proposal)
 
-    def submit(self, proposal: Proposal, key: str | None = None) -> Verdict:
+    def submit(self, proposal: Proposal, key: str | None = None, must_fit: bool = False) -> Verdict:
+        """With `must_fit`, it is refused now if the points or the time that are left have no room for it."""
         objection = self.queue.crowded(proposal.author) or self.objection(proposal)
-        how = "repeated on purpose" if proposal.repeat else "not yet measured"
-        how = "not too fast" if proposal.sweep else how
-        verdict = Verdict(not objection, objection or f"within the limits, and {how}")
+        objection = objection or (self._no_room(proposal) if must_fit else None)
+        again = not objection and proposal.repeat and self.validator.is_measured(proposal)
+        passed = "it is within the limits" + (", and repeated on purpose" if again else "")
+        verdict = Verdict(not objection, objection or passed)
         self._journal.add_suggestion(proposal, verdict, key)
         if verdict.accepted:
             self.queue.waiting[proposal.id] = proposal
         return verdict
+
+    @property
+    def points_left(self) -> float:
+        """Besides those that are pending."""
+        return (self.group.num or math.inf) - self.group.asked - len(self.pending)
+
+    def _seconds_left(self, beam_s: float) -> float:
+        return (self.group.budget_s or math.inf) - beam_s - sum(self._costs.values())
+
+    def _cost_s(self, proposal: Proposal) -> float:
+        return self.group.main.cost_s(proposal.position | {"_sweep": proposal.sweep}, proposal.mode)
+
+    def _no_room(self, proposal: Proposal) -> str | None:
+        if self.points_left <= 0:
+            return f"all {self.group.num} points are measured or under way. Extend the campaign first"
+        if self.group.budget_s and self._cost_s(proposal) > self._seconds_left(self.group.main.spent_s):
+            return OVERRUN
+        return None
 
     def resubmit(self, proposal: Proposal, **changes: Any) -> bool:
         """Under a new id, and ahead of its equals. False if it is refused."""
@@ -71,7 +94,7 @@ class Adjudicator:
         """Expose where the axis stands, so that a ramp does not go on without beam."""
         [(name, at)] = self.position.items()
         if not self.queue.of(OWN):
-            reason = "standing still until a frame is good"
+            reason = "the ramp waits here until a frame is good again"
             hold = Proposal(0, {name: at}, reason, priority=1, repeat=True, sweep={name: (at, at)})
             self.resubmit(hold, approved=True, insist=True)
 
@@ -108,8 +131,8 @@ class Adjudicator:
         """The suggestion to run, now pending; or why none will follow; or None, if one may."""
         for proposal in self.queue.expired(time.time()):
             self.drop(proposal, "it expired")
-        left_s = (self.group.budget_s or math.inf) - beam_s - sum(self._costs.values())
-        is_open = left_s > 0 and self.group.asked + len(self.pending) < (self.group.num or math.inf)
+        left_s = self._seconds_left(beam_s)
+        is_open = left_s > 0 and self.points_left > 0
         asking, drops, fresh = list(self.group.campaigns), Counter[str](), None
         while is_open and (turn := self._turn(asking)) is not None:
             if isinstance(turn, Proposal):
@@ -150,9 +173,9 @@ class Adjudicator:
     def _dispatch(self, proposal: Proposal, beam_s: float, left_s: float) -> Proposal | None:
         # Much may have changed while it waited, and only now is its run-up known.
         if not (objection := self.objection(proposal)):
-            cost_s = self.group.main.cost_s(proposal.position | {"_sweep": proposal.sweep}, proposal.mode)
+            cost_s = self._cost_s(proposal)
             proposal = self._expect(proposal)
-            objection = self.objection(proposal) if cost_s <= left_s else "it would overrun the time budget"
+            objection = self.objection(proposal) if cost_s <= left_s else OVERRUN
         if objection:
             self.group.release(proposal)
             self.drop(proposal, objection)

@@ -17,6 +17,9 @@ class Strict(BaseModel):
 
 class Signed(Strict):
     author: Name = "person"
+    request_id: Name | None = Field(
+        None, description="Any unique text. A command that comes again with it only gets its first verdict."
+    )
 
 
 class PlanCall(Strict):
@@ -46,6 +49,7 @@ class Suggest(Signed):
 class SetMode(Signed):
     kind: Literal["mode"] = "mode"
     mode: QueueMode
+    keep_pause: bool = Field(False, description="A paused campaign stays so, and will resume in this mode.")
 
 
 class Resume(Signed):

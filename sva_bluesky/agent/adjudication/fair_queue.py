@@ -16,6 +16,7 @@ class FairQueue:
 
     mode: QueueMode = QueueMode.AUTO
     waiting: dict[int, Proposal] = field(default_factory=dict)  # oldest first
+    unpaused: QueueMode = QueueMode.AUTO  # the mode now, or once a pause is over
     # Start-time fair queueing: an author earns nothing while it has nothing to suggest.
     _served_until: dict[str, float] = field(default_factory=dict)
     _clock: float = 0.0

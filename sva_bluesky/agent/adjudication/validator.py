@@ -46,11 +46,16 @@ class Validator:
             or self._repeats(proposal, pending)
         )
 
+    def is_measured(self, proposal: Proposal) -> bool:
+        return self._among(proposal.position, self._measured[proposal.branch, proposal.mode])
+
     def _unknown(self, proposal: Proposal) -> str | None:
         if proposal.plan and proposal.plan["name"] not in self._plans:
-            return f"the plan {proposal.plan['name']!r} is not among the allowed plans: {list(self._plans)}"
+            return (
+                f"the plan {proposal.plan['name']!r} is not among the allowed plans: {_listed(self._plans)}"
+            )
         if proposal.mode and proposal.mode not in self._modes:
-            return f"the mode {proposal.mode!r} is not among this campaign's: {list(self._modes)}"
+            return f"the mode {proposal.mode!r} is not among this campaign's: {_listed(self._modes)}"
         if missing := set(self._axes) - set(proposal.position):
             cause = ": its plan's arguments are not of the allowed form" if proposal.plan else ""
             return f"it gives no position for {min(missing)}{cause}"
@@ -98,7 +103,7 @@ class Validator:
         if proposal.repeat or proposal.sweep:  # a ramp may stand still, or pass again
             return None
         kind = proposal.branch, proposal.mode
-        if self._among(proposal.position, self._measured[kind]):
+        if self.is_measured(proposal):
             return "this position has been measured"
         ahead = [self._numbers(other.position) for other in pending if (other.branch, other.mode) == kind]
         return "this position is already pending" if self._among(proposal.position, ahead) else None
@@ -109,3 +114,7 @@ class Validator:
 
     def _numbers(self, position: Position) -> list[float]:
         return [axis.number(position[name]) for name, axis in self._axes.items()]
+
+
+def _listed(names: Iterable[str]) -> str:
+    return ", ".join(names) or "there are none"

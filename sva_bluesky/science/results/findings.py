@@ -223,6 +223,11 @@ def plus_minus(value: float, error: float, units: str = "") -> str:
     return f"{value:.{digits}f} ± {math.ceil(error * 10**digits) / 10**digits:.{digits}f} {units}".strip()
 
 
+def per_minute(rate: float, units: str) -> str:
+    """Of a rate per second."""
+    return f"{float(f'{60 * rate:.3g}'):+g} {units or 'units'}/min"
+
+
 def duration(seconds: float) -> str:
     if seconds < 90:
         return f"{seconds:.{1 if seconds < 10 else 0}f} s"

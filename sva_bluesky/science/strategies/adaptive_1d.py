@@ -15,17 +15,17 @@ from ..results.transitions import MIN_POINTS, along_axis, early_intervals, on_un
 from ..signal.denoising import Signal
 from ..space.coordinates import tidy
 from ..space.search_space import thinned
-from .context import CHECK, Candidate, StrategyContext, beside_strays
+from .context import CHECK, UNEVEN, Candidate, StrategyContext, beside_strays
 from .division import PARTS, divisions
 
 SEARCH = 0.3  # the need of all that may hide, as a share of the need of all that is seen
 REASONS = (
-    "the pattern changes unevenly across this gap",
-    "a thin phase could hide in this gap",
-    "the change here is not yet placed well enough",
-    "a transition may lie in this gap",
+    UNEVEN,
+    "a narrow phase could lie between the two nearest points",
+    "the position of the change here is not yet precise enough",
+    "a transition may lie between the two nearest points",
 )
-FORECAST = "the GP expects the highest scientific value in this gap"
+FORECAST = "the model expects the highest scientific value here"
 STEEP = 6  # a change this quick would cover the spread of all patterns so many times over the range
 RUNS = (4, 6, 10, 16, 26, 42)  # points that a parabola is fitted to
 GENTLE = 10  # a parabola through so many points needs no forecast

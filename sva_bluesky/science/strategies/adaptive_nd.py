@@ -18,10 +18,10 @@ SHORTLIST = 512  # candidates, where they do not come from cells
 VARIANCE_WEIGHT = 0.1  # the weight of the GP's variance
 HIDDEN = 0.003  # the squared change that may hide anywhere, per squared distance from a measurement
 REASONS = (
-    "the pattern changes faster here than the measured points follow",
+    "the points here are too far apart for how fast the pattern changes",
     "the scientific value is high near here",
-    "the GP is unsure of the pattern here",
-    "a small region could hide in this empty place",
+    "the model is uncertain about the pattern here",
+    "nothing is measured near here, so a small region could be missed",
 )
 
 

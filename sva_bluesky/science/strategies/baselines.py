@@ -29,7 +29,9 @@ class EvenRamp:
         frames = min(ctx.points_left, (ctx.seconds_left - ctx.cost.ramp_s(first - at)) // ctx.cost.dwell_s)
         if ctx.cost.one_way[0] and (end - first) * way < ctx.fineness[0]:
             return None
-        return ctx.sweep(first, first + (end - first) / np.clip(frames, 1, MAX_POINTS), "an even ramp")
+        return ctx.sweep(
+            first, first + (end - first) / np.clip(frames, 1, MAX_POINTS), "a ramp at a constant rate"
+        )
 
 
 class Random:
@@ -40,7 +42,7 @@ class Random:
 class Sobol:
     def choose(self, ctx: StrategyContext) -> Candidate | None:
         points = ctx.space.spread(sobol(ctx.space.dim, 4 * ctx.turn + 256, ctx.seed))
-        return ctx.first(points, "the next point of a Sobol design")
+        return ctx.first(points, "the next point of an evenly spread (Sobol) sequence")
 
 
 class Grid:
@@ -68,14 +70,14 @@ class Paper:
     def choose(self, ctx: StrategyContext) -> Candidate | None:
         value = ctx.observations.value()
         if len(value) < 3 or not value.any():
-            return ctx.first(_some(ctx, 256), "a random point, as there is no value to model yet")
+            return ctx.first(_some(ctx, 256), "a random point, because there are too few points for a model")
         from ..models import gp
 
         seed = int(ctx.rng.integers(2**31))
         others = _some(ctx, 128 if ctx.space.pool is None else 4096)
         points = gp.ranked(ctx.observations.x, value, ctx.pending, others, self.acquisition, seed)
         name = self.acquisition.upper() if isinstance(self.acquisition, str) else "acquisition"
-        return ctx.first(points, f"the GP's {name} of scientific value is highest here")
+        return ctx.first(points, f"the model of the scientific value gives the highest {name} here")
 
 
 class KMeans:
@@ -85,7 +87,7 @@ class KMeans:
 
     def choose(self, ctx: StrategyContext) -> Candidate | None:
         if len(ctx.observations) <= 2 * self.clusters:
-            return ctx.first(_some(ctx, 256), "a random point, as there is too little to cluster yet")
+            return ctx.first(_some(ctx, 256), "a random point, because there are too few patterns to group")
         from sklearn import cluster, exceptions, gaussian_process
 
         with warnings.catch_warnings():
@@ -102,4 +104,6 @@ class KMeans:
             ctx.observations.x, labels
         )
         best = classifier.predict_proba(points).max(1).argmin()
-        return ctx.candidate(points[best], "the classifier of K-means labels is least sure here")
+        return ctx.candidate(
+            points[best], "it is least certain here which group of patterns (K-means) applies"
+        )

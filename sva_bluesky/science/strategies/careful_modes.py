@@ -7,13 +7,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from .context import Candidate, StrategyContext
+from .context import EMPTIEST, Candidate, StrategyContext
 from .one_pass.progress import Progress, way_of
 from .one_pass.strategy import OnePass, UnlessMemory
 from .two_modes import can_look, lacking
 
 QUICK = 0.25  # of the time for measuring in a shared pass
-EMPTIEST = "the emptiest place left"
 
 
 class NoChoice:

@@ -13,7 +13,9 @@ from ..space.cost import AxesState, CostModel
 from ..space.search_space import Space
 
 CLOSE = 0.002  # of the range, for each axis that the campaign has
-CHECK = "one frame here is unlike all others: a second will tell a fault from a thin phase"
+EMPTIEST = "the place that is farthest from all measured points"
+UNEVEN = "the pattern changes unevenly between the two nearest points"
+CHECK = "one frame here is unlike all others: is it a bad frame or a narrow phase?"
 
 
 @dataclass(frozen=True)

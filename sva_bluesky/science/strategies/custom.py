@@ -39,7 +39,7 @@ class Custom:
         points = space.to_unit(self._positions(self._strategy.choose(state), ctx))
         within = (np.abs(points - 0.5) <= 0.5).all(1)  # or snapping would move the others to a bound
         return ctx.first(points[within], f"{self._name} chose it") or ctx.farthest(
-            f"{self._name} named no position that is allowed, so this is the emptiest place"
+            f"{self._name} named no position that is allowed, so this is the least measured place"
         )
 
     def _positions(self, chosen: Any, ctx: StrategyContext) -> np.ndarray:

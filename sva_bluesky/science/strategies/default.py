@@ -45,7 +45,7 @@ class Default:
         if ctx.space.dim == 1:
             return _sweep(ctx) or self._line.choose(ctx)
         if len(ctx.covered) < min(FIRST_LOOK * ctx.space.dim, ctx.points_left):
-            return ctx.farthest("a first look at the emptiest place")
+            return ctx.farthest("an early point, far from all measured points")
         return ctx.first(beside_strays(ctx), CHECK) or self._area.choose(ctx)
 
 
@@ -60,12 +60,12 @@ def _sweep(ctx: StrategyContext) -> Candidate | None:
     stops = min(SWEEP - len(seen), max(ctx.affordable() / 2, 1))
     if len(seen) and stops > 0 and 0 < (time_s := ctx.seconds_left - stops * ctx.each_s) < trip_s:
         step = way * time_s / ramp_s / np.ceil(stops)
-        return ctx.first(ctx.state.at[None] + step, "a sweep of as much of the range as the time allows")
+        return ctx.first(ctx.state.at[None] + step, "a pass over as much of the range as the time allows")
     total = len(seen) + min(ctx.points_left, max(ctx.affordable(trip_s), 0))
     count = next((count for count in (SWEEP, 7) if total >= 1.2 * count), 4)
     ticks = ctx.space.snap(np.linspace(low, high, count)[::way, None])
     slack = np.r_[0.1, np.full(count - 2, 0.45), 0.1] * (high - low) / (count - 1)
-    return ctx.first(ticks[ctx.room(ticks) > slack], "the first sweep of the whole range")
+    return ctx.first(ticks[ctx.room(ticks) > slack], "the first pass over the whole range")
 
 
 def _advance(ctx: StrategyContext) -> Candidate | None:
@@ -85,7 +85,8 @@ def _advance(ctx: StrategyContext) -> Candidate | None:
     reach = start + (along.max() - start) * ctx.turn / max(ctx.turn + left - 1, 1)
     points = points[along <= max(reach, along.min()) + 1e-9]
     return ctx.candidate(
-        points[np.round(ctx.room(points), 9).argmax()], "the emptiest place that skips nothing"
+        points[np.round(ctx.room(points), 9).argmax()],
+        "an early point, which does not skip range on the one-way axis",
     )
 
 
@@ -102,7 +103,7 @@ class Optimise:
         if len(ctx.measured) < 3 or len(ctx.covered) < FIRST_DESIGN * space.dim + 1:
             inset = np.where(space.step > INSET, -space.step / 2, INSET)  # few steps get an equal share each
             design = inset + (1 - 2 * inset) * sobol(space.dim, 4 * ctx.turn + 256, ctx.seed)
-            return ctx.first(space.spread(design), "a first look")
+            return ctx.first(space.spread(design), "an early point, to get an overview")
         models = self._outcomes.models()
         acquisition = models.acquisition(self.acquisition, ctx.pending, ctx.turn)
         leaders = models.x[np.r_[models.best, np.argsort(-models.merit, kind="stable")[:4]]]
@@ -111,9 +112,9 @@ class Optimise:
         crowd = np.sum(np.abs(ctx.covered[:, None] - points).max(2) < NEAR)
         if crowd >= CROWD and ctx.turn % 2 and not all(isinstance(o, Target) for o in models.objectives):
             points = _search(ctx, lambda at: np.log(ctx.room(at) * models.chance(at) + 1e-300), leaders)
-            return ctx.first(points, "the best place is well measured, and a better one could hide here")
+            return ctx.first(points, "the best place is well measured, and a better one could be here")
         name = NAMES[self.acquisition] if isinstance(self.acquisition, str) else "acquisition function"
-        return ctx.first(points, f"the {name} is highest here")
+        return ctx.first(points, f"the model gives the highest {name} here")
 
 
 def _search(

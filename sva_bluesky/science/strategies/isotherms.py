@@ -23,10 +23,16 @@ HIDDEN = 0.04  # the squared change that may hide anywhere, per squared distance
 LIKELY = 2.3  # new phases begin on the rim or on a boundary, so there that distance counts so much more
 STEEP = (2.5, 10)  # per range: the fractions' slopes from which a boundary counts in part, and in full
 FIRST_ROW = 5  # points at least, since nothing predicts it
-REASONS = ("a boundary is expected to cross this row here", "a new phase could begin in this empty place")
+REASONS = (
+    "the model expects a phase boundary here",
+    "nothing is measured near here, so a new phase could be missed",
+)
 BACK = 4  # steps: it goes no further back
 DEARER, DOUBT = 2, 7  # the GP overrates a return, so its points and its trip count so many times over
-RETURN = ("back, to see that the sample returns", "a boundary was passed here between two stops")
+RETURN = (
+    "going back, to check that the change is reversible",
+    "going back to a boundary that lies between two steps of the slow axis",
+)
 
 
 def slow_axis(axes: Sequence[Axis]) -> int | None:

@@ -27,9 +27,9 @@ LEAST = 0.2  # of the search for what noise hides: either mode may see what the 
 GROWTH = 1.2  # of the quick points, between searches for their transitions
 NEAR = 0.04  # of the range: a slow point this near to a transition's flank leaves nothing to hide
 CALM = 0.1  # on several axes: the value of a place where a mode shows nothing new, against one where it does
-LOOK = "a slow measurement, for what the quick one may not show"
-BESIDE = "beside a transition, where another could hide"
-ONLY_SLOW = "only the slow measurements differ here"
+LOOK = "the slow mode may show something that the quick mode misses"
+BESIDE = "a second transition could be close to the one found here"
+ONLY_SLOW = "only the slow mode shows a change here"
 OneMode = Callable[[StrategyContext], Candidate | None]  # the strategy of a campaign without modes
 
 

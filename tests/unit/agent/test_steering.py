@@ -239,7 +239,9 @@ def test_every_command_survives(make_bench, upset):
 
 def test_a_narrowed_range_that_is_used_up_waits_to_be_widened(make_bench):
     bench = make_bench(num=10, axis={"resolution": 1})
-    assert bench.agent.steer(Narrow(ranges={"x": (9, 500)})).reason == "it now measures x from 9 to 10"
+    assert (
+        bench.agent.steer(Narrow(ranges={"x": (9, 500)})).reason == "the campaign now measures x from 9 to 10"
+    )
     assert sorted(proposal.position["x"] for proposal in iter(bench.step, None)) == [9, 10]
     bench.restart()
     assert not bench.agent.was_over() and bench.step() is bench.agent.ending is None

@@ -253,7 +253,7 @@ def test_a_campaign_goes_where_its_distance_sees_nothing(name):
         )
     [found] = campaign.transitions()
     assert abs(found.position - AT) <= found.uncertainty
-    assert "a transition may lie in this gap" in reasons
+    assert "a transition may lie between the two nearest points" in reasons
     assert np.sum(np.abs(campaign.x - AT) < 0.05) > 3  # even steps give 3
 
 

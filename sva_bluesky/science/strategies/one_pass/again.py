@@ -33,11 +33,13 @@ def fly_again(
                 now.longest_back
             ):
                 return None
-            return now.step(now.here, -now.longest_back, "back, until the sample is as it was before")
+            return now.step(now.here, -now.longest_back, "going back until the earlier phase returns")
     elif not len(fell):
         if allowance < now.detour(now.here - first) + 1.5 * (stretch.last - stretch.first):
             return None
-        return now.step(now.here, -now.longest_back, "back over a transition that was passed too quickly")
+        return now.step(
+            now.here, -now.longest_back, "going back over a transition that was crossed too quickly"
+        )
     turn, done = fell[-1] if now.heading > 0 else len(back) - 1, stretch.done(now.z[-2:])
     through = done.min() > 1 - TAIL - now.profile.noise / stretch.size / 2
     if not back[turn] or through or now.here >= min(now.frontier, last + (last - first) / 2) or now.spare < 1:
@@ -54,7 +56,7 @@ def fly_again(
     first -= np.clip((now.u[passed] - changed_back) / 2, 0, late)
     even = 1.2 * (last - first) / frames if now.here < last else (last - first) / 8
     length = min(max(even, (first - now.here) / 2), pace(np.arange(turn, len(back)), frames), now.longest)
-    return now.step(now.here, length, "slowly through the transition again")
+    return now.step(now.here, length, "crossing the transition again, slowly")
 
 
 def _clean(now: Progress, stretch: Stretch) -> np.ndarray:
@@ -129,7 +131,7 @@ def step_again(now: Progress, stretch: Stretch, allowance: float) -> Candidate |
             gap and now.here >= edges[gap] - JITTER and change[gap - 1] < TAIL * change[gap]
         ):  # it is still flat
             length = max(length, min(2 * lengths[gap - 1], lengths[gap] / 3))
-        return now.step(max(edges[gap], now.here), length, "through a transition again, in shorter steps")
+        return now.step(max(edges[gap], now.here), length, "crossing a transition again, in shorter steps")
     if waiting or not (now.short_of_time or falling[-1] or change[worst] > RESOLVED * stretch.size):
         return None
 
@@ -137,7 +139,9 @@ def step_again(now: Progress, stretch: Stretch, allowance: float) -> Candidate |
     if hidden and not now.short_of_time and allowance > 0.5 and not np.any(~back & (u < edges[worst])):
         length = _first_changed(now, stretch, edges[worst]) - edges[worst]
         if length > lengths[worst] / 3:
-            return now.step(edges[worst], 0.4 * length, "back into a transition that no point has met yet")
+            return now.step(
+                edges[worst], 0.4 * length, "going back into a transition that has no point inside it yet"
+            )
     # A transition with no point on its slope comes before those that may lie ahead.
     frames = min(
         allowance + now.spare / 2 if hidden else min(allowance, 2 * np.sum(parts.clip(1) - 1)), now.spare
@@ -145,7 +149,9 @@ def step_again(now: Progress, stretch: Stretch, allowance: float) -> Candidate |
     lowest = np.argmax(parts > 1)
     for target in _ways_back(now, edges[0], edges[lowest] - lengths[lowest] / 8, u, back & falling, ~back):
         if now.detour(now.here - target + finest) + LEAST <= frames:
-            return now.step(now.here, target - now.here - finest, "back, to see that the sample is as it was")
+            return now.step(
+                now.here, target - now.here - finest, "going back, to check that the earlier phase returns"
+            )
     return None
 
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from ...results.transitions import along_axis
 from ..adaptive_1d import missed
-from ..context import Candidate
+from ..context import UNEVEN, Candidate
 from .progress import Progress
 
 USUAL_WIDTH = 0.02  # of a transition that is yet to come, as a share of the range
@@ -32,4 +32,4 @@ def cut_behind(now: Progress) -> Candidate | None:
     gap = gaps[max(np.searchsorted(middles[gaps], now.here) - 1, 0)]
     share = cut[gap] - 0.5 + (parts[gap] + (middles[gap] < now.here)) // 2 / parts[gap]
     length = np.clip(share, 0.15, 0.85) * (u[gap + 1] - u[gap])
-    return now.step(u[gap], length, "the pattern changes unevenly across this gap")
+    return now.step(u[gap], length, UNEVEN)

@@ -55,23 +55,25 @@ def advance(now: Progress, forecast: Forecast | None) -> Candidate | None:
     ctx, frames = now.ctx, np.floor(now.frames + 1e-6)
     if not now.begun and now.way < 0 and now.here - now.start > 1.5 * now.cruise:
         length = min(now.cruise, now.longest_back) if len(ctx.covered) or now.flying else 1e-12
-        return now.step(now.here, -length, "on the way to the top, since heating may change the sample")
+        return now.step(
+            now.here, -length, "measuring on the way to the upper end, because heating may change the sample"
+        )
     if not (now.begun or now.flying):
         return now.step(now.start, 1e-12, "the start of one pass over the range")
     if now.flying and now.begun and now.short_of_time and now.here < now.frontier - JITTER:
         length = min(now.longest, now.frontier - now.here + now.cruise)
-        return now.step(now.here, length, "on to where the pass had come")
+        return now.step(now.here, length, "moving on to the part that is not measured yet")
     if not now.flying and now.short_of_time and frames < 4 * now.rest:
         stops = np.ceil(np.clip(ctx.affordable() / 2, 1, max(ENDLESS / 4 - ctx.turn, 1)))
         length = (ctx.seconds_left - stops * now.frame_s) / ctx.cost.ramp_s(now.way) / stops
         return now.step(now.frontier, length, "a pass over as much of the range as the time allows")
 
-    length, reason = now.cruise, "the pass goes on, as the pattern changes little"
+    length, reason = now.cruise, "going on at the usual pace, because the pattern changes little"
     share = max(now.spare, 0) / (1 + now.expected)
     if (kept := _kept(now)) is not None:
         length = min(length, now.rest / max(now.frames - kept, 1))
     if (slower := pace(now, forecast, now.rows, _frames_for_change(now, share))) < length:
-        length, reason = slower, "slowly, as the value just ahead is forecast to be high"
+        length, reason = slower, "going slowly, because the model expects a change just ahead"
     # Steps that can be taken again are better placed then, with both sides known.
     even = now.rest / max(frames, 1) * (now.spare < 1 or not (now.flying or ctx.cost.one_way[0]))
     length = max(length, even, ctx.fineness[0])

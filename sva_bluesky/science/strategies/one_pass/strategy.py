@@ -93,5 +93,9 @@ def _ramp_back(now: Progress, found: Sequence[Transition]) -> Candidate | None:
     quick = min(rest / max(frames / (2 if slow else 1), 1), longest)
     if np.any(np.abs(apart) < reach):
         length = max(slow, reach.min() / 4) / max(frames - (rest - slow) / quick, frames / 4, 1)
-        return now.step(now.here, way * min(length, quick), "slowly through a transition, the other way")
-    return now.step(now.here, way * quick, "the other way along the range, to see what reverses")
+        return now.step(
+            now.here, way * min(length, quick), "crossing a transition slowly, in the opposite direction"
+        )
+    return now.step(
+        now.here, way * quick, "going in the opposite direction, to see which changes are reversible"
+    )
