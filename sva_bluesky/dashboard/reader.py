@@ -71,6 +71,7 @@ class About:
     axes: tuple[Axis, ...]
     abscissa_label: str
     read_only: bool
+    ramps: bool  # whether a device moves during the exposures
 
 
 @dataclass(frozen=True)
@@ -119,7 +120,9 @@ class CampaignReader:
         with self.lock:
             title = self.journal.get("title") or self.folder.name
             label = self.journal.get("abscissa_label", "")
-        return About(title, str(self.folder), self.settings.axes, label, self.handle is None)
+        axes = self.settings.axes
+        ramps = axes[0].fly and not axes[0].is_time
+        return About(title, str(self.folder), axes, label, self.handle is None, ramps)
 
     def version(self) -> str:
         with self.lock:

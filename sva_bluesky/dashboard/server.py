@@ -109,4 +109,4 @@ def _answering(
         yield
     finally:
         over.set()
-        thread.join(15)
+        thread.join(30)  # longer than it lingers for open pages

@@ -25,11 +25,11 @@ from .scene import SceneCache, View, dumps, plotly_js, render
 
 MAX_PATTERNS = 40  # in one request
 MAX_BYTES = 1_000_000  # in one request
-LINGER_S = 10.0  # at the end, at most, for open pages to fetch the answer and the last patterns
+LINGER_S = 20.0  # at the end, at most, for open pages to fetch the answer and the last patterns
 QUIET_S = 1.5  # a page that has not asked for so long has all that it needs
 POLICY = (
     "default-src 'none'; script-src 'nonce-{}'; style-src 'unsafe-inline'; img-src 'self' data: blob:; "
-    "connect-src 'self'; frame-ancestors 'none'; form-action 'none'; base-uri 'none'"
+    "worker-src blob:; connect-src 'self'; frame-ancestors 'none'; form-action 'none'; base-uri 'none'"
 )
 
 

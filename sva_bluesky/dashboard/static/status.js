@@ -1,4 +1,4 @@
-// What the page says of the agent's state, its points and its decisions.
+// What the page says of the agent's state and its points.
 const STATES = {
   moving: ["→"],
   measuring: ["●"],
@@ -11,7 +11,6 @@ const STATES = {
   halted: ["■", "stop"],
   ended: ["✓", "done"],
 };
-const OUTCOMES = { pending: "queued", waiting: "waiting", approved: "approved" };
 
 function duration(seconds) {
   const minutes = Math.round(seconds / 60);
@@ -43,11 +42,27 @@ function showBudget(id, spent, total, words) {
   Object.assign($(id).querySelector("progress"), { hidden: !total, max: total || 1, value: spent });
 }
 
+const threeDigits = (value) => +Math.abs(value).toPrecision(3);
+
+function showRamp() {
+  const [{ units }] = viewer.about.axes;
+  $("ramp").hidden = !viewer.about.ramps || isOver();
+  if (now.state === "deciding" && now.rate === null) return; // between two exposures
+  const lag_s = board.view.lag_s,
+    still = now.state === "moving" ? "full speed" : "at rest";
+  const behind = lag_s && now.rate ? `, or ${+Math.abs(now.rate * lag_s).toPrecision(2)} ${units}` : "";
+  write("rate", now.rate ? `${now.rate > 0 ? "↑" : "↓"} ${threeDigits(60 * now.rate)} ${units}/min` : still);
+  write("lag", lag_s ? `sample lags ≈ ${+lag_s.toPrecision(2)} s${behind}` : "lag not known yet");
+}
+
 function showStatus() {
-  const [icon, tone, name = now.state[0].toUpperCase() + now.state.slice(1)] = STATES[now.state] ?? ["…"];
+  const [icon, tone, name = sentence(now.state)] = STATES[now.state] ?? ["…"];
   const left = now.until > now.time + 0.5 ? `${duration(now.until - now.time)} left` : "";
   const pausing = now.mode === "paused" && !tone ? "pausing after this point" : "";
-  showState(icon, name, pausing ? "wait" : tone, [now.detail, left, pausing].filter(Boolean).join(" · "));
+  const why = !tone && log?.open.find(({ outcome }) => outcome === "pending")?.proposal.reason;
+  const detail = [now.detail, left, pausing || why].filter(Boolean).join(" · ");
+  showState(icon, name, pausing ? "wait" : tone, detail);
+  showRamp();
   const known = viewer.about.axes.filter(({ name }) => Object.hasOwn(now.positions, name));
   $("positions").hidden = !known.length;
   $("positions").replaceChildren(
@@ -69,10 +84,7 @@ function showStatus() {
 function showMarks() {
   const shown = new Set(board.view.rows);
   const kind = (entry) => (entry.refusal ? "refused" : entry.excluded ? "excluded" : "new");
-  const open = ({ outcome, proposal }) => ({
-    ...proposal,
-    kind: outcome === "waiting" && now.mode === "review" ? "review" : "queued",
-  });
+  const open = (decision) => ({ ...decision.proposal, kind: needsApproval(decision) ? "review" : "queued" });
   board.lay(
     [
       ...log.decisions.filter((d) => !d.accepted).map((d) => ({ ...d.proposal, kind: "refused" })),
@@ -83,46 +95,5 @@ function showMarks() {
       { kind: "here", position: now.positions },
     ],
     now.ranges,
-  );
-}
-
-function sweep(proposal) {
-  const ends = Object.entries(proposal.sweep ?? {}).flatMap(([name, pair]) =>
-    pair.map((at) => viewer.where({ [name]: at })),
-  );
-  return [...new Set(ends)].join(" to ");
-}
-
-function showLog() {
-  const item = (time, who, what, tag, tone, why) => ({
-    time,
-    node: element(
-      "li",
-      {},
-      element("small", {}, clock(time)),
-      element("p", {}, element("b", {}, who), ` ${what}`),
-      element("span", { className: `tag ${tone}` }, tag),
-      element("small", {}, why.filter(Boolean).join(" · ")),
-    ),
-  });
-  const decisions = log.decisions.map(({ time, proposal: p, accepted, verdict, outcome, detail }) =>
-    item(
-      time,
-      p.author,
-      [sweep(p) || viewer.where(p.position), p.mode, p.plan?.name].filter(Boolean).join(", "),
-      accepted ? (OUTCOMES[outcome] ?? outcome) : "refused",
-      !accepted || outcome === "failed" ? "bad" : outcome in OUTCOMES ? "open" : "",
-      [p.reason, verdict, detail],
-    ),
-  );
-  const commands = log.orders
-    .filter(({ body, accepted }) => !accepted || body.kind !== "suggest")
-    .map(({ time, author, body, accepted, verdict }) =>
-      item(time, author, `command: ${body.kind}`, accepted ? "done" : "refused", accepted ? "" : "bad", [
-        verdict,
-      ]),
-    );
-  $("log").replaceChildren(
-    ...[...decisions, ...commands].sort((a, b) => b.time - a.time).map(({ node }) => node),
   );
 }

@@ -1,21 +1,5 @@
-// The controls. Each sends a command, and shows the adjudicator's verdict.
-let lastSent = Promise.resolve();
-const send = (body) => (lastSent = lastSent.then(() => post(body))); // in turn, so that none overtakes another
-
-async function post(body) {
-  const options = {
-    method: "POST",
-    body: JSON.stringify({ ...body, author: $("author").value.trim() || "person" }),
-  };
-  $("verdict").textContent = "Asking…";
-  const verdict = await api("orders", options, 120).catch((error) => ({
-    accepted: false,
-    reason: error.message,
-  }));
-  $("verdict").textContent = `${verdict.accepted ? "Done" : "Refused"}: ${verdict.reason}`;
-  $("verdict").className = verdict.accepted ? "" : "no";
-  return verdict.accepted;
-}
+// The controls, each of which sends a command.
+const MOST_REVIEWS = 50;
 
 const number = (label, value = "") =>
   element("input", { type: "number", step: "any", required: true, ariaLabel: label, value });
@@ -37,6 +21,7 @@ function buildPlace(axes) {
       const digits = integer ? 0 : Math.min(20, Math.max(0, 3 - Math.round(Math.log10(high - low))));
       if (choices) fields[i].selectedIndex = Math.round(value);
       else fields[i].value = +value.toFixed(digits);
+      $("measure").oninput();
     });
   submitting("measure", () => {
     const position = Object.fromEntries(
@@ -77,72 +62,57 @@ function buildRanges(axes) {
 }
 
 function submitting(form, build) {
+  const button = $(form).querySelector("button");
+  $(form).oninput = () => rest(button, 0); // what is typed anew is meant anew
   $(form).onsubmit = async (event) => {
     event.preventDefault();
-    if ((await send(build())) && form === "extend") $(form).reset();
+    if ((await press(button, event, build())) && form === "extend") $(form).reset();
   };
 }
 
 function showControls() {
-  const paused = now.mode === "paused",
-    ranges = JSON.stringify([viewer.about.axes, now.ranges]);
+  const ranges = JSON.stringify([viewer.about.axes, now.ranges]);
   if (ranges !== $("ranges").dataset.shown) buildRanges(viewer.about.axes); // someone else may have narrowed them
   $("ranges").dataset.shown = ranges;
-  $("pause").textContent = paused ? "Resume" : "Pause";
-  $("pause").onclick = () => send(paused ? { kind: "resume" } : { kind: "mode", mode: "paused" });
-  $("modes").disabled = paused; // choosing one would end the pause
-  for (const radio of document.getElementsByName("mode")) radio.checked = radio.value === now.mode;
+  if (now.mode === "paused") aim($("pause"), "Resume", { kind: "resume" });
+  else aim($("pause"), "Pause", { kind: "mode", mode: "paused" });
+  for (const radio of document.getElementsByName("mode")) radio.checked = radio.value === now.unpaused;
   $("more-points").parentNode.hidden = now.num === null;
   $("more-minutes").parentNode.hidden = now.budget_s === null;
   $("extend").hidden = now.num === null && now.budget_s === null;
   const entry = viewer.entries.get(viewer.rows.at(-1));
   $("exclude").hidden = viewer.about.read_only || $("steer").disabled || !entry || Boolean(entry.refusal);
-  $("exclude").textContent = `${entry?.excluded ? "Use again" : "Exclude"} ${entry?.row}`;
-  $("exclude").onclick = () => {
-    viewer.following = false; // so that the same button undoes it
-    send({ kind: "exclude", row: entry.row, excluded: !entry.excluded });
-  };
+  if (!entry) return;
+  const label = `${entry.excluded ? "Use again" : "Exclude"} ${entry.row}`;
+  const stay = () => (viewer.following = false); // so that the same button undoes it
+  aim($("exclude"), label, { kind: "exclude", row: entry.row, excluded: !entry.excluded }, stay);
+}
+
+function reviewItem(proposal) {
+  const { id, author, reason } = proposal;
+  const buttons = [element("button", { className: "main" }), element("button")];
+  aim(buttons[0], "Approve", { kind: "review", id, approve: true });
+  aim(buttons[1], "Reject", { kind: "review", id, approve: false });
+  const why = element("small", {}, `${authorName(author)}: ${reason}`);
+  const words = element("p", { className: "grow" }, element("b", {}, proposed(proposal)), " ", why);
+  return element("li", { id: `review-${id}`, className: "row" }, words, ...buttons);
 }
 
 // An item stays for as long as it waits, so that the keyboard's focus does too.
 function showReviews() {
-  const waiting =
-    now.mode === "review" && !$("steer").disabled ? log.open.filter((d) => d.outcome === "waiting") : [];
-  const shown = waiting.slice(0, 50).map(({ proposal }) => proposal),
-    had = $("reviews").contains(document.activeElement);
-  for (const item of [...$("waiting").children])
-    if (!shown.some(({ id }) => item.id === `review-${id}`)) item.remove();
-  for (const { id, position, author, reason } of shown.filter(({ id }) => !$(`review-${id}`))) {
-    const button = (name, approve) =>
-      element(
-        "button",
-        { className: approve ? "main" : "", onclick: () => send({ kind: "review", id, approve }) },
-        name,
-      );
-    const words = element(
-      "p",
-      { className: "grow" },
-      element("b", {}, viewer.where(position)),
-      " ",
-      element("small", {}, `${author}: ${reason}`),
-    );
-    $("waiting").append(
-      element(
-        "li",
-        { id: `review-${id}`, className: "row" },
-        words,
-        button("Approve", true),
-        button("Reject", false),
-      ),
-    );
-  }
-  $("reviews").hidden = now.mode !== "review" || $("steer").disabled; // it keeps its place, under the pointer
-  if (had && !$("reviews").contains(document.activeElement)) $("waiting").focus();
+  const shown = log.open.filter(needsApproval).slice(0, MOST_REVIEWS).map(({ proposal }) => proposal);
+  const hadFocus = $("reviews").contains(document.activeElement);
+  const gone = [...$("waiting").children].filter((item) => !shown.some(({ id }) => item.id === `review-${id}`));
+  for (const item of gone) item.remove();
+  if (gone.length) $("waiting").querySelectorAll("button").forEach((button) => rest(button)); // they have moved up
+  $("waiting").append(...shown.filter(({ id }) => !$(`review-${id}`)).map(reviewItem));
+  $("reviews").hidden = now.unpaused !== "review" || $("steer").disabled;
+  if (hadFocus && !$("reviews").contains(document.activeElement)) $("waiting").focus();
 }
 
 for (const radio of document.getElementsByName("mode"))
-  radio.onclick = () => send({ kind: "mode", mode: radio.value });
-$("widen").onclick = () => send({ kind: "narrow", ranges: {} });
+  radio.onclick = (event) => press(radio, event, { kind: "mode", mode: radio.value, keep_pause: true });
+$("widen").onclick = (event) => press($("widen"), event, { kind: "narrow", ranges: {} });
 submitting("extend", () => ({
   kind: "extend",
   num: $("more-points").value ? now.num + $("more-points").valueAsNumber : null,

@@ -174,8 +174,9 @@ class Viewer {
     const rows = this.arrange(),
       count = rows.length;
     this.drawn = this.basis();
+    let nothing = NOTHING;
     const curves = await this.curves(rows).catch((error) => {
-      $("chosen").append(` (no pattern: ${error.message})`);
+      nothing = { ...NOTHING, text: escaped(`The pattern cannot be loaded now: ${error.message}`) };
       return [];
     });
     await plotlyLoaded;
@@ -216,7 +217,7 @@ class Viewer {
     });
     layout.yaxis = { title: { text: "Signal (arb. units)" } };
     if (!traces.length)
-      Object.assign(layout, { xaxis: { visible: false }, yaxis: { visible: false }, annotations: [NOTHING] });
+      Object.assign(layout, { xaxis: { visible: false }, yaxis: { visible: false }, annotations: [nothing] });
     await Plotly.react($("patterns"), traces, themed(layout), { ...CONFIG, doubleClick: "autosize" });
   }
 }

@@ -130,10 +130,48 @@ def test_on_a_one_way_axis_a_point_waits_for_the_sweep_unless_insisted_on(runnin
     assert (rig.x.targets.index(8) == 0) == insist
 
 
+@pytest.fixture
+def lossy():
+    """lossy(url) -> an address of the same agent, through which the reply to the first command gets lost."""
+
+    class Relay(BaseHTTPRequestHandler):
+        def do_GET(self):
+            body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            status, reply = call(server.url, self.path, body)
+            server.commands += bool(body)
+            if not (body and server.commands == 1):
+                self.send_response(status)
+                self.end_headers()
+                self.wfile.write(reply)
+
+        do_POST = do_GET
+
+    def relayed(url):
+        server.url, server.commands = url, 0
+        return f"http://127.0.0.1:{server.server_port}/"
+
+    with HTTPServer(("127.0.0.1", 0), Relay) as server:
+        threading.Thread(target=server.serve_forever, args=(0.05,)).start()
+        yield relayed
+        server.shutdown()
+
+
+def test_a_command_whose_reply_is_lost_is_carried_out_once(running, lossy, capsys):
+    client = (rig := running()).client
+    assert sva.connect(lossy(client.url)).suggest({"x": 3}, repeat=True).accepted
+    assert len(client.log()["open"]) == 1
+    assert main(["resume", lossy(client.url)]) == 0
+    assert "Done: the campaign goes on" in capsys.readouterr().out
+    rig.thread.join()
+    assert rig.query("SELECT count(*) FROM orders") == [(2,)]
+
+
 def test_status_pause_and_resume(running, capsys):
     rig = running(adjudicator="review")
     assert main(["pause", str(rig.folder)]) == main(["status", str(rig.folder)]) == 0
-    assert {"Mode: paused", "Points: 0 of 12", "x: 0"} <= set(capsys.readouterr().out.splitlines())
+    assert {"Mode: paused", "Mode after the pause: review", "Points: 0 of 12", "x: 0"} <= set(
+        capsys.readouterr().out.splitlines()
+    )
     assert main(["resume", rig.client.url]) == main(["dashboard", str(rig.folder)]) == 0
     assert rig.client.url in capsys.readouterr().out
     assert main(["status", str(rig.folder), "--json"]) == 0
@@ -183,6 +221,22 @@ def test_looking_changes_no_suggestion(RE, tmp_path, no_picture, options):
     plain.run(**{"num": 18} | options)
     watched.run(**{"num": 18} | options, progress=look)
     assert watched.x.targets == plain.x.targets
+
+
+@pytest.mark.parametrize("option", ["mask", "distance"])
+def test_the_agents_thread_draws_only_what_needs_a_users_function(running, wait_until, monkeypatch, option):
+    code = {"mask": lambda x: x < 9.5, "distance": lambda a, b: np.abs(a - b).max()}[option]
+    client = (rig := running(num=40, **{option: code})).client
+    findings, asked = sva.Campaign.findings, []
+    monkeypatch.setattr(sva.Campaign, "findings", lambda *args: asked.append(1) or findings(*args))
+    rig.spoil[rig.exposures + 16] = lambda y: client.pause() and y
+    client.resume()
+    wait_until(lambda: client.status()["state"] == "paused" and client.status()["points"])
+    for command in (lambda: None, lambda: client.exclude(2), lambda: client.exclude(2, False)):
+        command()
+        view = json.loads(call(client.url, "/api/view")[1])
+        assert view["values"] == pytest.approx(sva.load(rig.folder, **{option: code}).values())
+    assert "1 transition" in client.answer()[0] and bool(asked) == (option == "distance")
 
 
 @pytest.fixture

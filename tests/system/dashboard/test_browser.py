@@ -26,7 +26,8 @@ def dot(page, number):
 
 
 def press(page, name):
-    page.get_by_role("button", name=name).press("Enter")
+    expect(button := page.get_by_role("button", name=name).first).to_be_enabled()
+    button.press("Enter")
 
 
 @contextmanager
@@ -77,25 +78,25 @@ def test_every_control_by_keyboard(visit, running, hostile):
     )
     expect(page.get_by_role("button", name="Measure here")).to_be_visible()
     expect(page.get_by_label("go now")).to_be_hidden()
-    page.get_by_label("Signed").fill(hostile)
+    page.get_by_label("Your name").fill(hostile)
     press(page, "Approve")
     expect(page.locator("#chart-route .point")).to_have_count(1)
     press(page, "Reject")
     verdict("rejected")
     press(page, "Pause")
-    for x, words in ((12, "Refused: x: 12 is outside"), (4.25, "1 of 1 accepted")):
+    for x, words in ((12, "Refused: x: 12 is outside"), (4.25, "resumed and a person has given approval")):
         page.get_by_label("x", exact=True).fill(str(x))
         page.keyboard.press("Enter")
         verdict(words)
-    expect(page.locator("#chart-value .queued")).not_to_have_count(0)
+    expect(page.locator("#chart-value .review")).not_to_have_count(0)
     expect(page.locator("#log")).to_contain_text(f"{hostile} x 4.25")
 
     press(page, "Exclude 1")
     expect(page.locator("#headline")).to_contain_text("Nothing is measured")
     press(page, "Use again 1")
-    verdict("used again")
+    verdict(f"point 1, at x {rig.x.targets[0]:.4g}, is used again")
 
-    page.locator("summary").press("Enter")
+    page.locator("#steer summary").press("Enter")
     page.get_by_label("x from").fill("4")
     page.keyboard.press("Enter")
     expect(page.locator("#chart-value .range")).to_be_attached()
@@ -119,7 +120,7 @@ def test_on_a_one_way_axis_a_person_can_insist(visit, running):
     page.get_by_label("x", exact=True).fill("8")
     page.get_by_label("go now").check()
     press(page, "Measure here")
-    expect(page.locator("#verdict")).to_contain_text("1 of 1 accepted")
+    expect(page.locator("#verdict")).to_contain_text("the point at x 8 will be measured")
     expect(page.get_by_label("go now")).not_to_be_checked()
     press(page, "Resume")
     rig.thread.join()
@@ -168,7 +169,9 @@ def test_points_link_to_patterns_and_names_stay_text(wait_until, visit, address,
     assert page.evaluate("window.ran") is None and not page.locator("img[src=x]").count()
 
 
-def test_on_a_phone(visit, finished):
+def test_on_a_phone(visit, browser, finished):
+    if browser.browser_type.name == "firefox":
+        pytest.skip("Playwright sends no touches to Firefox")
     with showing(finished.folder) as url:
         page = visit(url, viewport={"width": 360, "height": 740}, is_mobile=True, has_touch=True)
         expect(page.locator(CURVES)).to_have_count(1)
