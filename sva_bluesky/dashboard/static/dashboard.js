@@ -53,6 +53,7 @@ async function begin() {
   viewer.about = await api("about");
   viewer.entries.clear();
   kept = new KeptPatterns();
+  if (viewer.about.read_only) Object.assign(viewer, { following: true, rows: [] }); // it is another analysis
   board.view.stamp = "";
   $("title").textContent = viewer.about.title;
   $("steer").hidden = document.body.classList.toggle("read-only", viewer.about.read_only);
