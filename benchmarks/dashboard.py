@@ -1,5 +1,6 @@
 """The dashboard in Chromium, on a campaign that begins with 2,000 points of 3,000 bins.
 
+On one axis, on a map, and during a ramp. Name some of line, map and ramp to run only those.
 The browser runs on this machine too, so its work counts against the loop.
 """
 
@@ -9,6 +10,7 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 import logging
 import shutil
+import sys
 import tempfile
 import threading
 import time
@@ -23,13 +25,19 @@ from playwright.sync_api import sync_playwright
 import sva_bluesky as sva
 
 POINTS, BINS, PAGES = 2000, 3000, 5
-EXPOSURE_S, WINDOW_S = 1.0, 6.0
+EXPOSURE_S, WINDOW_S = 1.0, 10.0
 Q = np.linspace(1, 8, BINS)
 USABLE = "document.querySelector('#charts .point') && document.querySelector('#patterns .trace')"
+ANSWERED = "board.view.values.length && document.querySelector('#charts .point')"
+CASES = {
+    "line": ("x", {}),
+    "map": ("xy", {}),
+    "ramp": ("x", {"fly": True, "speed": 0.002, "dwell_s": EXPOSURE_S}),
+}
 NOTE_ARRIVALS = """() => {
   window.arrivals = {};
   const note = () => requestAnimationFrame(() => (arrivals[viewer.rows[0]] ??= Date.now() / 1000));
-  new MutationObserver(note).observe(document.querySelector('#chart-value .marks'), { childList: true });
+  new MutationObserver(note).observe(document.querySelector('#charts .marks'), { childList: true });
 }"""
 
 
@@ -39,7 +47,8 @@ def pattern(position, rng):
     return 10 + 100 * peaks.sum(0) + rng.normal(0, 0.3, BINS)
 
 
-def measure(browser, names, folder):
+def measure(browser, case, folder):
+    names, motion = CASES[case]
     rng, motors, events = np.random.default_rng(0), [SynAxis(name=name) for name in names], []
     prior = [
         {**dict(zip(names, at, strict=True)), "pattern": pattern(at, rng), "abscissa": Q}
@@ -51,7 +60,7 @@ def measure(browser, names, folder):
     axes = [item for motor in motors for item in (motor, 0, 1)]
     options = {"abscissa": Q, "prior": prior, "tiled": False, "report": lambda _: None, "resolution": 1e-6}
     plan, engine = (
-        sva.explore([detector], *axes, num=5000, folder=folder, **options),
+        sva.explore([detector], *axes, num=5000, folder=folder, **options, **motion),
         RunEngine(context_managers=[]),
     )
     engine.subscribe(lambda name, doc: events.append(doc["time"]), "event")
@@ -68,27 +77,34 @@ def measure(browser, names, folder):
     def visit(page):
         began = time.time()
         page.goto(sva.connect(folder).url, wait_until="commit")
-        page.wait_for_function(f"() => {USABLE}", timeout=120_000)
-        return time.time() - began
+        times = []
+        for condition in (USABLE, ANSWERED):
+            page.wait_for_function(f"() => {condition}", timeout=600_000)
+            times.append(time.time() - began)
+        return times
 
-    def pace():
-        first = len(events)
-        time.sleep(WINDOW_S)
-        return np.diff(events[first:]).mean()
+    def pace(windows):
+        """The mean and the longest time from frame to frame, and this process's CPU seconds for each."""
+        first, began = len(events), time.process_time()
+        time.sleep(windows * WINDOW_S)
+        periods = np.diff(events[first - 1 :])
+        return periods.mean(), periods.max(), (time.process_time() - began) / len(periods)
 
-    alone, first_s = [pace()], visit(pages[0])
+    time.sleep(WINDOW_S)  # a ramp first checks the earlier data, and goes to its start
+    alone, opened = pace(2), len(events)
+    first_s, answer_s = visit(pages[0])
+    opening_s = np.diff(events[opened - 1 :]).max(initial=0)
     pages[0].evaluate(NOTE_ARRIVALS)
-    later_s = visit(pages[1])
+    later_s, _ = visit(pages[1])
     since = len(events) + 1
     time.sleep(WINDOW_S)
     arrivals = {int(row) - POINTS - 1: at for row, at in pages[0].evaluate("arrivals").items()}
     lags = [at - events[i] for i, at in arrivals.items() if i >= since]
     for page in pages[2:]:
         visit(page)
-    watched = np.mean([pace(), pace()])
+    watched = pace(2)
     for page in pages:
         page.close()
-    alone.append(pace())
     agent = sva.connect(folder)
     agent.pause()
     while agent.status()["state"] != "paused":
@@ -96,13 +112,19 @@ def measure(browser, names, folder):
     with redirect_stdout(None):
         engine.abort()
     thread.join()
-    print(f"Axes {', '.join(names)}; exposures of {EXPOSURE_S:g} s")
+    print(f"The {case}, with exposures of {EXPOSURE_S:g} s")
     print(
         f"  the first page is usable after {first_s:.2f} s, a later one after {later_s:.2f} s (target: 2 s)"
     )
+    print(
+        f"  the first answer comes after {answer_s:.1f} s; the longest frame meanwhile takes {opening_s:.3f} s"
+    )
     print(f"  a new point shows after {np.median(lags):.2f} s, at worst {max(lags):.2f} s (target: 1 s)")
-    slower = f"{100 * (watched / np.mean(alone) - 1):.1f}% (target: 5%)"
-    print(f"  a point takes {np.mean(alone):.3f} s alone, and {watched:.3f} s with {PAGES} pages: {slower}")
+    for what, (mean_s, longest_s, cpu_s) in (("alone", alone), (f"with {PAGES} pages", watched)):
+        print(f"  {what}, a frame takes {mean_s:.3f} s, at worst {longest_s:.3f} s, and {cpu_s:.3f} s of CPU")
+    print(
+        f"  so the pages slow the loop by {100 * (watched[0] / alone[0] - 1):.1f}% (target: 5%)", flush=True
+    )
 
 
 if __name__ == "__main__":
@@ -111,6 +133,6 @@ if __name__ == "__main__":
         sync_playwright() as playwright,
         playwright.chromium.launch(executable_path=shutil.which("chromium")) as browser,
     ):
-        for names in ("x", "xy"):
+        for case in sys.argv[1:] or CASES:
             with tempfile.TemporaryDirectory() as folder:
-                measure(browser, names, folder)
+                measure(browser, case, folder)
