@@ -60,6 +60,7 @@ group = partial(flags, AnalysisConfig)
 @taking(
     group("General", out=Out, skip_bad="", watch="", idle_s=Idle, scheduler="ADDRESS"),
     group("The data", axes="A,B", names="PATTERN", positions="TABLE", pattern="NAME", wavelength="Å"),
+    group("What the data do not say", label="NAME", units="A=UNIT,B=UNIT"),
     group("The answer", distance="NAME", scale="", abscissa_range=Range, own_units=OwnUnits, suggest="N"),
     group("Pixels", pixel_mask=Mask, dark=Dark, flat="FILE", saturation="COUNTS"),
     group("Integration", poni="FILE", flip=Flip, bins="N", polarization="P"),

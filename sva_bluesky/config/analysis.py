@@ -43,6 +43,18 @@ def _suffix(given: str) -> str:
     return given.lower()
 
 
+def _units(given: str | Mapping[str, str]) -> dict[str, str]:
+    """A unit without a name has the name ""."""
+    if not isinstance(given, str):
+        return dict(given)
+    units = {
+        name.strip(): unit.strip() for name, _, unit in (part.rpartition("=") for part in given.split(","))
+    }
+    if not all(units.values()) or len(units) <= given.count(","):
+        raise UserError(f'give one unit, or each with its axis as in "T=K,x=mm", not {given!r}')
+    return units
+
+
 NameList = Annotated[str | Sequence[str], AfterValidator(_split)]
 
 
@@ -56,7 +68,12 @@ class ReadConfig(Reduction):
     positions: File | None = None
     """A table of positions, with a row for each file or frame."""
     wavelength: Positive | None = None
-    """In Å, to turn 2θ into Q. By default that in each file's header."""
+    """In Å. It turns 2θ into Q. Where Q is needed without this option, each file's header gives it."""
+    label: str | None = None
+    """The name and unit of the abscissa where the data do not give them, as in "2theta (deg)"."""
+    units: Annotated[str | Mapping[str, str], AfterValidator(_units)] | None = None
+    """The units that the data do not give, as in "T=K,x=mm". A unit without a name is for the only axis, or
+    for the abscissa if `label` has no unit or it is one such as "1/nm"."""
     mask: Image | None = None
     """A short name for `pixel_mask`."""
     readers: Mapping[Annotated[str, AfterValidator(_suffix)], FileReader] | None = None

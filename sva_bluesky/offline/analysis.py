@@ -45,6 +45,8 @@ def analyse(
     names: str | None = None,
     positions: File | None = None,
     wavelength: float | None = None,
+    label: str | None = None,
+    units: str | Mapping[str, str] | None = None,
     readers: Mapping[str, FileReader] | None = None,
     query: Mapping[str, Any] | None = None,
     uids: str | Sequence[str] = (),
@@ -138,7 +140,7 @@ def _answer(options: AnalysisConfig, chosen: dict[str, Any], out: Path | None, d
     points = next_points(campaign, 0 if names == [NUMBERED] else options.suggest)
     where = np.array([[axis.number(p["position"][axis.name]) for axis in settings.axes] for p in points])
     found = replace(campaign.findings(), title=data.title, next=where if points else None)
-    found = replace(found, abscissa_label=label or found.abscissa_label, notes=data.notes)
+    found = replace(found, abscissa_label=label or found.abscissa_label, notes=[data.summary, *data.notes])
     analysis = Analysis(campaign, found, [entry.label for entry in good], points, data.refused)
     if out:
         write(out, analysis, settings, measurements)

@@ -11,24 +11,25 @@ import numpy as np
 from ..config.analysis import FileReader, ReadConfig
 from ..errors import SetupError, UselessFrame, UserError
 from ..parallel import ParallelMap
-from ..readers import arrays, curves, hdf5, images, sheets, tables
+from ..readers import hdf5
 from ..readers.custom import custom_reader, read_custom
 from ..readers.entry import Entry, Q, cause, check_amount, listed
+from ..readers.formats import COLUMNS, CURVE, CUSTOM, HDF5, IMAGE, Format
 from ..reduction.reducer import Reducer
-from .listing import FRAMES, FileKind, Listing
+from .listing import FRAMES, Listing
 from .loaded import LoadedData
 from .placing import place
 
 MAX_BYTES = 10**10
 FOR_ANY_FILE = {"pattern", "monitor", "exposure", "normalise", "min_flux"}  # of the options of a reduction
-MAY_HOLD_FRAMES = {*FRAMES, FileKind.CUSTOM}
-WRITTEN_ONCE = {FileKind.CURVE, FileKind.COLUMNS, FileKind.IMAGE}
+MAY_HOLD_FRAMES = {*FRAMES, CUSTOM}
+WRITTEN_ONCE = {CURVE, COLUMNS, IMAGE}
 Stamp = tuple[int, int]
 
 
 class FileJob(NamedTuple):
     path: Path
-    kind: FileKind
+    form: Format
     part: hdf5.Part | None = None  # one frame of a stack
 
 
@@ -58,21 +59,13 @@ class JobReader:
             self._abscissa = entry.abscissa
         return entries
 
-    def _read(self, path: Path, kind: FileKind, part: hdf5.Part | None) -> Iterable[Entry]:
+    def _read(self, path: Path, form: Format, part: hdf5.Part | None) -> Iterable[Entry]:
         if reader := custom_reader(path, self.readers):
             return read_custom(reader, path, self.sought if self.has_axes else ())
         if part:
             return [Entry(y=hdf5.read_frame(path, part))]
-        match kind:
-            case FileKind.TABLE:
-                return tables.read_spectra(sheets.Sheet(path, self.sought), self.sought, self.pattern)
-            case FileKind.SERIES:
-                return arrays.read_series(path, self.sought)
-            case FileKind.NETCDF:
-                return arrays.read_netcdf(path, self.sought, self.pattern)
-            case FileKind.IMAGE:
-                return images.read_frames(path, self.sought)
-        return curves.read_curves(path, self.sought, self.pattern)
+        assert form.read
+        return form.read(path, self.sought, self.pattern)
 
     def _reduced(self, entry: Entry) -> Entry:
         if entry.y.ndim < 2:
@@ -80,7 +73,7 @@ class JobReader:
         try:
             made = self.reducer.reduce(entry.y)
         except UselessFrame as error:
-            return Entry(position=entry.position, refusal=str(error), failure=error.failure)
+            return Entry(position=entry.position, time=entry.time, refusal=str(error), failure=error.failure)
         entry.y, entry.abscissa, entry.quantity = made.y, made.abscissa, Q if self.reducer.geometry else ""
         entry.flux, entry.shape, entry.scatters = made.flux, made.shape, made.scatters
         return entry
@@ -97,7 +90,7 @@ class FileLoader:
         self._reader = JobReader(options.sought, pattern, reducer, options.readers, bool(options.axes))
         self._found: dict[Path, list[Entry]] = {}
         self._faults: dict[Path, str] = {}
-        self._frames: dict[FileJob, Entry] = {}  # of stacks, which grow
+        self._frames: dict[tuple[Path, hdf5.Part | None], Entry] = {}  # of stacks, which grow
         self._seen: dict[Path, Stamp] = {}
         self._read_at: dict[Path, Stamp] = {}
         self._listing: Listing | None = None
@@ -105,64 +98,75 @@ class FileLoader:
     def poll(self, filling: bool = False) -> bool:
         """While `filling`, a new pattern must first keep still."""
         listing, before = Listing(self._inputs, self._options), self._listing
+        forms = listing.formats
         stamps = {path: stamp for path in listing.files() if (stamp := _stamp(path))}
-        if sum(stamps[p][0] for p in stamps if listing.kinds.get(p) not in MAY_HOLD_FRAMES) > MAX_BYTES:
+        if (
+            sum(stamps[p][0] for p in stamps if p in forms and forms[p].kind not in MAY_HOLD_FRAMES)
+            > MAX_BYTES
+        ):
             raise UserError(f"the files hold more than {MAX_BYTES / 1e9:g} GB, the limit for all but frames")
         new = [path for path, stamp in stamps.items() if self._read_at.get(path) != stamp]
         if filling:
-            single = {path for path, kind in listing.kinds.items() if kind in WRITTEN_ONCE}
+            single = {path for path, form in forms.items() if form.kind in WRITTEN_ONCE}
             new = [p for p in new if p not in single or p in self._read_at or self._seen.get(p) == stamps[p]]
         self._seen, self._listing = stamps, listing
-        self._read({path: listing.kinds[path] for path in new if path in listing.kinds})
+        self._read({path: forms[path] for path in new if path in forms})
         self._read_at |= {path: stamps[path] for path in new}
-        return bool(new) or bool(before and before.kinds.keys() - listing.kinds.keys())
+        return bool(new) or bool(before and before.formats.keys() - forms.keys())
 
     def loaded(self, filling: bool = False) -> LoadedData:
         """While `filling`, a file that cannot be read may yet become whole, so it stops nothing."""
         listing = self._listing
         assert listing
-        root = Path(os.path.commonpath([path.parent for path in listing.kinds] or [Path()]))
-        labels = {path: path.relative_to(root).as_posix() for path in listing.kinds}
+        root = Path(os.path.commonpath([path.parent for path in listing.formats] or [Path()]))
+        labels = {path: path.relative_to(root).as_posix() for path in listing.formats}
         faults = {labels[path]: self._faults[path] for path in labels if path in self._faults}
         if faults and not (self._options.skip_bad or filling):
             advice = f"{len(faults)} of {len(labels)} files cannot be read. --skip-bad leaves them out."
             lines = [f"{label}: {fault}" for label, fault in faults.items()]
             raise UserError("\n".join([*lines[:20], advice] if len(labels) > 1 else lines))
         found = {
-            path: [replace(entry, label=label + entry.label) for entry in self._found[path]]
+            path: [
+                replace(e, label=label + e.label, form=listing.formats[path].name) for e in self._found[path]
+            ]
             for path, label in labels.items()
             if path in self._found and (filling or label not in faults)
         }
         data = place(found, labels, listing, self._options)
         data.entries += [Entry(label, refusal=fault) for label, fault in faults.items()]
-        has_frames = FRAMES & {*listing.kinds.values()} or any(entry.shape for entry in data.entries)
+        has_frames = any(form.kind is IMAGE for form in listing.formats.values()) or bool(self._frames)
+        has_frames |= any(entry.shape for entry in data.entries)
         if not has_frames and (idle := self._options.reduction.keys() - FOR_ANY_FILE):
             data.notes.append(f"No input holds frames, so these had no effect: {', '.join(sorted(idle))}.")
         data.notes += [] if labels else [f"No file to read: {listed(self._inputs)}."]
         data.title = next(iter(labels.values())) if len(labels) == 1 else root.name
         return data
 
-    def _read(self, kinds: dict[Path, FileKind]) -> None:
+    def _read(self, forms: dict[Path, Format]) -> None:
         reader, stacks = self._reader, {}
-        for path, kind in kinds.items():
+        for path, form in forms.items():
             self._faults.pop(path, None)
-            if kind is FileKind.HDF5:
+            if form.kind is HDF5:
                 try:
                     are_frames = bool(self._options.poni or self._options.reducer)
                     stacks[path] = hdf5.contents(path, reader.sought, reader.pattern, are_frames)
                 except Exception as error:
                     self._faults[path] = cause(error)
         frames = [
-            FileJob(path, FileKind.HDF5, part) for path, parts in stacks.items() for _, part in parts if part
+            FileJob(path, forms[path], part) for path, parts in stacks.items() for _, part in parts if part
         ]
-        jobs = [FileJob(path, kind) for path, kind in kinds.items() if kind is not FileKind.HDF5]
-        jobs += [job for job in frames if job not in self._frames or self._frames[job].refusal]
+        jobs = [FileJob(path, form) for path, form in forms.items() if form.kind is not HDF5]
+        jobs += [
+            job
+            for job in frames
+            if (known := self._frames.get((job.path, job.part))) is None or known.refusal
+        ]
         check_amount(len(jobs), 1)
         for job, result in zip(jobs, self._parallel.map(reader, jobs), strict=True):
             if isinstance(result, str):
                 self._faults[job.path] = f"frame {job.part[1]}: {result}" if job.part else result
             elif job.part:
-                [self._frames[job]] = result
+                [self._frames[job.path, job.part]] = result
             else:
                 self._found[job.path] = result
         for path in stacks.keys() - self._faults.keys():
@@ -171,8 +175,15 @@ class FileLoader:
     def _filled(self, path: Path, entry: Entry, part: hdf5.Part | None) -> Entry:
         if part is None:
             return entry
-        frame = self._frames[FileJob(path, FileKind.HDF5, part)]
-        return replace(frame, label=entry.label, position=entry.position, units=entry.units)
+        frame = self._frames[path, part]
+        return replace(
+            frame,
+            label=entry.label,
+            position=entry.position,
+            units=entry.units,
+            column=entry.column,
+            time=entry.time,
+        )
 
 
 def _stamp(path: Path) -> Stamp | None:

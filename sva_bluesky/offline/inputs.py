@@ -14,12 +14,12 @@ from ..config.reduction import Array, File, FrameReducer, Image, Normalise
 from ..config.reference import as_docstring, options_of
 from ..errors import UserError
 from ..parallel import ParallelMap
-from ..readers.abscissae import gives_q, to_q
+from ..readers.abscissae import ANGLES, gives_q, to_q
 from ..readers.custom import custom_reader
-from ..readers.entry import RADIANS, TWO_THETA, listed
+from ..readers.entry import listed
+from ..readers.formats import bare
 from ..storage.folder import SETTINGS
 from .files import FileLoader
-from .listing import bare
 from .loaded import JournalLoader, LoadedData, Loader
 from .measurements import prepare
 
@@ -107,6 +107,8 @@ def read(
     names: str | None = None,
     positions: File | None = None,
     wavelength: float | None = None,
+    label: str | None = None,
+    units: str | Mapping[str, str] | None = None,
     readers: Mapping[str, FileReader] | None = None,
     query: Mapping[str, Any] | None = None,
     uids: str | Sequence[str] = (),
@@ -148,8 +150,9 @@ def read(
     good, found_axes = prepare(data, options)
     if all(map(gives_q, good)):
         to_q(good)
-    elif good[0].quantity in (TWO_THETA, RADIANS):
+    elif good[0].quantity in ANGLES:
         data.notes.append("The patterns stay against 2θ. Give wavelength= for Q, as a live campaign has.")
+    log.info("%s", data.summary)
     for line in (*data.notes, *(f"{label} is left out: {why}" for label, why in data.refused)):
         log.warning("%s", line)
     return [

@@ -20,6 +20,7 @@ class LoadedData:
     notes: list[str] = field(default_factory=list)
     recorded: Settings | None = None  # of the campaign that took them, if one did
     title: str = ""
+    summary: str = ""  # what was read, in one line
 
     @property
     def refused(self) -> list[tuple[str, str]]:

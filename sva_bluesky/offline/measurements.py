@@ -17,6 +17,7 @@ from ..storage.exports import COLUMNS
 from ..storage.records import Measurement
 from ..storage.settings import Settings
 from .loaded import LoadedData
+from .naming import apply_names, apply_wavelength, count_from_start, summary
 
 KEPT = ("distance", "abscissa_range", "scale", "own_units", "constraints", "modes")  # of a recorded campaign
 UNLIKE = 10  # axes whose spans differ so many times are taken to be in unlike units
@@ -47,7 +48,12 @@ def prepare(data: LoadedData, options: ReadConfig) -> tuple[list[Entry], list[st
         if name in COLUMNS:
             raise UserError(f"an axis cannot be named {name!r}, which is a column of the exports")
         if lacking := [entry.label for entry in good if name not in entry.position]:
-            raise UserError(f"no {name} is given for {listed(lacking, 3)}. Give --names or --positions")
+            fault = f"no {name} is given for {listed(lacking, 3)}. Give --names or --positions"
+            raise UserError("\n".join([fault, *data.notes]))
+    data.notes += count_from_start(good, names)
+    apply_names(good, names, options)
+    data.summary = summary(good, names)
+    data.notes += apply_wavelength(good, options.wavelength)
     if not data.recorded:  # a campaign has its own way, and the values should be the live ones
         data.notes += align(good)
         good = [entry for entry in good if not entry.refusal]
@@ -111,7 +117,14 @@ def _axes(good: list[Entry], names: list[str], notes: list[str]) -> list[Axis]:
         found |= {name: Axis(name, choices=own) for name, own in labels.items()}
         return [found[name] for name in names if name in found]
     ranges = {name: (min(v := [e.position[name] for e in good]), max(v)) for name in names}
-    varied = [name for name, (low, high) in ranges.items() if low < high] or names
+    varied = [name for name, (low, high) in ranges.items() if low < high]
+    if not varied and len(good) > 1 and all(entry.form for entry in good):
+        same = " and ".join(f"{name} is {low:g}" for name, (low, _) in ranges.items())
+        raise UserError(
+            f"{same} for all {len(good)} patterns, so there is no axis. "
+            "Check --names, --positions and --axes, or leave them out to number the patterns"
+        )
+    varied = varied or names
     notes += [f"{n} is {ranges[n][0]:g} throughout, so it is no axis." for n in names if n not in varied]
     axes = []
     for name in varied:
@@ -154,7 +167,7 @@ def as_measurements(entries: list[Entry], axes: tuple[Axis, ...]) -> list[Measur
     for entry in entries:
         seq_num = entry.seq_num + taken[entry.label, entry.seq_num]  # the journal needs each pair once
         taken[entry.label, entry.seq_num] += 1
-        m = Measurement(entry.label, seq_num, "", 0.0, None, {}, {}, None)
+        m = Measurement(entry.label, seq_num, "", entry.time or 0.0, None, {}, {}, None)
         if entry.refusal:
             m = replace(m, refusal=entry.refusal, failure=entry.failure)
         else:

@@ -3,16 +3,21 @@
 import re
 from collections import defaultdict
 from dataclasses import replace
+from datetime import datetime
 from pathlib import Path, PureWindowsPath
+from typing import Any
 
 import numpy as np
 
 from ..config.analysis import ReadConfig
 from ..errors import UserError
-from ..readers.entry import Entry, cause, listed
+from ..readers.entry import CLOCK, Entry, cause, listed
+from ..readers.formats import bare
+from ..readers.names import IS_TIME
 from ..readers.sheets import Sheet
-from ..readers.tables import read_positions
-from .listing import Listing, bare
+from ..readers.tables import read_clock, read_positions
+from ..readers.times import time_in_name
+from .listing import Listing
 from .loaded import LoadedData
 from .normalising import normalise
 
@@ -22,6 +27,10 @@ SERIAL = re.compile(r"(scan|run|file|image|frame)[ _-]*(n(o|r|um|umber)?\.?|id|#
 
 def place(found: Found, labels: dict[Path, str], listing: Listing, options: ReadConfig) -> LoadedData:
     data, names, rows = LoadedData(notes=list(listing.notes)), listing.names, None
+    in_names = dict(zip(found, names.positions(list(found)), strict=True)) if names else {}
+    for path, entries in found.items():
+        if len(entries) == 1:
+            entries[0].time = entries[0].time or time_in_name(path.name)
     if listing.positions:
         axes = [axis for axis in options.sought if not names or axis not in names.axes]
         try:
@@ -38,12 +47,16 @@ def place(found: Found, labels: dict[Path, str], listing: Listing, options: Read
         for remark in {remark for entry in entries for remark in entry.notes}:
             remarks[remark].append(labels[path])
         own = rows[path] if rows else [Entry()]
-        named = Entry(position=names.position(path) or {}, units=names.units) if names else Entry()
+        named = Entry(position=in_names[path], units=names.units) if names else Entry()
         for i, entry in enumerate(entries):
             row = own[i % len(own)]
-            entry.position = entry.position | row.position | named.position
-            entry.units = entry.units | row.units | named.units
-            entry.wavelength = options.wavelength or entry.wavelength
+            entry.time = row.time or entry.time
+            times = {axis: entry.time for axis in options.axes if entry.time and IS_TIME.search(axis)}
+            times = {
+                a: t for a, t in times.items() if a not in entry.position | row.position | named.position
+            }
+            entry.position = entry.position | times | row.position | named.position
+            entry.units = entry.units | dict.fromkeys(times, CLOCK) | row.units | named.units
         placed[path] = entries
     normalise(placed, options)
     for path, entries in placed.items():
@@ -53,6 +66,13 @@ def place(found: Found, labels: dict[Path, str], listing: Listing, options: Read
             remarks["frames at one position were averaged"].append(labels[path])
         data.entries += entries
     data.notes += [f"{listed(files, 3)}: {remark}." for remark, files in remarks.items()]
+    if (
+        len(placed) > 1
+        and all(times := [entry.time or 0 for entry in data.entries])
+        and times != sorted(times)
+    ):
+        data.entries.sort(key=lambda entry: entry.time or 0)  # the sample's memory shows only in that order
+        data.notes.append("The patterns were put in the order of their timestamps.")
     return data
 
 
@@ -68,9 +88,12 @@ def _averaged(label: str, frames: list[Entry]) -> list[Entry]:
 def _rows_by_file(
     table: Path, found: Found, labels: dict[Path, str], axes: list[str], notes: list[str]
 ) -> Found:
-    """By the column that names or numbers the files or, if there is none, by their order."""
+    """By the column that names or numbers the files or, if there is none, by their times or their order."""
     sheet = Sheet(table, axes)
     rows, paths = read_positions(sheet, axes), _paths_by_name(labels)
+    clocks = read_clock(sheet)
+    for (_, row), time in zip(rows, clocks[0] if len(clocks) == 1 else (), strict=False):
+        row.time = float(time)
     columns = list(zip(*(cells for cells, _ in rows), strict=True))
     named = max(([_path(cell, paths) for cell in column] for column in columns), key=_filled, default=[])
     if not _filled(named) and all(len(entries) == 1 for entries in found.values()):
@@ -86,7 +109,11 @@ def _rows_by_file(
     if not _filled(named):
         counts = [len(entries) for entries in found.values()]
         labelled = any(_are_names(column, sheet) for column in columns)
-        if labelled or len(rows) not in (len(counts), sum(counts)):
+        pair_up = len(rows) in (len(counts), sum(counts))
+        timed = clocks and _rows_by_time([row for _, row in rows], clocks, found, labels, pair_up, notes)
+        if timed:
+            return timed
+        if labelled or not pair_up:
             rest = "" if labelled else f", and has {len(rows)} rows for {sum(counts)} patterns"
             raise UserError(f"it names none of the files ({listed(labels.values(), 3)}){rest}")
         named = [path for path in found for _ in range(1 if len(rows) == len(counts) else len(found[path]))]
@@ -104,6 +131,59 @@ def _rows_by_file(
     if strays := [labels[path] for path in found if path not in by_file]:
         notes.append(f"Left out, since {table.name} gives them no position: {listed(strays)}.")
     return by_file
+
+
+def _rows_by_time(
+    log: list[Entry],
+    clocks: list[np.ndarray],
+    found: Found,
+    labels: dict[Path, str],
+    pair_up: bool,
+    notes: list[str],
+) -> Found:
+    """Interpolated in a log. If its rows `pair_up` with the files, only times that all files state count."""
+    stated = all(entry.time or entry.refusal for entries in found.values() for entry in entries)
+    if not stated and (pair_up or any(len(entries) > 1 for entries in found.values())):
+        return {}
+    times = {
+        path: [(e.time or 0) if stated else path.stat().st_mtime for e in own] for path, own in found.items()
+    }
+
+    def covered(clock: np.ndarray) -> list[Path]:
+        low, high = clock.min(), clock.max()
+        return [path for path, own in times.items() if all(low <= time <= high for time in own if time)]
+
+    clock = max(clocks, key=lambda clock: len(covered(clock)))
+    paths, whose = (
+        set(covered(clock)),
+        "that the files state" if stated else "when the files were last changed",
+    )
+    if pair_up and len(paths) < len(found):
+        return {}
+    if times and not paths:
+        every = [time for own in times.values() for time in own if time]
+        raise UserError(f"it runs {_period(clock)}, but the times {whose} run {_period(every)}")
+    notes.append(f"The positions are those of the log at the times {whose}.")
+    if strays := [labels[path] for path in found if path not in paths]:
+        notes.append(f"Left out, since the log runs only {_period(clock)}: {listed(strays)}.")
+    order = np.argsort(clock, kind="stable")
+    columns = {axis: np.array([row.position[axis] for row in log])[order] for axis in log[0].position}
+    return {
+        path: [
+            Entry(
+                position={axis: float(np.interp(time, clock[order], x)) for axis, x in columns.items()},
+                units=log[0].units,
+                time=time,
+            )
+            for time in times[path]
+        ]
+        for path in paths
+    }
+
+
+def _period(times: Any) -> str:
+    first, last = (datetime.fromtimestamp(time) for time in (min(times), max(times)))
+    return f"from {first:%Y-%m-%d %H:%M:%S} to {last:%Y-%m-%d %H:%M:%S}"
 
 
 def _by_number(numbers: list[float | None], title: str, paths: list[Path]) -> list[Path | None]:

@@ -1,15 +1,17 @@
 """Patterns from different files, put on one abscissa."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
 from ..errors import UserError
-from .entry import D_NM, Q_NM, RADIANS, TWO_THETA, D, Entry, Q, listed
+from .entry import D_NM, KNOWN, Q_NM, RADIANS, TWO_THETA, D, Entry, Q, listed
 
 LEAST_SHARED = 0.5  # of the usual range
 MAX_LACKING = 0.05  # of the usual range. A few patterns that lack more must not narrow all the others
 FEW = 0.2
+ANGLES = (TWO_THETA, RADIANS)
 TO_Q: dict[str, Callable[[np.ndarray, float], np.ndarray]] = {
     Q: lambda q, _: q,
     Q_NM: lambda q, _: q / 10,
@@ -22,32 +24,53 @@ TO_Q: dict[str, Callable[[np.ndarray, float], np.ndarray]] = {
 
 def align(entries: Sequence[Entry]) -> list[str]:
     """Change the entries in place, unless they agree. A few that are cut short are refused. Returns notes."""
-    notes, known = [], {entry.quantity: entry for entry in entries if entry.quantity}
-    angles = {f"{e.wavelength:.4g}" for e in entries if e.wavelength and e.quantity in (TWO_THETA, RADIANS)}
+    notes, kinds = [], {entry.quantity: entry for entry in entries}
+    model = max(kinds.values(), key=lambda entry: (entry.quantity in KNOWN, bool(entry.quantity)))
+    if vague := [e for e in entries if e.quantity not in KNOWN and e.quantity != model.quantity]:
+        # One that does not say what it is could be 2θ among Q, unless it covers the same range.
+        if odd := [entry for entry in vague if not _same_range(entry, model) or len(KNOWN & {*kinds}) > 1]:
+            raise UserError(
+                f"{model.label} is against {model.quantity}, but {odd[0].label} is against "
+                f"{odd[0].quantity or 'something that it does not name'}. Name that with --label"
+            )
+        notes.append(
+            f"Taken to be against {model.quantity}, like the rest: {listed(e.label for e in vague)}."
+        )
+        for entry in vague:
+            entry.quantity = model.quantity
+    known = {name: entry for name, entry in kinds.items() if name in KNOWN}
+    angles = {f"{e.wavelength:.4g}" for e in entries if e.wavelength and e.quantity in ANGLES}
     if len(known) > 1 or len(angles) > 1:
         if not set(known) <= set(TO_Q):
-            kinds = listed(f"{entry.label} is against {name}" for name, entry in known.items())
-            raise UserError(f"these cannot be compared: {kinds}")
+            unlike = listed(f"{entry.label} is against {name}" for name, entry in known.items())
+            raise UserError(f"these cannot be compared: {unlike}")
         notes.append(f"The abscissae differ in kind or wavelength, so all were turned into {Q}.")
         to_q(entries)
-    elif known and (silent := [entry for entry in entries if not entry.quantity]):
-        [quantity] = known
-        notes.append(f"Taken to be against {quantity}, like the rest: {listed(e.label for e in silent)}.")
-        for entry in silent:
-            entry.quantity = quantity
     return notes + _regrid(entries)
 
 
+def _same_range(entry: Entry, other: Entry) -> bool:
+    if entry.abscissa is None or other.abscissa is None:
+        return True
+    ends = np.sort([entry.abscissa[[0, -1]], other.abscissa[[0, -1]]])
+    return bool(np.abs(ends[0] - ends[1]).max() <= MAX_LACKING * np.ptp(ends))
+
+
 def gives_q(entry: Entry) -> bool:
-    return entry.quantity in TO_Q and bool(entry.wavelength or entry.quantity not in (TWO_THETA, RADIANS))
+    return entry.quantity in TO_Q and bool(entry.wavelength or entry.quantity not in ANGLES)
 
 
 def to_q(entries: Sequence[Entry]) -> None:
+    """Entries that share an abscissa go on sharing one."""
+    before: tuple[Any, ...] = (None, None, None)
     for entry in entries:
         if not gives_q(entry) or entry.abscissa is None:
             lack = "no wavelength: give --wavelength" if entry.quantity else "no name for its first column"
             raise UserError(f"{entry.label} must be put against Q, to match the others, but has {lack}")
-        entry.abscissa, entry.quantity = TO_Q[entry.quantity](entry.abscissa, entry.wavelength or 0), Q
+        if entry.abscissa is not before[0] or (entry.quantity, entry.wavelength) != before[1:]:
+            before = entry.abscissa, entry.quantity, entry.wavelength
+            q = TO_Q[entry.quantity](entry.abscissa, entry.wavelength or 0)
+        entry.abscissa, entry.quantity = q, Q
 
 
 def _regrid(entries: Sequence[Entry]) -> list[str]:

@@ -15,15 +15,16 @@ from .entry import (
     deviations,
     errors_beside,
     find_name,
+    is_abscissa,
     listed,
-    quantity_of,
+    name_abscissa,
+    titled,
 )
 
-NETCDF = (".nc", ".nc4", ".cdf")
 FORM = "x (n, d), axis (bins) and y (n, bins)"
 
 
-def read_series(path: Path, axes: Sequence[str] = ()) -> list[Entry]:
+def read_series(path: Path, axes: Sequence[str] = (), _: str | None = None) -> list[Entry]:
     check_unzipped(path)
     with np.load(path) as arrays:
         if not {"x", "axis", "y"} <= set(arrays):
@@ -41,7 +42,7 @@ def read_series(path: Path, axes: Sequence[str] = ()) -> list[Entry]:
     names = axes or (["temperature"] if x.shape[1] == 1 else "xyzw"[: x.shape[1]])  # as in a replay
     if len(names) != x.shape[1]:
         raise UserError(f"x has {x.shape[1]} columns, so --axes must give as many names")
-    return as_entries(y, axis, "", dict(zip(names, x.T, strict=True)), {}, errors)
+    return as_entries(y, axis, "", dict(zip(names, x.T, strict=True)), {}, errors, "y")
 
 
 def read_netcdf(path: Path, axes: Sequence[str] = (), name: str | None = None) -> list[Entry]:
@@ -64,14 +65,13 @@ def read_netcdf(path: Path, axes: Sequence[str] = (), name: str | None = None) -
         first = patterns.isel({along: 0}, drop=True)
         x = {a: place.variable.set_dims(first.sizes).values.ravel() for a, place in places.items()}
         units = {axis: str(place.attrs.get("units", "")) for axis, place in places.items()}
-        unit = patterns[along].attrs.get("units")
-        title = f"{along} ({unit})" if unit else str(along)
+        title = titled(str(along), patterns[along].attrs.get("units"))
         y = patterns.values.reshape(-1, patterns.sizes[along])
         alike = [str(key) for key, own in data.data_vars.items() if dict(own.sizes) == dict(patterns.sizes)]
         errors = None
         if stated := errors_beside(str(patterns.name), alike):
             errors = deviations(data[stated].transpose(*others, along).values.reshape(y.shape), stated)
-        return as_entries(y, patterns[along].values, quantity_of(title) or title, x, units, errors)
+        return as_entries(y, patterns[along].values, title, x, units, errors, str(patterns.name))
 
 
 def _index(name: str, names: list[str]) -> int:
@@ -93,7 +93,7 @@ def _only_series(data: Any) -> Any:
 
 def _abscissa(patterns: Any, dims: list[Any]) -> Any:
     """The dimension whose name says so or, failing that, by far the longest."""
-    named = [dim for dim in dims if quantity_of(dim) or dim.lower().startswith(("wave", "energy", "bin"))]
+    named = [dim for dim in dims if is_abscissa(dim) or dim.lower().startswith(("wave", "bin"))]
     *rest, longest = sorted(named or dims, key=patterns.sizes.__getitem__)
     if rest and 2 * patterns.sizes[rest[-1]] > patterns.sizes[longest]:
         raise UserError(f"say which of {listed(dims)} are positions, with --axes")
@@ -121,24 +121,20 @@ def checked_abscissa(abscissa: Any) -> np.ndarray | None:
 def as_entries(
     y: np.ndarray,
     abscissa: Any,
-    quantity: str,
+    title: str,
     x: dict[str, np.ndarray],
     units: dict[str, str],
     errors: np.ndarray | None,
+    column: str,
 ) -> list[Entry]:
     abscissa = checked_abscissa(abscissa)
     if wrong := [axis for axis, values in x.items() if values.dtype.kind not in "iuf"]:
         raise UserError(f"{wrong[0]} must hold numbers")
-    return [
-        Entry(
-            f":{i}",
-            row,
-            abscissa,
-            quantity,
-            None,
-            {a: float(x[a][i]) for a in x},
-            units,
-            errors=None if errors is None else errors[i],
-        )
+    entries = [
+        Entry(f":{i}", row, abscissa, position={a: float(x[a][i]) for a in x}, units=units, column=column)
         for i, row in enumerate(y.astype(float, copy=False))
     ]
+    for entry, row in zip(entries, () if errors is None else errors, strict=False):
+        entry.errors = row
+    name_abscissa(entries, title)
+    return entries

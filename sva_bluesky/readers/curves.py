@@ -1,209 +1,249 @@
-"""1D patterns in columns of text, as pyFAI, Fit2D, Dioptas, PDFgetX and SPEC write them.
+"""Columns of numbers in text, as pyFAI, Fit2D, Dioptas, PDFgetX, ATSAS and XDI have them.
 
-The field's readers pass over a damaged row in silence, so numpy reads the rows and this module the header.
+The field's readers pass over a damaged row in silence, so numpy reads the rows and this module finds them.
 """
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
-from itertools import pairwise
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
+from ..abscissae import Q, R
 from ..errors import UserError
-from .entry import ERRORS, Entry, Q, R, check_amount, deviations, find_name, listed, named_values, quantity_of
-from .text import NUMBER, leading_number, number, open_text
+from .columns import Columns, read_columns
+from .entry import CLOCK, Entry, find_name, is_abscissa, quantity_of, titled
+from .header import describe
+from .sheets import Sheet
+from .text import number, read_text
+from .times import as_positions
 
-SUFFIXES = (".chi", ".xy", ".xye", ".gr", ".iq", ".sq", ".fq", ".dat", ".txt", ".spec")
 IMPLIED = {".gr": R, ".iq": Q, ".sq": Q, ".fq": Q}
-COMMENTS = ("#", "!", "'", "%", "/*", "*/", "//")
-SETTING = re.compile(r"[^\W\d]{4,}[:=]?$|.*[:=]")
-SPREADSHEET_ERROR = re.compile(r"^#(N/A|DIV/0!|VALUE!|NUM!|REF!)", re.M)
-MAX_BYTES = 200_000_000
+COMMENTS = ("#", "!", "'", "%", "/*", "*/", "//", ";")
+SPREADSHEET_ERROR = re.compile(r"^[^#\n]*(#(N/A|DIV/0!|VALUE!|NUM!|REF!))", re.M)
+UNIT = re.compile(r"[(\[]?(1/\S+|\S+(-1\}?|⁻¹)|deg\w*|°|rad\w*|[km]?eV|[nuµ]m|Å)[)\]]?", re.I)
+QUOTES = str.maketrans("", "", '"<>')
+DIVIDERS = (r" *[;|\t]\s*", r"\s*,\s*", r"\s{2,}", r"\s+(?![(\[\s])")
+SAMPLED, TOP = 20, 8  # lines that show what a row looks like; rows that may yet belong to the header
 Lines = list[str]
+Shape = tuple[bool, ...]  # which cells of a line are numbers
 
 
-def read_curves(path: Path, axes: Sequence[str] = (), column: str | None = None) -> list[Entry]:
-    """One entry, or one for each scan of a SPEC file."""
-    if path.stat().st_size > MAX_BYTES:
-        raise UserError(f"it is larger than {MAX_BYTES // 10**6} MB, the limit for 1D patterns")
-    with open_text(path) as file:
-        text = file.read()
-    if ("!" in text or "#N/A" in text) and (error := SPREADSHEET_ERROR.search(text)):  # it is no comment
-        raise UserError(f"line {text.count(chr(10), 0, error.start()) + 1}: {error[0]!r} is not a number")
-    lines = text.split("\n")
-    scans = [i for i, line in enumerate(lines) if line.startswith("#S ")] if "#S " in text else []
-    if len(scans) < 2:
-        entries = [_curve("", [], lines, 0, axes, column, path.suffix.lower() == ".xye")]
+class Block(NamedTuple):
+    table: Columns
+    around: str  # the header and the footer
+    notes: list[str]
+
+    def entries(self, axes: Sequence[str], column: str | None) -> list[Entry]:
+        entries = read_columns(self.table, axes, column)
+        describe(entries, self.around, axes)
+        entries[0].notes += self.notes
+        return entries
+
+
+def read_curves(
+    path: Path, axes: Sequence[str] = (), column: str | None = None, errors: bool = False
+) -> list[Entry]:
+    """With `errors`, the format has them in a third column that needs no name."""
+    if path.suffix.lower().startswith(".xls"):
+        sheet = Sheet(path, axes)
+        lines = [""] * (sheet.line - 1) + ["\t".join(sheet.header)]
+        for line, cells in sheet.rows():
+            lines += [""] * (line - len(lines) - 1) + ["\t".join(cell or "nan" for cell in cells)]
     else:
-        entries, motors = [], list[str]()
-        for before, (start, stop) in zip([0, *scans], pairwise([*scans, len(lines)]), strict=False):
-            motors = [line for line in lines[before:start] if line.startswith("#O")] or motors
-            name = f"#{''.join(lines[start].split()[1:2])}"
-            if all(line.startswith("#") or not line.strip() for line in lines[start:stop]):
-                entries.append(Entry(name, refusal="the scan has no points"))
-            else:
-                entries.append(_curve(name, motors, lines[start:stop], start, axes, column))
+        lines = read_lines(path)
+    block = find_block(lines, axes)
+    names, data = block.table.names, block.table.data
+    if not any(names) and len(names) > 2:
+        count = int(data[:, 1].max()) + 1 if 0 < data[:, 1].max() < len(data) / 2 else 0
+        if len(names) == 3 and count and np.array_equal(data[:, 1], np.arange(len(data)) % count):
+            names[:] = "2theta (deg)", "image", "intensity"  # a batch of Dioptas
+            axes = [*axes, "image"]
+        elif errors:
+            names[2] = "error"
+    entries = block.entries(axes, column)
     for entry in entries:
         entry.quantity = entry.quantity or IMPLIED.get(path.suffix.lower(), "")
+        entry.unit_assumed &= path.suffix.lower() not in IMPLIED
     return entries
 
 
-def _curve(
-    label: str,
-    above: Lines,
-    lines: Lines,
-    offset: int,
-    axes: Sequence[str],
-    column: str | None,
-    xye: bool = False,
-) -> Entry:
-    first = _first_row(lines, offset)
-    header, body = above + [line.strip() for line in lines[:first]], lines[first:]
-    data = _rows(body, offset + first)
-    check_amount(1, len(data))
-    if len(data) < 2:
-        raise UserError(f"line {offset + first + 1} is the only row of numbers")
-    names = _column_names(header, data.shape[1])
-    numbered = data.shape[1] > 2 and _counts_rows(data[:, 0]) and _steady(data[:, 1])  # as pandas saves it
-    along = int(numbered and not (names and (quantity_of(names[0]) or "Epoch" in names)) and column != "2")
-    abscissa = data[:, along].copy()
-    steps = np.diff(abscissa)
-    if (wrong := ~(np.isfinite(steps) & (steps * np.sign(np.median(steps)) > 0))).any():
-        row = int(wrong.argmax()) + 1
-        line = offset + first + [i for i, text in enumerate(body) if _cells(text)][row] + 1
-        raise UserError(
-            f"line {line}: the first column must rise or fall throughout, "
-            f"but {abscissa[row]:g} follows {abscissa[row - 1]:g}"
-        )
-    entry = Entry(label, abscissa=abscissa)
-    fit2d = len(header) == 4 and header[3].isdigit()
-    if fit2d and int(header[3]) != len(data):
-        entry.notes.append(f"line 4 promises {header[3]} points, but {len(data)} follow")
-    if first and not fit2d and _like_a_row(lines[first - 1], axes):
-        if any(map(quantity_of, _column_names(header[:-1], data.shape[1])[:2])):  # the header had ended
-            raise UserError(f"line {offset + first}: {header[-1]!r:.40} is not a row of numbers")
-        entry.notes.append(f"line {offset + first}, {header[-1]!r:.40}, was taken for part of the header")
-    entry.quantity = quantity_of(header[1] if fit2d else names[along] if names else "")
-    counts = _intensity_column(names, data, along) if column is None else _named_column(names, data, column)
-    entry.y = data[:, counts].copy()
-    beside = names[counts + 1] if names[counts + 1 :] else ""
-    if ERRORS.search(beside) or (xye and data.shape[1] == 3 and counts == 1):
-        entry.errors = deviations(data[:, counts + 1], beside)
-    if column is None and data.shape[1] > 2 and (data.shape[1] > 4 or counts > 1 or _steady(entry.y)):
-        name = names[counts] if names else f"number {counts + 1}"
-        entry.notes.append(f"of {data.shape[1]} columns, {name} is the pattern; --pattern names another")
-    values = _settings(header)
-    if (length := named_values(["wavelength"], values).get("wavelength")) is not None:
-        entry.wavelength = length * 1e10 if length < 1e-6 else length  # pyFAI gives metres
-    entry.position = named_values(axes, values)
-    return entry
+def read_lines(path: Path) -> Lines:
+    text = read_text(path)
+    if ("!" in text or "#N/A" in text) and (error := SPREADSHEET_ERROR.search(text)):  # it is no comment
+        raise UserError(f"line {text.count(chr(10), 0, error.start()) + 1}: {error[1]!r} is not a number")
+    return text.split("\n")
+
+
+def find_block(lines: Lines, axes: Sequence[str] = (), offset: int = 0) -> Block:
+    """The rows of numbers between a header and a footer. `offset` lines of the file come before."""
+    start = next((i for i, line in enumerate(lines[:400]) if line.startswith("#L ")), 0)
+    shape = _usual_shape(lines[start:])
+    first = next(i for i in range(start, len(lines)) if _shape(lines[i]) == shape)
+    last = next(i for i in range(len(lines) - 1, -1, -1) if _shape(lines[i]) == shape)
+    notes: list[str] = []
+    first = _past_header_numbers(lines, first, last, shape, offset, notes)
+    header, body, footer = (
+        [line.strip() for line in lines[:first]],
+        lines[first : last + 1],
+        lines[last + 1 :],
+    )
+    names, named_at = _column_names(header, len(shape))
+    if promised := len(header) == 4 and header[3].isdigit() and int(header[3]):  # Fit2D
+        names = [header[1], *[""] * (len(shape) - 1)] if quantity_of(header[1]) else names
+    elif first and named_at != first - 1:
+        notes += _check_line_above(lines, first, shape, axes, offset)
+    below = next((i for i, line in enumerate(footer) if _cells(line)), None)
+    if below is not None and not re.search("[:={<]", footer[below]) and any(_shape(footer[below])):
+        _row(_cells(footer[below]), shape, offset + last + 1 + below)
+    if sum(all(own) and len(own) > 1 for own in map(_shape, header + footer)) > TOP:
+        notes.append(f"only the {len(shape)} columns were read, and not its other rows of numbers")
+
+    def place(row: int) -> str:
+        if not found:
+            found.extend(i for i, line in enumerate(body) if line.strip() and not _is_comment(line))
+        return f"line {offset + first + found[min(row, len(found) - 1)] + 1}"
+
+    found: list[int] = []
+    table = Columns(names, _rows(body, shape, offset + first), place)
+    if promised and promised != len(table.data):
+        notes.append(f"line 4 promises {promised} points, but {len(table.data)} follow")
+    for i in (find_name(axis, names) for axis in axes):
+        if i is not None and not shape[i]:
+            if (times := as_positions([cells[i] for cells in map(_cells, body) if cells])) is None:
+                raise UserError(f"the column {names[i]!r} holds text, but a position is a number or a time")
+            table.data[:, i], table.units[i] = times, CLOCK
+    around = [line for i, line in enumerate(header) if i != named_at] + footer
+    return Block(table, "\n".join(around), notes)
+
+
+def _is_comment(line: str) -> bool:
+    return line.lstrip().startswith(COMMENTS) and not re.match(r";\S*\d;", line)  # or an empty first cell
 
 
 def _cells(line: str) -> list[str]:
     """A comma between digits is a decimal one if something else divides the columns."""
-    if line.lstrip().startswith(COMMENTS):
-        return []
-    line = line.partition("#")[0].replace('"', "").strip("\x1a\0 ")
-    parts = line.replace(";", " ").split()
-    if len(parts) > 1 and not any(part.endswith(",") for part in parts):
-        return parts if "." in line else [part.replace(",", ".") for part in parts]
-    return [cell.strip() for cell in " ".join(parts).rstrip(",").split(",") if line.strip(",; \t")]
+    line = "" if _is_comment(line) else line.partition("#")[0].replace('"', "").strip("\x1a\0 \t")
+    parts = line.split()
+    if ";" in line or ("\t" in line and re.search("[A-DF-Za-df-z:]", line)):
+        parts = re.split(r"\s*;\s*" if ";" in line else r"\s*\t\s*", line.rstrip("; "))
+    elif "," in line and not (
+        len(parts) > 1 and "." not in line and all(_has_decimal_comma(p) for p in parts)
+    ):
+        parts = parts if "\t" in line and ",\t" not in line else re.split(r"\s*,\s*", line.rstrip(", "))
+    return [part if "." in line else part.replace(",", ".") for part in parts] if any(parts) else []
 
 
-def _first_row(lines: Lines, offset: int) -> int:
-    """Numbers may stand in a header too, but not after SPEC's or PDFgetX's line of column names."""
-    named = next((i for i, line in enumerate(lines[:400]) if line.startswith("#L ")), 0)
-    above: list[str] = []
-    for i in range(named, len(lines)):
-        if len(cells := _cells(lines[i])) > 1:
-            if all(number(cell) is not None for cell in cells):
-                # Either of these is more likely a damaged row than the end of the header.
-                if len(above) == len(cells) and number(above[-1]) is not None and not SETTING.match(above[0]):
-                    _row(above, len(above), offset + i - 1)
-                return i
-            if re.match(r"[-+]?\d*\.\d", cells[0]):
-                _row(cells, len(cells), offset + i)
-        above = cells
+def _has_decimal_comma(part: str) -> bool:
+    return "," not in part or bool(re.fullmatch(r"[^,]*\d,\d[^,]*", part))
+
+
+def _shape(line: str) -> Shape:
+    return tuple(number(cell) is not None for cell in _cells(line))
+
+
+def _usual_shape(lines: Lines) -> Shape:
+    """Of the rows: lines with two or more numbers. Among a few lines, those with more numbers win a tie."""
+    for stride in (len(lines) // SAMPLED + 1, 1):
+        counts = Counter(shape for shape in map(_shape, lines[stride // 2 :: stride]) if sum(shape) > 1)
+        if counts and (stride == 1 or max(counts.values()) > SAMPLED / 2):
+            return max(counts, key=lambda shape: (counts[shape], sum(shape)))
     raise UserError("it has no line of two or more numbers" if any(lines) else "it is empty")
 
 
-def _like_a_row(line: str, axes: Sequence[str]) -> bool:
-    """Whether a header's last line might be a damaged row: "overflow 10.5", or "error error"."""
-    if not (cells := _cells(line)) or re.search("[:=]", line):
-        return False
-    if cells[0].casefold() in map(str.casefold, ("wavelength", *axes)):
-        return False
-    repeated = len(cells) > 1 and len(set(cells)) == 1 and cells[0].isalpha()
-    return repeated or number(re.split("[ ,]", cells[-1])[-1]) is not None
+def _past_header_numbers(lines: Lines, first: int, last: int, shape: Shape, offset: int, notes: Lines) -> int:
+    """Rows at the top are header if the abscissa does not go on from them, and they are set apart.
+
+    Either text follows them, or they are written with other digits than the rest.
+    """
+    top = [i for i in range(first, min(last + 1, first + 10 * TOP)) if lines[i].strip()]
+    rows: list[int] = []
+    for i in top:
+        if len(rows) < 2 * TOP and _shape(lines[i]) == shape:
+            rows.append(i)
+    cells = [
+        [cell for cell, is_number in zip(_cells(lines[i]), shape, strict=True) if is_number] for i in rows
+    ]
+    steps = np.diff([number(own[0]) or 0 for own in cells])
+    forms = [tuple(len(cell.partition(".")[2]) for cell in own) for own in cells]
+    for k in range(min(TOP, len(rows) - 2), 0, -1):
+        if not steps[k] or 0.4 < steps[k - 1] / steps[k] < 2.5:
+            continue
+        if any(rows[k - 1] < i < rows[k] and not any(_shape(lines[i])) for i in top):
+            return rows[k]
+        if len(rows) > k + 3 and len(set(forms[k:])) == 1 and all(forms[k][1:] != f[1:] for f in forms[:k]):
+            notes.append(f"line {offset + rows[k - 1] + 1}, {lines[rows[k - 1]]!r:.40}, was taken for header")
+            return rows[k]
+    return first
 
 
-def _rows(body: Lines, offset: int) -> np.ndarray:
+def _check_line_above(lines: Lines, first: int, shape: Shape, axes: Sequence[str], offset: int) -> Lines:
+    """The header's last line may be a damaged row, such as "overflow 10.5" or "error error"."""
+    line, cells, own = lines[first - 1].strip(), _cells(lines[first - 1]), _shape(lines[first - 1])
+    if not cells or re.search("[:=]", line) or find_name(cells[0], ["wavelength", *axes]) is not None:
+        return []
+    if not (any(own) or (len(set(cells)) == 1 < len(cells) and cells[0].isalpha())):
+        return []
+    if len(own) == len(shape) and not (
+        re.fullmatch(r"[^\W\d]{4,}", cells[0]) or (own[0] and "." not in line)
+    ):
+        _row(cells, shape, offset + first - 1)
+    if len(own) > 1 and any(map(quantity_of, _column_names(lines[: first - 1], len(shape))[0][:2])):
+        raise UserError(f"line {offset + first}: {line!r:.40} is not a row of numbers")
+    is_count = line.isdigit()
+    return [] if is_count else [f"line {offset + first}, {line!r:.40}, was taken for part of the header"]
+
+
+def _rows(body: Lines, shape: Shape, offset: int) -> np.ndarray:
     with suppress(ValueError):
-        return np.loadtxt(body, ndmin=2, delimiter="," if "," in body[0] and "." in body[0] else None)
-    width = len(_cells(body[0]))
-    return np.array(
-        [_row(cells, width, offset + i) for i, line in enumerate(body) if (cells := _cells(line))]
-    )
+        data = np.loadtxt(body, ndmin=2, delimiter="," if "," in body[0] and "." in body[0] else None)
+        if data.shape[1] == len(shape):
+            return data
+    rows = [_row(cells, shape, offset + i) for i, line in enumerate(body) if (cells := _cells(line))]
+    return np.array(rows, float)
 
 
-def _row(cells: list[str], width: int, index: int) -> list[float | None]:
+def _row(cells: list[str], shape: Shape, index: int) -> list[float | None]:
+    if len(cells) < len(shape) and not any(shape[len(cells) :]):  # an empty remark at the end
+        cells = cells + [""] * (len(shape) - len(cells))
     values = [number(cell) for cell in cells]
-    if None in values:
-        raise UserError(f"line {index + 1}: {cells[values.index(None)]!r:.40} is not a number")
-    if len(values) != width:
-        raise UserError(f"line {index + 1}: expected {width} numbers, as above, but found {len(values)}")
-    return values
+    for cell, value, is_number in zip(cells, values, shape, strict=False):
+        if is_number and value is None:
+            raise UserError(f"line {index + 1}: {cell!r:.40} is not a number")
+    if len(values) < len(shape) or any(value is not None for value in values[len(shape) :]):
+        raise UserError(f"line {index + 1}: expected {len(shape)} numbers, but found {len(values)}")
+    return [value if is_number else None for value, is_number in zip(values, shape, strict=False)]
 
 
-def _column_names(header: Lines, width: int) -> list[str]:
-    """From SPEC's #L line, or else the last one, if it has a name for each column."""
-    texts = [line[2:] for line in header if line.startswith("#L ")] or [h for h in header if h.strip("#-= ")]
-    line = texts[-1].lstrip("".join(COMMENTS)).replace('"', "").strip() if texts else ""
-    for divider in (r"\s*[,;\t]\s*", r"\s{2,}", r"\s+(?![(\[\s])"):
-        if len(names := re.split(divider, line)) == width:
-            return names
-    return []
+def _column_names(header: Lines, width: int) -> tuple[Lines, int | None]:
+    """From XDI's fields, SPEC's #L line, or one of the last lines, with any units below. Also that line."""
+    fields = dict(re.findall(r"^#\s*Column\.(\d+):\s*(\w+(?: +[^\s|]+)?)", "\n".join(header), re.M | re.I))
+    texts = [i for i, line in enumerate(header) if line.strip("#-=;/* \t")]
+    names, units, index = [""] * width, [""] * width, None
+    for i in [i for i in texts if header[i].startswith("#L ")][-1:] or texts[:-4:-1]:
+        line = header[i].removeprefix("#L ").lstrip("#!'%/*").translate(QUOTES)
+        line = line[1:] if line.startswith(";") and line.count(";") == 1 else line
+        line = re.sub(r"^[^:|]*(columns|labels)[^:|]*[:|]", "", line, flags=re.I).strip(" |\n")
+        splits = (re.split(divider, line.rstrip(",;\t")) for divider in DIVIDERS)
+        own = next((own for own in splits if len(own) == width), None)
+        if own and any(map(UNIT.fullmatch, own)) and not is_abscissa(own[0]) and not any(units):
+            units, index = [unit.strip("()[]") for unit in own], i
+        elif own and _are_names(own, i == texts[-1] or any(units)):
+            names, index = own, i if index is None else index
+            break
+    for count, field in fields.items():
+        if 0 < int(count) <= width:
+            name, _, unit = field.partition(" ")
+            names[int(count) - 1], units[int(count) - 1] = name, unit.strip()
+    return [titled(name, unit) if name else "" for name, unit in zip(names, units, strict=True)], index
 
 
-def _counts_rows(values: np.ndarray) -> bool:
-    return values[0] in (0, 1) and bool((np.diff(values) == 1).all())
-
-
-def _steady(values: np.ndarray) -> bool:
-    """Like an abscissa, but for one damaged value. A few intensities may look so by chance."""
-    rising, falling = values[1:] > values[:-1], values[1:] < values[:-1]
-    return len(values) >= 10 and int(min(np.sum(~rising), np.sum(~falling))) <= 2
-
-
-def _intensity_column(names: list[str], data: np.ndarray, along: int) -> int:
-    """The first after the abscissa that is not named as its error, or as the abscissa in other terms."""
-    if {"Epoch", "Seconds"} & set(names[1:-1]):  # SPEC's clocks and monitors come before the detector
-        return len(names) - 1
-    for i in range(along + 1, len(names)):
-        if not (ERRORS.search(names[i]) or (quantity_of(names[i]) and _steady(data[:, i]))):
-            return i
-    return along + 1
-
-
-def _named_column(names: list[str], data: np.ndarray, wanted: str) -> int:
-    if (index := find_name(wanted, names)) is not None:
-        return index
-    if wanted.isdecimal() and 1 < int(wanted) <= data.shape[1]:
-        return int(wanted) - 1
-    known = listed(names, 30) or f"unnamed, so give a number from 2 to {data.shape[1]}"
-    raise UserError(f"no column is named {wanted!r}; the columns are {known}")
-
-
-def _settings(header: Lines) -> dict[str, float]:
-    """Lines such as "temperature = 300 K", and SPEC's motors."""
-    pairs = [re.split("[:=]", line.lstrip("".join(COMMENTS)), maxsplit=1) for line in header]
-    values = {pair[0].strip(): leading_number(pair[1]) for pair in pairs if len(pair) == 2}
-    motors, places = (
-        "  ".join(line.partition(" ")[2].strip() for line in header if re.match(start, line))
-        for start in (r"#O\d", r"#P\d")
-    )
-    if re.fullmatch(rf"(\s*{NUMBER}(?!\S))+", places):
-        values |= zip(re.split(r"\s{2,}", motors), map(float, places.split()), strict=False)
-    return {name: value for name, value in values.items() if value is not None}
+def _are_names(cells: Lines, is_last: bool) -> bool:
+    """Words, or an abscissa and then numbers, as in "q 300 310". Higher up, only an abscissa shows them."""
+    if is_abscissa(cells[0]) and not re.search("[:=]$", cells[0]) and "=" not in cells:
+        return len(cells) > 2 or number(cells[1]) is None
+    is_prose = any(number(cell) is not None or re.search("[:=]$", cell) for cell in cells)
+    return is_last and not is_prose and len(set(cells)) > 1

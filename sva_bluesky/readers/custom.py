@@ -10,7 +10,7 @@ import numpy as np
 from ..config.analysis import FileReader
 from ..errors import UserError
 from .arrays import checked_abscissa
-from .entry import Entry, check_amount, named_values, quantity_of
+from .entry import Entry, check_amount, name_abscissa, named_values
 
 RESERVED = ("pattern", "abscissa", "abscissa_label", "errors")
 
@@ -39,13 +39,7 @@ def read_custom(reader: FileReader, path: Path, axes: Sequence[str]) -> Iterator
         position = named_values(axes or list(numbers), numbers)
         if wrong := [name for name, value in position.items() if not isinstance(value, Real)]:
             raise UserError(f"its reader gives {position[wrong[0]]!r:.40} for {wrong[0]}, which is no number")
-        label = str(point.get("abscissa_label", ""))
         position = {name: float(value) for name, value in position.items()}
-        yield Entry(
-            "",
-            y if y.ndim > 1 else y.astype(float),
-            abscissa,
-            quantity_of(label) or label,
-            position=position,
-            errors=errors,
-        )
+        entry = Entry("", y if y.ndim > 1 else y.astype(float), abscissa, position=position, errors=errors)
+        name_abscissa([entry], str(point.get("abscissa_label", "")))
+        yield entry

@@ -4,6 +4,7 @@ import re
 import zipfile
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -16,16 +17,22 @@ from ..errors import UserError
 from ..states import Failure
 
 MAX_NUMBERS = 200_000_000
-QUANTITIES = {  # the first that matches a column's name
-    r"q(?![a-z]).*(nm|nano)": Q_NM,
-    r"q(?![a-z])": Q,
-    r"(2|two)[-_ *]?(th|θ).*rad|tth.*rad": RADIANS,
-    r"(2|two)[-_ *]?(th|θ)|tth": TWO_THETA,
-    r"r(?![a-z]|_m)": R,
-    r"d(?![a-z*]).*nm": D_NM,
-    r"d(?![a-z*])": D,
+ANGSTROM, NANOMETRE = r"Å|Å|angs|ångs|(?<![a-z])a(ng)?(?![a-z])", r"(?<![a-z])nm|nano"
+QUANTITIES = {  # by the start of a name, and then by the unit. The first unit is the usual one
+    r"q(?![a-z])": {ANGSTROM: Q, NANOMETRE: Q_NM},
+    r"(2|two)[-_ *]?(theta|th|θ)|tth": {"deg|°": TWO_THETA, "rad(?!ial)": RADIANS},
+    r"r(?![a-z\d])": {ANGSTROM: R},
+    r"d([-_ ]?spacing)?(?![a-z*\d])": {ANGSTROM: D, NANOMETRE: D_NM},
 }
-ERRORS = re.compile(r"(?<![a-z])(err(or)?s?|sigmas?|esd|std(ev)?|variances?|uncertaint\w+)(?![a-z])", re.I)
+KNOWN = {label for labels in QUANTITIES.values() for label in labels.values()}
+OTHER_UNIT = re.compile(r"(?<![a-z])([cmnuµ]?m|px|pixels?)(?![a-z])|%", re.I)
+SPECTRAL = re.compile(
+    r"e($|[ _(\[])|(\w+[ _])?energy|wave(length|number)|lambda|raman|angle|tof|freq|ppm", re.I
+)
+ERRORS = re.compile(
+    r"(?<![a-z])(err(or)?s?|sig(mas?)?|esds?|su|std(ev)?|idev|variances?|uncertaint\w+)(?![a-z])", re.I
+)
+CLOCK = "s since 1970"  # the unit of a position that was a timestamp
 UNITS = re.compile(r"\s*[(\[](.*)[)\]]$")
 
 
@@ -35,7 +42,11 @@ class Entry:
     y: np.ndarray = field(default_factory=lambda: np.empty(0))
     abscissa: np.ndarray | None = None
     quantity: str = ""  # what the abscissa is, if that is known
+    unit_assumed: bool = False  # the file names the quantity, but not its unit
     wavelength: float | None = None  # in Å
+    form: str = ""  # the format of its file
+    column: str = ""  # the column or dataset that is the pattern
+    time: float | None = None  # of the measurement, in seconds since 1970
     position: dict[str, Any] = field(default_factory=dict)
     units: dict[str, str] = field(default_factory=dict)  # of the position
     refusal: str | None = None
@@ -49,8 +60,39 @@ class Entry:
     recorded: dict[str, Any] = field(default_factory=dict)  # further fields of its `Measurement`
 
 
+@lru_cache(4096)
+def stated_quantity(name: str) -> tuple[str, bool]:
+    """The known abscissa that a name means, if any, and whether its unit had to be assumed."""
+    for start, labels in QUANTITIES.items():
+        if (found := re.match(start, name.strip(), re.I)) and not ERRORS.search(name):
+            rest = name.strip()[found.end() :]
+            if stated := [label for unit, label in labels.items() if re.search(unit, rest, re.I)]:
+                return stated[-1], False
+            if not OTHER_UNIT.search(rest):
+                return next(iter(labels.values())), True
+    return "", False
+
+
 def quantity_of(name: str) -> str:
-    return next((label for start, label in QUANTITIES.items() if re.match(start, name.strip(), re.I)), "")
+    return stated_quantity(name)[0]
+
+
+def is_abscissa(name: str) -> bool:
+    return bool(quantity_of(name) or SPECTRAL.match(name))
+
+
+def name_abscissa(entries: Iterable[Entry], name: str) -> None:
+    quantity, assumed = stated_quantity(name)
+    for entry in entries:
+        entry.quantity, entry.unit_assumed = quantity or name, assumed
+
+
+def titled(name: str, unit: str | None) -> str:
+    return f"{name} ({unit})" if unit and not UNITS.search(name) else name
+
+
+def unit_in(title: str) -> str:
+    return found[1] if (found := UNITS.search(title)) else ""
 
 
 def find_name(wanted: str, names: Sequence[str]) -> int | None:
@@ -109,7 +151,7 @@ def check_amount(patterns: int, bins: int) -> None:
         )
 
 
-def check_unzipped(path: Path) -> None:
+def check_unzipped(path: Path, limit: int = 10 * MAX_NUMBERS) -> None:
     with zipfile.ZipFile(path) as archive:
-        if (size := sum(member.file_size for member in archive.infolist())) > 10 * MAX_NUMBERS:
-            raise UserError(f"it unpacks to {size / 1e9:.1f} GB; the limit is {MAX_NUMBERS / 1e8:g} GB")
+        if (size := sum(member.file_size for member in archive.infolist())) > limit:
+            raise UserError(f"it unpacks to {size / 1e9:.1f} GB; the limit is {limit / 1e9:g} GB")

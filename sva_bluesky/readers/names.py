@@ -1,17 +1,22 @@
 """Positions from the names of files."""
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 from ..errors import UserError
+from .entry import CLOCK
+from .times import IN_NAME, time_in_name
 
 # 12.5, 12p5 and 12,5 are all used, and m12 for -12. A hyphen after a word or a number only divides them.
 DIGITS = r"(?:\d+(?:[.,p]\d+)?|\.\d+)(?:[eE][-+]\d+)?"
-AFTER_TEXT = rf"([-+m]?{DIGITS})"
-AFTER_STAR = rf"((?:(?<![^\W_])[-+m]|(?<![\d.])(?<!\d[,p])){DIGITS})"
+AFTER_TEXT = rf"[-+m]?{DIGITS}"
+AFTER_STAR = rf"(?:(?<![^\W_])[-+m]|(?<![\d.])(?<!\d[,p])){DIGITS}"
 WHOLE = r"(?![.,p]?\d)"
-UNITS = re.compile(r"_?(K|C|mm|um|nm|GPa|MPa|bar|V|mV|T|s|min|deg)(?![A-Za-z])")
-MAX_STARS = 6
+UNIT_AFTER = re.compile(r"_?(K|C|mm|um|nm|GPa|MPa|bar|V|mV|T|s|min|deg)(?![A-Za-z])")
+IS_TIME = re.compile("time|date|stamp|epoch", re.I)
+MAX_STARS, MAX_READINGS = 6, 20
+Reading = tuple[str, ...]  # the text of each axis
 
 
 class Names:
@@ -26,20 +31,64 @@ class Names:
             raise UserError(f"--names needs some text between two axes, and at most {MAX_STARS} stars")
         self.pattern, self.depth = pattern, pattern.count("/") + 1
         self.units = {
-            a: unit[1] for a, text in zip(self.axes, texts[1:], strict=True) if (unit := UNITS.match(text))
+            a: unit[1]
+            for a, text in zip(self.axes, texts[1:], strict=True)
+            if (unit := UNIT_AFTER.match(text))
         }
         wild = [re.escape(text).replace(r"\*", "[^/]*?").replace(r"\?", "[^/]") for text in texts]
         regex = wild[0]
-        for before, after, escaped in zip(texts, texts[1:], wild[1:], strict=False):
-            regex += AFTER_STAR if before.endswith("*") else AFTER_TEXT
+        for axis, before, after, escaped in zip(self.axes, texts, texts[1:], wild[1:], strict=False):
+            stamp = rf"(?<!\d){IN_NAME}|" if IS_TIME.search(axis) else ""
+            regex += f"({stamp}{AFTER_STAR if before.endswith('*') else AFTER_TEXT})"
             regex += (WHOLE if after.startswith(("*", "?")) else "") + escaped
         self._regex = re.compile(regex)
 
-    def position(self, path: Path) -> dict[str, float] | None:
-        """None if the name fits neither with its suffix nor without."""
+    def fits(self, path: Path) -> bool:
+        return self._fitting(path) is not None
+
+    def positions(self, paths: Sequence[Path]) -> list[dict[str, float]]:
+        """Where names fit in several ways, as Li2CO3_50C does "*{T}C*", only one may differ among them."""
+        ways = [self._readings(self._fitting(path) or "") for path in paths]
+        varied = [i for i, texts in enumerate(zip(*ways, strict=False)) if len(set(texts)) > 1]
+        is_clear = len({len(own) for own in ways}) == 1 and len(varied) == 1
+        positions = []
+        for path, own in zip(paths, ways, strict=True):
+            if len(set(own)) > 1 and not is_clear:
+                first, second = (", ".join(texts) for texts in list(dict.fromkeys(own))[:2])
+                raise UserError(
+                    f"{path.name} fits --names {self.pattern!r} in two ways, with {first} or with {second}. "
+                    "Put more of the name around each axis"
+                )
+            texts = own[varied[0] if is_clear else 0]
+            positions.append(
+                {axis: self._value(axis, text) for axis, text in zip(self.axes, texts, strict=True)}
+            )
+        return positions
+
+    def _value(self, axis: str, text: str) -> float:
+        if IS_TIME.search(axis) and re.fullmatch(IN_NAME, text):
+            if not (time := time_in_name(text)):
+                raise UserError(f"--names: {text} is no date and time")
+            self.units[axis] = CLOCK
+            return time
+        return float(text.translate(str.maketrans("mp,", "-..")))
+
+    def _fitting(self, path: Path) -> str | None:
+        """The name with its suffix or without."""
         bare = path.with_suffix("")
-        for form in (path, bare, bare.with_suffix("") if path.suffix in (".gz", ".bz2") else bare):
-            if found := self._regex.fullmatch("/".join(form.parts[-self.depth :])):
-                numbers = (float(text.translate(str.maketrans("mp,", "-.."))) for text in found.groups())
-                return dict(zip(self.axes, numbers, strict=True))
-        return None
+        forms = (path, bare, bare.with_suffix("") if path.suffix in (".gz", ".bz2") else bare)
+        names = ("/".join(form.parts[-self.depth :]) for form in forms)
+        return next((name for name in names if self._regex.fullmatch(name)), None)
+
+    def _readings(self, name: str) -> list[Reading]:
+        """Each further one is found by hiding a number that was taken."""
+        names, found = [name], {}
+        for name in names:
+            if (
+                (match := self._regex.fullmatch(name))
+                and match.regs not in found
+                and len(found) < MAX_READINGS
+            ):
+                found[match.regs] = match.groups()
+                names += [name[:start] + "\0" * (end - start) + name[end:] for start, end in match.regs[1:]]
+        return list(found.values())

@@ -8,7 +8,7 @@ from itertools import islice
 from pathlib import Path
 
 from ..errors import UserError
-from .entry import UNITS, check_unzipped, find_name, listed
+from .entry import check_unzipped, find_name, listed, unit_in
 from .text import number, open_text
 
 SUFFIXES = (".csv", ".tsv", ".tab", ".xlsx", ".xlsm")
@@ -21,8 +21,8 @@ class Sheet:
 
     def __init__(self, path: Path, axes: Sequence[str] = ()) -> None:
         self.path, self.notes = path, list[str]()
-        self._is_book = path.suffix.lower().startswith(".xls")
-        parts = self._sheet_names() if self._is_book else [self._delimiter()]
+        self.is_book = path.suffix.lower().startswith(".xls")
+        parts = self._sheet_names() if self.is_book else [self._delimiter()]
         tops = {part: top for part in parts if (top := list(islice(self._rows(part), TOP)))}
         if not tops:
             raise UserError("it is empty")
@@ -45,7 +45,7 @@ class Sheet:
         for line, cells in self._rows(self._part):
             if line <= self.line or cells[0].startswith("# ") or cells == self._cells:
                 continue
-            if self._is_book:
+            if self.is_book:
                 cells += [""] * (width - len(cells))
             if len(cells) < width or "".join(cells[width:]).strip():
                 raise UserError(f"line {line} has {len(cells)} cells, but the header has {width}")
@@ -64,11 +64,10 @@ class Sheet:
         return index
 
     def units(self, name: str) -> str:
-        found = UNITS.search(self.header[self.column(name)])
-        return found[1] if found and not UNITS.search(name) else ""
+        return "" if unit_in(name) else unit_in(self.header[self.column(name)])
 
     def _rows(self, part: str) -> Iterator[Row]:
-        rows = self._book_rows(part) if self._is_book else self._text_rows(part)
+        rows = self._book_rows(part) if self.is_book else self._text_rows(part)
         return (row for row in rows if any(cell.strip() for cell in row[1]))
 
     def _text_rows(self, delimiter: str) -> Iterator[Row]:
@@ -105,7 +104,7 @@ class Sheet:
         """Semicolons between the cells show that the writer uses decimal commas, even in 1,234."""
         commas = [cell for row in self.top[:10] for cell in row if "," in cell]
         usual = "," if self._part == ";" else "."
-        return "," if not self._is_book and any(number(cell, usual) is not None for cell in commas) else "."
+        return "," if not self.is_book and any(number(cell, usual) is not None for cell in commas) else "."
 
 
 def _names(row: Row, axes: Sequence[str]) -> bool:

@@ -5,14 +5,19 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import pairwise
+from pathlib import Path
 
 import numpy as np
 
 from ..errors import UserError
-from .entry import Entry, check_amount, listed
+from .entry import CLOCK, Entry, check_amount, is_abscissa, listed
+from .names import IS_TIME
 from .sheets import Sheet
 from .text import number
+from .times import TIME, as_positions, readings
 
+FILE_NAME = re.compile(r"\.(?![eE]\d)[A-Za-z]\w+$")
 BLANK = ("", "na", "n/a", "#n/a", "null", "none", "-")
 BIN = re.compile(r"([-+−]?[\d.,]+(?:[eE][-+]?\d+)?)\s*[(\[]?([^\W\d_]+(?:\^?-1|⁻¹)?|°)?[)\]]?")
 TOTALS = ("total", "totals", "sum", "mean", "average")
@@ -29,8 +34,28 @@ def spectrum_columns(sheet: Sheet) -> tuple[dict[int, float], str]:
     return by_unit.get(unit, {}), unit
 
 
-def read_spectra(sheet: Sheet, axes: Sequence[str], column: str | None = None) -> list[Entry]:
+def has_abscissa_column(sheet: Sheet, axes: Sequence[str]) -> bool:
+    """Whether its patterns run down the columns: side by side, or one after another in a long table."""
+    names, top = sheet.header, [row for row in sheet.top if len(row) >= len(sheet.header)]
+    if any(FILE_NAME.search(cell) for row in top for cell in row) or len(top) < 2:
+        return False
+    if not sheet.names_axes:
+        is_first = any(map(is_abscissa, [name for name in names if name][:1]))
+        return is_first and all(len({row[names.index(name)] for row in top}) > 1 for name in names[:1])
+    places = [sheet.column(axis) for axis in axes]
+    for i, name in enumerate(names):
+        if i not in places and (is_abscissa(name) or name.lower() in ("x", "channel", "bin", "pixel")):
+            points = [(tuple(row[j] for j in places), row[i]) for row in top]
+            positions, bins = (set(own) for own in zip(*points, strict=True))
+            # A log may have a column "energy", too. There, it does not change while the position stays.
+            if len(bins) > 1 and len(spectrum_columns(sheet)[0]) < 2 and len(set(points)) > len(positions):
+                return True
+    return False
+
+
+def read_spectra(path: Path, axes: Sequence[str], column: str | None = None) -> list[Entry]:
     """`column` names one reading to take in place of a spectrum."""
+    sheet = Sheet(path, axes)
     bins, unit = ({sheet.column(column): 0.0}, "") if column else spectrum_columns(sheet)
     if not axes:
         named = [name for index, name in enumerate(sheet.header) if name and index not in bins]
@@ -41,14 +66,20 @@ def read_spectra(sheet: Sheet, axes: Sequence[str], column: str | None = None) -
     if len(twice := abscissa[1:][np.diff(abscissa) == 0]):
         raise UserError(f"line {sheet.line}: two columns are named {twice[0]:g}")
     unused = sorted(set(range(len(sheet.header))) - set(spectrum) - set(places.values()))
-    units, entries = {axis: sheet.units(axis) for axis in axes}, list[Entry]()
+    times, entries = _times(sheet, places), list[Entry]()
+    units = {axis: CLOCK if axis in times else sheet.units(axis) for axis in axes}
     for line, cells in sheet.rows():
         check_amount(len(entries) + 1, len(spectrum))
         if any(cells[index].strip(" :").casefold() in TOTALS for index in unused):
             raise UserError(f"line {line} is a total, not a measurement. Delete it")
-        position = {axis: _cell(sheet, line, cells, index) for axis, index in places.items()}
+        position = {a: 0.0 if a in times else _cell(sheet, line, cells, i) for a, i in places.items()}
         y = _spectrum(sheet, line, cells, spectrum)
-        entries.append(Entry(f":{line}", y, abscissa, unit, position=position, units=units))
+        entries.append(
+            Entry(f":{line}", y, abscissa, unit, position=position, units=units, column=column or "")
+        )
+    for axis, own in times.items():
+        for entry, time in zip(entries, own, strict=True):
+            entry.position[axis] = float(time)
     entries[0].notes += sheet.notes
     if names := [sheet.header[index] or f"column {index + 1}" for index in unused]:
         entries[0].notes.append(f"neither an axis nor part of the spectrum: {listed(names)}")
@@ -89,10 +120,40 @@ def read_positions(sheet: Sheet, axes: Sequence[str]) -> list[tuple[list[str], E
             raise UserError(
                 f"name the columns of positions with --axes; there are {listed(sheet.header, 30)}"
             )
-    places, units = {axis: sheet.column(axis) for axis in axes}, {axis: sheet.units(axis) for axis in axes}
-    found = []
-    for line, cells in rows:
-        position = {axis: _cell(sheet, line, cells, index) for axis, index in places.items()}
+    places = {axis: sheet.column(axis) for axis in axes}
+    times, found = _times(sheet, places), []
+    units = {axis: CLOCK if axis in times else sheet.units(axis) for axis in axes}
+    for row, (line, cells) in enumerate(rows):
+        position = {
+            axis: float(times[axis][row]) if axis in times else _cell(sheet, line, cells, index)
+            for axis, index in places.items()
+        }
         others = [cell.strip() for index, cell in enumerate(cells) if index not in places.values()]
         found.append((others, Entry(f"line {line}", position=position, units=units)))
     return found
+
+
+def read_clock(sheet: Sheet) -> list[np.ndarray]:
+    """The time of each row, in each way that its dates can be read. The date may have a column of its own."""
+    columns = list(zip(*(cells for _, cells in sheet.rows()), strict=True))
+    joined = [
+        list(map(" ".join, zip(*pair, strict=True))) for pair in pairwise(columns) if ":" not in pair[0][0]
+    ]
+    for column in (*joined, *columns):
+        if re.fullmatch(rf"[^:]{{6,20}}{TIME}\S*( \d{{4}})?", column[0].strip()) and (
+            found := readings(column)
+        ):
+            return found
+    for title, column in zip(sheet.header, columns, strict=True):
+        seconds = np.array([sheet.number(cell) for cell in column], float)
+        if IS_TIME.search(title) and (seconds > 1e8).all() and (seconds < 1e10).all():
+            return [seconds]
+    return []
+
+
+def _times(sheet: Sheet, places: dict[str, int]) -> dict[str, np.ndarray]:
+    """The positions that are timestamps."""
+    first = next((row for row in sheet.top if len(row) >= len(sheet.header)), None)
+    texts = {axis: i for axis, i in places.items() if first and sheet.number(first[i]) is None}
+    found = {axis: as_positions([cells[i] for _, cells in sheet.rows()]) for axis, i in texts.items()}
+    return {axis: times for axis, times in found.items() if times is not None}

@@ -3,8 +3,11 @@
 import json
 import re
 from pathlib import Path
-from typing import TextIO
+from typing import Any, TextIO
 
+from ..errors import UserError
+
+MAX_BYTES = 200_000_000
 NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 THOUSANDS = re.compile(r"\s*[-+−]?[1-9]\d{0,2}[.,]\d{3}\s*")
 
@@ -25,7 +28,22 @@ def number(cell: str, mark: str = ".") -> float | None:
         return None
 
 
-def leading_number(text: str) -> float | None:
-    """Of a header's value such as "300.5 K"."""
-    found = re.fullmatch(rf"\s*({NUMBER})\s*[^\d\s,.:/-]*\s*", text)
-    return float(found[1]) if found else None
+def check_bytes(path: Path) -> None:
+    if path.stat().st_size > MAX_BYTES:
+        raise UserError(f"it is larger than {MAX_BYTES // 10**6} MB, the limit for 1D patterns")
+
+
+def read_text(path: Path) -> str:
+    check_bytes(path)
+    with open_text(path) as file:
+        return file.read()
+
+
+def parse_xml(content: bytes) -> Any:
+    """Entities are left as they are, so a file can neither grow nor draw in another."""
+    from lxml import etree
+
+    try:
+        return etree.fromstring(content, etree.XMLParser(resolve_entities=False, no_network=True))
+    except etree.XMLSyntaxError as error:
+        raise UserError(f"its XML is damaged: {error.msg}") from None

@@ -72,7 +72,7 @@ def test_a_pattern_however_it_was_saved(tmp_path, text):
         (ROWS.replace("1.0", "n/a"), "line 2: 'n/a' is not a number"),
         (ROWS.replace("1.5", "#N/A"), "line 3: '#N/A' is not a number"),
         (ROWS + "2.5", "line 5: expected 2 numbers"),
-        (ROWS + ROWS, "line 5: the first column must rise or fall throughout, but 1 follows 2"),
+        (ROWS + ROWS, "line 5: the abscissa must rise or fall throughout, but 1 follows 2"),
         ("<html>", "it has no line of two or more numbers"),
     ],
 )
@@ -107,7 +107,8 @@ def test_each_scan_of_a_spec_file_is_a_measurement(tmp_path, caplog):
     ],
 )
 def test_positions_in_names(pattern, name, position):
-    assert list((Names(pattern).position(Path(name)) or {}).values()) == position
+    names, path = Names(pattern), Path(name)
+    assert (list(names.positions([path])[0].values()) if names.fits(path) else []) == position
 
 
 def test_one_abscissa_stays_as_it_is(tmp_path, sample):
@@ -150,5 +151,5 @@ def test_unlike_patterns_are_refused(tmp_path, sample, name, message):
 )
 def test_a_files_own_errors_are_read(tmp_path, name, header, errors):
     (tmp_path / name).write_text(f"{header}1.0 16 4\n1.5 81 9\n")
-    [entry] = read_curves(tmp_path / name, (), None)
-    assert (entry.errors if errors is None else entry.errors.tolist()) == errors
+    [point] = sva.read(tmp_path / name)
+    assert (point["errors"].tolist() if "errors" in point else None) == errors

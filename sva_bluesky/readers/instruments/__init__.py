@@ -1,0 +1,1 @@
+"""Formats of particular instruments and programs."""
