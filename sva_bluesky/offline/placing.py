@@ -66,11 +66,8 @@ def place(found: Found, labels: dict[Path, str], listing: Listing, options: Read
             remarks["frames at one position were averaged"].append(labels[path])
         data.entries += entries
     data.notes += [f"{listed(files, 3)}: {remark}." for remark, files in remarks.items()]
-    if (
-        len(placed) > 1
-        and all(times := [entry.time or 0 for entry in data.entries])
-        and times != sorted(times)
-    ):
+    good = [entry for entry in data.entries if not entry.refusal]
+    if all(order := [entry.time or 0 for entry in good]) and order != sorted(order):
         data.entries.sort(key=lambda entry: entry.time or 0)  # the sample's memory shows only in that order
         data.notes.append("The patterns were put in the order of their timestamps.")
     return data

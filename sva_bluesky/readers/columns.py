@@ -30,7 +30,7 @@ ABSORPTION = r"x?mu(_?(trans|fluor|fluo))?|norm(trans|fluor)?|chi|abs(orbance|or
 INTENSITY = r"[iy](_?obs|_?exp)?|int(ens\w*)?|counts?|cps|signal|det(ector)?|data|[fgs]|iq"
 INCIDENT, TRANSMITTED, FLUORESCENT = r"i[0o]|izero", r"it|i1|itrans|itr", r"if|iff|ifluor?"
 NO_PATTERN = (
-    rf"{INCIDENT}|mon(itor)?\d?|epoch|sec(ond)?s?|dt|(\w+[ _])?time|(ring[ _]?)?current|[hkl]|"
+    rf"{INCIDENT}|mon(itor)?\d?|epoch|clock|sec(ond)?s?|dt|(\w+[ _])?time|(ring[ _]?)?current|[hkl]|"
     r"d[qrx]|qdev|q?_?resolution|index|pt_no|weights?|w|mask|shadowfactor|qmean"
 )
 SHORT_ERRORS = r"e|d[iyrgsf]|s[iy]"  # only right after the pattern
@@ -101,7 +101,7 @@ def read_columns(table: Columns, axes: Sequence[str], wanted: str | None) -> lis
             if not wanted and len(signals) == 1 and len(others) > 1:
                 _doubt(entry, table, signal)
             entries.append(entry)
-    if (name := table.names[along]).lower() != "x":
+    if not re.fullmatch(r"[xX]|\{.*", name := table.names[along]):  # some releases of pyFAI leave a "{field}"
         name_abscissa(entries, name)
     return entries
 
@@ -120,7 +120,7 @@ def _abscissa(table: Columns, free: list[int], wanted: str | None) -> int:
 
 def _one_way(values: np.ndarray) -> bool:
     steps = np.diff(values)
-    return max(np.sum(steps > 0), np.sum(steps < 0)) > 0.6 * np.count_nonzero(steps)
+    return bool(max(np.sum(steps > 0), np.sum(steps < 0)) > 0.6 * np.count_nonzero(steps))
 
 
 def _steady(values: np.ndarray) -> bool:

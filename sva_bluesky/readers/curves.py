@@ -16,7 +16,7 @@ from ..abscissae import Q, R
 from ..errors import UserError
 from .columns import Columns, read_columns
 from .entry import CLOCK, Entry, find_name, is_abscissa, quantity_of, titled
-from .header import describe
+from .header import describe, find_abscissa
 from .sheets import Sheet
 from .text import number, read_text
 from .times import as_positions
@@ -66,7 +66,10 @@ def read_curves(
             names[2] = "error"
     entries = block.entries(axes, column)
     for entry in entries:
-        entry.quantity = entry.quantity or IMPLIED.get(path.suffix.lower(), "")
+        if entry.quantity and not is_abscissa(entry.quantity):  # any two words may pass for names
+            find_abscissa(entry, block.around)
+        if not is_abscissa(entry.quantity):
+            entry.quantity = IMPLIED.get(path.suffix.lower(), entry.quantity)
         entry.unit_assumed &= path.suffix.lower() not in IMPLIED
     return entries
 
@@ -92,7 +95,8 @@ def find_block(lines: Lines, axes: Sequence[str] = (), offset: int = 0) -> Block
         lines[last + 1 :],
     )
     names, named_at = _column_names(header, len(shape))
-    if promised := len(header) == 4 and header[3].isdigit() and int(header[3]):  # Fit2D
+    fit2d = len(header) == 4 and re.fullmatch(r"(\d+)( +1)?", header[3])
+    if promised := fit2d and int(fit2d[1]):
         names = [header[1], *[""] * (len(shape) - 1)] if quantity_of(header[1]) else names
     elif first and named_at != first - 1:
         notes += _check_line_above(lines, first, shape, axes, offset)
@@ -231,7 +235,7 @@ def _column_names(header: Lines, width: int) -> tuple[Lines, int | None]:
         own = next((own for own in splits if len(own) == width), None)
         if own and any(map(UNIT.fullmatch, own)) and not is_abscissa(own[0]) and not any(units):
             units, index = [unit.strip("()[]") for unit in own], i
-        elif own and _are_names(own, i == texts[-1] or any(units)):
+        elif own and (header[i][:3] == "#L " or _are_names(own, i == texts[-1] or any(units))):
             names, index = own, i if index is None else index
             break
     for count, field in fields.items():
@@ -245,5 +249,5 @@ def _are_names(cells: Lines, is_last: bool) -> bool:
     """Words, or an abscissa and then numbers, as in "q 300 310". Higher up, only an abscissa shows them."""
     if is_abscissa(cells[0]) and not re.search("[:=]$", cells[0]) and "=" not in cells:
         return len(cells) > 2 or number(cells[1]) is None
-    is_prose = any(number(cell) is not None or re.search("[:=]$", cell) for cell in cells)
+    is_prose = any(number(cell) is not None or re.search(r":(\s|$)|=", cell) for cell in cells)
     return is_last and not is_prose and len(set(cells)) > 1

@@ -65,7 +65,7 @@ FORMATS = (
     FRAME,
 )
 BY_SUFFIX = {suffix: form for form in FORMATS for suffix in form.suffixes.split()}
-VAGUE = (".dat", ".txt")  # suffixes that many formats use
+VAGUE = (".dat", ".txt", ".spe")  # suffixes that many formats use
 START = 8192  # bytes
 
 

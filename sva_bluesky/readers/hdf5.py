@@ -76,7 +76,7 @@ def _walk(group: Any, prefix: str, above: tuple[Any, ...]) -> Iterator[tuple[str
 
 def _scans(file: Any, datasets: Datasets, name: str | None, above: str = "") -> list[Datasets]:
     """The whole file or, as BLISS and NeXus keep scans, each of its numbered groups or entries."""
-    groups, shared = defaultdict[str, Datasets](dict), {}
+    groups, shared = defaultdict[str, Datasets](dict), Datasets()
     for key, data in datasets.items():
         top, inside, _ = key.removeprefix(f"{above}/").partition("/")
         (groups[f"{above}/{top}"] if inside else shared)[key] = data
@@ -198,7 +198,8 @@ class Scan:
         size = datasets[key].shape[dimension]
         fit = [k for k, data in datasets.items() if data.shape == (size,) and data not in self._taken]
         beside = [k for k in fit if folder_of(k) == folder_of(key) and (k != key or is_abscissa(name_of(k)))]
-        named = [k for k in beside or fit if is_abscissa(self._title(k))]
+        named = [k for k in fit if is_abscissa(self._title(k))]
+        named = [k for k in named if k in beside] or [k for k in named if folder_of(k) in _above(key)]
         running = [
             k for k in beside if not re.fullmatch(NO_PATTERN, name_of(k).lower()) and _runs(datasets[k])
         ]

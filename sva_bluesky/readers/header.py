@@ -43,7 +43,7 @@ def describe(entries: Sequence[Entry], text: str, axes: Sequence[str]) -> None:
             elif axis not in entry.position and values:
                 entry.notes.append(f"its header gives several values of {axis}, so none was used")
         if entry.abscissa is not None and (entry.unit_assumed or not entry.quantity):
-            _name_abscissa(entry, text)
+            find_abscissa(entry, text)
         if set(axes) - set(entry.position):
             entry.notes += re.findall(f"^{UNPAIRED}.*", text, re.M)
 
@@ -57,11 +57,11 @@ def paired(names: Sequence[str], values: Sequence[str]) -> list[str]:
 
 def _settings(name: str, text: str) -> dict[float, str]:
     """Each value with its unit. "Sample temperature" counts only if there is no plain "temperature"."""
-    whole, partial = {}, {}
+    whole, partial = dict[float, str](), dict[float, str]()
     for found in re.finditer(rf"(?<![^\W_]){re.escape(UNITS.sub('', name))}{VALUE}", text, re.I):
         before = text[text.rfind("\n", 0, found.start()) + 1 : found.start()][-40:]
         is_whole = not re.search(r"[^\W\d] ?$", before) or re.search(r"[:=]\s*\S+( \S+)? $", before)
-        own: dict[float, str] = whole if is_whole else partial
+        own = whole if is_whole else partial
         if not found["stamp"]:
             unit = found["before"] or found["after"] or ""
             own[float(found["number"].replace(",", "."))] = "" if UNITS.search(name) else unit
@@ -74,9 +74,9 @@ def _in_angstroms(length: float, unit: str) -> float:
     return round(length * (1e10 if length < 1e-6 else 10 if unit == "nm" else 1), 9)  # pyFAI gives metres
 
 
-def _name_abscissa(entry: Entry, text: str) -> None:
+def find_abscissa(entry: Entry, text: str) -> None:
     """From a setting such as "q_unit = 1/nm", or else a sentence. If those disagree, nothing is taken."""
-    stem = re.split(r"[ (]", entry.quantity)[0]
+    stem = entry.quantity.split()[0] if entry.quantity in KNOWN else ""
     names = [
         value if stated_quantity(value)[0] else f"{stem or key} ({value})"
         for key, value in UNIT_SETTING.findall(text)

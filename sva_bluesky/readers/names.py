@@ -82,7 +82,7 @@ class Names:
 
     def _readings(self, name: str) -> list[Reading]:
         """Each further one is found by hiding a number that was taken."""
-        names, found = [name], {}
+        names, found = [name], dict[object, Reading]()
         for name in names:
             if (
                 (match := self._regex.fullmatch(name))

@@ -40,8 +40,8 @@ def has_abscissa_column(sheet: Sheet, axes: Sequence[str]) -> bool:
     if any(FILE_NAME.search(cell) for row in top for cell in row) or len(top) < 2:
         return False
     if not sheet.names_axes:
-        is_first = any(map(is_abscissa, [name for name in names if name][:1]))
-        return is_first and all(len({row[names.index(name)] for row in top}) > 1 for name in names[:1])
+        first = next((i for i, name in enumerate(names) if name and sheet.number(top[-1][i]) is not None), 0)
+        return is_abscissa(names[first]) and len({row[first] for row in top}) > 1
     places = [sheet.column(axis) for axis in axes]
     for i, name in enumerate(names):
         if i not in places and (is_abscissa(name) or name.lower() in ("x", "channel", "bin", "pixel")):

@@ -62,7 +62,7 @@ def readings(cells: Sequence[str]) -> list[np.ndarray]:
 
 def as_positions(cells: Sequence[str]) -> np.ndarray | None:
     """None if the cells are not all times."""
-    first, *other = readings(cells) or [None]
-    if other and not np.array_equal(np.diff(first), np.diff(other[0])):  # type: ignore[arg-type]
+    found = readings(cells)
+    if len(found) > 1 and not np.array_equal(np.diff(found[0]), np.diff(found[1])):
         raise UserError(f"in {cells[0]!r}, either number may be the month. Write dates as in 2024-02-01")
-    return first
+    return found[0] if found else None

@@ -4,7 +4,8 @@ silx reads the spectra. It is not given the rows, since it drops or alters a dam
 """
 
 import re
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from pathlib import Path
 
@@ -20,34 +21,48 @@ MCA = "mca"  # the name of the pattern that asks for the spectra
 
 
 def read_spec(path: Path, axes: Sequence[str] = (), column: str | None = None) -> list[Entry]:
-    lines, entries, motors = read_lines(path), list[Entry](), list[str]()
-    for i, line in enumerate(lines):
-        if line.startswith("@A") or (i and lines[i - 1].startswith("#@A") and lines[i - 1].endswith("\\")):
-            lines[i] = f"#@A{line.rstrip()[-1:]}"
+    """A file also holds scans that were aborted, or made to align the sample. Those are refused."""
+    scans, entries = list(_scans(read_lines(path))), list[Entry]()
+    for index, (start, lines, header) in enumerate(scans):
+        try:
+            if all(line.strip()[:1] in "#" for line in lines):
+                raise UserError("the scan has no points")
+            block = find_block(lines, axes, start)
+            table, block = block.table, block._replace(around="\n".join([block.around, *header]))
+            table.along = int(table.names[0] == "Pt_No")  # Sardana numbers the rows
+            if table.named("epoch|seconds", range(len(table.names))):
+                table.usual = len(table.names) - 1  # SPEC writes its detector after its clocks
+            found = _spectra(path, index, block, axes) if column == MCA else block.entries(axes, column)
+        except UserError as error:
+            if len(scans) == 1:
+                raise
+            found = [Entry(refusal=str(error))]
+        for entry in found if len(scans) > 1 else ():
+            entry.label = f"#{''.join(lines[0].split()[1:2])}{entry.label}"
+        entries += found
+    good = [entry for entry in entries if not entry.refusal]
+    for usual, _ in Counter(entry.quantity for entry in good).most_common(1):
+        for entry in (entry for entry in good if entry.quantity != usual):
+            entry.refusal = f"it scans {entry.quantity or 'x'}, but most scan {usual or 'x'}"
+    return entries
+
+
+def _scans(lines: Lines) -> Iterator[tuple[int, Lines, Lines]]:
+    """The first line's index, the lines, and what else is known of each."""
+    for i, line in enumerate(lines):  # a spectrum may go on in the next line
+        if line.startswith("@") or (lines[i - 1].startswith("#@") and lines[i - 1].endswith("\\")):
+            lines[i] = f"#@{line.rstrip()[-1:]}"
     starts = [i for i, line in enumerate(lines) if line.startswith("#S ")] or [0]
     above = lines[: starts[0]]
-    for index, (start, stop) in enumerate(pairwise([*starts, len(lines)])):
-        # What follows a scan's rows may be a new header of the file, which holds for later scans.
+    motors, about = list[str](), [line for line in above if len(starts) == 1 and not line.startswith("#D")]
+    for start, stop in pairwise([*starts, len(lines)]):
+        # A new header of the file may follow the rows. It holds for the later scans.
         end = next((i for i in range(start + 1, stop) if lines[i].startswith(("#F ", "#E "))), stop)
         end = next((i + 1 for i in range(end - 1, start, -1) if lines[i].strip()[:1] not in "#"), end)
-        scan, label = lines[start:end], f"#{''.join(lines[start].split()[1:2])}" * (len(starts) > 1)
+        scan = lines[start:end]
         motors = _field(scan, "#O") or _field(above, "#O") or motors
-        about = "" if len(starts) > 1 else "\n".join(line for line in above if not line.startswith("#D"))
+        yield start, scan, about + _positions(motors, _field(scan, "#P"))
         above = lines[end:stop]
-        if all(line.strip()[:1] in "#" for line in scan):
-            entries.append(Entry(label, refusal="the scan has no points"))
-            continue
-        block = find_block(scan, axes, start)
-        block = block._replace(
-            around="\n".join([block.around, about, *_positions(motors, _field(scan, "#P"))])
-        )
-        table = block.table
-        table.along = int(table.names[0] == "Pt_No")  # Sardana numbers the rows
-        table.usual = len(table.names) - 1 if table.named("epoch|seconds", range(len(table.names))) else None
-        for entry in _spectra(path, index, block, axes) if column == MCA else block.entries(axes, column):
-            entry.label = label + entry.label
-            entries.append(entry)
-    return entries
 
 
 def _field(lines: Lines, key: str) -> list[str]:
@@ -56,12 +71,10 @@ def _field(lines: Lines, key: str) -> list[str]:
 
 def _positions(motors: list[str], positions: list[str]) -> Lines:
     """Two spaces divide the names, since a name may hold one. Some writers use only one."""
-    values = " ".join(positions).split()
     names = [name for line in motors for name in re.split(r"\s{2,}|\t", line)]
-    words = " ".join(names).split()
-    return paired(
-        words if len(names) != len(values) == len(words) and len(names) == len(motors) else names, values
-    )
+    values = " ".join(positions).split()
+    is_single = len(names) == len(motors) != len(values)
+    return paired(" ".join(names).split() if is_single else names, values)
 
 
 def _spectra(path: Path, index: int, block: Block, axes: Sequence[str]) -> list[Entry]:
@@ -71,16 +84,13 @@ def _spectra(path: Path, index: int, block: Block, axes: Sequence[str]) -> list[
     try:
         mca = file[index].mca
         if len(mca) != len(table.data):
-            raise UserError(f"{table.place(0)}: the scan has {len(table.data)} rows, but {len(mca)} spectra")
+            raise UserError(f"the scan has {len(table.data)} rows, but {len(mca)} spectra")
         check_amount(len(mca), len(mca[0]))
         y = np.array(list(mca))
     finally:
         file.close()
-    x = {
-        a: table.data[:, i]
-        for a in axes or [table.title(table.along or 0)]
-        if (i := table.index(a)) is not None
-    }
+    places = {axis: table.index(axis) for axis in axes or [table.names[table.along or 0] or "1"]}
+    x = {axis: table.data[:, i] for axis, i in places.items() if i is not None}
     entries = as_entries(y, np.arange(y.shape[1]), "channel", x, {}, None, MCA)
     describe(entries, block.around, axes)
     return entries
