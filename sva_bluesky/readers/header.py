@@ -60,7 +60,7 @@ def _settings(name: str, text: str) -> dict[float, str]:
     whole, partial = dict[float, str](), dict[float, str]()
     for found in re.finditer(rf"(?<![^\W_]){re.escape(UNITS.sub('', name))}{VALUE}", text, re.I):
         before = text[text.rfind("\n", 0, found.start()) + 1 : found.start()][-40:]
-        is_whole = not re.search(r"[^\W\d] ?$", before) or re.search(r"[:=]\s*\S+( \S+)? $", before)
+        is_whole = not re.search(r"[^\W\d] ?$", before) or re.search(r"[:=]\s*[^\s,]+( \S\S?)? $", before)
         own = whole if is_whole else partial
         if not found["stamp"]:
             unit = found["before"] or found["after"] or ""

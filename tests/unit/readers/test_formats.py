@@ -66,7 +66,8 @@ def test_brukers_zipped_xml(tmp_path):
     <RawDataView xsi:type="VaryingRawDataView" Start="0" Length="1"><Varying>
     <FieldDefinitions FieldName="TwoTheta" AxisId="TwoTheta"/></Varying></RawDataView>
     <RawDataView xsi:type="RecordedRawDataView" Start="1" Length="1"/></DataViews></DataRoute></DataRoutes>
-    <WaveLengthAlpha1 Value="1.5"/><InfoData LogicName="X"><Position Unit="mm" Value="2.5"/></InfoData></RawData>"""
+    <WaveLengthAlpha1 Value="1.5"/>
+    <InfoData LogicName="X"><Position Unit="mm" Value="2.5"/></InfoData></RawData>"""
     with zipfile.ZipFile(tmp_path / "s.brml", "w") as archive:
         listing = "<RawDataReferenceList><string>E0/RawData0.xml</string></RawDataReferenceList>"
         archive.writestr("E0/DataContainer.xml", f"<DataContainer>{listing}</DataContainer>")
@@ -81,7 +82,7 @@ def test_every_range_of_a_bruker_file_is_read(tmp_path):
     points = sva.read(tmp_path)
     assert len(points) == 3 and points[2]["abscissa"] == pytest.approx(Q)
     (tmp_path / "s.uxd").write_text(f"_FILEVERSION=2\n{scan}{scan.replace('81', 'x')}")
-    with pytest.raises(sva.UserError, match="s.uxd"):
+    with pytest.raises(sva.UserError, match=r"s.uxd"):
         sva.read(tmp_path)
 
 
@@ -90,7 +91,7 @@ def test_gsas_records_and_banks(tmp_path, suffix):
     path, records = tmp_path / f"s.{suffix}", "".join(f"{y:8.1f}{y**0.5:8.1f}" for y in Y)
     standard = "BANK 2 4 1 CONST 1000 50 0 0 STD\n" + "".join(f"{2 * y:8.0f}" for y in Y)
     path.write_text(f"title\nBANK 1 4 1 CONST 1000 50 0 0 ESD\n{records}\n{standard}\n")
-    with pytest.raises(sva.UserError, match="which bank .* there are 1, 2"):
+    with pytest.raises(sva.UserError, match=r"which bank .* there are 1, 2"):
         sva.read(tmp_path)
     [first], [second] = sva.read(tmp_path, pattern="1"), sva.read(tmp_path, pattern="2")
     assert np.array_equal(first["abscissa"], X) and np.array_equal(first["errors"], Y**0.5)
@@ -127,7 +128,7 @@ def test_files_that_would_grow_are_refused(tmp_path):
     with zipfile.ZipFile(tmp_path / "s.brml", "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("RawData0.xml", "")
         archive.getinfo("RawData0.xml").file_size = 2 * 10**9
-    with pytest.raises(sva.UserError, match="it unpacks to 2.0 GB"):
+    with pytest.raises(sva.UserError, match=r"it unpacks to 2.0 GB"):
         sva.read(tmp_path / "s.brml")
 
 
