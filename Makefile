@@ -1,20 +1,23 @@
 PYTHON ?= python3
-BIN := .venv/bin
+OLDEST_PYTHON ?= python3.12
+VENV := .venv
+LOCK := requirements.lock
+BIN := $(VENV)/bin
 OUT ?= demo-out
 
-.PHONY: setup tools demo test test-tools unit firefox lint bench reference lock
+.PHONY: setup tools demo test test-tools test-oldest test-worker unit firefox lint bench reference lock
 
-setup: .venv/.installed
+setup: $(VENV)/.installed
 
 # torch comes first and alone, so that nothing else chooses its build.
 # Tests need bluesky-adaptive 0.3 and 0.4, which share their import name with 1.0, and so get folders of their own.
-.venv/.installed: requirements.lock pyproject.toml
-	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --no-deps --constraint requirements.lock torch
-	$(BIN)/pip install --quiet --requirement requirements.lock
+$(VENV)/.installed: $(LOCK) pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet --no-deps --constraint $(LOCK) torch
+	$(BIN)/pip install --quiet --requirement $(LOCK)
 	$(BIN)/pip install --quiet --no-deps --no-build-isolation --editable .
-	$(BIN)/pip install --quiet --no-deps --upgrade --target .venv/adaptive-0.3 bluesky-adaptive==0.3.0
-	$(BIN)/pip install --quiet --no-deps --upgrade --target .venv/adaptive-0.4 bluesky-adaptive==0.4.0
+	$(BIN)/pip install --quiet --no-deps --upgrade --target $(VENV)/adaptive-0.3 bluesky-adaptive==0.3.0
+	$(BIN)/pip install --quiet --no-deps --upgrade --target $(VENV)/adaptive-0.4 bluesky-adaptive==0.4.0
 	touch $@
 
 # EPICS base, for its softIoc, and MongoDB. Without them, the tests that need them are skipped.
@@ -34,6 +37,16 @@ test: setup
 # Each of these tests starts its own softIoc or mongod, on a free port of loopback.
 test-tools: setup tools
 	$(BIN)/pytest -m tools $(PYTEST_ARGS)
+
+# Every test, with each dependency at its lower bound. The set holds the pins of NSLS-II's beamline PDF.
+test-oldest:
+	$(MAKE) test PYTHON=$(OLDEST_PYTHON) VENV=.venv-oldest LOCK=requirements-oldest.lock
+
+# The service's tests, against a manager that has only the worker's package, at its lower bounds.
+test-worker: setup
+	$(PYTHON) -m venv .venv-worker
+	.venv-worker/bin/pip install --quiet --requirement worker/requirements.lock ./worker
+	WORKER_PYTHON="$(CURDIR)/.venv-worker/bin/python" $(BIN)/pytest tests/system/queueserver $(PYTEST_ARGS)
 
 unit: setup
 	$(BIN)/pytest --numprocesses 2 --dist loadfile tests/unit $(PYTEST_ARGS)
@@ -58,6 +71,6 @@ bench: setup
 reference: setup
 	$(BIN)/python docs/make_reference.py
 
-# Pins what is installed. Add or upgrade a package with pip first.
+# Pins what is installed. Add or upgrade a package with pip first. torch itself pins the CUDA libraries.
 lock:
-	$(BIN)/pip freeze --all --exclude-editable --exclude pip | sed 's/+cpu$$//' > requirements.lock
+	$(BIN)/pip freeze --all --exclude-editable --exclude pip | sed -E 's/\+cpu$$//; /^(nvidia|cuda|triton)/d' > $(LOCK)

@@ -1,6 +1,7 @@
 """A client of a Tiled server. Its key is never shown or stored."""
 
 from http import HTTPStatus
+from inspect import signature
 from typing import Any
 from urllib.parse import parse_qs, urlparse
 
@@ -17,18 +18,27 @@ def connect(server: Any) -> Any:
             raise UserError("tiled must be True, False, a Tiled server's address or a Tiled client")
         return server
     try:
-        tiled_http().head(address(server), timeout=ANSWER_S)  # Tiled's client would try again for 45 s
+        # Tiled's client would try again for 45 s.
+        tiled_http().head(address(server), timeout=ANSWER_S, trust_env=_knows_proxies())
         return open_client(server)
     except Exception as error:  # its text may hold the address, and the address a key
         raise ConnectionError(f"cannot use Tiled at {address(server)}: {describe(error)}") from None
 
 
-def open_client(uri: str, **options: Any) -> Any:
-    """The key travels in a header, since addresses end up in logs."""
+def open_client(uri: str, direct: bool = False) -> Any:
+    """The key travels in a header, since addresses end up in logs. `direct` goes past any HTTP proxy."""
     from tiled.client import from_uri
 
     base, _, query = uri.partition("?")
+    options = {"trust_env": False} if direct and _knows_proxies() else {}
     return from_uri(base, api_key=parse_qs(query).get("api_key", [None])[0], **options)
+
+
+def _knows_proxies() -> bool:
+    """Earlier releases of Tiled's client never use the proxy that the environment names."""
+    from tiled.client import from_uri
+
+    return "trust_env" in signature(from_uri).parameters
 
 
 def address(server: Any) -> str:

@@ -47,6 +47,8 @@ Launch = Callable[..., AbstractContextManager[Any]]
 class Stack:
     """Each of PARTS can be killed with `stop`, and brought back on the same port with `start`."""
 
+    manager_python = sys.executable  # a beamline's manager often has an environment of its own
+
     def __init__(self, home: Path, launch: Launch, startup: str | Path) -> None:
         self.home, self.spool = home, home / "spool"
         self.ports = _free_ports("iocs", "redis", "publish", "proxy", "tiled", "manager", "info")
@@ -97,7 +99,7 @@ class Stack:
         self._await("tiled", lambda: not any(self.spool.glob("*.run")))
 
     def _command(self, part: str) -> list[Any]:
-        python, ports = [sys.executable, "-P"], self.ports
+        ports = self.ports
         if part == "redis":
             options = {"bind": LOOPBACK, "port": ports[part], "appendonly": "yes", "dir": self.home / "redis"}
             return [
@@ -106,12 +108,20 @@ class Stack:
             ]
         if part == "manager":
             return [
-                *(*python, "-c", MANAGER, "--quiet", "--startup-dir", self.home / "startup"),
+                *(
+                    self.manager_python,
+                    "-P",
+                    "-c",
+                    MANAGER,
+                    "--quiet",
+                    "--startup-dir",
+                    self.home / "startup",
+                ),
                 *("--redis-addr", self._address("redis"), "--zmq-control-addr", self.control),
                 *("--zmq-info-addr", f"tcp://{self._address('info')}"),
             ]
         arguments = [ports["publish"]] if part == "proxy" else [self.home, self.spool]
-        return [*python, Path(__file__).with_name("servers.py"), part, ports[part], *arguments]
+        return [sys.executable, "-P", Path(__file__).with_name("servers.py"), part, ports[part], *arguments]
 
     def _spawn(self, part: str) -> None:
         foreign = ("EPICS_", "QSERVER_", "TILED_")  # these would name a real beamline's servers

@@ -83,7 +83,7 @@ def client_of(folder: Path, server: Any = None, port: int = 0, api_key: str | No
         api_key = api_key or secrets.token_hex(16)
         app = build_app(catalog, authentication=Authentication(single_user_api_key=api_key))
         address = opened.enter_context(serving_tiled(app, port, store))
-        client = open_client(f"{address}?api_key={api_key}", trust_env=False)  # a proxy cannot reach loopback
+        client = open_client(f"{address}?api_key={api_key}", direct=True)  # a proxy cannot reach loopback
         opened.callback(client.context.close)
         yield client
 

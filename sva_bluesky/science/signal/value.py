@@ -10,6 +10,7 @@ from scipy.spatial.distance import cdist
 from ...config.axis import validated
 from ...config.campaign import DISTANCES, Scale
 from ...errors import UserError
+from ...extras import require
 from .denoising import Signal
 from .distances import Distance, Metric, call, feature_rows
 from .embedding import Embedding, as_embedding, bridged
@@ -99,12 +100,12 @@ def euclidean_rows(features: Sequence[np.ndarray] | np.ndarray) -> Rows:
 
 
 def _edit_rows(words: Any) -> Rows:
-    from rapidfuzz import distance, process
-
     if np.ndim(words) != 1 or not all(isinstance(word, str) for word in words):
         raise UserError('h="levenshtein" needs x to be a list of strings')
     words = np.array(words, dtype=object)
-    return lambda rows: process.cdist(words[rows], words, scorer=distance.Levenshtein.distance).astype(float)
+    fuzz = require("rapidfuzz", "strings")
+    edits = fuzz.distance.Levenshtein.distance
+    return lambda rows: fuzz.process.cdist(words[rows], words, scorer=edits).astype(float)
 
 
 def _metric_rows(points: np.ndarray, metric: str | Metric, role: str) -> Rows:
