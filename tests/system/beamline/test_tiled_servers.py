@@ -128,7 +128,7 @@ def test_half_a_run_is_completed_or_named_and_holds_up_no_other(connect, rig, no
 
 @pytest.mark.tools
 def test_a_campaign_goes_to_mongodb_and_comes_back(
-    facility, mongodb, rig, beamline, no_picture, monkeypatch, tmp_path
+    facility, mongodb, rig, beamline, no_picture, monkeypatch, tmp_path, examples
 ):
     address = facility("pdf/raw", WRITE)
     devices = {"detectors": [beamline.camera], "shutter": beamline.shutter}
@@ -137,7 +137,10 @@ def test_a_campaign_goes_to_mongodb_and_comes_back(
     client, [start] = tiled_client.connect(address), rig.emitted("start")
     assert past.find(client, {"sample_name": "bto"}, since=start["time"]) == [start["uid"]]
 
-    (tmp_path / "profiles.yml").write_text(yaml.safe_dump({"pdf": {"direct": {"trees": [mongodb]}}}))
+    profile = examples("servers.md", "yaml")[1].replace(
+        "mongodb://localhost:27017/pdf", mongodb["args"]["uri"]
+    )
+    (tmp_path / "profiles.yml").write_text(profile)
     monkeypatch.setattr("tiled.profiles.paths", [tmp_path])
     for source in (address, "databroker:pdf"):
         points = sva.read(source, query={"sample_name": "bto"})

@@ -35,7 +35,8 @@ def test_init_writes_a_valid_file_once(tmp_path, capsys):
 
 def test_the_docs_examples_are_valid(examples):
     whole, *parts = map(tomllib.loads, examples("queueserver.md", "toml"))
-    assert len([CampaignFile.of(whole | part) for part in ({}, *parts)]) > 3
+    parts += map(tomllib.loads, examples("servers.md", "toml"))
+    assert len([CampaignFile.of(whole | part) for part in ({}, *parts)]) > 8
 
 
 @pytest.mark.parametrize(

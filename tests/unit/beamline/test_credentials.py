@@ -161,3 +161,14 @@ def test_a_damaged_kafka_file_is_not_quoted(tmp_path, old, new, message):
     with pytest.raises(UserError, match=message) as refusal:
         kafka_options(path)
     assert PASSWORD not in str(refusal.value)
+
+
+def test_the_manuals_kafka_file_gives_its_whole_login(tmp_path, examples):
+    (path := tmp_path / "kafka.yml").write_text(examples("servers.md", "yaml")[0])
+    options = kafka_options(path)
+    assert options.pop("bootstrap.servers") == "kafka1.example.org:9092,kafka2.example.org:9092"
+    assert (len(options), options["security.protocol"], options["sasl.username"]) == (
+        5,
+        "SASL_SSL",
+        "beamline",
+    )
