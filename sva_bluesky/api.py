@@ -29,7 +29,7 @@ from .storage.folder import JOURNAL, Folder, read_settings
 from .storage.journal import Journal
 
 T = TypeVar("T")
-PerAxis: TypeAlias = T | Mapping[Any, T] | None  # one value for every axis, or {device or its name: value}
+PerAxis: TypeAlias = T | Mapping[Any, T] | None  # one value for every axis, or {device or axis's name: value}
 Distance = DistanceName | Callable[..., Any] | File
 
 
@@ -63,7 +63,7 @@ def explore(
     integer: PerAxis[bool] = False,
     fly: PerAxis[bool] = False,
     tolerance: PerAxis[float] = None,
-    readback: PerAxis[str] = None,
+    readback: PerAxis[Any] = None,
     rate: PerAxis[Any] = None,
     rate_units: PerAxis[str] = None,
     pattern: str | Sequence[str] | None = None,

@@ -13,3 +13,7 @@ def printable(text: object, multiline: bool = False) -> str:
     """
     lines = str(text).split("\n") if multiline else [str(text)]
     return "\n".join(UNSAFE.sub(lambda found: ascii(found[0])[1:-1], line) for line in lines)
+
+
+def shown(position: float | str) -> str:
+    return repr(position) if isinstance(position, str) else f"{position:g}"

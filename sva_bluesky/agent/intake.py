@@ -143,6 +143,7 @@ class Intake:
         for name, miss in self._axes.items():
             value = found.position.get(name, math.nan)
             arrives = name in found.requested and not found.sweep  # a ramp's readback trails it
+            arrives &= context.limit_of(reading, name) is None  # a sensor may not be able to get there
             if miss and arrives and (why := miss(value, found.requested[name])):
                 raise UselessFrame(why, Failure.DEVICE)
             if name not in found.position:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ..beamline.proposal import Proposal, Verdict
+from ..beamline.runs import context
 from ..beamline.runs.keys import BEAM_S
 from ..beamline.runs.reading import Reading
 from ..campaign import Campaign
@@ -134,6 +135,9 @@ class Agent:
             m = m if m.refusal else self._learn(m)
             self.journal.add_measurements([m])
             self._conclude(m)
+            for name, at in m.position.items() if m.id is not None else ():
+                if side := context.limit_of(reading, name):
+                    self.journal.set(reach=self.adjudicator.group.limit(name, side, at))
             if self._flies and m.time_s:
                 self._timer.note_frame(m.time_s[0], reading.event["data"].get(BEAM_S, m.time_s[1]))
             # After a rewind an event replaces its first try, and a campaign cannot forget.

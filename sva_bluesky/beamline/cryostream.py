@@ -13,6 +13,7 @@ from ophyd.utils import LimitError
 
 from ..errors import UserError
 from ..internals import publish_position
+from .limits import tightest
 
 RAMP, HOLD = 11, 13  # STOP, END and PURGE halt the gas, so nothing here sends them
 ENDING = ("End", "Purge")  # a person has asked for a shutdown, which a RAMP or a HOLD would cancel
@@ -89,7 +90,9 @@ class Cryostream(Device, PositionerBase):
 
     @property
     def limits(self) -> tuple[float, float]:
-        return self._limits
+        """The IOC's drive limits count too: it would ramp to its limit in place of a target beyond that."""
+        self.setpoint.wait_for_connection(NETWORK_S)
+        return tightest(self._limits, self.setpoint.limits)
 
     @property
     def egu(self) -> str:

@@ -11,6 +11,7 @@ from bluesky.protocols import Movable, Readable
 from bluesky.utils import maybe_await
 
 from ..errors import UserError
+from .limits import signal_limits, tightest, value_of
 
 # Where a Linkam has both, `ramprate` is only the readback.
 USUAL_NAMES = ("velocity", "ramprate_set", "ramp_rate", "ramprate", "rate")
@@ -48,11 +49,6 @@ class Rate:
             )
 
 
-async def value_of(signal: Any) -> float:
-    [reading] = (await maybe_await(signal.read())).values()
-    return float(reading["value"])
-
-
 async def find_rate(device: Any, options: Mapping[str, Any]) -> Rate | None:
     """The signal in `options`, or one of a usual name whose units are known. Units are never guessed."""
     given = options.get("rate")
@@ -75,9 +71,8 @@ async def find_rate(device: Any, options: Mapping[str, Any]) -> Rate | None:
         if given is None and not options.get("rate_units"):
             return None
         raise UserError(f'{signal.name}: give rate_units such as "K/s", "K/min" or "K/h", not {units!r}')
-    low, high = getattr(device, "rate_limits", None) or getattr(signal, "limits", None) or (0, 0)
+    limits = tightest((0.0, math.inf), getattr(device, "rate_limits", None), await signal_limits(signal))
     step = getattr(device, "rate_step", float(about["dtype"] == "integer"))
-    limits = (max(low, 0), high) if low < high else (0.0, math.inf)
     return Rate(signal, 60.0 ** ((per.lastindex or 1) - 1), await value_of(signal), limits, step)
 
 

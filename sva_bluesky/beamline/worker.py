@@ -16,8 +16,9 @@ from bluesky.utils import MsgGenerator
 from ..config.axis import Axis
 from ..errors import UserError
 from ..states import OUT_OF_TIME, Ending, Failure
-from .devices import AxisDevice, inspect_detectors, inspect_motor, largest
+from .devices import AxisDevice, largest
 from .elapsed import ELAPSED, Elapsed
+from .inspection import inspect_detectors, inspect_motor
 from .plans.clock import BeamClock
 from .plans.faults import Fault, OutOfTime, blaming
 from .plans.modes import Mode
@@ -89,7 +90,7 @@ def sva_measure(detectors, motors, shutter=None, owners=(), *, axes: list, point
 
     try:
         with blaming("reading the motors"):
-            devices = yield from awaited(lambda: _inspect_motors(motors, axes))
+            devices = yield from awaited(lambda: _inspect_motors(motors, axes, detectors))
         times = options["dwell_s"], options["timeout_s"]
         plan = PointPlan(detectors, devices, clock, *times, shutter=kept, modes=modes)
         plan.left_at.update(options["after"])
@@ -122,11 +123,13 @@ def _part(device: Any, path: Sequence[str]) -> Any:
     return reduce(getattr, path, device)
 
 
-async def _inspect_motors(motors: Sequence[Any], axes: Sequence[Mapping[str, Any]]) -> list[AxisDevice]:
+async def _inspect_motors(
+    motors: Sequence[Any], axes: Sequence[Mapping[str, Any]], detectors: Sequence[Any]
+) -> list[AxisDevice]:
     devices = []
     for motor, given in zip(motors, axes, strict=True):
         axis = Axis(**{name: value for name, value in given.items() if name not in DRIVING})
-        devices.append(await inspect_motor(motor, axis, {**given, "readback": axis.name}))
+        devices.append(await inspect_motor(motor, axis, {**given, "readback": axis.name}, detectors))
     return devices
 
 
@@ -150,8 +153,12 @@ def inspector(namespace: Mapping[str, Any]) -> Callable[..., dict[str, Any]]:
         signals: Any = (),
         shutter: Any = (),
         fault_of: Any = (),
+        sensors: Any = (),
     ) -> dict[str, Any]:
-        """`shutter` is empty, or its name and two values. `fault_of` is a campaign and a point's id."""
+        """`shutter` is empty, or its name and two values. `fault_of` is a campaign and a point's id.
+
+        `sensors` are the detectors on which an axis's readback may be.
+        """
         if fault_of:
             id, kind = _FAULTS.get(fault_of[0], (None, None))
             return {
@@ -162,14 +169,16 @@ def inspector(namespace: Mapping[str, Any]) -> Callable[..., dict[str, Any]]:
             find(signal)
         if shutter:
             _shutter("", find(shutter[0]), *shutter[1:], 0)
-        looking = _look(list(map(find, detectors)), list(map(find, motors)), axes)
+        looking = _look(list(map(find, detectors)), list(map(find, motors)), axes, list(map(find, sensors)))
         return call_in_bluesky_event_loop(looking)
 
     return sva_inspect
 
 
-async def _look(detectors: list[Any], motors: list[Any], axes: list[Any]) -> dict[str, Any]:
-    devices = await _inspect_motors(motors, axes)
+async def _look(
+    detectors: list[Any], motors: list[Any], axes: list[Any], sensors: list[Any]
+) -> dict[str, Any]:
+    devices = await _inspect_motors(motors, axes, sensors)
     offer = await inspect_detectors(detectors, devices)
     return {
         "axes": [asdict(device.axis) for device in devices],

@@ -6,7 +6,7 @@ from os import PathLike
 from typing import Annotated, Any, Self
 from urllib.parse import urlsplit
 
-from pydantic import Field, StrictStr, model_validator
+from pydantic import AfterValidator, Field, StrictStr, model_validator
 
 from ..errors import UserError
 from ..states import QueueMode
@@ -79,15 +79,22 @@ class RunConfig(SessionConfig):
     """Called with the text of warnings and of the summary. Without it, they are printed."""
 
 
+def _key_or_signal(given: Any) -> Any:
+    if not (isinstance(given, str | None) or hasattr(given, "describe")):
+        raise UserError(f"give a data key or a signal, not {given!r:.60}")
+    return given
+
+
 class DeviceConfig(Config):
     """How the device of one axis is read."""
 
     tolerance: Positive | None = None
     """How near the target the readback must be. Without it, the largest of 2% of the range, `resolution`
     and the device's `tolerance`."""
-    readback: StrictStr | None = None
-    """The data key of the position. Without it, that of the device's `user_readback` or `readback`, its
-    name, or its one hinted key."""
+    readback: Annotated[Any, AfterValidator(_key_or_signal)] = None
+    """The data key of the position, or the signal that reads it. It may be on another device, such as a
+    thermocouple among the detectors. Without it, the device's `user_readback` or `readback`, the key of the
+    device's name, or its one hinted key."""
     rate: Any = None
     """With `fly`: the signal that sets the ramp rate, or its name on the device. Without it, the device's
     `velocity`, `ramprate_set`, `ramp_rate`, `ramprate` or `rate`, if its units are known. With none, or with

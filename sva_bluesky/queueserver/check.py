@@ -11,13 +11,13 @@ from typing import Any
 
 from ..agent.intake import Intake
 from ..beamline import past, tiled_client
-from ..beamline.devices import shown
 from ..beamline.documents import Listener
 from ..beamline.sources import Source
 from ..errors import UserError
 from ..storage import tiled_store
 from ..storage.folder import JOURNAL, SETTINGS, check_usable, read_settings
 from ..storage.journal import Journal
+from ..text import shown
 from . import shared_queue
 from .campaign_file import CampaignFile
 from .client import STUCK, QueueClient, seems_stuck

@@ -56,6 +56,7 @@ class Inspection:
                     INSPECT,
                     detectors=sorted(set().union(*file.groups())),
                     **_motors(file),
+                    sensors=_in_each_mode(file),
                     signals=signals,
                     shutter=shutter,
                 )
@@ -83,7 +84,12 @@ class Inspection:
 
 
 def read_position(file: CampaignFile, client: QueueClient) -> dict[str, Any]:
-    return client.execute(INSPECT, **_motors(file))["position"]
+    return client.execute(INSPECT, **_motors(file), sensors=_in_each_mode(file))["position"]
+
+
+def _in_each_mode(file: CampaignFile) -> list[str]:
+    """A plan gets only its own mode's detectors."""
+    return sorted(set.intersection(*map(set, file.groups())))
 
 
 def ask_worker(client: QueueClient, campaign: str, id: int) -> tuple[Failure | Ending | None, bool]:

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from datetime import UTC, datetime
 from typing import Any
 
-from ..beamline.devices import shown
+from ..text import shown
 
 log = logging.getLogger("sva_bluesky.queueserver")
 

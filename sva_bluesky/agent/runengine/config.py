@@ -10,6 +10,7 @@ from bluesky.protocols import Movable, Readable
 
 from ...beamline.devices import AxisDevice
 from ...beamline.elapsed import ELAPSED, Elapsed, check_alone
+from ...beamline.inspection import likely_names
 from ...beamline.plans.modes import Mode, parse_modes
 from ...beamline.plans.shutter import Shutter
 from ...config.axis import Axis, validated
@@ -27,7 +28,7 @@ AXIS_OPTIONS = [f.name for f in fields(Axis) if f.name not in ("name", "low", "h
 @dataclass(frozen=True)
 class Motor:
     device: Any
-    axis: Axis  # under the device's name, until its readback's key is known
+    axis: Axis  # under the device's name, if its readback's key is not known yet
     config: DeviceConfig
     fly: bool  # which an axis takes only once its speed is known
 
@@ -95,23 +96,36 @@ class ExploreConfig:
 def _motors(args: Sequence[Any], options: dict[str, Any]) -> list[Motor]:
     ranges = _ranges(args)
     each: dict[str, dict[str, Any]] = {device.name: {} for device, _ in ranges}
+    names = _names([device for device, _ in ranges], options["readback"])
     for option in (*AXIS_OPTIONS, *DeviceConfig.model_fields):
         if not isinstance(given := options[option], Mapping):
             approaching = [name for name in each if "approach" in each[name]]
             given = dict.fromkeys(approaching if option == "backoff" and approaching else each, given)
         for key, value in given.items():
-            if (name := getattr(key, "name", key)) not in each:
+            if (name := getattr(key, "name", key)) not in names:
                 raise UserError(f"{option} names {name!r}, but the motors are {', '.join(each)}")
             if value is not None:
-                each[name][option] = value
+                each[names[name]][option] = value
 
     def motor(device: Any, extent: dict[str, Any]) -> Motor:
         own = each[device.name]
         fly = validated("fly", Flag, own.pop("fly", False))
-        axis = Axis(device.name, **extent, **{name: own[name] for name in AXIS_OPTIONS if name in own})
-        return Motor(device, axis, DeviceConfig.pick(own), fly)
+        config = DeviceConfig.pick(own)
+        name = getattr(config.readback, "name", config.readback) or device.name
+        return Motor(
+            device, Axis(name, **extent, **{n: own[n] for n in AXIS_OPTIONS if n in own}), config, fly
+        )
 
     return [motor(*pair) for pair in ranges]
+
+
+def _names(devices: Sequence[Any], readback: Any) -> dict[str, str]:
+    """A device's name, under each name by which an option may mean its axis."""
+    names = {alias: device.name for device in devices for alias in likely_names(device)}
+    for owner, key in readback.items() if isinstance(readback, Mapping) else [(devices[0], readback)]:
+        if key is not None and (name := names.get(str(getattr(owner, "name", owner)))):
+            names[str(getattr(key, "name", key))] = name
+    return names | {device.name: device.name for device in devices}
 
 
 def _ranges(args: Sequence[Any]) -> list[tuple[Any, dict[str, Any]]]:

@@ -13,16 +13,10 @@ from bluesky import Msg
 from bluesky.protocols import Triggerable
 from bluesky.utils import MsgGenerator
 
-from ...beamline.devices import (
-    AxisDevice,
-    Readbacks,
-    check_connection,
-    inspect_detectors,
-    inspect_motor,
-    largest,
-    writes_files,
-)
+from ...beamline.connection import check_connection
+from ...beamline.devices import AxisDevice, Readbacks, largest
 from ...beamline.elapsed import Elapsed
+from ...beamline.inspection import inspect_detectors, inspect_motor, writes_files
 from ...beamline.plans.actions import DARK_GROUP, UNKNOWN_S
 from ...beamline.plans.clock import BeamClock
 from ...beamline.plans.point import PointPlan
@@ -200,9 +194,10 @@ async def _watch(devices: Sequence[AxisDevice]) -> Readbacks:
 
 def _inspect_motors(config: ExploreConfig) -> MsgGenerator[list[AxisDevice]]:
     devices = []
+    detectors = [*config.detectors, *(d for mode in config.modes.values() for d in mode.detectors)]
     for motor in config.motors:
         options = dict(motor.config) | {"fly": motor.fly}
-        device = yield from awaited(partial(inspect_motor, motor.device, motor.axis, options))
+        device = yield from awaited(partial(inspect_motor, motor.device, motor.axis, options, detectors))
         if (axis := device.axis).name in COLUMNS:
             raise UserError(f"an axis cannot be named {axis.name!r}: the exports have such a column")
         if axis.one_way and not isinstance(motor.device, Elapsed):

@@ -100,6 +100,7 @@ class RunEngineRunner:
             yield from self._call(config.progress, agent.campaign, proposal)
         began, ranges, self._ahead = plan.clock.working(), handle.ranges, None
         quick = proposal.sweep and agent.settings.options["dwell_s"] < QUICK_S and not self._closes_files
+        quick = quick and not plan.has_sensor  # whose next sweep starts from what it reads after this one
 
         position = (yield from plan.position()) if quick else {}
 

@@ -14,6 +14,7 @@ from bluesky.protocols import Status
 from bluesky.utils import FailedStatus, MsgGenerator, short_uid
 
 from ...internals import write_timeouts
+from ..connection import is_connected
 from .clock import BeamClock
 from .faults import Fault, OutOfTime, Overdue, Paused, blaming
 from .waiting import TaskStatus
@@ -56,7 +57,9 @@ class ConnectionWatch:
         for command in self._commands:
             command.status.add_callback(lambda _: loop.call_soon_threadsafe(changed.set))
         while waiting := [command for command in self._commands if not command.status.done]:
-            if not self._paused() and (lost := [c.device.name for c in waiting if not c.device.connected]):
+            if not self._paused() and (
+                lost := [c.device.name for c in waiting if not is_connected(c.device)]
+            ):
                 raise ConnectionError(f"{lost[0]} is disconnected")
             with suppress(TimeoutError):
                 await asyncio.wait_for(changed.wait(), CHECK_S)
@@ -124,7 +127,8 @@ class Actions:
         return Overdue(f"{what} took over {self._limit_s:g} s")
 
     def send(self, command: Msg) -> MsgGenerator[Any]:
-        group, connected = command.kwargs.get("group"), getattr(command.obj, "connected", False)
+        group = command.kwargs.get("group")
+        connected = hasattr(command.obj, "connected") and is_connected(command.obj)
         if isinstance(status := (yield command), Status):
             self._sent = [each for each in self._sent if not (each.status.done and each.status.success)]
             self._sent.append(Command(group, command.obj, status, connected))

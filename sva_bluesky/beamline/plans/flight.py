@@ -14,8 +14,8 @@ from bluesky.utils import MsgGenerator
 
 from ...config.travel import TRAILING_S
 from ...states import State
-from ..devices import AxisDevice, shown, without_jitter
-from ..elapsed import Elapsed
+from ...text import shown
+from ..devices import AxisDevice, without_jitter
 from ..proposal import Proposal
 from ..runs.keys import FIRST, LAST, MEAN
 from .actions import Actions
@@ -165,9 +165,7 @@ class Flight(Mover):
         if leg := self._course.leg:
             super().recall([{self._axis.name: leg.end}])
             self._course.trailing = abs(self._seen[-1][1] - leg.at(self._seen[-1][0]))
-        path = np.interp(np.linspace(start_s, end_s, 10 * READINGS), *np.transpose(self._seen))
-        found = {MEAN: path.mean(), FIRST: path[0], LAST: path[-1]}
-        return {key + self._axis.name: float(value) for key, value in found.items()}
+        return summary(self._axis.name, self._seen, start_s, end_s)
 
     def complete(self) -> MsgGenerator[None]:
         """Let the last sweep reach its end, from which the next plan goes on."""
@@ -183,6 +181,11 @@ class Flight(Mover):
         yield from super().stop()
         if self._ramp.cut_short:
             self._course.leg = None
+
+
+def summary(axis: str, seen: Sequence[tuple[float, float]], start_s: float, end_s: float) -> dict[str, float]:
+    path = np.interp(np.linspace(start_s, end_s, 10 * READINGS), *np.transpose(seen))
+    return {MEAN + axis: float(path.mean()), FIRST + axis: float(path[0]), LAST + axis: float(path[-1])}
 
 
 class TimeFlight(Flight):
@@ -209,9 +212,3 @@ class TimeFlight(Flight):
 
     def stoppers(self) -> list[Any]:
         return [self._motor]
-
-
-def mover_for(motors: Sequence[AxisDevice], actions: Actions, tell: Tell) -> Mover:
-    if any(isinstance(motor.device, Elapsed) for motor in motors):
-        return TimeFlight(motors, actions, tell)
-    return (Flight if any(motor.axis.fly for motor in motors) else Mover)(motors, actions, tell)

@@ -4,12 +4,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from bluesky.protocols import Movable, Readable
+from bluesky.protocols import Movable, Preparable, Readable
 from bluesky.utils import root_ancestor
 
 from ...config.axis import validated
 from ...config.base import NotNegative
 from ...errors import UserError
+
+FRAMES = ("num_images", "acquire_time")
 
 
 @dataclass(frozen=True)
@@ -17,6 +19,24 @@ class Mode:
     detectors: Sequence[Any]
     seconds: float = 0.0  # that it adds to the dwell
     set: Mapping[Any, Any] = field(default_factory=dict)  # a value for each signal, before each exposure
+
+    @property
+    def to_prepare(self) -> list[Any]:
+        """Its ophyd-async area detectors whose frames it sets.
+
+        Left to prepare itself, such a detector takes one frame, and may wait only 10 s for it.
+        """
+        drivers = {d: d.driver for d in self.detectors if isinstance(d, Preparable) and hasattr(d, "driver")}
+        return [d for d, own in drivers.items() if any(getattr(own, s, None) in self.set for s in FRAMES)]
+
+
+async def trigger_info(detector: Any, mode: Mode) -> Any:
+    from ophyd_async.core import TriggerInfo
+
+    frames = int(mode.set.get(detector.driver.num_images, 1))
+    is_old = "exposures_per_event" in TriggerInfo.model_fields  # as in ophyd-async 0.13
+    count: dict[str, Any] = {"exposures_per_event" if is_old else "collections_per_event": frames}
+    return TriggerInfo(livetime=await detector.driver.acquire_time.get_value(), **count)
 
 
 def parse_modes(given: Mapping[str, Mapping[str, Any]] | None, detectors: Sequence[Any]) -> dict[str, Mode]:

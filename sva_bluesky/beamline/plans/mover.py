@@ -13,7 +13,8 @@ from bluesky.utils import MsgGenerator
 
 from ...config.travel import travel_s
 from ...states import State
-from ..devices import AxisDevice, shown, without_jitter
+from ...text import shown
+from ..devices import AxisDevice, pseudo_parent, without_jitter
 from ..proposal import Proposal
 from .actions import Actions
 from .clock import BeamClock
@@ -37,6 +38,15 @@ class Mover:
         self._furthest, self._ramps = _histories.setdefault(actions.clock, ({}, {}))
         self.left_at: dict[str, Any] = {}  # the latest targets, at first those of an earlier session or plan
         self.modelled_s = 0.0  # the travel and settling that the axes predict for the last point
+
+    @property
+    def readables(self) -> list[Any]:
+        """What each event reads besides the detectors."""
+        return [motor.device for motor in self._motors.values()]
+
+    def setpoints(self, position: Position) -> dict[Any, Any]:
+        """Each device with the value that keeps it at this position, once it has arrived."""
+        return {self._motors[name].device: to for name, to in position.items()}
 
     def recall(self, positions: Iterable[Position]) -> None:
         """Setpoints and readbacks, behind which a one-way axis is never sent."""
@@ -77,20 +87,20 @@ class Mover:
         """`keep_s` of the budget must be left on arrival."""
         self.modelled_s = 0.0
         for stop in proposal.via:
-            yield from self._move(stop, keep_s)
+            yield from self.move(stop, keep_s)
         if any(motor.axis.approach for motor in self._motors.values()):
             yield from self._stop_short(proposal.position, keep_s)
-        yield from self._move(proposal.position, keep_s)
+        yield from self.move(proposal.position, keep_s)
 
     def _stop_short(self, targets: Position, keep_s: float) -> MsgGenerator[None]:
         start = self._nominal((yield from self._readbacks()))
         stops = {name: motor.short_of(start[name], targets[name]) for name, motor in self._motors.items()}
         if short := {name: stop for name, stop in stops.items() if stop is not None}:
-            yield from self._move({**targets, **short}, keep_s)
+            yield from self.move({**targets, **short}, keep_s)
             # The campaign does not model this stop, so its wait must count as part of the dwell.
             self.modelled_s -= max(self._motors[name].axis.settle_s for name in short)
 
-    def _move(self, targets: Position, keep_s: float) -> MsgGenerator[None]:
+    def move(self, targets: Position, keep_s: float) -> MsgGenerator[None]:
         readbacks = yield from self._readbacks()
         start = self._nominal(readbacks)
         # A positioner with a `done` signal may never report the end of a move to where it is.
@@ -103,7 +113,8 @@ class Mover:
         readbacks = yield from self._readbacks()
         self._actions.require_unbroken()
         for name, target in targets.items():
-            if miss := self._motors[name].miss(readbacks[name], target):
+            motor = self._motors[name]
+            if not motor.sensor and (miss := motor.miss(readbacks[name], target)):
                 raise Fault(miss)
         self._reached.update(targets)
 
@@ -111,7 +122,7 @@ class Mover:
         motors, clock = {name: self._motors[name] for name in moves}, self._actions.clock
         what = ", ".join(f"{motors[name].device.name} to {shown(to)}" for name, to in moves.items())
         setpoints = {name: self._setpoint(name, start[name], to) for name, to in moves.items()}
-        commands = [Msg("set", motors[name].device, to) for name, to in setpoints.items() if to is not None]
+        commands = _commands({motors[name].device: to for name, to in setpoints.items() if to is not None})
         ramps = {name: self._ramp_s(name, start[name], to) for name, to in moves.items()}
         ramp_s, wait_s = max(ramps.values()), max(motor.wait_s for motor in motors.values())
         # An axis that is sent to where it is still settles, as one from an unknown position does.
@@ -162,3 +173,15 @@ class Mover:
         for motor in self.stoppers():
             with suppress(Fault), blaming("stopping"):
                 yield from awaited(motor.stop)
+
+
+def _commands(setpoints: Mapping[Any, Any]) -> list[Msg]:
+    """Axes of one PseudoPositioner move as one, since a second move would abort the first."""
+    parents = [pseudo_parent(device) for device in setpoints]
+    merged: dict[Any, Any] = {}
+    for (device, to), parent in zip(setpoints.items(), parents, strict=True):
+        if parent is not None and parents.count(parent) > 1:
+            merged.setdefault(parent, {})[device.attr_name] = to
+        else:
+            merged[device] = to
+    return [Msg("set", *pair) for pair in merged.items()]

@@ -23,9 +23,10 @@ from ..runs.keys import END_S, ID, START_S, UNTIL
 from .actions import DARK_GROUP, Actions, stage, unstage
 from .clock import BeamClock
 from .faults import Fault, OutOfTime, Paused, blaming
-from .flight import Flight, mover_for
-from .modes import Mode
+from .flight import Flight
+from .modes import Mode, trigger_info
 from .mover import Tell
+from .sensors import mover_for
 from .shutter import Dark, Shutter, exposure_of
 from .suggestion import SuggestionSignal
 from .termination import guarded
@@ -65,7 +66,7 @@ class PointPlan:
         self._mover = mover_for(motors, self._actions, self._tell)
         self._flight = self._mover if isinstance(self._mover, Flight) else None
         self.position, self.recall = self._mover.position, self._mover.recall
-        self.left_at = self._mover.left_at
+        self.left_at, self.has_sensor = self._mover.left_at, any(motor.sensor for motor in motors)
         self._suggestion = SuggestionSignal(clock, self._break_off)
         self._expected_s = {name: dwell_s + mode.seconds for name, mode in self._modes.items()}
         self._last_s = dict(self._expected_s)  # how long each mode's latest exposure took
@@ -73,6 +74,7 @@ class PointPlan:
         self._stated_s = largest(detectors, "exposure_s") if self._flight else None  # without the readout
         self._dark_s = 0.0
         self._staged: set[Any] = set()
+        self._prepared: set[str | None] = set()  # the mode for which ophyd-async's detectors were, if any
         self._spoilt = self._shut = False
         self._closing_now: Future[None] | None = None
         self._settings: tuple[float, dict[str, str]] = 0.0, {}  # when the detectors' were read, and those
@@ -181,7 +183,7 @@ class PointPlan:
     @property
     def _others(self) -> list[Any]:
         """What is read with the detectors."""
-        return [*(motor.device for motor in self._motors), self._suggestion]
+        return [*self._mover.readables, self._suggestion]
 
     def _renew_dark(self, name: str | None, proposal: Proposal) -> MsgGenerator[None]:
         """If there is a shutter, and the latest dark will not do."""
@@ -214,13 +216,19 @@ class PointPlan:
     def _prepare(self, name: str | None) -> MsgGenerator[None]:
         """Make a mode's detectors ready."""
         mode = self._modes[name]
-        if self._spoilt:  # start new files, in which frames and events agree again
+        # New files, in which frames and events agree again. One file holds one number of frames an event.
+        if self._spoilt or self._prepared - {name}:
             yield from self.unstage()
         yield from self._stage(self._roots)
-        self._spoilt = False
+        self._spoilt = True  # until all of it is prepared
         with blaming(f"preparing {', '.join(d.name for d in mode.detectors)}"):
             if mode.set:
                 yield from self._actions.perform([Msg("set", *pair) for pair in mode.set.items()], None)
+            for detector in mode.to_prepare if name not in self._prepared else ():
+                info = yield from awaited(partial(trigger_info, detector, mode))
+                self._prepared.add(name)
+                yield from self._actions.perform([Msg("prepare", detector, info)])
+        self._spoilt = False
 
     def _stage(self, roots: Sequence[Any]) -> MsgGenerator[None]:
         for root in roots:
@@ -319,6 +327,7 @@ class PointPlan:
     def unstage(self) -> MsgGenerator[None]:
         """Close the detectors' files. They are staged again for the next exposure."""
         self._staged.difference_update(self._roots)
+        self._prepared.clear()
         for root in reversed(self._roots):
             yield from unstage(root)
 

@@ -9,8 +9,10 @@ from weakref import WeakKeyDictionary
 
 from bluesky.protocols import Movable
 
-from ..devices import ANSWER_S, AxisDevice
-from ..rate import value_of, write
+from ..connection import ANSWER_S, is_connected
+from ..devices import AxisDevice
+from ..limits import value_of
+from ..rate import write
 from .clock import BeamClock
 from .waiting import TaskStatus
 
@@ -52,7 +54,7 @@ class Ramp:
 
     @property
     def connected(self) -> bool:
-        return bool(getattr(self._device, "connected", True))
+        return is_connected(self._device)
 
     @property
     def is_travelling(self) -> bool:

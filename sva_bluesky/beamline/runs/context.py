@@ -9,7 +9,7 @@ import numpy as np
 
 from ...errors import UselessFrame
 from ..proposal import Proposal
-from .keys import BRANCH, DARK_RUN, END_S, FIRST, ID, LAST, MEAN, MODE, START_S, TARGET
+from .keys import BRANCH, DARK_RUN, END_S, FIRST, ID, LAST, LIMIT, MEAN, MODE, START_S, TARGET
 from .reading import Reading
 
 EXPOSURES = ("acquire_time", "exposure_time", "count_time", "integration_time", "exposure")  # ends of keys
@@ -38,6 +38,11 @@ def is_for_one_point(start: Mapping[str, Any]) -> bool:
 def sweep_of(reading: Reading, axis: str) -> list[float] | None:
     """The readback at the start and the end of an exposure on the fly."""
     return _pair(reading, FIRST + axis, LAST + axis)
+
+
+def limit_of(reading: Reading, axis: str) -> int | None:
+    """None unless the plan has steered this axis by a sensor on another device."""
+    return reading.event["data"].get(LIMIT + axis)
 
 
 def times_of(reading: Reading) -> list[float] | None:

@@ -15,6 +15,7 @@ START_S, END_S = PREFIX + "start_s", PREFIX + "end_s"  # of the exposure, on the
 SCANNED = PREFIX + "scanned"  # with per_step: a device that it has moved between its events at this point
 # On the fly, each before the axis's name: the readback during the exposure, and where the ramp was to end.
 MEAN, FIRST, LAST, UNTIL = (f"{PREFIX}{name}_" for name in ("mean", "first", "last", "until"))
+LIMIT = PREFIX + "limit_"  # 1 or -1 if a sensor reads as high or as low as its device can bring it, else 0
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from ophyd import Component, Device, EpicsSignal, Signal
 from ophyd.sim import SynAxis, SynSignal
 from ophyd.status import Status
 
-from sva_bluesky.beamline.devices import inspect_detectors, inspect_motor
+from sva_bluesky.beamline.inspection import inspect_detectors, inspect_motor
 from sva_bluesky.beamline.plans.clock import BeamClock
 from sva_bluesky.beamline.plans.faults import Fault, OutOfTime
 from sva_bluesky.beamline.plans.modes import parse_modes

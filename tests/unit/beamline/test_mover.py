@@ -13,7 +13,8 @@ from ophyd import Component, Device, Signal
 from ophyd.sim import SynAxis, SynSignal
 from soft_rig import Stage
 
-from sva_bluesky.beamline.devices import check_connection, inspect_detectors, inspect_motor
+from sva_bluesky.beamline.connection import check_connection
+from sva_bluesky.beamline.inspection import inspect_detectors, inspect_motor
 from sva_bluesky.beamline.plans.clock import BeamClock
 from sva_bluesky.beamline.plans.faults import Fault, OutOfTime
 from sva_bluesky.beamline.plans.point import PointPlan
