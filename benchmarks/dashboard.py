@@ -116,9 +116,7 @@ def measure(browser, case, folder):
     print(
         f"  the first page is usable after {first_s:.2f} s, a later one after {later_s:.2f} s (target: 2 s)"
     )
-    print(
-        f"  the first answer comes after {answer_s:.1f} s; the longest frame meanwhile takes {opening_s:.3f} s"
-    )
+    print(f"  the first answer comes after {answer_s:.1f} s; meanwhile a frame takes up to {opening_s:.3f} s")
     print(f"  a new point shows after {np.median(lags):.2f} s, at worst {max(lags):.2f} s (target: 1 s)")
     for what, (mean_s, longest_s, cpu_s) in (("alone", alone), (f"with {PAGES} pages", watched)):
         print(f"  {what}, a frame takes {mean_s:.3f} s, at worst {longest_s:.3f} s, and {cpu_s:.3f} s of CPU")

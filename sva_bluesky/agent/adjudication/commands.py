@@ -18,7 +18,8 @@ class Strict(BaseModel):
 class Signed(Strict):
     author: Name = "person"
     request_id: Name | None = Field(
-        None, description="Any unique text. A command that comes again with it only gets its first verdict."
+        default=None,
+        description="Any unique text. A command that comes again with it only gets its first verdict.",
     )
 
 
@@ -49,7 +50,9 @@ class Suggest(Signed):
 class SetMode(Signed):
     kind: Literal["mode"] = "mode"
     mode: QueueMode
-    keep_pause: bool = Field(False, description="A paused campaign stays so, and will resume in this mode.")
+    keep_pause: bool = Field(
+        default=False, description="A paused campaign stays so, and will resume in this mode."
+    )
 
 
 class Resume(Signed):
