@@ -349,8 +349,9 @@ class Campaign:
         line, y = maps and len(self.axes) == 1, self.y
         past = self._planner.history() if line else None
         path, mixed = self._observations.trajectory, None
+        is_ramp = path.flying and not self.axes[0].is_time
         with suppress(NoPhases):
-            mixed = self.phases() if phases and maps else None
+            mixed = self.phases() if phases and maps and not self._samples else None
         return Findings(
             title or self.title,
             abscissa_label or self.abscissa_label or ("bin" if self.abscissa is None else "abscissa"),
@@ -368,13 +369,15 @@ class Campaign:
             optimum,
             modes=self.modes,
             samples={
-                k: self.sample(k).findings("", abscissa_label) for k, own in self._samples.items() if len(own)
+                k: self.sample(k).findings("", abscissa_label, phases)
+                for k, own in self._samples.items()
+                if len(own)
             },
             unplaced=self._planner.unplaced() if line else [],
             ramp_s=self._equal_ramp_s() if line else None,
             lag=past and past.lag,
             remembered=past.remembered.tolist() if past else [],
-            sweeps=Sweeps(path.clock_s, path.rates * self.axes[0].span) if path.flying else None,
+            sweeps=Sweeps(path.clock_s, path.rates * self.axes[0].span) if is_ramp else None,
             phases=mixed,
         )
 

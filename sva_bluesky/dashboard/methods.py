@@ -6,7 +6,7 @@ from importlib.metadata import version
 
 import numpy as np
 
-from ..plotting.labels import UNNAMED, per_minute, rounded
+from ..plotting.labels import UNNAMED, on_axis, per_minute, rounded
 from ..science import Axis
 from ..science.results.findings import Findings, count, duration
 from ..storage.records import Measurement
@@ -58,7 +58,7 @@ def _range(values: Sequence[float] | np.ndarray, units: str, digits: int = 4) ->
 def _covered(axis: Axis, x: np.ndarray) -> str:
     if axis.choices:
         return f"{axis.name} = {', '.join(str(axis.value(number)) for number in np.unique(x))}"
-    return f"{axis.name} = {_range(x, axis.units)}"
+    return f"{axis.name} = {on_axis(axis, x.min(), 3)} to {on_axis(axis, x.max(), 3)} {axis.units}".strip()
 
 
 def _extent(found: Findings, used: Sequence[Measurement]) -> list[str]:
@@ -83,7 +83,7 @@ def _pace(found: Findings, settings: Settings, used: Sequence[Measurement]) -> l
         sentences.append(f"An exposure took {_range(exposures, 's', 3)}.")
     for mode in filter(None, dict.fromkeys(found.modes)):
         sentences.append(f'The mode "{mode}" gave {count(list(found.modes).count(mode), "measurement")}.')
-    if found.sweeps and not axis.is_time:
+    if found.sweeps:
         rates = _range(np.abs(60 * found.sweeps.rates), per_minute(axis), 2)
         sentences.append(
             f"The detector exposed while {axis.name} changed, at {rates}. Each position is the mean readback."
@@ -100,7 +100,7 @@ def _analysis(found: Findings) -> list[str]:
         OUTCOMES: found.optimum,
         VALUE: not found.optimum,
         TRANSITIONS: found.is_line or found.samples,
-        PHASES: found.phases and not found.optimum,
+        PHASES: any(own.phases for own in [found, *found.samples.values()]) and not found.optimum,
         BOUNDARIES: found.regions and found.regions.curves,
     }
     return [sentence for sentence, was_taken in steps.items() if was_taken]

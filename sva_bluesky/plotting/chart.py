@@ -139,6 +139,7 @@ class Chart:
     caption: str  # what it shows, in sentences that a paper could print beneath it
     shape: float | None = None  # height over width, for a map that should be true to the sample
     slab: tuple[str, float, float] | None = None  # for a slice: the axis across it, and the stretch it holds
+    part: str = ""  # which sample, branch, mode or slice it shows, if there are several
 
     @property
     def legend(self) -> list[Dots | Line | Band | Area]:

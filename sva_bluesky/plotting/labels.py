@@ -1,5 +1,6 @@
 """The words that charts and tables share."""
 
+import math
 import re
 
 from ..science import Axis, Transition
@@ -41,6 +42,13 @@ def placed(transition: Transition, axis: Axis) -> str:
 
 def per_minute(axis: Axis) -> str:
     return f"{axis.units or 1}/min"
+
+
+def on_axis(axis: Axis, value: float, digits: int = 4) -> str:
+    """With so many digits of the axis's range, however far that is from zero."""
+    if axis.choices:
+        return str(axis.value(value))
+    return f"{round(value, digits - round(math.log10(axis.span))) + 0:.12g}"
 
 
 def rounded(value: float, digits: int = 4) -> str:

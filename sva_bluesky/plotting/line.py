@@ -174,7 +174,7 @@ def _waterfall(
         "waterfall" + f"-{number + 1}" * bool(number),
         Scale(labels.abscissa(found), (bounds[0], bounds[-1])),
     )
-    return Chart(key, title, Scale.of(axis), up, marks, caption)
+    return Chart(key, title, Scale.of(axis), up, marks, caption, part=own)
 
 
 def _peaks(transitions: list[Transition]) -> list[Mark]:

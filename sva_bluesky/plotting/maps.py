@@ -62,11 +62,10 @@ def region_name(regions: RegionMap, region: int) -> str:
 
 
 def _styles(regions: RegionMap) -> np.ndarray:
-    """The number of each region's colour and symbol. A region of one phase has those of that phase."""
-    if not regions.phases:
-        return np.arange(regions.labels.max() + 1)
-    spare = count(1 + max(phase for held in regions.phases for phase in held))
-    return np.array([held[0] if len(held) == 1 else next(spare) for held in regions.phases])
+    """The number of each region's colour and symbol. While they last, a pure phase keeps its own."""
+    spare = count(1 + max((phase for held in regions.phases for phase in held), default=0))
+    styles = np.array([held[0] if len(held) == 1 else next(spare) for held in regions.phases])
+    return styles if len(styles) and styles.max() < len(PALETTE) else np.arange(regions.labels.max() + 1)
 
 
 def _cells(found: Findings, view: Plane | Triangle) -> tuple[list[np.ndarray], np.ndarray]:
@@ -77,7 +76,7 @@ def _cells(found: Findings, view: Plane | Triangle) -> tuple[list[np.ndarray], n
         return bounds, found.regions.label_at(centres).reshape(REGION_CELLS, -1)
     bounds = [np.linspace(0, side, REGION_CELLS + 1) for side in CORNERS.max(0)]
     parts = view.parts(_centres(bounds))
-    cells = np.where(parts.min(1) < 0, -1, found.regions.label_at(parts[:, : len(found.axes)]))
+    cells = np.where((parts < view.least).any(1), -1, found.regions.label_at(parts[:, : len(found.axes)]))
     return bounds, cells.reshape(REGION_CELLS, -1)
 
 
@@ -105,7 +104,9 @@ def _fields(
 
 def _regions(found: Findings, view: Plane | Triangle | Cube, marks: list[Mark]) -> Chart:
     assert found.regions is not None
-    title = "Phase diagram" if found.regions.phases else "Regions of similar patterns"
+    is_diagram = isinstance(view, Triangle) or slow_axis(found.axes) is not None
+    of_phases = "Phase diagram" if is_diagram else "Map of the phases"
+    title = of_phases if found.regions.phases else "Regions of similar patterns"
     caption = f"{title}. Each symbol is a measurement, in the colour of its region."
     caption += " Greek letters name the phases of each region." * bool(found.regions.phases)
     caption += " Lines are the boundaries, and grey bands their 95% intervals." * bool(found.regions.curves)
@@ -139,7 +140,7 @@ def _valued(found: Findings, at: np.ndarray, which: np.ndarray) -> Dots:
 def _members(found: Findings, at: np.ndarray) -> list[Dots]:
     assert found.regions is not None
     marks, size = [], dot_size(found)
-    for region, style in enumerate(_styles(found.regions)):
+    for region, style in sorted(enumerate(_styles(found.regions)), key=lambda pair: pair[1]):
         which, name = np.flatnonzero(found.regions.labels == region), region_name(found.regions, region)
         marks.append(
             Dots(at[which, 0], at[which, 1], name, colour_of(style), None, which, symbol_of(style), size)
@@ -177,12 +178,16 @@ def _maps(found: Findings, slabs: list[Slab], cells: int, outside: np.ndarray | 
             + VALUE_CAPTION
         )
         title = f"Value{where}" if slab else "Scientific value"
-        values.append(replace(plane.chart(f"value{number}", title, marks, caption), slab=slab))
+        values.append(
+            replace(plane.chart(f"value{number}", title, marks, caption), slab=slab, part=where[2:])
+        )
         marks = [Image(x, y, sd, spread)]
         marks += [replace(dots, colour=BLACK, shades=None, size=4)] * (len(found.x) <= CROWDED)
         caption = f"The standard deviation of the Gaussian process of the scientific value{where}."
-        chart = plane.chart(f"uncertainty{number}", f"Uncertainty{where or ' of the value'}", marks, caption)
-        uncertainties.append(replace(chart, slab=slab))
+        chart = plane.chart(
+            f"uncertainty{number}", f"S.d.{where}" if slab else "Uncertainty of the value", marks, caption
+        )
+        uncertainties.append(replace(chart, slab=slab, part=where[2:]))
     return values + uncertainties
 
 

@@ -10,10 +10,12 @@ import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
+from matplotlib.collections import PathCollection
 from matplotlib.colors import LinearSegmentedColormap, Normalize
 from matplotlib.figure import Figure
 from matplotlib.font_manager import get_font_names
 from matplotlib.text import Text
+from matplotlib.ticker import ScalarFormatter
 from matplotlib.transforms import offset_copy
 
 from ..text import printable
@@ -59,7 +61,7 @@ def new_figure() -> Figure:
 def draw(charts: Sequence[Chart], title: str = "", figure: Figure | None = None) -> Figure:
     """A new figure is cut to fit. One that was drawn before, or is the user's, is cleared and keeps its size.
 
-    A lone chart has no title, since a paper gives it a caption.
+    A lone chart names only its part, since a paper gives it a caption.
     """
     figure = figure or PaperFigure()
     across, several = columns(charts), len(charts) > 1
@@ -79,7 +81,9 @@ def draw(charts: Sequence[Chart], title: str = "", figure: Figure | None = None)
         cells = grid[-1, i % across :] if i == len(charts) - 1 and not chart.shape else grid[i]
         panels.append(figure.add_subplot(cells, sharex=panels[0] if panels and across == 1 else None))
         _paint(panels[-1], chart, width)
-        _head(panels[-1], chart, f"({ascii_lowercase[i % 26]}) {chart.title}" * several, width)
+        _head(
+            panels[-1], chart, f"({ascii_lowercase[i % 26]}) {chart.title}" if several else chart.part, width
+        )
     for panel in panels if across == 1 else ():
         panel.label_outer()
     if title:
@@ -163,7 +167,11 @@ def _thin(panel: Axes) -> None:
     panel.tick_params(labelsize=SMALL, width=0.6, length=2.5, pad=2)
     panel.spines[:].set_linewidth(0.6)
     for axis in (panel.xaxis, panel.yaxis):
-        axis.get_offset_text().set_fontsize(SMALL)
+        # An offset or a power of ten at the axis's end would run into the labels there.
+        if isinstance(formatter := axis.get_major_formatter(), ScalarFormatter):
+            formatter.set_useOffset(False)
+            if not 1e-4 < np.abs(axis.get_view_interval()).max() < 1e6:
+                axis.set_major_formatter("{x:.7g}")
 
 
 def _dots(panel: Axes, dots: Dots, layer: int) -> None:
@@ -202,7 +210,11 @@ def _head(panel: Axes, chart: Chart, title: str, width: float) -> None:
             "bbox_transform": corner,
             "ncols": across,
         }
-        panel.legend(handles, names, fontsize=SMALL, frameon=False, columnspacing=0.8, **tight, **where)
+        legend = panel.legend(
+            handles, names, fontsize=SMALL, frameon=False, columnspacing=0.8, **tight, **where
+        )
+        for symbol in legend.findobj(PathCollection):  # a crowd's dots are too small to tell apart
+            symbol.set_sizes(np.maximum(symbol.get_sizes(), 14))
         above += ROW * -(-len(names) // across)
     panel.set_title(
         _wrapped(title, width + 0.3, LARGE), loc="left", size=LARGE, weight="bold", y=1, pad=above + 4

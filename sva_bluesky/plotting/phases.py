@@ -1,8 +1,9 @@
 """The charts of a campaign's phases: their fractions, their strains and their patterns."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from ..config.axis import changer
 from ..science.results.findings import Findings
 from ..science.results.phases import letter
 from ..science.space.search_space import thinned
@@ -39,8 +40,8 @@ def charts(found: Findings) -> list[Chart]:
     return [*_fractions(found), *(_strain(found, i) for i in numbers), _patterns(found)]
 
 
-def _series(found: Findings, x: np.ndarray, values: np.ndarray, rows: np.ndarray) -> list[Mark]:
-    size, rows = 0.7 * dot_size(found), rows[thinned(len(rows), MAX_DOTS)]
+def _series(found: Findings, x: np.ndarray, values: np.ndarray) -> list[Mark]:
+    size, rows = 0.7 * dot_size(found), np.arange(len(x))[thinned(len(x), MAX_DOTS)]
     return [
         Dots(x[rows], own[rows], letter(k), colour_of(k), None, rows, symbol_of(k), size)
         for k, own in enumerate(values.T)
@@ -50,56 +51,55 @@ def _series(found: Findings, x: np.ndarray, values: np.ndarray, rows: np.ndarray
 def _fractions(found: Findings) -> list[Chart]:
     assert found.phases
     if len(found.axes) == 1:
-        return [_along(found, found, np.arange(len(found.x)), "fractions")]
-    if found.samples and (index := changer(found.axes)) is not None:
-        numbers = {label: found.axes[index].number(label) for label in found.samples}
-        return [
-            _along(found, own, np.flatnonzero(found.x[:, index] == n), f"fractions-{n + 1:g}")
-            for own, n in zip(found.samples.values(), numbers.values(), strict=True)
-        ]
+        return [_along(found)]
     view = projection(found)
     (x, y), rows = view.project(found.x).T, np.arange(len(found.x))
     return [
         view.chart(
             f"phase-{k}",
             f"Phase {letter(k)}",
-            [Dots(x, y, "", own, FRACTION, rows, size=dot_size(found))],
+            [
+                Dots(
+                    x,
+                    y,
+                    "",
+                    own,
+                    replace(FRACTION, label=f"Fraction of {letter(k)}"),
+                    rows,
+                    size=dot_size(found),
+                )
+            ],
             f"The fraction of phase {letter(k)} at each measured point. {CAPTION}",
         )
         for k, own in enumerate(found.phases.fractions.T)
     ]
 
 
-def _along(found: Findings, own: Findings, rows: np.ndarray, key: str) -> Chart:
-    """`own` holds the `rows` of one sample, on one axis. Each direction has its lines, so a loop shows."""
+def _along(found: Findings) -> Chart:
+    """Each direction has its own lines, so that a loop of hysteresis shows."""
     assert found.phases
-    [axis], fractions, ways = own.axes, found.phases.fractions, np.array(own.directions(), object)
-    x, marks = found.x[:, found.axes.index(axis)], line.rules(own.transitions)
+    [axis], x, ways = found.axes, found.x[:, 0], np.array(found.directions(), object)
+    marks, styles = line.rules(found.transitions), []
     for way in dict.fromkeys(ways):
-        if way and not any(own.branches):  # in the order taken, and broken where the axis went the other way
-            order, along = rows, np.where(ways == way, x[rows], np.nan)
+        if way and not any(found.branches):  # in the order taken, and broken where the axis went back
+            rows, along = np.arange(len(x)), np.where(ways == way, x, np.nan)
         else:
-            order = rows[ways == way][np.argsort(x[rows[ways == way]])]
-            along = x[order]
-        marks += [
-            Line(along, shares[order], colour=colour_of(k), dashed=way == "down", width=1)
-            for k, shares in enumerate(fractions.T)
-        ]
-    marks += _series(found, x, fractions, rows)
-    marks += [
-        Line([], [], labels.way(axis, way), BLACK, way == "down", 1) for way in dict.fromkeys(ways) if way
-    ]
-    of = "" if own is found else f" of {own.title}"
-    caption = f"The fraction of each phase{of} against {axis.name}. {CAPTION}"
+            rows = np.flatnonzero(ways == way)[np.argsort(x[ways == way])]
+            along = x[rows]
+        styles.append(style := Line([], [], labels.way(axis, way), BLACK, way == "down", 1))
+        for k, shares in enumerate(found.phases.fractions.T):
+            marks.append(replace(style, x=along, y=shares[rows], name="", colour=colour_of(k)))
+    marks += [*_series(found, x, found.phases.fractions), *styles]
+    caption = f"The fraction of each phase against {axis.name}. {CAPTION}"
     return Chart(
-        key, f"Phase fractions{of}", Scale.of(axis), Scale(FRACTION.label, (-0.06, 1.06)), marks, caption
+        "fractions", "Phase fractions", Scale.of(axis), Scale(FRACTION.label, (-0.06, 1.06)), marks, caption
     )
 
 
 def _strain(found: Findings, index: int) -> Chart:
     assert found.phases
     axis, name = found.axes[index], "Strain" if found.phases.is_strain else "Shift of the peaks"
-    marks = _series(found, found.x[:, index], 100 * found.phases.strain, np.arange(len(found.x)))
+    marks = _series(found, found.x[:, index], 100 * found.phases.strain)
     title = f"{name} against {axis.name}"
     caption = f"{title}. Each phase counts from the position at which its own pattern holds."
     return Chart(f"strain-{index + 1}", title, Scale.of(axis), Scale(f"{name} (%)"), marks, caption)

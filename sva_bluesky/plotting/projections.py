@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations, product
+from typing import Self
 
 import numpy as np
 
@@ -60,19 +61,33 @@ class Triangle:
 
     axes: Sequence[Axis]  # the third part may have none
     whole: float
+    least: np.ndarray  # of each part, so that a corner of the ternary can fill the chart
+
+    @classmethod
+    def around(cls, axes: Sequence[Axis], whole: float, x: np.ndarray) -> Self:
+        """The smallest that holds the positions, and has round numbers on its edges."""
+        shares = np.column_stack([x[:, :2], whole - x[:, :2].sum(1)]) / whole
+        tenths = np.floor(10 * shares.min(0).clip(0))
+        return cls(axes, whole, whole * tenths / 10 * (tenths.sum() < 10))
+
+    @property
+    def side(self) -> float:
+        return self.whole - self.least.sum()
 
     def project(self, positions: np.ndarray) -> np.ndarray:
-        return positions[:, :2] / self.whole @ CORNERS[:2]
+        return (positions[:, :2] - self.least[:2]) / self.side @ CORNERS[:2]
 
     def parts(self, places: np.ndarray) -> np.ndarray:
-        """The three parts at (n, 2) places. One is negative outside the triangle."""
-        two = self.whole * places @ np.linalg.inv(CORNERS[:2])
+        """The three parts at (n, 2) places. Outside the triangle, one is below its least."""
+        two = self.least[:2] + self.side * places @ np.linalg.inv(CORNERS[:2])
         return np.column_stack([two, self.whole - two.sum(1)])
 
     def chart(self, key: str, title: str, marks: Sequence[Mark], caption: str) -> Chart:
         first, second = self.axes[:2]
         rest = with_units(f"{self.whole:g} − {first.name} − {second.name}", first.units)
         names = [*(Scale.of(axis).label for axis in self.axes), rest]
+        tenths = round(10 * self.side / self.whole)
+        shares = np.linspace(0, 1, 1 + (tenths if 2 < tenths < 10 else 5))[1:-1]
         grid: list[Mark] = []
         outline = CORNERS[[0, 1, 2, 0]]
         rim: list[Mark] = [Line(outline[:, 0], outline[:, 1], colour=BLACK, width=1.2)]
@@ -81,11 +96,11 @@ class Triangle:
             middle, out = (start + corner) / 2, start - other
             x, y = middle + 0.15 * (middle - other)
             rim.append(Label(x, y, names[i], _slant(corner - start), 1.15))
-            for share in (0.2, 0.4, 0.6, 0.8):  # each tick continues its line of the grid
+            for share in shares:  # each tick continues its line of the grid
                 tick = start + share * (corner - start)
                 ends, (x, y) = np.array([tick + 0.02 * out, tick - (1 - share) * out]), tick + 0.06 * out
                 grid.append(Line(ends[:, 0], ends[:, 1], colour=GREY, width=0.6))
-                rim.append(Label(x, y, f"{share * self.whole:g}"))
+                rim.append(Label(x, y, f"{self.least[i] + share * self.side:g}"))
         return _bare(key, title, [*grid, *marks, *rim], caption, (-0.015, 1.015), (-0.16, 0.88))
 
 
@@ -117,5 +132,5 @@ class Cube:
 
 def projection(found: Findings) -> Plane | Triangle | Cube:
     if found.regions and found.regions.whole:
-        return Triangle(found.axes, found.regions.whole)
+        return Triangle.around(found.axes, found.regions.whole, found.x)
     return Plane(found.axes) if len(found.axes) == 2 else Cube(found.axes)

@@ -1,23 +1,40 @@
 """The charts of several samples on one axis."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from ..config.axis import changer
 from ..science.results.findings import Findings
-from . import labels, line
+from . import labels, line, phases
 from .chart import BLUE, RED, Chart, Dots, Image, Label, Mark, Scale, dot_size
+
+MAX_SHOWN = 4  # samples whose patterns the summary shows
 
 
 def charts(found: Findings) -> list[Chart]:
-    """The transitions of all, and then the patterns of each."""
-    index = changer(found.axes)
-    assert index is not None
-    return [_transitions(found, index), *(_waterfall(found, index, label) for label in found.samples)]
+    return [_transitions(found), *_waterfalls(found, list(found.samples)[:MAX_SHOWN])]
 
 
-def _transitions(found: Findings, index: int) -> Chart:
+def further(found: Findings) -> list[Chart]:
+    mixed = [
+        (label, chart) for label, own in found.samples.items() if own.phases for chart in phases.charts(own)
+    ]
+    return [*_waterfalls(found, list(found.samples)[MAX_SHOWN:]), *(_of(found, *pair) for pair in mixed)]
+
+
+def rows_of(found: Findings, label: Any) -> np.ndarray:
+    """Of one sample's measurements."""
+    index = _changer(found)
+    return np.flatnonzero(found.x[:, index] == found.axes[index].number(label))
+
+
+def _changer(found: Findings) -> int:
+    return next(index for index, axis in enumerate(found.axes) if axis.choices)
+
+
+def _transitions(found: Findings) -> Chart:
+    index = _changer(found)
     axis, samples, rows = found.axes[1 - index], found.axes[index], np.arange(len(found.x))
     marks: list[Mark] = [
         Dots(
@@ -38,14 +55,21 @@ def _transitions(found: Findings, index: int) -> Chart:
     return Chart("route", "The transitions of each sample", Scale.of(axis), Scale.of(samples), marks, caption)
 
 
-def _waterfall(found: Findings, index: int, label: object) -> Chart:
-    number, chart = found.axes[index].number(label), line.waterfalls(found.samples[label])[0]
-    rows = np.flatnonzero(found.x[:, index] == number)
+def _waterfalls(found: Findings, shown: list[Any]) -> list[Chart]:
+    return [_of(found, label, line.waterfalls(found.samples[label])[0]) for label in shown]
+
+
+def _of(found: Findings, label: Any, chart: Chart) -> Chart:
+    """One sample's chart, named and linked as a part of the whole campaign."""
+    rows, changer = rows_of(found, label), found.axes[_changer(found)]
     marks = [
         replace(m, which=rows[np.asarray(m.which)])
         if isinstance(m, Dots | Image) and m.which is not None
         else m
         for m in chart.marks
     ]
-    title, caption = (f"{label}: {text}" for text in (chart.title, chart.caption))
-    return replace(chart, key=f"waterfall-{number + 1:g}", title=title, marks=marks, caption=caption)
+    name = f"{changer.name} {label}"
+    key, title = f"{chart.key}-{changer.number(label) + 1:g}", f"{chart.title}: {name}"
+    return replace(
+        chart, key=key, title=title, marks=marks, caption=f"For {name}. {chart.caption}", part=name
+    )

@@ -11,8 +11,6 @@ from .chart import Chart
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-MAX_SAMPLES = 4  # whose patterns the summary shows
-
 
 def charts(found: Findings) -> list[Chart]:
     """Those of the summary."""
@@ -20,18 +18,20 @@ def charts(found: Findings) -> list[Chart]:
         return optimisation.charts(found)
     if found.regions is not None:
         return maps.charts(found)
-    if not found.is_line:
-        return samples.charts(found)[: 1 + MAX_SAMPLES]
+    if found.samples:
+        return samples.charts(found)
     shown = line.charts(found)
     return [*shown[:2], *(phases.charts(found)[:1] if found.phases else []), *shown[2:]]
 
 
 def further(found: Findings) -> list[Chart]:
     """Those for which the summary has no room."""
-    mixed = phases.charts(found) if found.phases and not found.optimum else []
-    if found.is_line and not found.optimum:
-        return [*line.waterfalls(found)[1:], *mixed[1:]]
-    return [*(samples.charts(found)[1 + MAX_SAMPLES :] if len(found.samples) > MAX_SAMPLES else []), *mixed]
+    if found.optimum:
+        return []
+    if found.samples:
+        return samples.further(found)
+    mixed = phases.charts(found) if found.phases else []
+    return [*line.waterfalls(found)[1:], *mixed[1:]] if found.is_line else mixed
 
 
 def headline(found: Findings) -> str:

@@ -2,14 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from ..science import Axis, Transition
 from ..science.results.findings import Findings, plus_minus
 from ..science.results.phases import PRESENT, letter
-from . import labels
-from .labels import Z, rounded
+from . import labels, samples
+from .labels import Z, on_axis, rounded
 from .maps import region_name
 
 POINT = "Point"
@@ -51,14 +52,14 @@ Rows = list[dict[str, str]]
 def _at(axes: Sequence[Axis], position: np.ndarray) -> dict[str, str]:
     """The trailing space keeps an axis's column apart from one of ours with the same name."""
     return {
-        f"{labels.with_units(axis.name, axis.units)} ": str(axis.value(x)) if axis.choices else rounded(x, 5)
+        f"{labels.with_units(axis.name, axis.units)} ": on_axis(axis, x)
         for axis, x in zip(axes, position, strict=True)
     }
 
 
-def _lines(found: Findings) -> Mapping[str, Findings]:
+def _lines(found: Findings) -> Mapping[Any, Findings]:
     """By sample: the findings on one axis."""
-    return {str(label): own for label, own in found.samples.items()} or {"": found}
+    return found.samples or {"": found}
 
 
 def _optimum(found: Findings, numbers: Sequence[int]) -> list[tuple[str, Rows, bool]]:
@@ -79,11 +80,11 @@ def _optimum(found: Findings, numbers: Sequence[int]) -> list[tuple[str, Rows, b
 def _transitions(found: Findings) -> Rows:
     return [
         {
-            "Sample": sample,
+            "Sample": str(sample),
             "Position": plus_minus(t.position, t.uncertainty, own.axes[0].units),
             "Direction": labels.way(own.axes[0], t.branch),
             "Kind": str(t.kind),
-            "From 2% to 98%": _span(t),
+            "From 2% to 98%": _span(own.axes[0], t),
             "Reversible": REVERSES[t.reversible] * any(t.reversible is not None for t in found.transitions),
             "Median rate": _rate(own, t),
             f"Peaks, at {labels.abscissa(own)}": _peaks(t),
@@ -93,11 +94,11 @@ def _transitions(found: Findings) -> Rows:
     ]
 
 
-def _span(t: Transition) -> str:
+def _span(axis: Axis, t: Transition) -> str:
     """Of a step that is wider than its interval."""
     if t.start is None or t.finish is None or t.width <= 2 * t.uncertainty:
         return ""
-    return f"{rounded(t.start)} to {rounded(t.finish)}"
+    return f"{on_axis(axis, t.start, 3)} to {on_axis(axis, t.finish, 3)}"
 
 
 def _peaks(t: Transition) -> str:
@@ -119,16 +120,18 @@ def _rate(found: Findings, t: Transition) -> str:
 
 
 def _gaps(found: Findings) -> Rows:
-    return [
-        {
-            "Sample": sample,
-            labels.way(own.axes[0], "up").capitalize(): f"{rounded(gap.up)} {own.axes[0].units}".strip(),
-            labels.way(own.axes[0], "down").capitalize(): f"{rounded(gap.down)} {own.axes[0].units}".strip(),
-            "Gap": plus_minus(gap.gap, gap.uncertainty, own.axes[0].units),
-        }
-        for sample, own in _lines(found).items()
-        for gap in own.gaps
-    ]
+    rows = []
+    for sample, own in _lines(found).items():
+        axis = own.axes[0]
+        for gap in own.gaps:
+            ends = {
+                labels.way(axis, way).capitalize(): f"{on_axis(axis, at, 3)} {axis.units}".strip()
+                for way, at in (("up", gap.up), ("down", gap.down))
+            }
+            rows.append(
+                {"Sample": str(sample), **ends, "Gap": plus_minus(gap.gap, gap.uncertainty, axis.units)}
+            )
+    return rows
 
 
 def _extent(axes: Sequence[Axis], x: np.ndarray) -> dict[str, str]:
@@ -157,7 +160,7 @@ def _boundaries(found: Findings) -> Rows:
             {
                 "Between": " and ".join(region_name(regions, region) for region in curve.between),
                 "From one end to the other": ", ".join(
-                    f"{axis.name} {_on(axis, first)} to {_on(axis, last)} {axis.units}".strip()
+                    f"{axis.name} {on_axis(axis, first, 3)} to {on_axis(axis, last, 3)} {axis.units}".strip()
                     for axis, first, last in ends
                 ),
                 "95% band (median)": ", ".join(
@@ -168,25 +171,16 @@ def _boundaries(found: Findings) -> Rows:
     return rows
 
 
-def _on(axis: Axis, value: float) -> str:
-    """To a thousandth of the range."""
-    return rounded(round(value, 3 - int(np.ceil(np.log10(axis.span)))), 6)
-
-
 def _phases(found: Findings, numbers: Sequence[int]) -> Rows:
-    if not found.phases:
-        return []
     rows = []
-    for k, shares in enumerate(found.phases.fractions.T):
-        extent = _extent(found.axes, found.x[shares >= min(0.5, shares.max())])
-        rows.append(
-            {
-                POINT: str(numbers[shares.argmax()]),
-                "Phase": letter(k),
-                "Fraction": f"{shares.max():.2f}",
-            }
-            | {f"Main phase at {head}": cell * bool(shares.max() >= 0.5) for head, cell in extent.items()}
-        )
+    for label, own in _lines(found).items():
+        which = samples.rows_of(found, label) if found.samples else np.arange(len(found.x))
+        for k, shares in enumerate(own.phases.fractions.T if own.phases else ()):
+            most = float(shares.max())
+            extent = _extent(own.axes, own.x[shares >= min(0.5, most)])
+            cells = {POINT: str(numbers[which[shares.argmax()]]), "Sample": str(label), "Phase": letter(k)}
+            main = {f"Main phase at {head}": cell * (most >= 0.5) for head, cell in extent.items()}
+            rows.append(cells | {"Fraction": f"{most:.2f}"} | main)
     return rows
 
 
@@ -204,6 +198,13 @@ def _next(found: Findings) -> Rows:
 
 def facts(found: Findings) -> list[list[str]]:
     """For each measurement, besides its position."""
+    if found.samples:
+        own_facts = {
+            row: own
+            for label, sample in found.samples.items()
+            for row, own in zip(samples.rows_of(found, label), facts(sample), strict=True)
+        }
+        return [own_facts[row] for row in sorted(own_facts)]
     axis, best = found.axes[0], found.optimum
     known: list[list[str]] = [[labels.way(axis, way)] if way else [] for way in found.directions()]
     for row, own in enumerate(known):

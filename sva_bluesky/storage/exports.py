@@ -21,7 +21,7 @@ REPORT, FIGURES = "report.html", "figures"
 SIGNATURE = "This report is from sva-bluesky"
 FIGURE = re.compile(  # the names of a report's figures
     r"(summary|value|uncertainty|waterfall|route|rate|regions|patterns|fractions|strain|phase|phase-patterns"
-    r"|pareto|convergence|model)(-\d+)?\.(png|svg|pdf)"
+    r"|pareto|convergence|model)(-\d+)*\.(png|svg|pdf)"
 )
 Table = tuple[Sequence[str], Iterable[Sequence[Any]]]  # the header, and the rows
 
