@@ -24,7 +24,7 @@ os.environ.update(
     EPICS_CA_REPEATER_PORT=str(_sink.getsockname()[1]),
 )
 
-pytest_plugins = ["soft_rig", "lone_agent", "lab", "past_data", "facility", "dashboards"]
+pytest_plugins = ["soft_rig", "lone_agent", "lab", "past_data", "facility", "dashboards", "folders"]
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 
 

@@ -47,7 +47,7 @@ class Intake:
         self._axes = dict(axes) if isinstance(axes, Mapping) else dict.fromkeys(axes)
         self._detectors, self._scans = Detectors(reduction), Scans()
         self.ignored = ""  # why the latest run that gave no reading was passed over
-        self.abscissa_label = ""  # of scans
+        self.abscissa_label = ""  # if a reading gives the abscissa
         self._series = defaultdict[str | None, FrameSeries](partial(FrameSeries, reduction))
 
     def describe(self) -> dict[str, Any]:
@@ -75,15 +75,17 @@ class Intake:
         for reading in filter(self.wants, readings):
             if why := _lacking(self.reduction, reading):
                 self.ignored = why
-            elif is_scan(self.reduction, reading.data_keys):
+                continue
+            if isinstance(key := self.reduction.abscissa, str):
+                units = reading.data_keys.get(key, {}).get("units")
+                self.abscissa_label = f"{key} ({units})" if units else key
+            if is_scan(self.reduction, reading.data_keys):
                 self._scans.add(reading)
             else:
                 found.append(reading)
         for scan in self._scans.take(final):
             key = str(self.reduction.abscissa)
             if len(scan.rows) > 1 or scan.unfinished():
-                units = scan.last.data_keys[key].get("units")
-                self.abscissa_label = f"{key} ({units})" if units else key
                 found.append(scan.as_reading())
             else:
                 self.ignored = f"abscissa={key!r} is a single number, and the run has only one event"

@@ -20,7 +20,7 @@ COMMANDS = (
     ("campaign:pause", "Let a running campaign finish its point, and then wait."),
     ("campaign:resume", "End a campaign's pause."),
     ("campaign:dashboard", "Serve a folder's dashboard, read-only, or give the address of its agent."),
-    ("campaign:report", "Write a campaign's report.html, and its figures as PNG and SVG."),
+    ("campaign:report", "Write a campaign's report.html, and its figures as PNG, SVG and PDF."),
     ("campaign:export", "Write a campaign's patterns and phases as .xye files, and all of it as NeXus."),
     ("analyse:analyse", "Find the value and the transitions of data already taken."),
     ("train:train", "Train a distance: classifiers from CIF files, or an autoencoder from earlier patterns."),

@@ -23,7 +23,7 @@ from ..storage.records import Measurement
 from .methods import methods
 from .reader import CampaignReader, patterns_of
 from .scene import Scene, dumps, plotly_js, render
-from .stored import stored_findings
+from .stored import read_findings
 
 MAX_VALUES = 6_000_000  # of all patterns together, at under 3 bytes each
 MAX_DECISIONS = 500
@@ -34,8 +34,7 @@ FORMATS = "png", "svg", "pdf"
 def write_report(folder: Path, out: Path, label: str = "") -> Path:
     """Writes report.html and figures/ in `out`. A `label` names the patterns' axis."""
     with closing(CampaignReader(folder)) as reader:
-        rows = reader.used()
-        found = stored_findings(folder, reader.settings, reader.journal) if rows else None
+        rows, found = read_findings(folder)
         if found and label:
             samples = {name: replace(own, abscissa_label=label) for name, own in found.samples.items()}
             found = replace(found, abscissa_label=label, samples=samples)
@@ -56,7 +55,6 @@ def _save(charts: list[Chart], stem: Path) -> None:
     figure = draw(charts)
     for suffix in FORMATS:
         figure.savefig(stem.with_suffix(f".{suffix}"))
-        figure.set_layout_engine(None)  # it is laid out by now
 
 
 def _context(reader: CampaignReader, scene: Scene, found: Findings | None) -> dict[str, Any]:

@@ -26,7 +26,7 @@ from ..science import Axis
 from ..science.results.findings import Findings
 from .reader import CampaignReader, LogEntry
 from .scene_process import SceneProcess, without_code
-from .stored import stored_findings
+from .stored import read_findings
 
 log = logging.getLogger(__name__)
 REST = 40  # where a scene holds a busy loop up, the wait between two as a multiple of the cost of one
@@ -161,10 +161,7 @@ class SceneCache:
     def _draw(self) -> Scene:
         reader = self.reader
         if reader.handle is None:
-            with reader.lock:
-                rows = reader.used()
-                found = stored_findings(reader.folder, reader.settings, reader.journal) if rows else None
-                return Scene(rows, found)
+            return Scene(*read_findings(reader.folder))
         rows = reader.used()
         try:
             return self._draw_apart() if self._is_apart else self._draw_here(reader.handle)

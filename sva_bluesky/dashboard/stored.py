@@ -2,6 +2,7 @@
 
 import csv
 import json
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,7 @@ from ..science import Gap, Lag, RegionMap, Transition, Unplaced
 from ..science.results.findings import Findings
 from ..science.space.search_space import Space
 from ..storage.exports import as_text
+from ..storage.folder import JOURNAL, read_settings
 from ..storage.journal import Journal
 from ..storage.settings import Settings
 
@@ -31,7 +33,14 @@ def with_phases(journal: Journal, campaign: Campaign) -> Findings:
     return replace(found, notes=[*found.notes, *[left_out] * (len(campaign) > MAX_PHASED)])
 
 
-def stored_findings(folder: Path, settings: Settings, journal: Journal) -> Findings:
+def read_findings(folder: Path) -> tuple[list[int], Findings | None]:
+    """The rows in use, and what they show. It takes seconds, so it has a connection of its own."""
+    with closing(Journal(folder / JOURNAL, read_only=True)) as journal:
+        rows = journal.rows_used()
+        return rows, _findings(folder, read_settings(folder), journal) if rows else None
+
+
+def _findings(folder: Path, settings: Settings, journal: Journal) -> Findings:
     """A folder holds only the names of functions. With such options, the exports say what they gave."""
     rows = _table(folder / "measurements.csv") if f'"{FUNCTION}' in settings.to_json() else []
     if not rows or len(rows) != len(journal.runs_used()):  # there are no functions, or the exports are behind

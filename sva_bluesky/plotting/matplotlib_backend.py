@@ -111,6 +111,8 @@ def _fit(figure: Figure, firsts: list[Axes], shapes: list[float]) -> None:
         box.height * height - shape * boxes[0].width * width for box, shape in zip(boxes, shapes, strict=True)
     )
     figure.set_figheight(height - spare)
+    engine.execute(figure)
+    figure.set_layout_engine("none")  # around a panel of fixed shape, it would push labels off the canvas
 
 
 def _wrapped(text: str, inches: float, size: float) -> str:
@@ -217,7 +219,7 @@ def _head(panel: Axes, chart: Chart, title: str, width: float) -> None:
             symbol.set_sizes(np.maximum(symbol.get_sizes(), 14))
         above += ROW * -(-len(names) // across)
     panel.set_title(
-        _wrapped(title, width + 0.3, LARGE), loc="left", size=LARGE, weight="bold", y=1, pad=above + 4
+        _wrapped(title, 1.15 * width, LARGE), loc="left", size=LARGE, weight="bold", y=1, pad=above + 4
     )
 
 

@@ -33,8 +33,9 @@ const isBehind = () =>
 async function readView() {
   drawing = true;
   try {
+    const about = viewer.about;
     const view = await api(`view?fresh=false&known=${board.view.stamp}`);
-    if (!view || pressed) return;
+    if (!view || pressed || about !== viewer.about) return;
     showAnswer(view, viewer);
     await plotlyLoaded;
     const began = Date.now();
@@ -54,6 +55,7 @@ async function begin() {
   viewer.entries.clear();
   kept = new KeptPatterns();
   if (viewer.about.read_only) Object.assign(viewer, { following: true, rows: [] }); // it is another analysis
+  if (viewer.about.read_only) board.zoomed.clear();
   board.view.stamp = "";
   $("title").textContent = viewer.about.title;
   $("steer").hidden = document.body.classList.toggle("read-only", viewer.about.read_only);
