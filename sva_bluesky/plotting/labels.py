@@ -10,6 +10,7 @@ ARROWS = {None: "", "up": " ↑", "down": " ↓"}
 DEGREES = {"k", "kelvin", "mk", "c", "°c", "degc", "deg c", "celsius", "℃"}
 UNNAMED = {"abscissa": "Position in the pattern", "bin": "Bin"}  # by the labels that stand in for a name
 Z = 1.96  # standard deviations in half of a 95% interval
+SHORT = 10  # letters
 SIGNAL = "Signal (arb. units)"
 
 
@@ -37,7 +38,8 @@ def way(axis: Axis, direction: str | None) -> str:
 
 
 def placed(transition: Transition, axis: Axis) -> str:
-    return plus_minus(transition.position, transition.uncertainty, axis.units) + ARROWS[transition.branch]
+    units = axis.units if len(axis.units) <= SHORT else ""  # the chart's side has them too
+    return plus_minus(transition.position, transition.uncertainty, units) + ARROWS[transition.branch]
 
 
 def per_minute(axis: Axis) -> str:
