@@ -262,7 +262,7 @@ class Campaign:
     @property
     def y(self) -> np.ndarray:
         """(n, bins): the patterns of the first detector."""
-        return self._observations.y
+        return np.require(self._observations.y, requirements="W")
 
     @property
     def abscissa(self) -> np.ndarray | None:
@@ -346,7 +346,7 @@ class Campaign:
         each pattern that shows an earlier state of the sample. `phases=True` adds the `Phases`.
         """
         maps = maps_sample(optimum := self.optimum())
-        line, y = maps and len(self.axes) == 1, self.y
+        line, y = maps and len(self.axes) == 1, self._observations.y
         past = self._planner.history() if line else None
         path, mixed = self._observations.trajectory, None
         is_ramp = path.flying and not self.axes[0].is_time

@@ -23,7 +23,7 @@ from ..readers.entry import Q
 from .advice import candidates, next_points
 from .inputs import Inputs
 from .loaded import LoadedData
-from .measurements import NUMBERED, as_measurements, prepare, settings_for
+from .measurements import NUMBERED, as_measurements, prepare, settings_for, share_memory
 from .output import Analysis, check_out, write
 
 POLL_S = 0.5
@@ -133,10 +133,12 @@ def _answer(options: AnalysisConfig, chosen: dict[str, Any], out: Path | None, d
         to_q(good)
     settings, label = settings_for(data, good, names, chosen), good[0].quantity
     settings = replace(settings, source={"sample": data.title})
+    share_memory(good)
     measurements = as_measurements(data.entries, settings.axes)
     used = [measurement for measurement in measurements if not measurement.refusal]
     campaign = settings.campaign(candidates=candidates(settings.axes, used))
     campaign.ingest([m.as_point() for m in used])
+    campaign.values()  # while the fits do not yet hold memory
     points = next_points(campaign, 0 if names == [NUMBERED] else options.suggest)
     where = np.array([[axis.number(p["position"][axis.name]) for axis in settings.axes] for p in points])
     found = replace(campaign.findings(), title=data.title, next=where if points else None)

@@ -1,6 +1,9 @@
 """From entries to a campaign that holds them, and to where it would measure next."""
 
+import ctypes
+import math
 from collections import Counter, defaultdict
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -12,6 +15,7 @@ from ..readers.abscissae import align
 from ..readers.entry import Entry, check_amount, listed
 from ..reduction.reducer import Pattern
 from ..science import Axis
+from ..science.series.blocks import LARGE
 from ..states import Failure
 from ..storage.exports import COLUMNS
 from ..storage.records import Measurement
@@ -160,6 +164,20 @@ def _passes(good: list[Entry], name: str) -> int:
 def _is_ramp(x: np.ndarray, span: float) -> bool:
     """It rises over half of the span or more, but for a readback's jitter."""
     return len(x) >= LEG and np.ptp(x) > span / 2 and (np.maximum.accumulate(x) - x).max() < JITTER * span
+
+
+def share_memory(good: list[Entry]) -> None:
+    """Many patterns become the rows of one read-only matrix, which a campaign takes without a copy."""
+    for name in ("y", "errors"):
+        shapes = {np.shape(getattr(entry, name)) for entry in good}
+        if len(shapes) == 1 and len(good) * math.prod(shape := shapes.pop()) > LARGE:
+            whole = np.empty((len(good), *shape))
+            for entry, row in zip(good, whole, strict=True):
+                row[:] = getattr(entry, name)
+                setattr(entry, name, row)
+            whole.flags.writeable = False
+            with suppress(AttributeError, OSError, TypeError):  # glibc would keep what the rows took before
+                ctypes.CDLL(None).malloc_trim(0)
 
 
 def as_measurements(entries: list[Entry], axes: tuple[Axis, ...]) -> list[Measurement]:

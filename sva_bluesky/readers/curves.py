@@ -7,6 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import compress, islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -25,9 +26,10 @@ IMPLIED = {".gr": R, ".iq": Q, ".sq": Q, ".fq": Q}
 COMMENTS = ("#", "!", "'", "%", "/*", "*/", "//", ";")
 SPREADSHEET_ERROR = re.compile(r"^[^#\n]*(#(N/A|DIV/0!|VALUE!|NUM!|REF!))", re.M)
 UNIT = re.compile(r"[(\[]?(1/\S+|\S+(-1\}?|⁻¹)|deg\w*|°|rad\w*|[km]?eV|[nuµ]m|Å)[)\]]?", re.I)
+PLAIN = re.compile(r"[-+.eE\d \t]*")
 QUOTES = str.maketrans("", "", '"<>')
 DIVIDERS = (r" *[;|\t]\s*", r"\s*,\s*", r"\s{2,}", r"\s+(?![(\[\s])")
-SAMPLED, TOP = 20, 8  # lines that show what a row looks like; rows that may yet belong to the header
+SAMPLED, TOP = 12, 8  # lines that show what a row looks like; rows that may yet belong to the header
 Lines = list[str]
 Shape = tuple[bool, ...]  # which cells of a line are numbers
 
@@ -130,6 +132,8 @@ def _is_comment(line: str) -> bool:
 
 def _cells(line: str) -> list[str]:
     """A comma between digits is a decimal one if something else divides the columns."""
+    if PLAIN.fullmatch(line):
+        return line.split()
     line = "" if _is_comment(line) else line.partition("#")[0].replace('"', "").strip("\x1a\0 \t")
     parts = line.split()
     if ";" in line or ("\t" in line and re.search("[A-DF-Za-df-z:]", line)):
@@ -163,21 +167,16 @@ def _past_header_numbers(lines: Lines, first: int, last: int, shape: Shape, offs
 
     Either text follows them, or they are written with other digits than the rest.
     """
-    top = [i for i in range(first, min(last + 1, first + 10 * TOP)) if lines[i].strip()]
-    rows: list[int] = []
-    for i in top:
-        if len(rows) < 2 * TOP and _shape(lines[i]) == shape:
-            rows.append(i)
-    cells = [
-        [cell for cell, is_number in zip(_cells(lines[i]), shape, strict=True) if is_number] for i in rows
-    ]
-    steps = np.diff([number(own[0]) or 0 for own in cells])
-    forms = [tuple(len(cell.partition(".")[2]) for cell in own) for own in cells]
+    top = range(first, min(last + 1, first + 10 * TOP))
+    rows = list(islice((i for i in top if _shape(lines[i]) == shape), TOP + 5))
+    cells = [list(compress(_cells(lines[i]), shape)) for i in rows]
+    steps = np.diff([number(own[0]) or 0 for own in cells]).tolist()
     for k in range(min(TOP, len(rows) - 2), 0, -1):
         if not steps[k] or 0.4 < steps[k - 1] / steps[k] < 2.5:
             continue
-        if any(rows[k - 1] < i < rows[k] and not any(_shape(lines[i])) for i in top):
+        if any(line.strip() and not any(_shape(line)) for line in lines[rows[k - 1] + 1 : rows[k]]):
             return rows[k]
+        forms = [tuple(len(cell.partition(".")[2]) for cell in own) for own in cells]
         if len(rows) > k + 3 and len(set(forms[k:])) == 1 and all(forms[k][1:] != f[1:] for f in forms[:k]):
             notes.append(f"line {offset + rows[k - 1] + 1}, {lines[rows[k - 1]]!r:.40}, was taken for header")
             return rows[k]

@@ -118,7 +118,11 @@ class Fitted(NamedTuple):
 
 
 @lru_cache(maxsize=4)  # one per branch and mode: the stopping rule, the strategy and the answers all ask
-def fitted(signal: Signal, count: int | None = None) -> Fitted:
+def fitted(signal: Signal) -> Fitted:
+    return _fit(signal, None)
+
+
+def _fit(signal: Signal, count: int | None) -> Fitted:
     """The model of the first `count` measurements, or of all."""
     x, rows = signal.x[:count, 0], signal.rows[:count]
     if len(np.unique(x)) < MIN_POINTS:
@@ -149,7 +153,7 @@ def interval(x: np.ndarray, fit: Fit) -> tuple[float, float]:
 
 def early_intervals(signal: Signal, count: int) -> list[tuple[float, float, bool]]:
     """From the first `count` measurements: each transition's interval, and whether it is a step."""
-    series, fits = fitted(signal, count)
+    series, fits = _fit(signal, count)
     return [(*interval(series.x, fit), fit.shape.form.is_step) for fit in fits if series]
 
 

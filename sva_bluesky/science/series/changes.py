@@ -6,8 +6,9 @@ from enum import StrEnum
 import numpy as np
 from scipy.ndimage import find_objects, label
 
+from .blocks import blocks
 from .components import Curves, bin_noise, standardised
-from .motion import blurred, moved, velocity
+from .motion import blurred, evenly_spread, moved, velocity
 from .shapes import Form, Shape
 
 MAX_CHANGES = 4
@@ -57,12 +58,20 @@ def changes(x: np.ndarray, curves: Curves, shape: Shape, rows: slice) -> tuple[C
         for side in (done <= max(0.05, done.min()), done >= (0.95 if shape.form.is_step else 0.4))
     ]
     calm = sides[0] if len(sides[0]) > SIDE and not shape.form.is_step else np.arange(len(x))
-    speed = velocity(x[calm] - shape.at, standardised(y[calm]))
+    calm = calm[evenly_spread(x[calm] - shape.at)]
+    speed = velocity(x[calm] - shape.at, standardised(y[calm].astype(float)))
     near = [side[np.argsort(apart[side])[: max(SIDE, len(side) // 8)]] for side in sides]
-    before, after = (moved(y[side], np.outer(x[side] - shape.at, speed)).mean(0) for side in near)
+
+    def mean(side: np.ndarray) -> np.ndarray:
+        parts = (side[rows] for rows in blocks(len(side), len(q)))
+        return np.sum([moved(y[own], np.outer(x[own] - shape.at, speed)).sum(0) for own in parts], 0) / len(
+            side
+        )
+
+    before, after = map(mean, near)
     if shape.form is Form.BELOW:
         before, after = after, before
-    noise = bin_noise(x, standardised(y))
+    noise = bin_noise(x, y, standardise=True)
     noise = np.hypot(noise, np.median(noise) + 1e-3)
     after = _like(after, before, noise)
     width = _peak_width(before + after)

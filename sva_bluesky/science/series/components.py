@@ -3,14 +3,17 @@
 Sizes are shares of a whole pattern, in which each bin counts by its own noise.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 from scipy.ndimage import grey_opening, median_filter, uniform_filter1d
 from scipy.special import chdtr, chdtri
 
+from .blocks import blocks
 from .motion import blurred, moved, stretches, unstretched, velocity
 
 MIN_BINS = 16  # fewer numbers have no peaks and no flux, and are taken as they are
@@ -35,11 +38,15 @@ class Curves:
     variance: np.ndarray | None = None  # of each number, where the detector or the file states it
 
     def rows(self, which: np.ndarray) -> "Curves":
+        if np.array_equal(every := np.arange(len(self.y)), every[which]):
+            return self
         return Curves(self.y[which], self.q, None if self.variance is None else self.variance[which])
 
     def averaged(self, groups: "Groups") -> "Curves":
+        if len(groups.counts) == len(self.y):
+            return self
         variance = None if self.variance is None else groups.mean(self.variance) / groups.counts[:, None]
-        return Curves(groups.mean(self.y), self.q, variance)
+        return Curves(groups.mean(self.y).astype(self.y.dtype, copy=False), self.q, variance)
 
     @cached_property
     def scale(self) -> np.ndarray:
@@ -71,6 +78,9 @@ class Groups(NamedTuple):
         return np.diff(self.edges)
 
     def mean(self, values: np.ndarray) -> np.ndarray:
+        if values.dtype == np.float32:  # summed in double precision, for which reduceat would copy them all
+            means = (values[start:stop].mean(0, float) for start, stop in pairwise(self.edges))
+            return np.fromiter(means, (float, values.shape[1:]), len(self.counts))
         first, last = self.edges[[0, -1]]
         return (np.add.reduceat(values[first:last], self.edges[:-1] - first).T / self.counts).T
 
@@ -97,19 +107,31 @@ def off_line(x: np.ndarray, y: np.ndarray) -> np.ndarray:
     return (y[1:-1] - (1 - share) * y[:-2] - share * y[2:]) / np.sqrt(1 + share**2 + (1 - share) ** 2)
 
 
-def bin_noise(x: np.ndarray, y: np.ndarray) -> np.ndarray:
-    miss = off_line(x, y) ** 2
+def bin_noise(x: np.ndarray, y: np.ndarray, standardise: bool = False) -> np.ndarray:
     # The largest may be transitions: a fifth of them, or the three that one step spoils.
-    kept = max(len(miss) - max(len(miss) // 5, 3), 1)
-    share = (kept + 0.5) / (len(miss) + 0.5)
+    count = max(len(y) - 2, 0)
+    kept = max(count - max(count // 5, 3), 1)
+    share = (kept + 0.5) / (count + 0.5)
     usual = chdtr(3, chdtri(1, 1 - share)) / share  # what those kept average, for a Gaussian of variance 1
-    return np.sqrt(uniform_filter1d(np.sort(miss, axis=0)[:kept].mean(0), 5).clip(0) / usual)
+    mean, spread = 0, 1
+    if standardise:
+        moments = [(own.mean(1, float), own.std(1, float)) for own in (y[rows] for rows in blocks(*y.shape))]
+        mean, spread = np.hstack(moments)[:, :, None]
+    parts = ((y[:, bins] - mean) / (spread + 1e-300) for bins in blocks(*y.T.shape))
+    miss = np.concatenate([np.sort(off_line(x, part) ** 2, axis=0)[:kept].mean(0) for part in parts])
+    return np.sqrt(uniform_filter1d(miss, 5).clip(0) / usual)
 
 
-def row_variance(x: np.ndarray, y: np.ndarray, counts: np.ndarray | int = 1) -> np.ndarray:
-    """What each row shares with neither neighbour, as a multiple of one frame's usual variance."""
-    before, after = y - y[np.r_[1, : len(y) - 1]], y - y[np.r_[1 : len(y), -2]]
-    left, right, own = (np.vecdot(a, b) for a, b in ((before, before), (after, after), (before, after)))
+def row_variance(
+    x: np.ndarray, y: np.ndarray, counts: np.ndarray | int = 1, scaled: Callable[..., np.ndarray] = np.asarray
+) -> np.ndarray:
+    """What each `scaled` row shares with neither neighbour, as a multiple of one frame's usual variance."""
+    around, products = np.r_[1, : len(y), -2], []
+    for rows in blocks(*y.shape):
+        part = scaled(y[around[rows.start : rows.stop + 2]].astype(float, copy=False))
+        before, after = part[1:-1] - part[:-2], part[1:-1] - part[2:]
+        products.append([np.vecdot(a, b) for a, b in ((before, before), (after, after), (before, after))])
+    left, right, own = np.hstack(products)
     # Noise sends a row off the same way from both. Drift on one side and a step on the other seldom do.
     own *= own > AWAY * np.sqrt(left * right)
     # An end has one neighbour, from which it may differ by twice what the next gap suggests.
@@ -123,16 +145,24 @@ def without_spikes(curves: Curves) -> Curves:
     """What shows in a single bin for a few frames is the detector's. A lasting change is kept."""
     if curves.q is None:
         return curves
-    padded = np.pad(curves.y.T, ((0, 0), (SPIKE_ROWS, SPIKE_ROWS)), mode="edge")
-    # SciPy's median filter is many times quicker in one dimension.
-    usual = median_filter(padded.ravel(), 2 * SPIKE_ROWS + 1).reshape(padded.shape)[:, SPIKE_ROWS:-SPIKE_ROWS]
-    size = np.pad(np.abs(curves.y.T - usual), ((1, 1), (0, 0)), mode="reflect")
-    beside = np.maximum(np.maximum(size[2:], size[:-2]), size[1:-1].mean(1, keepdims=True))
-    return replace(curves, y=np.where(size[1:-1] > SPIKE * beside, usual, curves.y.T).T.copy())
+    y, around = np.empty_like(curves.y), np.r_[1, : len(curves.q), -2]
+    for bins in blocks(*y.T.shape):
+        part = curves.y.T[around[bins.start : bins.stop + 2]]
+        padded = np.pad(part, ((0, 0), (SPIKE_ROWS, SPIKE_ROWS)), mode="edge")
+        # SciPy's median filter is many times quicker in one dimension.
+        usual = median_filter(padded.ravel(), 2 * SPIKE_ROWS + 1).reshape(padded.shape)[
+            :, SPIKE_ROWS:-SPIKE_ROWS
+        ]
+        size = np.abs(part - usual)
+        beside = np.maximum(np.maximum(size[2:], size[:-2]), size[1:-1].mean(1, keepdims=True))
+        y.T[bins] = np.where(size[1:-1] > SPIKE * beside, usual[1:-1], part[1:-1])
+    return replace(curves, y=y)
 
 
 def strays(x: np.ndarray, curves: Curves) -> np.ndarray:
-    variance = row_variance(x, curves.still if curves.q is None else standardised(curves.y))
+    variance = (
+        row_variance(x, curves.still) if curves.q is None else row_variance(x, curves.y, 1, standardised)
+    )
     return variance > STRAY * median_filter(variance, 5, mode="mirror")
 
 

@@ -54,7 +54,7 @@ class Series:
         if self.detectors[0].q is None:
             return None
         y = self.detectors[0].y
-        level = y @ standardised(y.mean(0))
+        level = np.einsum("ij,j->i", y, standardised(y.mean(0, float)))
         by_position, by_time = (np.sum(np.diff(v) ** 2) for v in (level, level[np.argsort(self.time)]))
         if by_position >= by_time / 2 or np.ptp(level) < BRIGHTER * level.mean():
             return None

@@ -4,6 +4,8 @@ import numpy as np
 from scipy.fft import next_fast_len
 from scipy.ndimage import uniform_filter1d
 
+from .blocks import blocks
+
 MAX_STRETCH = 0.05  # between neighbouring patterns
 UNLIKE, ALIKE = 0.7, 0.9  # correlations: peaks of another phase reach the first by chance, but not the second
 BLURS = (27, 9, 3, 3)  # in bins: each finds a motion of about its own size, and leaves the rest to the next
@@ -31,13 +33,16 @@ def stretches(y: np.ndarray, q: np.ndarray) -> np.ndarray:
     logs, step = np.linspace(np.log(max(q[0], q[-1] / 20)), np.log(q[-1]), 2 * len(q), retstep=True)
     bins = np.arange(len(q))
     source = np.interp(np.exp(logs), q, bins)
-    slopes = np.array([np.interp(source, bins, row) for row in np.gradient(blurred(y, 3), axis=1)])
-    slopes *= np.sqrt(np.gradient(source))  # so that each bin counts once
-    slopes /= np.linalg.norm(slopes, axis=1, keepdims=True) + 1e-300
     reach = int(min(MAX_STRETCH / step, len(q) / 4)) + 2
-    size = next_fast_len(len(logs) + reach, real=True)
-    spectra = np.fft.rfft(slopes, size)
-    match = np.fft.irfft(spectra[1:] * spectra[:-1].conj(), size)[:, np.arange(-reach, reach + 1)]
+    size, matches = next_fast_len(len(logs) + reach, real=True), []
+    for rows in blocks(len(y), size):
+        gradients = np.gradient(blurred(y[rows.start : rows.stop + 1].astype(float, copy=False), 3), axis=1)
+        slopes = np.array([np.interp(source, bins, row) for row in gradients])
+        slopes *= np.sqrt(np.gradient(source))  # so that each bin counts once
+        slopes /= np.linalg.norm(slopes, axis=1, keepdims=True) + 1e-300
+        spectra = np.fft.rfft(slopes, size)
+        matches.append(np.fft.irfft(spectra[1:] * spectra[:-1].conj(), size)[:, np.arange(-reach, reach + 1)])
+    match = np.vstack(matches)
     top = match[:, 1:-1].argmax(1) + 1
     left, peak, right = (match[np.arange(len(top)), top + i] for i in (-1, 0, 1))
     lag = top - reach + np.clip((right - left) / (2 * (2 * peak - left - right) + 1e-300), -1, 1)
@@ -46,18 +51,20 @@ def stretches(y: np.ndarray, q: np.ndarray) -> np.ndarray:
 
 
 def unstretched(y: np.ndarray, q: np.ndarray, logs: np.ndarray) -> np.ndarray:
-    bins = np.arange(len(q))
-    return np.array(
-        [
-            moved(row[None], np.interp(q * np.exp(log), q, bins) - bins)[0]
-            for row, log in zip(y, logs, strict=True)
-        ]
-    )
+    bins, still = np.arange(len(q)), np.empty_like(y)
+    for i, log in enumerate(logs):
+        still[i] = moved(y[i : i + 1], np.interp(q * np.exp(log), q, bins) - bins)[0]
+    return still
+
+
+def evenly_spread(x: np.ndarray) -> np.ndarray:
+    """The few rows that `velocity` looks at."""
+    return np.unique(np.searchsorted(x, np.linspace(x[0], x[-1], PAIRS + 1)).clip(0, len(x) - 1))
 
 
 def velocity(x: np.ndarray, y: np.ndarray) -> np.ndarray:
     """For the peaks at each bin at x = 0, their usual bins per unit of x: Lucas and Kanade's optical flow."""
-    rows = np.unique(np.searchsorted(x, np.linspace(x[0], x[-1], PAIRS + 1)).clip(0, len(x) - 1))
+    rows = evenly_spread(x)
     x, y, speed = x[rows], y[rows], np.zeros(y.shape[1])
     for blur in BLURS:
         still, window = blurred(moved(y, np.outer(x, speed)), blur), 5 * blur

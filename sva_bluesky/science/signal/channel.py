@@ -10,6 +10,7 @@ import numpy as np
 
 from ...config.reduction import MAX_BINS
 from ...errors import UserError
+from ..series.blocks import LARGE, frozen_base
 from ..series.components import MIN_BINS, Curves
 from ..series.motion import blurred
 from .denoising import Components, Signal, extract, from_distances, from_encodings
@@ -119,7 +120,7 @@ class Channel:
         if not self.has_peaks:
             return self.components().scores
         fresh = (_filled(i, x, self.patterns, self._bins) for i in range(len(self._smoothed.scores), len(x)))
-        self._smoothed.add([blurred(y - y.mean(), min(len(y) // 100, BLUR)) for y in fresh])
+        self._smoothed.add(blurred(y - y.mean(), min(len(y) // 100, BLUR)) for y in fresh)
         return self._smoothed.scores
 
     def holds(self, rows: np.ndarray) -> np.ndarray:
@@ -141,17 +142,20 @@ class Channel:
         own = np.searchsorted(self.rows, rows)
         if callable(self._distance) and getattr(self._distance, "selects", True):
             return Curves(self.components().scores[own], None)
-        return self._measured(x, own)
+        return self._measured(x, own, np.float32 if len(own) * len(self._bins) > LARGE else float)
 
     def usable(self, x: np.ndarray) -> Patterns:
         curves = self._measured(x, np.arange(len(self.rows)))
         return Patterns(curves, self.rows, self._bins, len(self.patterns[0]))
 
-    def _measured(self, x: np.ndarray, own: np.ndarray) -> Curves:
+    def _measured(self, x: np.ndarray, own: np.ndarray, kind: type = float) -> Curves:
         bins, x = self._bins, x[self.rows]
-        y = np.array([_filled(i, x, self.patterns, bins) for i in own])
-        stated = [errors[bins] for i in own if (errors := self._errors[i]) is not None]
-        variance = np.nan_to_num(stated, posinf=0) ** 2 if len(stated) == len(own) else None
+        row, variance = np.dtype((kind, (len(bins),))), None
+        y = np.fromiter((_filled(i, x, self.patterns, bins) for i in own), row, len(own))
+        if len(stated := [errors for i in own if (errors := self._errors[i]) is not None]) == len(own):
+            variance = np.fromiter(
+                (np.nan_to_num(each[bins], posinf=0) ** 2 for each in stated), row, len(own)
+            )
         q = bins.astype(float) if self.abscissa is None else self.abscissa[bins]
         return Curves(y, q if len(bins) >= MIN_BINS else None, variance)
 
@@ -166,7 +170,9 @@ def _extent(q: np.ndarray) -> str:
 def as_numbers(values: Any, what: str) -> np.ndarray:
     try:
         array = np.asarray(values)
-        return array.astype(float) if array.size <= MAX_BINS else array  # what is too large is left uncopied
+        # What is too large is left uncopied, to be refused.
+        is_kept = array.size > MAX_BINS or frozen_base(array) is not None
+        return array if is_kept else array.astype(float)
     except (TypeError, ValueError) as error:
         raise UserError(f"{what} must be an array of numbers ({error})") from error
 
@@ -177,7 +183,8 @@ def _checked(pattern: Any, bins: int | None) -> np.ndarray:
         raise UserError(f"a pattern must be 1D, with 1 to {MAX_BINS} bins, not of shape {y.shape}")
     if bins is not None and len(y) != bins:
         raise UserError(f"this pattern has {len(y)} bins, but the earlier ones have {bins}")
-    y[~np.isfinite(y)] = np.nan
+    if np.isinf(y).any():
+        y = np.where(np.isinf(y), np.nan, y)
     if np.isnan(y).all():
         raise UserError("the pattern has no finite value")
     if len(y) > 1 and not np.nan_to_num(y).any():

@@ -1,7 +1,8 @@
 """What really changes with position: the patterns without their noise, flux changes and stray frames."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 
@@ -24,9 +25,10 @@ class Components:
         self.lost = 0.0  # the sum of squares that compression dropped, which is noise
         self.bins: int | None = None  # unknown where only distances were given
 
-    def add(self, features: list[np.ndarray]) -> None:
-        for start in range(0, len(features), BATCH):
-            self._add(np.array(features[start : start + BATCH]))
+    def add(self, features: Iterable[np.ndarray]) -> None:
+        waiting = iter(features)
+        while batch := list(islice(waiting, BATCH)):
+            self._add(np.array(batch))
 
     def _add(self, rows: np.ndarray) -> None:
         if self.bins is None:

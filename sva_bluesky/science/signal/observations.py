@@ -15,6 +15,7 @@ from ...config.campaign import MAX_POINTS, CampaignConfig
 from ...errors import UserError
 from ..history.scores import Scores
 from ..history.trajectory import Trajectory
+from ..series.blocks import frozen_base
 from ..space.search_space import Space
 from .channel import Channel, Patterns
 from .denoising import Components, Signal
@@ -105,6 +106,10 @@ class Observations:
             if None in _names(channel_key, list(self._channels)) and channel.lines_up_with(main):
                 for row, y in zip(channel.rows, channel.patterns, strict=True):
                     patterns[row] = y
+        if (whole := frozen_base(patterns[0])) is not None and whole.shape == (len(self), len(patterns[0])):
+            starts = [row.ctypes.data for row in whole]
+            if starts == [row.ctypes.data for row in patterns]:
+                return whole
         return np.array(patterns)
 
     def rows(self, branch: str | None, mode: str | None = None) -> np.ndarray:

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
+import sva_bluesky as sva
 from sva_bluesky import Axis, Campaign
 from sva_bluesky.science.series import motion
 from sva_bluesky.science.series.components import Curves, Reduced, bin_noise, row_variance, without_spikes
@@ -269,3 +270,18 @@ def test_any_odd_series_has_a_finite_answer(seed):
     q = np.linspace(*[(-5, -1), (-1, 1), (9000, 9100)][seed % 3], bins)
     for found in told(y * 10.0 ** rng.integers(-12, 12), x, q).findings().transitions:
         assert x[0] <= found.position <= x[-1] and 0 < found.uncertainty < 1 and np.isfinite(found.strength)
+
+
+def test_a_large_series_gives_the_same_answer_without_copies(tmp_path, sample, monkeypatch):
+    x = np.linspace(200, 400, 90)
+    y = np.random.default_rng(0).normal([sample.pattern(at) for at in x], 0.5)
+    np.savez(tmp_path / "s.npz", x=x, axis=sample.Q, y=y, errors=np.full_like(y, 0.5))
+    usual = sva.analyse(tmp_path / "s.npz", suggest=0).findings
+    for name in ("science.series.blocks.BLOCK", "science.signal.channel.LARGE", "offline.measurements.LARGE"):
+        monkeypatch.setattr(f"sva_bluesky.{name}", 5000)
+    result = sva.analyse(tmp_path / "s.npz", suggest=0)
+    [one], [other] = usual.transitions, result.findings.transitions
+    assert (one.position, one.uncertainty) == pytest.approx((other.position, other.uncertainty))
+    assert [c.position for c in one.changes] == pytest.approx([c.position for c in other.changes])
+    assert np.array_equal(result.findings.values, usual.values) and np.array_equal(result.findings.y, y)
+    assert not result.findings.y.flags.writeable and result.campaign.y.flags.writeable
