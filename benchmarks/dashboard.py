@@ -32,7 +32,7 @@ ANSWERED = "board.view.values.length && document.querySelector('#charts .point')
 CASES = {
     "line": ("x", {}),
     "map": ("xy", {}),
-    "ramp": ("x", {"fly": True, "speed": 0.002, "dwell_s": EXPOSURE_S}),
+    "ramp": ("x", {"fly": True, "speed": 0.1, "dwell_s": EXPOSURE_S}),
 }
 NOTE_ARRIVALS = """() => {
   window.arrivals = {};
