@@ -75,13 +75,16 @@ def measure(browser, case, folder):
     pages = [browser.new_page(viewport={"width": 1440, "height": 860}) for _ in range(PAGES)]
 
     def visit(page):
-        began = time.time()
+        """How soon it is usable, in words; and the seconds until it has the answer."""
+        began, cpu_s = time.time(), time.process_time()
         page.goto(sva.connect(folder).url, wait_until="commit")
-        times = []
-        for condition in (USABLE, ANSWERED):
-            page.wait_for_function(f"() => {condition}", timeout=600_000)
-            times.append(time.time() - began)
-        return times
+        (probe := page.context.new_cdp_session(page)).send("Performance.enable")
+        page.wait_for_function(f"() => {USABLE}", timeout=600_000)
+        usable_s, cpu_s = time.time() - began, time.process_time() - cpu_s
+        metrics = {each["name"]: each["value"] for each in probe.send("Performance.getMetrics")["metrics"]}
+        page.wait_for_function(f"() => {ANSWERED}", timeout=600_000)
+        cpu = f"{metrics['ThreadTime']:.2f} s of CPU in the page and {cpu_s:.2f} s in the agent's process"
+        return f"usable after {usable_s:.2f} s (target: 2 s), with {cpu}", time.time() - began
 
     def pace(windows):
         """The mean and the longest time from frame to frame, and this process's CPU seconds for each."""
@@ -92,10 +95,10 @@ def measure(browser, case, folder):
 
     time.sleep(WINDOW_S)  # a ramp first checks the earlier data, and goes to its start
     alone, opened = pace(2), len(events)
-    first_s, answer_s = visit(pages[0])
+    first, answer_s = visit(pages[0])
     opening_s = np.diff(events[opened - 1 :]).max(initial=0)
     pages[0].evaluate(NOTE_ARRIVALS)
-    later_s, _ = visit(pages[1])
+    later, _ = visit(pages[1])
     since = len(events) + 1
     time.sleep(WINDOW_S)
     arrivals = {int(row) - POINTS - 1: at for row, at in pages[0].evaluate("arrivals").items()}
@@ -113,10 +116,8 @@ def measure(browser, case, folder):
         engine.abort()
     thread.join()
     print(f"The {case}, with exposures of {EXPOSURE_S:g} s")
-    print(
-        f"  the first page is usable after {first_s:.2f} s, a later one after {later_s:.2f} s (target: 2 s)"
-    )
-    print(f"  the first answer comes after {answer_s:.1f} s; meanwhile a frame takes up to {opening_s:.3f} s")
+    print(f"  the first page is {first}\n  a later page is {later}")
+    print(f"  the first answer comes after {answer_s:.1f} s; the longest frame till then: {opening_s:.3f} s")
     print(f"  a new point shows after {np.median(lags):.2f} s, at worst {max(lags):.2f} s (target: 1 s)")
     for what, (mean_s, longest_s, cpu_s) in (("alone", alone), (f"with {PAGES} pages", watched)):
         print(f"  {what}, a frame takes {mean_s:.3f} s, at worst {longest_s:.3f} s, and {cpu_s:.3f} s of CPU")

@@ -247,6 +247,11 @@ class Campaign:
         """The number of suggestions that are not measured yet."""
         return len(self._pending.by_id)
 
+    @property
+    def dwell_s(self) -> float:
+        """The seconds of one point besides its travel, as last given to `reconcile` or as the option."""
+        return self._pending.cost.dwell_s
+
     def time_left_s(self) -> float | None:
         """The seconds until `budget_s` or `num` is expected to end the campaign. None if that is unknown."""
         left = self._planner.budget_s - self.spent_s

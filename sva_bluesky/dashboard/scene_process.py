@@ -73,17 +73,12 @@ def _scenes(folder: Path) -> Iterator["Scene"]:
     settings, journal = without_code(read_settings(folder)), Journal(folder / JOURNAL, read_only=True)
     assert settings
     known: dict[int, Measurement] = {}
-    group, before = CampaignGroup(settings, journal, []), list[int]()
     while True:
         rows = journal.rows_used()
         known |= {m.row: m for m in journal.measurements(max(known, default=0), every=True)}
         rows = [row for row in rows if row in known]  # one may have been replaced in between
-        if rows[: len(before)] != before:
-            group, before = CampaignGroup(settings, journal, []), []
-        group.ingest([known[row] for row in rows[len(before) :]])
-        group.reconcile(journal.get("beam_s", 0.0), dwell_s=journal.get("dwell_s"))
-        group.narrow(journal.get("ranges", {}))
-        before = rows
+        # Afresh, so that the answer is the report's to the last digit, whenever pages happened to ask.
+        group = CampaignGroup(settings, journal, [known[row] for row in rows])
         yield Scene(rows, with_phases(journal, group.main) if rows else None)
 
 

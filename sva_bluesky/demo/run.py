@@ -113,7 +113,7 @@ class Progress:
         left = f"about {duration(left_s * wall_s / beam_s)} left" if beam_s > 0 and left_s is not None else ""
         where = ", ".join(f"{a.name} {position[a.name]:6.4g} {a.units}".strip() for a in campaign.axes)
         for first, last in (proposal.sweep or {}).values():
-            where += f" {per_minute((last - first) / campaign.config.dwell_s, campaign.axes[0].units):>13}"
+            where += f" {per_minute((last - first) / campaign.dwell_s, campaign.axes[0].units):>13}"
         why = proposal.reason if proposal.author == OWN else f"{proposal.author}: {proposal.reason}"
         number = f"{len(campaign) + max(campaign.num_pending, 1):3}" + (
             f"/{campaign.num}" if campaign.num else ""

@@ -106,7 +106,7 @@ async function follow() {
     else heard = Date.now() / 1000;
     if (!error && !$("alert").hidden) showAgain();
     $("alert").hidden = !error;
-    document.body.classList.toggle("stale", Boolean(error));
+    document.body.classList.toggle("stale", Boolean(error) && !isOver());
     await sleep(error || finished ? 2 * POLL_MS : POLL_MS);
   }
 }

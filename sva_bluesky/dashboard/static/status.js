@@ -52,7 +52,7 @@ function showRamp() {
     still = now.state === "moving" ? "full speed" : "at rest";
   const behind = lag_s && now.rate ? `, or ${+Math.abs(now.rate * lag_s).toPrecision(2)} ${units}` : "";
   write("rate", now.rate ? `${now.rate > 0 ? "↑" : "↓"} ${threeDigits(60 * now.rate)} ${units}/min` : still);
-  write("lag", lag_s ? `sample lags ≈ ${+lag_s.toPrecision(2)} s${behind}` : "lag not known yet");
+  write("lag", lag_s ? `lag about ${+lag_s.toPrecision(2)} s${behind}` : "lag not known yet");
 }
 
 function showStatus() {
