@@ -36,8 +36,6 @@ class LogEntry:
     outcomes: dict[str, float]
     mode: str | None
     refusal: str | None
-    branch: str | None
-    sweep: dict[str, list[float]] | None  # on the fly: the readback at the exposure's start and end
 
 
 class JournalReader(Journal):
@@ -46,7 +44,7 @@ class JournalReader(Journal):
     def entries(self, after: int) -> list[LogEntry]:
         names = ", ".join(field.name for field in fields(LogEntry))
         rows = self._rows(f"SELECT {names} FROM measurements WHERE row > ? ORDER BY row", after)
-        as_json = "position", "outcomes", "sweep"
+        as_json = "position", "outcomes"
         return [LogEntry(**dict(row) | {name: json.loads(row[name]) for name in as_json}) for row in rows]
 
     def reading_of(self, m: Measurement) -> Reading | None:
