@@ -141,15 +141,25 @@ class Route:
     ) -> tuple["Route", dict[Transition, Branches]]:
         """The route with the lag that the steps show, and each step that could be fitted."""
         steps = {t: fit for t in seen if _is_step(t) and (fit := self._crossing(t, seen, clean))}
+        crossing.fit(list(steps.values()))
+        steps = {t: fit for t, fit in steps.items() if self._refines(fit, t)}
         if not steps:
             return self, {}
-        crossing.fit(list(steps.values()))
         route = Route(
             self._observations,
             np.quantile([fit.draws().lag_s for fit in steps.values()], QUANTILES),
             self._told,
         )
         return route, {t: route._branches(t, fit) for t, fit in steps.items()}
+
+    def _refines(self, fit: Crossing, rough: Transition) -> bool:
+        """Whether the two intervals meet. If not, the fit has found something else than the series' step.
+
+        It knows only a mixture of two phases, so peaks that slide or a jump of the instrument mislead it.
+        """
+        low, _, high = np.quantile(fit.way * fit.draws().shape.at, QUANTILES)
+        reach = self.completed(rough).uncertainty
+        return bool(low - reach <= rough.position <= high + reach)
 
     def _crossing(
         self, step: Transition, found: tuple[Transition, ...], clean: np.ndarray

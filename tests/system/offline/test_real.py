@@ -25,3 +25,13 @@ def test_the_papers_figure_4(shared_data, tmp_path, command, columns):
 def test_barium_titanates_three_transitions(shared_data):
     found = sva.analyse(shared_data("batio3/bto_data.nc"), suggest=0).findings
     assert [transition.position for transition in found.transitions] == pytest.approx([200, 286, 410], abs=6)
+
+
+@pytest.mark.parametrize(("name", "published"), [("batio3", 200), ("p123-saxs", 53.5)])
+def test_a_slow_axis_keeps_a_step_that_is_no_plain_mixture(shared_data, name, published):
+    """BaTiO3's whole pattern jumps along Q near its step, and the peaks of P123 slide across theirs."""
+    data = np.load(shared_data(f"{name}/series.npz"))
+    x, q = data["x"][:, 0], data["axis"]
+    campaign = sva.Campaign([sva.Axis("T", x.min(), x.max(), speed=0.1)])
+    campaign.ingest([{"T": t, "pattern": y, "abscissa": q} for t, y in zip(x, data["y"], strict=True)])
+    assert any(abs(t.position - published) < t.uncertainty < 12 for t in campaign.transitions())
