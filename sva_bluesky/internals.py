@@ -52,6 +52,17 @@ def tiled_http() -> Any:
     return utils.httpx
 
 
+def file_template(template: str, filename: str) -> str:
+    """A stream resource's template of file names, for `str.format`. Only later releases made this public."""
+    try:
+        from bluesky_tiled_plugins.utils import compile_template
+    except ImportError:
+        from bluesky_tiled_plugins.writing.consolidators import MultipartRelatedConsolidator
+
+        return MultipartRelatedConsolidator._compile_template(template, filename)
+    return compile_template(template, filename)
+
+
 def serving_tiled(app: Any, port: int, logs: Path) -> AbstractContextManager[str]:
     """Serves on loopback from a thread, and gives the address. SimpleTiledServer takes no app of ours."""
     import uvicorn

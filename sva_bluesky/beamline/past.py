@@ -7,6 +7,7 @@ rewind gives events the wrong frames.
 import logging
 import math
 from collections.abc import Iterable, Iterator, Mapping
+from copy import deepcopy
 from heapq import merge
 from typing import Any
 from urllib.parse import unquote, urlparse
@@ -110,9 +111,7 @@ def _stream_documents(
     node: Any, metadata: Mapping[str, Any], name: str, run: str, ended_well: bool
 ) -> Iterator[tuple[float, Pair]]:
     """Each with its time. Of an event that a rewind repeated, only the last try."""
-    from bluesky_tiled_plugins.exporters import build_descriptor_docs
-
-    descriptors = build_descriptor_docs(dict(metadata), name, run)
+    descriptors = _descriptors(metadata, name, run)
     yield from ((-math.inf, ("descriptor", descriptor)) for descriptor in descriptors)
     keys, parts = descriptors[0]["data_keys"], dict(node.items())
     rows = _rows([part for key, part in parts.items() if key not in keys])
@@ -141,6 +140,25 @@ def _stream_documents(
         times = {key: row.get(f"ts_{key}", time) for key in data}
         event = bare_event(descriptor, seq_num) | {"time": time, "data": data, "timestamps": times}
         yield time, ("event", event | {"filled": filled})
+
+
+def _descriptors(stream: Mapping[str, Any], name: str, run: str) -> list[dict[str, Any]]:
+    """A stream's metadata is its first descriptor. Of each later one, Tiled keeps only what has changed."""
+    owned: dict[str, list[str]] = {}
+    for key, about in stream["data_keys"].items():
+        if device := about.get("object_name"):
+            owned.setdefault(device, []).append(key)
+    first = {
+        key: stream[key] for key in ("uid", "time", "data_keys", "configuration", "hints") if key in stream
+    }
+    found = [first | {"name": name, "run_start": run, "object_keys": owned}]
+    for change in stream.get("_config_updates", ()):
+        settings = deepcopy(found[-1].get("configuration", {}))
+        for device, new in change.get("configuration", {}).items():
+            for part in ("data", "timestamps"):
+                settings.setdefault(device, {}).setdefault(part, {}).update(new.get(part, {}))
+        found.append(found[-1] | {"uid": change["uid"], "time": change["time"], "configuration": settings})
+    return found
 
 
 def _one(number: int) -> dict[str, int]:

@@ -166,7 +166,7 @@ class TidyRun:
         for (stream, _), column in self._columns.items():
             if column.stack:
                 uid, count = column.stack.stem, self._counts[stream]
-                layout = {"dataset": stacks.DATASET, "chunk_shape": [1]}
+                layout = {"dataset": stacks.DATASET, "chunk_shape": [1], "join_method": "stack"}
                 uri = f"file://localhost{column.stack}"  # Tiled does not decode %20 and the like
                 file = {"mimetype": "application/x-hdf5", "uri": uri, "parameters": layout}
                 yield "stream_resource", {"uid": uid, "run_start": self.uid, "data_key": column.name, **file}

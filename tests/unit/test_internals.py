@@ -55,3 +55,8 @@ def test_tiled_tries_as_often_as_it_is_told(monkeypatch):
                 attempts += 1
                 raise internals.tiled_http().ConnectError("down")
     assert attempts == 1
+
+
+@pytest.mark.parametrize("template", ["%s%s_%6.6d.tiff", "scan_{:06d}.tiff"])
+def test_both_styles_of_template_name_the_same_file(template):
+    assert internals.file_template(template, "scan").format(12) == "scan_000012.tiff"

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from urllib.parse import unquote, urlparse
 
 from ...errors import SetupError
+from ...internals import file_template
 from ...reduction.files import FileFrames, Frames, Hdf5Frames
 from ...reduction.limits import check_size
 
@@ -111,9 +112,7 @@ def _from_stream(resource: Document, index: int, shape: list[int], path_map: Pat
     if kind == "application/x-hdf5":
         return Hdf5Frames(path, options.get("dataset") or options["path"], rows)
     if kind == "multipart/related;type=image/tiff":
-        from bluesky_tiled_plugins.utils import compile_template
-
-        template = compile_template(options["template"], options.get("filename", ""))
+        template = file_template(options["template"], options.get("filename", ""))
         stem = os.path.join(path, "") if os.path.isdir(path) else path  # it may end in half a file's name
         return FileFrames(tuple(stem + template.format(i) for i in rows))
     raise SetupError(f"cannot read frames of type {kind}; HDF5 and TIFF can be")

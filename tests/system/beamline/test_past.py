@@ -5,16 +5,16 @@ import h5py
 import numpy as np
 import pytest
 import tifffile
+from bluesky import plan_stubs as bps
 from bluesky.plans import count
-from bluesky.preprocessors import baseline_wrapper
+from bluesky.preprocessors import baseline_wrapper, run_decorator
 from bluesky_tiled_plugins import TiledWriter
-from ophyd import Signal
+from ophyd import Component, Device, Signal
 from ophyd.sim import SynSignal
-from tiled.client import from_uri
 from tiled.server import SimpleTiledServer
 
 from sva_bluesky.agent.intake import Intake, Reduction
-from sva_bluesky.beamline import past
+from sva_bluesky.beamline import past, tiled_client
 from sva_bluesky.beamline.documents import Listener
 
 NUMBER = {"dtype": "number", "shape": [], "source": ""}
@@ -28,7 +28,7 @@ def folder(tmp_path_factory):
 @pytest.fixture(scope="module")
 def client(folder):
     with SimpleTiledServer(folder / "tiled", readable_storage=[folder]) as server:
-        client = from_uri(server.uri, trust_env=False)
+        client = tiled_client.open_client(server.uri, direct=True)
         yield client
         client.context.close()
 
@@ -120,3 +120,23 @@ def test_a_short_spectrum_and_a_baseline_position_from_a_real_plan(client, RE):
     spectrum, x = SynSignal(lambda: np.arange(8.0), name="spectrum"), Signal(name="x", value=4.0)
     [uid] = RE(baseline_wrapper(count([spectrum], 2), [x]), TiledWriter(client))
     assert measured(client, uid) == [(4, 3.5)] * 2
+
+
+def test_each_event_keeps_the_settings_of_its_own_descriptor(client, RE):
+    class Counter(Device):
+        counts = Component(Signal, value=1.0)
+        exposure, gain = (Component(Signal, value=1.0, kind="config") for _ in range(2))
+
+    @run_decorator()
+    def plan(counter):
+        for seconds in (2.0, 5.0):
+            yield from bps.configure(counter, {"exposure": seconds})
+            yield from bps.trigger_and_read([counter])
+
+    [uid], listener = RE(plan(Counter(name="c")), TiledWriter(client)), Listener()
+    for pair in past.replay(client, [uid]):
+        listener(*pair)
+    descriptors = [reading.descriptor for reading in listener.take()]
+    settings = [descriptor["configuration"]["c"]["data"] for descriptor in descriptors]
+    assert settings == [{"c_exposure": seconds, "c_gain": 1} for seconds in (2, 5)]
+    assert descriptors[1]["object_keys"] == {"c": ["c_counts"]}
