@@ -166,15 +166,14 @@ def _one(number: int) -> dict[str, int]:
 
 
 def _rows(tables: list[Any]) -> list[dict[str, Any]]:
-    """A wide table is stored as several. `read()` would go through Dask, which turns arrays into text."""
-    pieces = [
-        [
-            row
-            for n in range(table.structure().npartitions)
-            for row in table.read_partition(n).to_dict("records")
+    """A wide table is stored as several."""
+    import dask
+
+    with dask.config.set({"dataframe.convert-string": False}):  # or a column of arrays may become text
+        pieces = [
+            [row for n in range(t.structure().npartitions) for row in t.read_partition(n).to_dict("records")]
+            for t in tables
         ]
-        for table in tables
-    ]
     return [{key: value for part in row for key, value in part.items()} for row in zip(*pieces, strict=False)]
 
 

@@ -25,6 +25,7 @@ from ..reduction.files import Frames
 from . import stacks
 
 log = logging.getLogger(__name__)
+TABLE_LIMIT = 16  # TiledWriter's default
 
 
 def _digest(text: str) -> str:
@@ -99,6 +100,12 @@ class TidyRun:
     @property
     def event_bytes(self) -> int:
         return sum(c.blank.nbytes for c in self._columns.values() if c.blank is not None and not c.stack)
+
+    @property
+    def table_limit(self) -> int:
+        """The largest sum of sides of an array in a table. Earlier writers fail to put a matrix there."""
+        shapes = [c.blank.shape for c in self._columns.values() if c.blank is not None and not c.stack]
+        return min([TABLE_LIMIT, *(sum(shape) - 1 for shape in shapes if len(shape) > 1)])
 
     def _replay(self) -> Iterator[tuple[str, dict[str, Any], list[Reading]]]:
         listener = Listener()

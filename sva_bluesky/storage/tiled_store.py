@@ -114,7 +114,8 @@ def store(client: Any, run: TidyRun) -> bool:
     if known and _refusal(delete, DENIED):
         log.warning("Tiled holds half of run %s, and the key may not delete it. Have it deleted", run.uid)
         return False
-    writer = TiledWriter(client, batch_size=min(200, BATCH_BYTES // (run.event_bytes + 1) + 1))
+    batch = min(200, BATCH_BYTES // (run.event_bytes + 1) + 1)
+    writer = TiledWriter(client, batch_size=batch, max_array_size=run.table_limit)
     for name, doc in run:
         writer(name, doc)
     return True

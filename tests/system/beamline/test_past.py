@@ -1,5 +1,7 @@
 """Runs that a beamline's own TiledWriter stored, read back into measurements."""
 
+from importlib.metadata import version
+
 import event_model
 import h5py
 import numpy as np
@@ -16,8 +18,19 @@ from tiled.server import SimpleTiledServer
 from sva_bluesky.agent.intake import Intake, Reduction
 from sva_bluesky.beamline import past, tiled_client
 from sva_bluesky.beamline.documents import Listener
+from sva_bluesky.storage import tiled_store
+from sva_bluesky.storage.tidy import TidyRun
 
 NUMBER = {"dtype": "number", "shape": [], "source": ""}
+
+
+def oldest_writer(fault):
+    is_oldest = version("bluesky-tiled-plugins") == "2.0.2"
+    return pytest.mark.xfail(is_oldest, reason=f"this TiledWriter {fault}", run=False)
+
+
+LOSES_THE_FOLDER = oldest_writer("drops the slash between a TIFF's folder and its name")
+LOSES_THE_COUNT = oldest_writer("does not store frame_per_point")
 
 
 @pytest.fixture(scope="module")
@@ -38,7 +51,8 @@ def store(client, folder):
     """store(kind, [(seq_num, x), ...]) -> uid. A point's pixels hold x; `spare` frames have no event."""
 
     def write(kind, points, per=1, stop=True, spare=0, shape=None, **md):
-        writer, run = TiledWriter(client, batch_size=200 if stop else 1), event_model.compose_run(metadata=md)
+        writer = TiledWriter(client, batch_size=200 if stop else 1, max_array_size=8)  # no frame in a table
+        run = event_model.compose_run(metadata=md)
         uid, shape = run.start_doc["uid"], shape or [per, 5, 6]
         frames = np.repeat([x for _, x in points] + [99] * spare, per)[:, None, None] * np.ones((5, 6))
         image = {"dtype": "array", "shape": shape, "source": "", "dtype_numpy": "<f8"}
@@ -81,13 +95,16 @@ def measured(client, *uids):
     return [m.refusal or (m.position["x"], m.pattern.y.mean()) for m in found]
 
 
-@pytest.mark.parametrize(("kind", "per"), [("inline", 1), ("AD_HDF5", 1), ("AD_HDF5", 2), ("AD_TIFF", 2)])
+@pytest.mark.parametrize(
+    ("kind", "per"),
+    [("inline", 1), ("AD_HDF5", 1), ("AD_HDF5", 2), pytest.param("AD_TIFF", 2, marks=LOSES_THE_FOLDER)],
+)
 def test_each_event_gets_its_own_frame_after_a_rewind(client, store, kind, per):
     uid = store(kind, [(1, 10), (2, 15), (2, 20), (3, 30)], per)
     assert measured(client, uid) == [(10, 10), (20, 20), (30, 30)]
 
 
-@pytest.mark.parametrize("per", [1, 2])
+@pytest.mark.parametrize("per", [1, pytest.param(2, marks=LOSES_THE_COUNT)])
 def test_an_old_descriptor_with_a_wrong_shape(client, store, per):
     assert measured(client, store("AD_HDF5", [(1, 10), (2, 20)], per, shape=[6, 5, 0])) == [
         (10, 10),
@@ -140,3 +157,10 @@ def test_each_event_keeps_the_settings_of_its_own_descriptor(client, RE):
     settings = [descriptor["configuration"]["c"]["data"] for descriptor in descriptors]
     assert settings == [{"c_exposure": seconds, "c_gain": 1} for seconds in (2, 5)]
     assert descriptors[1]["object_keys"] == {"c": ["c_counts"]}
+
+
+def test_a_small_matrix_goes_to_a_server(client, RE):
+    pairs = []
+    [uid] = RE(count([SynSignal(lambda: np.eye(3), name="UB")], 2), lambda *pair: pairs.append(pair))
+    tiled_store.store(client, TidyRun(uid, pairs.copy, None))
+    np.testing.assert_array_equal(client[uid]["primary"]["UB"].read(), [np.eye(3)] * 2)
