@@ -151,7 +151,7 @@ def _descriptors(stream: Mapping[str, Any], name: str, run: str) -> list[dict[st
     first = {
         key: stream[key] for key in ("uid", "time", "data_keys", "configuration", "hints") if key in stream
     }
-    found = [first | {"name": name, "run_start": run, "object_keys": owned}]
+    found: list[dict[str, Any]] = [first | {"name": name, "run_start": run, "object_keys": owned}]
     for change in stream.get("_config_updates", ()):
         settings = deepcopy(found[-1].get("configuration", {}))
         for device, new in change.get("configuration", {}).items():
