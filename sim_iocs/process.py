@@ -103,7 +103,7 @@ def launch(
     simulator does. `log` gets a JSON line for each move, exposure and fault. Port 0 picks a free one.
     """
     replay, frames, log = (None if path is None else os.path.abspath(path) for path in (replay, frames, log))
-    port = _free_port(port)
+    port = free_port(port)
     options = SimulatorOptions(
         sample, replay, frames, port, speedup, seed, hysteresis, overshoot, lag_s, offset, dark, log
     )
@@ -129,7 +129,7 @@ def launch(
                 process.kill()
 
 
-def _free_port(port: int) -> int:
+def free_port(port: int) -> int:
     if not 0 <= port <= 65535:
         raise InputError(f"The port must be from 0 to 65535, not {port}")
     for candidate in [port] if port else random.SystemRandom().sample(QUIET_PORTS, 100):

@@ -21,6 +21,14 @@ def write_timeouts(signals: Iterable[Any], seconds: float) -> Iterator[None]:
             signal._write_timeout = None
 
 
+def write_address(signal: Any) -> str | None:
+    """The PV, with its protocol, to which an ophyd-async signal writes. Its `source` is the one that it reads."""
+    protocol = str(getattr(signal, "source", "")).partition("://")[0]
+    if protocol not in ("ca", "pva") or not hasattr(signal, "_connector"):
+        return None
+    return f"{protocol}://{signal._connector.backend.write_pv}"
+
+
 def image_key(detector: Any) -> str | None:
     """The data key of an ophyd area detector's frames, which it describes only once it has taken one."""
     return getattr(detector, "_image_name", None)

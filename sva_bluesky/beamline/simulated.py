@@ -135,8 +135,7 @@ class SimulatedBeamline:
 
 def connect(port: int, timeout: float = 60.0) -> SimulatedBeamline:
     """Connect to the simulator on `port`. From then on this process looks for PVs on loopback only."""
-    _wait_for_port(port, timeout)
-    _confine_to_loopback(port)
+    search_on_loopback(port, timeout)
     prefix = f"SIM{port}:"
     info = json.loads(EpicsSignalRO(f"{prefix}Info", name="info", string=True).get())
     speedup, scale, frames = info["speedup"], info["cryostream_scale"], Path(info["frames"])
@@ -233,7 +232,9 @@ def _wait_for_port(port: int, timeout: float) -> None:
     raise ConnectionError(f"No simulator answers on {LOOPBACK}:{port}. Start one with `sva sim`")
 
 
-def _confine_to_loopback(port: int) -> None:
+def search_on_loopback(port: int, timeout: float = 60.0) -> None:
+    """Wait for an IOC on this port, and look for PVs only there and on the ports of earlier calls."""
+    _wait_for_port(port, timeout)
     _ports.add(port)
     # caproto reads these at every search, whereas pyepics reads them once.
     os.environ["EPICS_CA_ADDR_LIST"] = " ".join(f"{LOOPBACK}:{known}" for known in _ports)

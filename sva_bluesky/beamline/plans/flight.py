@@ -179,6 +179,7 @@ class Flight(Mover):
 
     def stop(self) -> MsgGenerator[None]:
         yield from super().stop()
+        yield from awaited(self._ramp.restored)
         if self._ramp.cut_short:
             self._course.leg = None
 

@@ -28,6 +28,7 @@ SLOPES = 0.5, 2.0  # the bounds of `Response.slope`
 CORRECTIONS = 3
 WINDOW = 0.25  # the latest share of a wait, in which the sensor must be steady
 STEADY_S, READINGS = 5.0, 8  # the shortest window, and the fewest readings in it
+SCAN_S, UPDATES = 12.0, 3  # the window if it shows fewer updates: an IOC may scan a PV only every 10 s
 DRIFT = 0.05  # of a short move, in the window: an exponential approach has then had three time constants
 PATIENCE_S = 60.0  # for the sensor to show a small move
 MIN_POLL_S = 0.005  # of the wall clock
@@ -147,15 +148,15 @@ class Follower:
             times, readings = np.transpose(seen)
             if proof and np.abs(readings[times >= (1 - WINDOW) * waited_s] - target).max() <= self._jitter:
                 return self._learn(Pair(setpoint, target))
-            recent = readings[times >= waited_s - (window_s := max(WINDOW * waited_s, STEADY_S))]
-            if waited_s >= STEADY_S and _is_steady(recent, min(DRIFT * np.ptp(readings), self._jitter)):
+            if _is_steady(times, readings, min(DRIFT * np.ptp(readings), self._jitter)):
                 if not proof or step <= self._jitter or abs(reading - proof.reading) >= FOLLOWS * step:
-                    return self._learn(Pair(setpoint, float(recent[-READINGS // 2 :].mean())))
+                    return self._learn(Pair(setpoint, float(readings[-READINGS // 2 :].mean())))
                 if step <= self._small and waited_s > PATIENCE_S:
                     return None
                 if waited_s > GRACE_S:
                     raise RuntimeError(f"it stays at {shown(reading)}, with the device at {shown(setpoint)}")
-            await asyncio.sleep(max(window_s / (2 * READINGS) / clock.speedup, MIN_POLL_S))
+            every_s = max(WINDOW * waited_s, STEADY_S) / (2 * READINGS)
+            await asyncio.sleep(max(every_s / clock.speedup, MIN_POLL_S))
 
     def _learn(self, pair: Pair) -> None:
         known = self.response
@@ -164,9 +165,16 @@ class Follower:
         known.latest = known.rest = known.proof = pair
 
 
-def _is_steady(readings: np.ndarray, drift: float) -> bool:
-    """Whether they drift by no more than that, or than their noise."""
-    if len(readings) < READINGS:
-        return False
-    early, late = map(np.mean, np.array_split(readings, 2))
-    return bool(2 * abs(late - early) <= max(drift, np.diff(readings).std()))
+def _is_steady(times: np.ndarray, readings: np.ndarray, drift: float) -> bool:
+    """Whether the latest readings drift by no more than that, or than their noise.
+
+    The window grows with the wait, so the sample's time constant need not be known.
+    """
+    for least_s in (STEADY_S, SCAN_S):
+        recent = readings[times >= times[-1] - max(WINDOW * times[-1], least_s)]
+        if times[-1] < least_s or len(recent) < READINGS:
+            return False
+        if np.count_nonzero(np.diff(recent)) >= UPDATES:
+            early, late = map(np.mean, np.array_split(recent, 2))
+            return bool(2 * abs(late - early) <= max(drift, np.diff(recent).std()))
+    return bool(np.ptp(recent) <= drift)

@@ -44,10 +44,6 @@ class Mover:
         """What each event reads besides the detectors."""
         return [motor.device for motor in self._motors.values()]
 
-    def setpoints(self, position: Position) -> dict[Any, Any]:
-        """Each device with the value that keeps it at this position, once it has arrived."""
-        return {self._motors[name].device: to for name, to in position.items()}
-
     def recall(self, positions: Iterable[Position]) -> None:
         """Setpoints and readbacks, behind which a one-way axis is never sent."""
         for name, at in (item for position in positions for item in position.items()):

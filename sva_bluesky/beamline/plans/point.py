@@ -26,10 +26,11 @@ from .faults import Fault, OutOfTime, Paused, blaming
 from .flight import Flight
 from .modes import Mode, trigger_info
 from .mover import Tell
+from .ramp import coasting_s
 from .sensors import mover_for
 from .shutter import Dark, Shutter, exposure_of
 from .suggestion import SuggestionSignal
-from .termination import guarded
+from .termination import SafeValue, guarded
 from .waiting import awaited, ignoring_failures_of, result_of
 
 log = logging.getLogger(__name__)
@@ -104,8 +105,10 @@ class PointPlan:
                 yield from _if_possible(unstage(root))
 
         tidied = bpp.finalize_wrapper(staged(), tidy)
-        safe = [(self._shutter.device, self._shutter.closed)] if self._shutter else []
-        safe += [(motor.rate.signal, motor.rate.found) for motor in self._motors if motor.rate]
+        safe = [SafeValue(self._shutter.device, self._shutter.closed)] if self._shutter else []
+        safe += [
+            SafeValue(m.rate.signal, m.rate.found, coasting_s(m, self.clock)) for m in self._motors if m.rate
+        ]
         if self._flight:  # a simulator's ramp must not race on while the agent thinks
             self.clock.hurry = getattr(self._motors[0].device, "hurry", None)
         with guarded(self, safe):

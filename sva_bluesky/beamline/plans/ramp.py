@@ -37,6 +37,16 @@ class Leg(NamedTuple):
         return self.end if done >= 1 else self.start + (self.end - self.start) * done
 
 
+def coasting_s(motor: AxisDevice, clock: BeamClock) -> float:
+    """The wall time in which a device reaches a ramp's last setpoint, if the rate that was found is too fast.
+
+    That rate must not be put back sooner, since the device's `stop` may do nothing.
+    """
+    slowest = 1 / max(motor.axis.travel_s(0, way) for way in (1, -1))
+    too_fast = motor.rate and abs(motor.rate.found) > slowest * motor.rate.per_s * (1 + 1e-9)
+    return max(LEAD_S / clock.speedup, MIN_LEAD_S) if too_fast else 0.0
+
+
 class Ramp:
     """It stands between a plan and a device, so the RunEngine stops it at each pause and at every end."""
 
@@ -51,6 +61,7 @@ class Ramp:
         self._tasks: list[TaskStatus] = []
         self._move: Any = None  # the device's own status
         self._rate: float | None = None  # that was written, until the one found is back
+        self._arrives = 0.0  # on the monotonic clock: when it is at the latest setpoint
 
     @property
     def connected(self) -> bool:
@@ -87,7 +98,15 @@ class Ramp:
                 self.cut_short = True
                 await self._motor.stop()
         finally:
-            await self._restore()
+            if self._is_motor or self._arrives <= time.monotonic():
+                await self._restore()
+            else:  # a pause must not wait for it
+                self._tasks = [TaskStatus(self._restore(self._arrives - time.monotonic()))]
+
+    async def restored(self) -> None:
+        """After `stop`."""
+        while not all(task.done for task in self._tasks):
+            await asyncio.sleep(POLL_S / 5)
 
     def _cancel(self) -> None:
         for task in self._tasks:
@@ -144,6 +163,8 @@ class Ramp:
         if self.sent is None or (target != self.sent and not self._motor.axis.reverses(self.sent, target)):
             await self._send(target)
             self.sent = target
+            left_s = (leg.began_s + leg.seconds - self._clock.now()) / self._clock.speedup
+            self._arrives = time.monotonic() + min(left_s, coasting_s(self._motor, self._clock))
 
     async def _send(self, target: float) -> None:
         """A second `set` would fail the first, and ophyd stops a device whose move has failed."""
@@ -169,8 +190,9 @@ class Ramp:
         if not move.success:
             raise move.exception() or RuntimeError("it reported a failure")
 
-    async def _restore(self) -> None:
+    async def _restore(self, wait_s: float = 0.0) -> None:
         """It waits for the signal to show it, since the next plan may take that reading for the user's."""
+        await asyncio.sleep(wait_s)
         if (rate := self._motor.rate) and (found := _found.get(self._clock)) is not None:
             self._rate, due = None, time.monotonic() + RESTORE_S
             async with asyncio.timeout(ANSWER_S):

@@ -52,11 +52,6 @@ class SensorMover(Mover):
             *(part for each in self._followers.values() for part in (each.sensor, each)),
         ]
 
-    def setpoints(self, position: Position) -> dict[Any, Any]:
-        return self._devices.setpoints(
-            {own: self._devices.left_at.get(own, to) for own, to in self._own(position).items()}
-        )
-
     def recall(self, positions: Iterable[Position]) -> None:
         super().recall(positions := list(positions))
         self._devices.recall(positions)

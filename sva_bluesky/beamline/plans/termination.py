@@ -11,24 +11,21 @@ from concurrent.futures import Future, wait
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from types import FrameType
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from ...internals import write_address
+from . import watchdog
 from .shutter import CLOSE_S
 
 WAKE_S = 0.5
-# Its input ends when its parent dies. A service manager sends SIGTERM to both.
-WATCHDOG = f"""
-import json, signal, sys
-signal.signal(signal.SIGTERM, signal.SIG_IGN)
-sys.stdin.read()
-from ophyd import EpicsSignal
-for name, value in json.loads(sys.argv[1]):
-    pv = EpicsSignal(name, put_complete=True)
-    pv.wait_for_connection({CLOSE_S})
-    pv.set(value).wait({CLOSE_S})
-"""
+
+
+class SafeValue(NamedTuple):
+    device: Any
+    value: Any
+    wait_s: float = 0.0  # after this process has died
 
 
 class Holdable(Protocol):
@@ -88,9 +85,9 @@ def _keep_waking(ended: threading.Event) -> None:
 
 
 @contextmanager
-def guarded(plan: Holdable, safe: Sequence[tuple[Any, Any]]) -> Iterator[None]:
+def guarded(plan: Holdable, safe: Sequence[SafeValue]) -> Iterator[None]:
     """While this lasts, signals hold the plan. `safe` has devices, and the values to leave them at."""
-    plain = [(device, value) for device, value in safe if is_one_pv(device)]
+    plain = [each for each in safe if is_one_pv(each.device)]
     with _watchdog(plain) if plain else nullcontext():
         _running[plan], ended = os.getpid(), threading.Event()
         threading.Thread(target=_keep_waking, args=[ended], name="sva-signals", daemon=True).start()
@@ -104,18 +101,25 @@ def guarded(plan: Holdable, safe: Sequence[tuple[Any, Any]]) -> Iterator[None]:
 def is_one_pv(device: Any) -> bool:
     """Whether its `set` does no more than to write to a PV."""
     if not hasattr(device, "setpoint_pvname"):
-        return False
+        return write_address(device) is not None
     from ophyd import EpicsSignal  # importing ophyd chooses its control layer
 
     return (type(device).set, type(device).put) == (EpicsSignal.set, EpicsSignal.put)
 
 
 @contextmanager
-def _watchdog(safe: Sequence[tuple[Any, Any]]) -> Iterator[None]:
+def _watchdog(safe: Sequence[SafeValue]) -> Iterator[None]:
     """A process that writes those values if this one is killed, as the queueserver's worker is on SIGTERM."""
-    writes = [(device.setpoint_pvname, np.asarray(value).tolist()) for device, value in safe]
-    command = [sys.executable, "-P", "-c", WATCHDOG, json.dumps(writes)]
-    environment = os.environ | {"OPHYD_CONTROL_LAYER": safe[0][0].cl.name}
+    writes = [
+        (
+            write_address(device) or device.setpoint_pvname,
+            np.asarray(getattr(to, "value", to)).tolist(),
+            wait_s,
+        )
+        for device, to, wait_s in safe
+    ]
+    command = [sys.executable, "-P", watchdog.__file__, json.dumps(writes)]
+    environment = os.environ | {"OPHYD_CONTROL_LAYER": d.cl.name for d, *_ in safe if hasattr(d, "cl")}
     with subprocess.Popen(command, stdin=subprocess.PIPE, env=environment, start_new_session=True) as process:
         try:
             yield

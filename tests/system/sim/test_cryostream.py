@@ -1,23 +1,55 @@
 import os
 import signal
 import threading
+from contextlib import ExitStack, contextmanager
 
 import bluesky.plan_stubs as bps
 import pytest
 from bluesky.utils import RunEngineInterrupted
 from ophyd import EpicsSignalRO
+from soft_ioc import soft_ioc
 
 from sim_iocs import launch
 from sim_iocs.thermal import Command
+from sva_bluesky import UserError
 from sva_bluesky.beamline.cryostream import DIAMOND, Cryostream, Suffixes
+
+IOCS = ["caproto", pytest.param("softIoc", marks=pytest.mark.tools)]
+
+
+@contextmanager
+def on_soft_ioc(speedup, high=500):
+    with soft_ioc(speedup, high) as prefix:
+        cryostream = Cryostream(f"{prefix}Cryo:", name="cryostream", limits=(80, 500), speedup=speedup)
+        cryostream.wait_for_connection(timeout=60)
+        yield cryostream
+
+
+@pytest.fixture(scope="module", params=IOCS)
+def cryostream(request):
+    """Other tests may have left it at any temperature."""
+    if request.param == "caproto":
+        yield request.getfixturevalue("beamline").cryostream
+    else:
+        with on_soft_ioc(1000) as cryostream:
+            yield cryostream
+
+
+@pytest.fixture(params=IOCS)
+def fresh(request, simulate):
+    """fresh(speedup) -> a cryostream at 150 K, for this test alone."""
+    with ExitStack() as stack:
+        if request.param == "caproto":
+            yield lambda speedup: simulate(speedup=speedup)[1].cryostream
+        else:
+            yield lambda speedup: stack.enter_context(on_soft_ioc(speedup))
 
 
 def flow(cryostream):
     return EpicsSignalRO(f"{cryostream.prefix}Flow-I", name="flow").get()
 
 
-def test_a_move_arrives_and_so_does_one_to_the_present_temperature(beamline, RE):
-    cryostream = beamline.cryostream
+def test_a_move_arrives_and_so_does_one_to_the_present_temperature(cryostream, RE):
     for _ in range(2):
         RE(bps.mv(cryostream, 170))
         reading = {key: entry["value"] for key, entry in cryostream.read().items()}
@@ -34,11 +66,11 @@ def test_a_move_is_not_done_until_the_overshoot_has_passed(simulate, speedup):
 
 
 @pytest.mark.parametrize("target", [79.9, 500.1, float("nan")])
-def test_a_target_beyond_the_limits_is_refused_before_anything_is_written(beamline, target):
-    before = beamline.cryostream.setpoint.get()
+def test_a_target_beyond_the_limits_is_refused_before_anything_is_written(cryostream, target):
+    before = cryostream.setpoint.get()
     with pytest.raises(ValueError, match=r"cryostream: .* K is outside 80 to 500 K"):
-        beamline.cryostream.set(target)
-    assert beamline.cryostream.setpoint.get() == before
+        cryostream.set(target)
+    assert cryostream.setpoint.get() == before
 
 
 def test_a_command_that_the_controller_ignores_fails_the_move(beamline):
@@ -47,22 +79,22 @@ def test_a_command_that_the_controller_ignores_fails_the_move(beamline):
         hopeful.move(520)
 
 
-def test_a_move_that_takes_too_long_fails(beamline):
+def test_a_move_that_takes_too_long_fails(cryostream):
     with pytest.raises(RuntimeError, match="did not reach 499 K: time ran out"):
-        beamline.cryostream.move(499, timeout=1e-6)
-    beamline.cryostream.stop()
+        cryostream.move(499, timeout=1e-6)
+    cryostream.stop()
 
 
-def test_suffixes_and_keys_can_be_changed(beamline):
+def test_suffixes_and_keys_can_be_changed(cryostream):
     suffixes = Suffixes(temperature="Flow-I")
-    other = Cryostream(beamline.cryostream.prefix, name="other", key="gas", suffixes=suffixes)
+    other = Cryostream(cryostream.prefix, name="other", key="gas", suffixes=suffixes)
     other.wait_for_connection(timeout=60)
     assert list(other.read()) == ["gas", "gas_setpoint"]
     assert other.position == 5
 
 
-def test_diamonds_layout_ramps_and_holds(beamline, wait_until):
-    cryostream = Cryostream(beamline.cryostream.prefix, name="oxcryo", suffixes=DIAMOND, speedup=500)
+def test_diamonds_layout_ramps_and_holds(cryostream, wait_until):
+    cryostream = Cryostream(cryostream.prefix, name="oxcryo", suffixes=DIAMOND, speedup=500)
     cryostream.move(175)
     assert cryostream.position == pytest.approx(175, abs=0.5)
     cryostream.set(400)
@@ -72,8 +104,8 @@ def test_diamonds_layout_ramps_and_holds(beamline, wait_until):
     assert cryostream.position < 390 and flow(cryostream) == 5
 
 
-def test_a_shutdown_that_a_person_began_is_not_cancelled(simulate):
-    cryostream = simulate(speedup=10)[1].cryostream
+def test_a_shutdown_that_a_person_began_is_not_cancelled(fresh):
+    cryostream = fresh(10)
     status = cryostream.set(440)
     cryostream.command.put(int(Command.END))
     assert "told to shut down" in str(status.exception(60))
@@ -82,8 +114,8 @@ def test_a_shutdown_that_a_person_began_is_not_cancelled(simulate):
         cryostream.set(200)
 
 
-def test_a_shutdown_fails_the_move_and_refuses_the_next(simulate):
-    cryostream = simulate(speedup=50)[1].cryostream
+def test_a_shutdown_fails_the_move_and_refuses_the_next(fresh):
+    cryostream = fresh(50)
     status = cryostream.set(440)
     cryostream.command.put(int(Command.STOP))
     assert "'Shutdown OK', not 'Run'" in str(status.exception(60))
@@ -92,8 +124,8 @@ def test_a_shutdown_fails_the_move_and_refuses_the_next(simulate):
         cryostream.set(200)
 
 
-def test_a_pause_holds_with_the_gas_on_and_resume_carries_on(simulate, RE, wait_until):
-    cryostream = simulate(speedup=500)[1].cryostream
+def test_a_pause_holds_with_the_gas_on_and_resume_carries_on(fresh, RE, wait_until):
+    cryostream = fresh(500)
     cryostream.rate.put(1)  # so slow that the pause always comes first
 
     def pause():
@@ -115,8 +147,7 @@ def test_a_pause_holds_with_the_gas_on_and_resume_carries_on(simulate, RE, wait_
     assert cryostream.position == pytest.approx(180, abs=0.5)
 
 
-def test_a_stopped_or_replaced_move_fails_and_the_newer_one_arrives(beamline):
-    cryostream = beamline.cryostream
+def test_a_stopped_or_replaced_move_fails_and_the_newer_one_arrives(cryostream):
     stopped = cryostream.set(490)
     cryostream.stop()
     replaced = cryostream.set(490)
@@ -137,3 +168,14 @@ def test_a_dead_ioc_fails_the_move_and_work_resumes_when_it_is_back(simulate, wa
         wait_until(lambda: cryostream.connected)
         cryostream.move(160)
         assert cryostream.position == pytest.approx(160, abs=0.5)
+
+
+@pytest.mark.tools
+def test_the_iocs_drive_limit_is_known_before_anything_moves(rig):
+    with on_soft_ioc(1000, high=360) as cryostream:
+        assert cryostream.limits == (80, 360)
+        with pytest.raises(UserError, match="150 to 400 goes beyond the device's limits, 80 to 360"):
+            rig.run(cryostream, 150, 400, num=3)
+        with pytest.raises(ValueError, match="361 K is outside 80 to 360 K"):
+            cryostream.set(361)
+        assert (cryostream.setpoint.get(), cryostream.position) == (150, 150)
