@@ -24,7 +24,7 @@ class FurnaceIoc(Ioc):
         kelvin = {"units": "K", "precision": 2}
         self.setting("SP", start, self._aim, **kelvin)
         self.setting("RR", RATE, self._set_rate, units="K/min", precision=2)
-        for suffix in ("PV:RBV", "WSP:RBV"):
+        for suffix in ("PV:RBV", "WSP:RBV", "TC:RBV"):
             self.readback(suffix, start, **kelvin).before_read = self.publish
 
     def felt(self) -> list[float]:
@@ -56,3 +56,4 @@ class FurnaceIoc(Ioc):
         self._catch_up()
         await self.post("WSP:RBV", self._working)
         await self.post("PV:RBV", round(self._heater + self._rng.normal(0, 0.03), 2))
+        await self.post("TC:RBV", round(self._specimen.temperature + self._rng.normal(0, 0.05), 2))

@@ -36,7 +36,8 @@ async def inspect_motor(
 
     The readback that they name may be on one of the `detectors`.
     """
-    if not (sensor := await _find_sensor(device, options.get("readback"), detectors)):
+    sensor = await _find_sensor(device, options.get("readback"), detectors)
+    if not sensor or (sensor.device is device and asked.choices):
         motor = await _inspect(device, asked, options)
         _check_waiting(device, motor.axis)
         return motor
@@ -44,7 +45,7 @@ async def inspect_motor(
     async with asking(sensor.device):
         about = (await maybe_await(sensor.device.describe()))[sensor.key]
     if own.axis.choices or about["dtype"] not in ("number", "integer") or about.get("external"):
-        raise UserError(f"{sensor.key} is on another device, so it and the axis must both be plain numbers")
+        raise UserError(f"{sensor.key} is not {device.name}'s own readback, so both must be plain numbers")
     units = str(about.get("units") or "")
     if not asked.units and len({_unit(units), _unit(own.axis.units)} - {""}) > 1:
         raise UserError(
@@ -63,7 +64,8 @@ def _unit(units: str) -> str:
 
 async def _find_sensor(device: Any, readback: Any, detectors: Sequence[Any]) -> Sensor | None:
     """`readback` is a data key, or a signal. None means that it is the device's own."""
-    if readback is None or getattr(readback, "name", None) in (device.name, _readback_name(device) or ""):
+    own = _readback_name(device)
+    if readback is None or getattr(readback, "name", None) in (device.name, own or ""):
         return None
     is_key = isinstance(readback, str)
     key, offered = readback if is_key else readback.name, list[str]()
@@ -71,7 +73,8 @@ async def _find_sensor(device: Any, readback: Any, detectors: Sequence[Any]) -> 
         async with asking(owner):
             keys = await _described(owner)
         if key in keys:
-            return None if owner is device else Sensor(owner, key, len(keys) == 1)
+            is_own = owner is device and (own == key or own not in keys)
+            return None if is_own else Sensor(owner, key, len(keys) == 1)
         offered += keys
     raise UserError(
         f"{device.name}: its readback, {key!r}, is not among its readings or the detectors': "
@@ -250,10 +253,10 @@ async def _described(device: Any) -> dict[str, Any]:
         if not hasattr(device, "prepare") or not writes_files(device):
             raise
         keys = {}
-    if not keys and writes_files(device):  # ophyd-async 0.13 gives nothing, where later releases raise
-        return dict.fromkeys(get_hinted_fields(device), frames)
     if writes_files(device) and (image := image_key(device)):
         keys.setdefault(image, frames)
+    elif writes_files(device) and not keys:  # ophyd-async 0.13 gives nothing, where later releases raise
+        keys = dict.fromkeys(get_hinted_fields(device), frames)
     return keys
 
 

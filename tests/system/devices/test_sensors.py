@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from bluesky.utils import RunEngineInterrupted
 from heater import Heater
-from ophyd import Signal
+from ophyd import Component, Signal
+from ophyd.signal import AttributeSignal
 
 import sva_bluesky as sva
 from sva_bluesky.beamline.plans.faults import Fault
@@ -86,12 +87,22 @@ def test_on_the_fly_frames_are_filed_at_the_samples_temperature_and_the_ramp_tur
     assert furnace.ramp_rate.get() == 1
 
 
+def test_the_sensor_may_be_a_second_reading_of_the_furnace(rig):
+    class Controller(Heater):
+        channel_b = Component(AttributeSignal, attr="sample")
+
+    furnace = Controller(hotter, speedup=3000)
+    options = {"readback": "furnace_channel_b", "candidates": [[500.0]], "detectors": [furnace.detector]}
+    assert rig.run(furnace, 300, 900, **options).campaign.x[0, 0] == pytest.approx(500, abs=3)
+    assert furnace.readback.get() < 480
+
+
 def test_a_mistake_is_named_before_anything_moves(rig):
     furnace, celsius = Heater(colder), Signal(name="celsius", value=20.0)
     celsius.describe = lambda: {"celsius": {"source": "", "dtype": "number", "shape": [], "units": "degC"}}
     for options, message in [
         ({"readback": "sample"}, "'sample', is not among its readings or the detectors': .*sample_T"),
-        ({"readback": "pattern_1d"}, "must both be plain numbers"),
+        ({"readback": "pattern_1d"}, "both must be plain numbers"),
         ({"readback": celsius}, "celsius is in degC, but furnace is in K"),
         ({"readback": 3}, "give a data key or a signal"),
         ({"tolerance": {"sample": 1}}, "tolerance names 'sample'"),
