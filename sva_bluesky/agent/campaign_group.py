@@ -41,7 +41,7 @@ class CampaignGroup:
         position = used[-1].requested if used and used[-1].event else first
         position = position | {name: ends[1] for m in used[-1:] for name, ends in (m.sweep or {}).items()}
         self.reconcile(journal.get("beam_s", 0.0), position, journal.get("dwell_s"))
-        self._reach: dict[str, list[float]] = journal.get("reach", {})  # of the axes that a sensor reads
+        self.reach: dict[str, Sequence[float]] = journal.get("reach", {})  # of the axes that a sensor reads
         self.narrow(journal.get("ranges", {}))
 
     @property
@@ -64,18 +64,15 @@ class CampaignGroup:
         for campaign in self.campaigns.values():
             campaign.narrow(ranges)
         self.ranges = self.main.ranges
-        within = {n: np.clip(self.ranges.get(n, (a, b)), a, b).tolist() for n, (a, b) in self._reach.items()}
+        within = {n: np.clip(self.ranges.get(n, (a, b)), a, b).tolist() for n, (a, b) in self.reach.items()}
         for campaign in self.campaigns.values() if within else ():
             with suppress(UserError):  # no candidate lies there
                 campaign.narrow(self.ranges | within)
 
-    def limit(self, name: str, side: int, at: float) -> dict[str, list[float]]:
-        """The sample gets no higher than `at` or, with `side` -1, no lower. Returns each axis's reach."""
-        [axis] = [axis for axis in self.main.axes if axis.name == name]
-        low, high = self._reach.get(name, (axis.low, axis.high))
-        self._reach[name] = [low, max(at, low)] if side > 0 else [min(at, high), high]
+    def limit(self, name: str, reach: Sequence[float]) -> None:
+        """Ask for no point that the sample cannot be brought to. A person's `ranges` stay as they are."""
+        self.reach[name] = reach
         self.narrow(self.ranges)
-        return self._reach
 
     def reconcile(
         self, beam_s: float, position: Mapping[str, Any] | None = None, dwell_s: float | None = None

@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from ..beamline.devices import TOLERANCE
 from ..beamline.proposal import Proposal, Verdict
 from ..beamline.runs import context
 from ..beamline.runs.keys import BEAM_S
@@ -135,9 +136,7 @@ class Agent:
             m = m if m.refusal else self._learn(m)
             self.journal.add_measurements([m])
             self._conclude(m)
-            for name, at in m.position.items() if m.id is not None else ():
-                if side := context.limit_of(reading, name):
-                    self.journal.set(reach=self.adjudicator.group.limit(name, side, at))
+            self._note_reach(reading, m)
             if self._flies and m.time_s:
                 self._timer.note_frame(m.time_s[0], reading.event["data"].get(BEAM_S, m.time_s[1]))
             # After a rewind an event replaces its first try, and a campaign cannot forget.
@@ -146,6 +145,21 @@ class Agent:
             elif not m.refusal:
                 self._remember(m)
         return True
+
+    def _note_reach(self, reading: Reading, m: Measurement) -> None:
+        """A sensor on the sample may not get to the end of the range, which binds its device too."""
+        group = self.adjudicator.group
+        for axis in self.settings.axes if m.id is not None else ():
+            if (side := context.limit_of(reading, axis.name)) and axis.name in m.position:
+                at, (low, high) = m.position[axis.name], group.reach.get(axis.name, (axis.low, axis.high))
+                group.limit(axis.name, (low, max(at, low)) if side > 0 else (min(at, high), high))
+                self.journal.set(reach=group.reach)
+                if abs(at - (high if side > 0 else low)) > TOLERANCE * axis.span:
+                    way = "higher" if side > 0 else "lower"
+                    self.config.report(
+                        f"{axis.name} gets no {way} than {at:.5g}, since its device must stay within "
+                        f"{axis.low:g} to {axis.high:g}. The campaign does not go beyond that."
+                    )
 
     def _take_back(self, darks: Sequence[Measurement]) -> None:
         """They keep their patterns in the journal, and are measured again where the axes allow."""

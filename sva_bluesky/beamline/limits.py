@@ -15,7 +15,7 @@ Limits = tuple[float, float]
 
 def tightest(*found: Any) -> Limits:
     """Of pairs (low, high). As in EPICS, a pair whose ends are equal is no limit."""
-    pairs = [pair for pair in found if pair and pair[0] < pair[1]]
+    pairs = [pair for pair in found if pair and None not in pair and pair[0] < pair[1]]
     return max((low for low, _ in pairs), default=-math.inf), min(
         (high for _, high in pairs), default=math.inf
     )
@@ -32,7 +32,7 @@ async def signal_limits(signal: Any) -> Limits:
         return tightest(getattr(signal, "limits", None))
     about: Any = (await maybe_await(signal.describe())).get(signal.name) or {}
     control: Any = about.get("limits", {}).get("control") or {}
-    return tightest([control.get("low") or 0, control.get("high") or 0])
+    return tightest([control.get("low"), control.get("high")])
 
 
 async def limits_of(device: Any) -> Limits:

@@ -36,7 +36,7 @@ def test_the_sample_is_brought_to_each_point_as_far_as_the_range_lets_the_furnac
     campaign = run(rig, furnace, num=5, strategy="grid", tolerance={"sample_T": 8})
     np.testing.assert_allclose(campaign.x[:, 0], [300, 450, 600, 750, 835], atol=2.2)
     assert min(furnace.targets) >= 300 and max(furnace.targets) == 900
-    assert campaign.axes[0].name == "sample_T"
+    assert campaign.axes[0].name == "sample_T" and rig.said[0].startswith("sample_T gets no higher than 83")
     assert sva.load(rig.folder).ranges["sample_T"] == pytest.approx((300, 835), abs=1)
     np.testing.assert_array_equal(sva.analyse(rig.folder).campaign.x, campaign.x)
 
