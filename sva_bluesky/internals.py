@@ -22,7 +22,7 @@ def write_timeouts(signals: Iterable[Any], seconds: float) -> Iterator[None]:
 
 
 def write_address(signal: Any) -> str | None:
-    """The PV, with its protocol, to which an ophyd-async signal writes. Its `source` is the one that it reads."""
+    """The PV that an ophyd-async signal writes, with its protocol. `source` is the one that it reads."""
     protocol = str(getattr(signal, "source", "")).partition("://")[0]
     if protocol not in ("ca", "pva") or not hasattr(signal, "_connector"):
         return None

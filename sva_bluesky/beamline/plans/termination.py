@@ -119,7 +119,8 @@ def _watchdog(safe: Sequence[SafeValue]) -> Iterator[None]:
         for device, to, wait_s in safe
     ]
     command = [sys.executable, "-P", watchdog.__file__, json.dumps(writes)]
-    environment = os.environ | {"OPHYD_CONTROL_LAYER": d.cl.name for d, *_ in safe if hasattr(d, "cl")}
+    layers = [device.cl.name for device, *_ in safe if hasattr(device, "cl")]
+    environment = os.environ | ({"OPHYD_CONTROL_LAYER": layers[0]} if layers else {})
     with subprocess.Popen(command, stdin=subprocess.PIPE, env=environment, start_new_session=True) as process:
         try:
             yield
