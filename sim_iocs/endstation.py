@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from sim_iocs.absorption import AbsorptionIoc
 from sim_iocs.beam import BeamIoc
 from sim_iocs.cryostream import CryostreamIoc
 from sim_iocs.detectors import EXPOSURE_S, CameraIoc, Hdf5Ioc, SpectrometerIoc
@@ -63,6 +64,7 @@ class Endstation:
             "Det:HDF1:": self.writer,
             "Spec:": SpectrometerIoc(sample.abscissa, self._spectrum),
             "Robot:": RobotIoc(clock, self._rng.spawn(1)[0]),
+            "Xas:": AbsorptionIoc(sample.abscissa, self._expose, self._rng.spawn(1)[0]),
             "": Ioc(),
         }
         if sample.furnace:
@@ -145,7 +147,7 @@ class Endstation:
     async def _frame(self, seconds: float) -> np.ndarray:
         pattern, seconds, share = await self._expose(seconds)
         q = self._sample.abscissa
-        pattern = pattern if self._rings else np.full(len(q), 0.01)
+        pattern = pattern if self._rings or self._sample.furnace else np.full(len(q), 0.01)
         return self._frame_maker.frame(q, pattern * share, seconds, self._rng)
 
 

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from sim_iocs.absorption import copper_oxide
 from sim_iocs.batio3 import barium_titanate
 from sim_iocs.heated import antiferromagnet, ceramic, hydrate, spin_crossover
 from sim_iocs.sample import Sample, Span, in_sequence, peaks, random_phases, step, white
@@ -52,6 +53,7 @@ BUILDERS: dict[str, Callable[[], Sample]] = {
     "spin-crossover": spin_crossover,
     "antiferromagnet": antiferromagnet,
     "ceramic": ceramic,
+    "copper-oxide": copper_oxide,
     "phase-diagram": phase_diagram,
 }
 SAMPLES = tuple(BUILDERS)

@@ -83,6 +83,7 @@ def explore(
     exposure: str | None = None,
     normalise: Normalise = "auto",
     min_flux: float = 0.1,
+    per_step: Callable[..., Any] | None = None,
     shutter: Any = None,
     dark_every_s: float = 1800.0,
     modes: Mapping[str, Mapping[str, Any]] | None = None,

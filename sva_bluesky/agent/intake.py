@@ -13,7 +13,7 @@ import numpy as np
 from ..beamline.documents import Reading, is_dark_run
 from ..beamline.proposal import Proposal
 from ..beamline.runs import context
-from ..beamline.runs.keys import ID, PREFIX, is_array
+from ..beamline.runs.keys import ID, PREFIX, SCANNED, is_array
 from ..config.reduction import Reduction
 from ..errors import SetupError, UselessFrame
 from ..reduction.beam import BeamWatch
@@ -22,7 +22,7 @@ from ..reduction.series import FrameSeries
 from ..states import Failure
 from ..storage.records import Measurement
 from .detectors import Detectors, pattern_keys
-from .formulas import why_lacking, with_formulas
+from .formulas import Formula, why_lacking, with_formulas
 from .scans import Scans, is_scan, refuse_scan
 from .spectra import as_spectra, on_abscissa_of
 
@@ -157,7 +157,7 @@ class Intake:
                     raise UselessFrame(why, Failure.DEVICE)
 
     def _filled(self, found: Measurement, reading: Reading) -> Measurement:
-        offered, hinted = _offer(reading, self._axes)
+        offered, hinted = _offer(reading, self._axes, self.reduction.patterns)
         offered, scan = (
             with_formulas(self.reduction.patterns, offered),
             is_scan(self.reduction, reading.data_keys),
@@ -271,11 +271,13 @@ def _plain(value: Any) -> Any:
     return str(value) if isinstance(value, str) else float(np.mean(np.asarray(value, float)))
 
 
-def _offer(reading: Reading, axes: Iterable[str]) -> tuple[dict[str, Any], list[str]]:
-    """The detectors' data keys, and the hinted ones."""
-    descriptor, others = reading.descriptor, set(axes)
+def _offer(reading: Reading, axes: Iterable[str], named: Iterable[str]) -> tuple[dict[str, Any], list[str]]:
+    """The detectors' data keys with those that the `named` patterns use, and the hinted ones."""
+    descriptor, start, others = reading.descriptor, reading.run.start, set(axes)
     for device, keys in descriptor.get("object_keys", {}).items():
-        if device in (reading.run.start.get("motors") or ()):
+        added = SCANNED in reading.data_keys and device not in start.get("detectors", ())
+        if device in (start.get("motors") or ()) or (added and not others.isdisjoint(keys)):
             others.update(keys)
+    others -= {key for text in named for key in Formula.of(text, reading.data_keys).inputs}
     offered = {k: v for k, v in reading.data_keys.items() if k not in others and not k.startswith(PREFIX)}
     return offered, [key for hint in descriptor.get("hints", {}).values() for key in hint.get("fields", ())]

@@ -106,6 +106,9 @@ class DeviceConfig(Config):
 class BeamlineConfig(Config):
     """What else `explore` drives."""
 
+    per_step: Any = None
+    """Your own plan for one point, as in bluesky's `scan`. It may also take only the detectors, or no
+    arguments, and it may make runs of its own."""
     shutter: Any = None
     """(device, open, closed), or a device with `open_str` and `close_str`. It is open only during exposures,
     and darks are taken behind it."""

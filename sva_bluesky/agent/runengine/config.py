@@ -13,6 +13,7 @@ from ...beamline.elapsed import ELAPSED, Elapsed, check_alone
 from ...beamline.inspection import likely_names
 from ...beamline.plans.modes import Mode, parse_modes
 from ...beamline.plans.shutter import Shutter
+from ...beamline.plans.step import Step
 from ...config.axis import Axis, validated
 from ...config.base import Flag
 from ...config.campaign import ENDS, CampaignConfig
@@ -44,6 +45,7 @@ class ExploreConfig:
     folder: Path
     modes: dict[str, Mode]
     shutter: Shutter | None
+    step: Step | None
 
     @classmethod
     def parse(cls, detectors: Sequence[Any], args: Sequence[Any], options: dict[str, Any]) -> "ExploreConfig":
@@ -60,7 +62,13 @@ class ExploreConfig:
         runs_out = is_time[0] and motors[0].fly
         if not runs_out and all(options[end] is None for end in ENDS):
             raise UserError("say when to stop: give num (points), budget_s (seconds) or precision")
-        if options["stream"] != "primary":
+        step = None if beamline.per_step is None else Step(beamline.per_step, len(motors))
+        if step and (any(is_time) or any(motor.fly for motor in motors)):
+            raise UserError(
+                "per_step cannot be used with fly or with elapsed time, since the agent must time each "
+                "exposure itself. Leave out one of them"
+            )
+        if options["stream"] != "primary" and not step:
             raise UserError('stream is for the runs of other plans: explore measures in "primary"')
         modes = parse_modes(beamline.modes, detectors)
         (reduction := Reduction.pick(options)).check_modes(modes)
@@ -82,6 +90,7 @@ class ExploreConfig:
             folder,
             modes,
             shutter,
+            step,
         )
 
     def settings(self, devices: Sequence[AxisDevice], **options: Any) -> Settings:

@@ -20,6 +20,7 @@ from ...beamline.inspection import inspect_detectors, inspect_motor, writes_file
 from ...beamline.plans.actions import DARK_GROUP, UNKNOWN_S
 from ...beamline.plans.clock import BeamClock
 from ...beamline.plans.point import PointPlan
+from ...beamline.plans.step_plan import StepPlan
 from ...beamline.plans.waiting import awaited, result_of
 from ...beamline.proposal import Verdict
 from ...campaign import Campaign
@@ -29,9 +30,11 @@ from ...states import Ending
 from ...storage.exports import COLUMNS
 from ..adjudication.commands import Command
 from ..detectors import check_detectors
+from ..formulas import with_formulas
 from ..handle import AgentHandle
 from ..intake import Intake
 from ..loop import Agent
+from ..scans import is_scan
 from ..session import Session
 from .config import ExploreConfig
 from .runner import RunEngineRunner
@@ -96,9 +99,9 @@ class Exploration(Generator[Msg, Any, str | None]):
                 "explore chooses each point from the last, so only a RunEngine can step through it"
             )
         devices = yield from _inspect_motors(config)
-        exposure_s = None if config.modes else largest(config.detectors, "exposure_s")
+        exposure_s = None if config.modes or config.step else largest(config.detectors, "exposure_s")
         settings = config.settings(devices, dwell_s=config.campaign["dwell_s"] or exposure_s or 0.0)
-        yield from _check_detectors(config, devices, needs := settings.needs())
+        scans = yield from _check_detectors(config, devices, needs := settings.needs())
         misses = {device.axis.name: device.miss for device in devices}
         self._opening = self._worker.submit(
             lambda: Session(self.folder, settings, Intake(config.reduction, misses, *needs), config.run)
@@ -110,7 +113,7 @@ class Exploration(Generator[Msg, Any, str | None]):
                 yield from result_of(self._worker.submit(self._tidy, "its process ended"))
                 if (yield from result_of(self._worker.submit(agent.was_over))):
                     return None
-                return (yield from self._measure(agent, devices))
+                return (yield from self._measure(agent, devices, scans))
             except GeneratorExit:  # a halt, after which no message may be sent
                 closing = self._worker.submit(self._close)
                 raise
@@ -121,7 +124,7 @@ class Exploration(Generator[Msg, Any, str | None]):
             self._serving.close()
             self._worker.shutdown()
 
-    def _measure(self, agent: Agent, devices: Sequence[AxisDevice]) -> MsgGenerator[str | None]:
+    def _measure(self, agent: Agent, devices: Sequence[AxisDevice], scans: bool) -> MsgGenerator[str | None]:
         config = self._config
         speedup = config.run.speedup or largest([*config.detectors, *(d.device for d in devices)], "speedup")
         clock = BeamClock(speedup or 1.0, already_s=agent.campaign.spent_s)
@@ -132,7 +135,8 @@ class Exploration(Generator[Msg, Any, str | None]):
         self._handle = handle = AgentHandle(self.folder, agent, self._worker, clock.now, positions)
         self._serving.enter_context(self._serve(handle))
         times = agent.settings.options["dwell_s"], config.run.timeout_s
-        plan = PointPlan(
+        kind = partial(StepPlan, config.step, config.reduction.stream, scans) if config.step else PointPlan
+        plan = kind(
             config.detectors,
             devices,
             clock,
@@ -160,7 +164,8 @@ class Exploration(Generator[Msg, Any, str | None]):
             "plan_name": "explore",
             "detectors": [detector.name for detector in config.detectors],
             "motors": [each.device.name for each in devices],
-            "plan_args": {"detectors": list(map(repr, config.detectors)), "args": args, "num": group.num},
+            "plan_args": {"detectors": list(map(repr, config.detectors)), "args": args, "num": group.num}
+            | ({"per_step": repr(config.step)} if config.step else {}),
             "sva": {
                 "folder": str(self.folder),
                 **agent.settings.summary(),
@@ -215,11 +220,19 @@ def _inspect_motors(config: ExploreConfig) -> MsgGenerator[list[AxisDevice]]:
 
 def _check_detectors(
     config: ExploreConfig, devices: Sequence[AxisDevice], needs: tuple[list[str], bool]
-) -> MsgGenerator[None]:
+) -> MsgGenerator[bool]:
+    """Returns whether per_step is to scan the abscissa."""
+    scanned, abscissa = set[str](), config.reduction.abscissa
+
     def check(mode: str | None, detectors: Sequence[Any]) -> MsgGenerator[None]:
         offer = yield from awaited(partial(inspect_detectors, detectors, devices))
-        reduction = config.reduction.of_mode(mode).among(offer.keys) if mode else config.reduction
-        check_detectors(reduction, offer.keys, offer.hinted, offer.settings, *needs)
+        if config.step and isinstance(abscissa, str) and abscissa not in offer.settings:
+            is_number = abscissa not in offer.keys or is_scan(config.reduction, offer.keys)
+            scanned.update([abscissa] * is_number)
+        keys = {key: about for key, about in offer.keys.items() if key not in scanned}
+        known = with_formulas(config.reduction.patterns, keys)
+        reduction = config.reduction.of_mode(mode).among(known) if mode else config.reduction
+        check_detectors(reduction, keys, offer.hinted, offer.settings | scanned, *needs)
 
     def expose_and_check(mode: str | None, detectors: Sequence[Any]) -> MsgGenerator[None]:
         for detector in detectors:
@@ -238,3 +251,4 @@ def _check_detectors(
             yield from bpp.stage_wrapper(expose_and_check(mode, detectors), detectors)
     if config.shutter:
         yield from awaited(partial(check_connection, config.shutter.device))
+    return bool(scanned)

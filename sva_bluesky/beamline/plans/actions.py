@@ -165,6 +165,14 @@ class Actions:
             raise self.overdue(late or "it")
         return done
 
+    def wait_for(self, wait: Msg) -> MsgGenerator[Any]:
+        if (own_s := wait.kwargs.get("timeout")) is not None and own_s <= self.remaining_s:
+            return (yield wait)
+        try:
+            return (yield wait._replace(kwargs=wait.kwargs | {"timeout": self.remaining_s}))
+        except TimeoutError:
+            raise self.overdue("a wait") from None
+
     def require_unbroken(self) -> None:
         if self.paused or self.held:
             raise Paused
@@ -202,8 +210,12 @@ def _impatient(device: Any) -> AbstractContextManager[None]:
 
     That of a file writer never does when its disk is full.
     """
+    return write_timeouts(staged_signals(device), SETTING_S)
+
+
+def staged_signals(device: Any) -> list[Any]:
+    """Those that ophyd sets during staging, and puts back afterwards."""
     parts = []
     if hasattr(device, "walk_subdevices"):
         parts = [device, *(part for _, part in device.walk_subdevices(include_lazy=True))]
-    signals = [getattr(part, s) if isinstance(s, str) else s for part in parts for s in part.stage_sigs]
-    return write_timeouts(signals, SETTING_S)
+    return [getattr(part, s) if isinstance(s, str) else s for part in parts for s in part.stage_sigs]

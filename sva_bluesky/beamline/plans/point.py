@@ -227,11 +227,17 @@ class PointPlan:
         with blaming(f"preparing {', '.join(d.name for d in mode.detectors)}"):
             if mode.set:
                 yield from self._actions.perform([Msg("set", *pair) for pair in mode.set.items()], None)
-            for detector in mode.to_prepare if name not in self._prepared else ():
+            yield from self._prepare_frames(name)
+        self._spoilt = False
+
+    def _prepare_frames(self, name: str | None) -> MsgGenerator[None]:
+        """Tell the staged detectors of ophyd-async how many frames the mode takes."""
+        mode = self._modes[name]
+        for detector in mode.to_prepare if name not in self._prepared else ():
+            if root_ancestor(detector) in self._staged:
                 info = yield from awaited(partial(trigger_info, detector, mode))
                 self._prepared.add(name)
                 yield from self._actions.perform([Msg("prepare", detector, info)])
-        self._spoilt = False
 
     def _stage(self, roots: Sequence[Any]) -> MsgGenerator[None]:
         for root in roots:

@@ -33,7 +33,7 @@ class SuggestionSignal:
         for name, value in proposal.position.items():  # Tiled takes a column's type from its first value
             self._values[TARGET + name] = value if isinstance(value, str) else float(value)
 
-    def add(self, values: Mapping[str, float]) -> None:
+    def add(self, values: Mapping[str, float | str]) -> None:
         self._values |= values
 
     def read(self) -> dict[str, Any]:

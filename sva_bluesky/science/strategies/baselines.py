@@ -49,7 +49,8 @@ class Grid:
     """The largest even lattice that the points allow, ends included, in a snake's order."""
 
     def choose(self, ctx: StrategyContext) -> Candidate | None:
-        total, counts = len(ctx.covered) + ctx.points_left, [1] * ctx.space.dim
+        repeats = len(ctx.asked) - len(np.unique(ctx.asked, axis=0))  # a point may have several exposures
+        total, counts = len(ctx.covered) - repeats + ctx.points_left, [1] * ctx.space.dim
         while np.prod(counts) / min(counts) * (min(counts) + 1) <= total:
             counts[counts.index(min(counts))] += 1
         ways = ctx.cost.one_way + ctx.cost.sides(ctx.branch)

@@ -258,3 +258,16 @@ def test_redis_is_lost_just_as_a_plan_ends(
     if not service.future.done():  # it depends on what the manager was doing
         stack.restart("manager")
     assert service.finish() == "ended" and [m.id for m in service.read("measurements")] == [0, 1]
+
+
+def test_each_scan_of_the_beamlines_plan_is_one_pattern(tables, start, tmp_path):
+    tables |= {"plan": {"name": "heat_and_scan", "args": ["{temperature}"]}, "pattern": {"pattern": "I0/It"}}
+    tables["campaign"] = {"num": 2, "strategy": "grid"}
+    service = start(tables | {"sample": "no abscissa", "folder": str(tmp_path / "wrong")})
+    assert service.finish() == "halted" and "set abscissa to 'energy'" in service.summary[-1]
+
+    tables["pattern"]["abscissa"] = "energy"
+    service = start(tables)
+    assert service.finish() == "ended"
+    found = {round(m.position["temperature"] / 300): m.pattern.y for m in service.read("measurements")}
+    assert found.keys() == {1, 3} and found[3] == pytest.approx([1, 4, 7, 10, 13], rel=0.02)
