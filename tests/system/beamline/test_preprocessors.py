@@ -13,11 +13,14 @@ pytestmark = pytest.mark.usefixtures("no_picture")
 OFFSET = 7.0
 
 
+class Losable(Signal):
+    connected = True
+
+
 class Slow(Device):
     """It sees the sample only if the shutter is still open when the exposure ends."""
 
-    spectrum = Component(Signal, value=np.zeros(40), kind="hinted")
-    connected = True
+    spectrum = Component(Losable, value=np.zeros(40), kind="hinted")
 
     def __init__(self, x, shutter):
         super().__init__(name="det")
@@ -60,10 +63,10 @@ def test_the_shutter_is_open_for_the_whole_exposure_and_shut_for_a_dark(rig, det
 def test_an_exposure_that_never_ends_is_given_up_and_the_shutter_closes(rig, detector, lost, reason):
     def hangs():
         if hang := detector.shutter.get() == 1:
-            threading.Timer(0.05, setattr, [detector, "connected", not lost]).start()
+            threading.Timer(0.05, setattr, [detector.spectrum, "connected", not lost]).start()
         return hang
 
     detector.hangs = hangs
     with pytest.raises(RuntimeError, match=reason):
-        rig.run(detectors=[detector], num=3, timeout_s=60 if lost else 0.5, max_failures=1, beam_timeout_s=0)
+        rig.run(detectors=[detector], num=3, timeout_s=20 if lost else 0.5, max_failures=1, beam_timeout_s=0)
     assert detector.shutter.get() == 0
