@@ -11,13 +11,15 @@ setup: $(VENV)/.installed
 
 # torch comes first and alone, so that nothing else chooses its build.
 # Tests need bluesky-adaptive 0.3 and 0.4, which share their import name with 1.0, and so get folders of their own.
+# compileall uses every core, which pip does not. Like pip, it passes over files that are not valid Python.
 $(VENV)/.installed: $(LOCK) pyproject.toml
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet --no-deps --constraint $(LOCK) torch
-	$(BIN)/pip install --quiet --requirement $(LOCK)
+	$(BIN)/pip install --quiet --no-compile --no-deps --constraint $(LOCK) torch
+	$(BIN)/pip install --quiet --no-compile --requirement $(LOCK)
 	$(BIN)/pip install --quiet --no-deps --no-build-isolation --editable .
 	$(BIN)/pip install --quiet --no-deps --upgrade --target $(VENV)/adaptive-0.3 bluesky-adaptive==0.3.0
 	$(BIN)/pip install --quiet --no-deps --upgrade --target $(VENV)/adaptive-0.4 bluesky-adaptive==0.4.0
+	$(BIN)/python -m compileall -qq -j 0 -x 'site-packages.*/tests/' $(VENV)/lib sva_bluesky sim_iocs || true
 	touch $@
 
 # EPICS base, for its softIoc, and MongoDB. Without them, the tests that need them are skipped.

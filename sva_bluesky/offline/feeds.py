@@ -63,7 +63,11 @@ def _client(given: Any, stack: ExitStack) -> Any:
         catalogs, name = require("databroker", "databroker").catalog, given.removeprefix("databroker:")
         if name not in list(catalogs):
             raise UserError(f"databroker has no catalog {name!r}, only {', '.join(catalogs) or 'none'}")
-        return catalogs[name]
+        try:
+            return catalogs[name]
+        except Exception as error:  # of the database, the server or the profile's own text
+            why = tiled_client.describe(error)
+            raise ConnectionError(f"cannot open databroker's catalog {name!r}: {why}") from None
     if not any(hasattr(type(given), sign) for sign in ("startswith", "search", "v2")):
         raise UserError(f"an input is a path, an address, or a Tiled or databroker object, not {given!r:.60}")
     return given

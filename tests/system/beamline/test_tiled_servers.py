@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 import yaml
 from programs import program
+from tiled.profiles import load_profiles
 
 import sva_bluesky as sva
 from sva_bluesky.beamline import past, tiled_client
@@ -95,6 +96,21 @@ def connect(request, facility):
     return lambda scopes: tiled_client.connect(facility(request.param, scopes))
 
 
+@pytest.fixture
+def profile(examples, tmp_path, monkeypatch):
+    """profile(uri) writes the manual's profile for this database, and gives its name as an input."""
+    monkeypatch.setattr("tiled.profiles.paths", [tmp_path])
+
+    def write(uri):
+        text = examples("servers.md", "yaml")[1].replace("mongodb://localhost:27017/pdf", uri)
+        (tmp_path / "profiles.yml").write_text(text)
+        load_profiles.cache_clear()
+        return "databroker:pdf"
+
+    yield write
+    load_profiles.cache_clear()
+
+
 def test_the_check_of_a_write_needs_no_right_to_delete_and_leaves_nothing(connect):
     client = connect(WRITE)
     before = list(client)
@@ -127,9 +143,7 @@ def test_half_a_run_is_completed_or_named_and_holds_up_no_other(connect, rig, no
 
 
 @pytest.mark.tools
-def test_a_campaign_goes_to_mongodb_and_comes_back(
-    facility, mongodb, rig, beamline, no_picture, monkeypatch, tmp_path, examples
-):
+def test_a_campaign_goes_to_mongodb_and_comes_back(facility, mongodb, profile, rig, beamline, no_picture):
     address = facility("pdf/raw", WRITE)
     devices = {"detectors": [beamline.camera], "shutter": beamline.shutter}
     plan = rig.run(beamline.cryostream, 200, 400, **devices, num=3, tiled=address, md={"sample_name": "bto"})
@@ -137,14 +151,14 @@ def test_a_campaign_goes_to_mongodb_and_comes_back(
     client, [start] = tiled_client.connect(address), rig.emitted("start")
     assert past.find(client, {"sample_name": "bto"}, since=start["time"]) == [start["uid"]]
 
-    profile = examples("servers.md", "yaml")[1].replace(
-        "mongodb://localhost:27017/pdf", mongodb["args"]["uri"]
-    )
-    (tmp_path / "profiles.yml").write_text(profile)
-    monkeypatch.setattr("tiled.profiles.paths", [tmp_path])
-    for source in (address, "databroker:pdf"):
+    for source in (address, profile(mongodb["args"]["uri"])):
         points = sva.read(source, query={"sample_name": "bto"})
         np.testing.assert_allclose([point["pattern"] for point in points], plan.campaign.y)
         assert [point["temperature"] for point in points] == list(plan.campaign.x[:, 0])
     key = address.rpartition("=")[2].encode()
     assert not [path for path in rig.folder.rglob("*") if path.is_file() and key in path.read_bytes()]
+
+
+def test_a_database_that_is_away_is_named(profile, dead_port):
+    with pytest.raises(ConnectionError, match=r"catalog 'pdf': ServerSelectionTimeoutError$"):
+        sva.read(profile(f"mongodb://me:word@127.0.0.1:{dead_port}/pdf?serverSelectionTimeoutMS=1"))
