@@ -27,7 +27,7 @@ class CampaignGroup:
     ) -> None:
         totals = {name: journal.standing(name, settings.options.get(name)) for name in ("num", "budget_s")}
         self.num, self.budget_s = totals.values()
-        self._answered: set[int] = set()
+        self._answered: set[tuple[Any, ...]] = set()
         options = {OWN: {}, **settings.companions}
         self.campaigns = {
             name: settings.campaign(**{**functions, **own, **totals}) for name, own in options.items()
@@ -52,7 +52,7 @@ class CampaignGroup:
     def ingest(self, measurements: Sequence[Measurement]) -> None:
         for campaign in self.campaigns.values():
             campaign.ingest([measurement.as_point() for measurement in measurements])
-        self._answered.update(m.id for m in measurements if m.id is not None)
+        self._answered.update((m.id, *m.requested.values()) for m in measurements if m.id is not None)
         self.extend(self.num, self.budget_s)
 
     def extend(self, num: int | None, budget_s: float | None) -> None:

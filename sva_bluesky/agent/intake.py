@@ -84,7 +84,6 @@ class Intake:
             else:
                 found.append(reading)
         for scan in self._scans.take(final):
-            key = str(self.reduction.abscissa)
             if len(scan.rows) > 1 or scan.unfinished():
                 found.append(scan.as_reading())
             else:
