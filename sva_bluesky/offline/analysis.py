@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from ..campaign import Campaign
 from ..config.analysis import AnalysisConfig, FileReader
 from ..config.base import naming_unknown_options
 from ..config.campaign import DistanceName, Scale, is_model_file
@@ -20,10 +21,13 @@ from ..errors import UserError
 from ..learning import load_distance
 from ..readers.abscissae import gives_q, to_q
 from ..readers.entry import Q
+from ..storage.records import Measurement
+from ..storage.settings import Settings
 from .advice import candidates, next_points
 from .inputs import Inputs
 from .loaded import LoadedData
 from .measurements import NUMBERED, as_measurements, prepare, settings_for, share_memory
+from .naming import all_equal
 from .output import Analysis, check_out, write
 
 POLL_S = 0.5
@@ -127,6 +131,8 @@ def _follow(
 
 def _answer(options: AnalysisConfig, chosen: dict[str, Any], out: Path | None, data: LoadedData) -> Analysis:
     good, names = prepare(data, options)
+    if same := all_equal(good, names):
+        raise UserError(f"{same}, or leave them out to number the patterns")
     is_model = is_model_file(options.distance)
     if is_model and good[0].quantity != Q and all(map(gives_q, good)):  # as `sva train` read its patterns
         data.notes.append(f"The patterns were put against {Q}, for the model.")
@@ -136,14 +142,24 @@ def _answer(options: AnalysisConfig, chosen: dict[str, Any], out: Path | None, d
     share_memory(good)
     measurements = as_measurements(data.entries, settings.axes)
     used = [measurement for measurement in measurements if not measurement.refusal]
-    campaign = settings.campaign(candidates=candidates(settings.axes, used))
-    campaign.ingest([m.as_point() for m in used])
-    campaign.values()  # while the fits do not yet hold memory
-    points = next_points(campaign, 0 if names == [NUMBERED] else options.suggest)
+    campaign, count = _holding(settings, used), 0 if names == [NUMBERED] else options.suggest
+    # The next points are wanted wherever they are, not as the rest of a pass along a slow axis.
+    free = tuple(
+        replace(a, speed=None, speed_down=None, settle_s=0, one_way=None, fly=False) for a in settings.axes
+    )
+    adviser = _holding(replace(settings, axes=free), used) if count and free != settings.axes else campaign
+    points = next_points(adviser, count)
     where = np.array([[axis.number(p["position"][axis.name]) for axis in settings.axes] for p in points])
-    found = replace(campaign.findings(), title=data.title, next=where if points else None)
+    found = replace(campaign.findings(), title=data.title, beam_s=0, next=where if points else None)
     found = replace(found, abscissa_label=label or found.abscissa_label, notes=[data.summary, *data.notes])
     analysis = Analysis(campaign, found, [entry.label for entry in good], points, data.refused)
     if out:
         write(out, analysis, settings, measurements)
     return analysis
+
+
+def _holding(settings: Settings, used: list[Measurement]) -> Campaign:
+    campaign = settings.campaign(candidates=candidates(settings.axes, used))
+    campaign.ingest([m.as_point() for m in used])
+    campaign.values()  # while the fits do not yet hold memory
+    return campaign

@@ -22,6 +22,7 @@ from ..storage.folder import SETTINGS
 from .files import FileLoader
 from .loaded import JournalLoader, LoadedData, Loader
 from .measurements import prepare
+from .naming import all_equal
 
 log = logging.getLogger(__name__)
 LIVE = ("tcp://", "kafka://")
@@ -152,6 +153,7 @@ def read(
         to_q(good)
     elif good[0].quantity in ANGLES:
         data.notes.append("The patterns stay against 2θ. Give wavelength= for Q, as a live campaign has.")
+    data.notes += filter(None, [all_equal(good, found_axes)])
     log.info("%s", data.summary)
     for line in (*data.notes, *(f"{label} is left out: {why}" for label, why in data.refused)):
         log.warning("%s", line)

@@ -141,7 +141,7 @@ def _format_of_sheet(path: Path, options: ReadConfig) -> Format | None:
     is_sheet = path.suffix.lower() in sheets.SUFFIXES
     try:
         sheet = sheets.Sheet(path, options.axes)
-        if has_abscissa_column(sheet, options.axes):
+        if "*" in str(options.pattern) or has_abscissa_column(sheet, options.axes):
             return None
     except Exception:  # reading it will say why
         return SPECTRA if is_sheet else None

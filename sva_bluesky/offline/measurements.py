@@ -86,10 +86,7 @@ def _objection(entry: Entry) -> str | None:
 def settings_for(data: LoadedData, good: list[Entry], names: list[str], chosen: dict[str, Any]) -> Settings:
     """`chosen` holds the user's own options of the campaign. The rest suit the data."""
     if data.recorded and [axis.name for axis in data.recorded.axes] == names:
-        axes = [
-            replace(a, speed=None, speed_down=None, settle_s=0, one_way=None, fly=False)
-            for a in data.recorded.axes
-        ]
+        axes = list(data.recorded.axes)  # on a slow axis, the live answer allowed for the sample's memory
         usual = {name: value for name, value in data.recorded.options.items() if name in KEPT}
     else:
         axes = _axes(good, names, data.notes)
@@ -121,14 +118,7 @@ def _axes(good: list[Entry], names: list[str], notes: list[str]) -> list[Axis]:
         found |= {name: Axis(name, choices=own) for name, own in labels.items()}
         return [found[name] for name in names if name in found]
     ranges = {name: (min(v := [e.position[name] for e in good]), max(v)) for name in names}
-    varied = [name for name, (low, high) in ranges.items() if low < high]
-    if not varied and len(good) > 1 and all(entry.form for entry in good):
-        same = " and ".join(f"{name} is {low:g}" for name, (low, _) in ranges.items())
-        raise UserError(
-            f"{same} for all {len(good)} patterns, so there is no axis. "
-            "Check --names, --positions and --axes, or leave them out to number the patterns"
-        )
-    varied = varied or names
+    varied = [name for name, (low, high) in ranges.items() if low < high] or names
     notes += [f"{n} is {ranges[n][0]:g} throughout, so it is no axis." for n in names if n not in varied]
     axes = []
     for name in varied:

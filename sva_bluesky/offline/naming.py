@@ -1,6 +1,5 @@
 """What the user says of the abscissa and the axes, and the line that says what was read."""
 
-import re
 from collections.abc import Mapping
 from datetime import datetime
 
@@ -8,8 +7,16 @@ from ..config.analysis import ReadConfig
 from ..errors import UserError
 from ..readers.abscissae import ANGLES, TO_Q, to_q
 from ..readers.entry import CLOCK, KNOWN, Entry, Q, listed, name_abscissa, stated_quantity, titled, unit_in
+from ..readers.header import RECIPROCAL
 
-RECIPROCAL = re.compile(r"1/(nm|[AÅÅ])|(nm|[AÅÅ])(\^?-1|⁻¹)", re.I)
+
+def all_equal(good: list[Entry], names: list[str]) -> str | None:
+    """Says so, if several patterns from files have one position."""
+    first = good[0].position
+    if len(good) > 1 and all(e.form and e.position[n] == first[n] for e in good for n in names):
+        same = " and ".join(f"{name} is {first[name]}" for name in names)
+        return f"{same} for all {len(good)} patterns. Check --names, --positions and --axes"
+    return None
 
 
 def count_from_start(good: list[Entry], names: list[str]) -> list[str]:

@@ -3,15 +3,13 @@
 import re
 from collections import defaultdict
 from dataclasses import replace
-from datetime import datetime
 from pathlib import Path, PureWindowsPath
-from typing import Any
 
 import numpy as np
 
 from ..config.analysis import ReadConfig
 from ..errors import UserError
-from ..readers.entry import CLOCK, Entry, cause, listed
+from ..readers.entry import CLOCK, Entry, cause, find_name, listed
 from ..readers.formats import bare
 from ..readers.names import IS_TIME
 from ..readers.sheets import Sheet
@@ -19,6 +17,7 @@ from ..readers.tables import read_clock, read_positions
 from ..readers.times import time_in_name
 from .listing import Listing
 from .loaded import LoadedData
+from .logs import covered, interpolated, own_times
 from .normalising import normalise
 
 Found = dict[Path, list[Entry]]
@@ -34,7 +33,7 @@ def place(found: Found, labels: dict[Path, str], listing: Listing, options: Read
     if listing.positions:
         axes = [axis for axis in options.sought if not names or axis not in names.axes]
         try:
-            rows = _rows_by_file(listing.positions, found, labels, axes, data.notes)
+            rows = _rows_by_file(listing.positions, found, labels, in_names, axes, data.notes)
         except Exception as error:
             raise UserError(f"{listing.positions.name}: {cause(error)}") from None
     remarks = defaultdict[str, list[str]](list)
@@ -51,12 +50,11 @@ def place(found: Found, labels: dict[Path, str], listing: Listing, options: Read
         for i, entry in enumerate(entries):
             row = own[i % len(own)]
             entry.time = row.time or entry.time
-            times = {axis: entry.time for axis in options.axes if entry.time and IS_TIME.search(axis)}
-            times = {
-                a: t for a, t in times.items() if a not in entry.position | row.position | named.position
-            }
-            entry.position = entry.position | times | row.position | named.position
-            entry.units = entry.units | dict.fromkeys(times, CLOCK) | row.units | named.units
+            entry.position = entry.position | row.position | named.position
+            entry.units = entry.units | row.units | named.units
+            for axis in filter(IS_TIME.search, options.axes):
+                if entry.time and axis not in entry.position:
+                    entry.position[axis], entry.units[axis] = entry.time, CLOCK
         placed[path] = entries
     normalise(placed, options)
     for path, entries in placed.items():
@@ -83,7 +81,12 @@ def _averaged(label: str, frames: list[Entry]) -> list[Entry]:
 
 
 def _rows_by_file(
-    table: Path, found: Found, labels: dict[Path, str], axes: list[str], notes: list[str]
+    table: Path,
+    found: Found,
+    labels: dict[Path, str],
+    in_names: dict[Path, dict[str, float]],
+    axes: list[str],
+    notes: list[str],
 ) -> Found:
     """By the column that names or numbers the files or, if there is none, by their times or their order."""
     sheet = Sheet(table, axes)
@@ -93,6 +96,11 @@ def _rows_by_file(
         row.time = float(time)
     columns = list(zip(*(cells for cells, _ in rows), strict=True))
     named = max(([_path(cell, paths) for cell in column] for column in columns), key=_filled, default=[])
+    for axis in filter(IS_TIME.search, () if _filled(named) or clocks else next(iter(in_names.values()), ())):
+        if find_name(axis, sheet.header) is not None:  # an elapsed time, in the log and in the names
+            clock = np.array([row.position[axis] for _, row in read_positions(sheet, [axis])])
+            elapsed = {path: [position[axis]] for path, position in in_names.items()}
+            return interpolated([row for _, row in rows], clock, elapsed, "in the files' names", notes)
     if not _filled(named) and all(len(entries) == 1 for entries in found.values()):
         places = [sheet.column(axis) for axis in rows[0][1].position]
         titles = [title for i, title in enumerate(sheet.header) if i not in places]
@@ -107,9 +115,11 @@ def _rows_by_file(
         counts = [len(entries) for entries in found.values()]
         labelled = any(_are_names(column, sheet) for column in columns)
         pair_up = len(rows) in (len(counts), sum(counts))
-        timed = clocks and _rows_by_time([row for _, row in rows], clocks, found, labels, pair_up, notes)
-        if timed:
-            return timed
+        times, whose = own_times(found, or_changed=not pair_up)
+        if clocks and times:
+            clock = max(clocks, key=lambda clock: len(covered(clock, times)))
+            if not pair_up or len(covered(clock, times)) == len(times):
+                return interpolated([row for _, row in rows], clock, times, whose, notes)
         if labelled or not pair_up:
             rest = "" if labelled else f", and has {len(rows)} rows for {sum(counts)} patterns"
             raise UserError(f"it names none of the files ({listed(labels.values(), 3)}){rest}")
@@ -128,59 +138,6 @@ def _rows_by_file(
     if strays := [labels[path] for path in found if path not in by_file]:
         notes.append(f"Left out, since {table.name} gives them no position: {listed(strays)}.")
     return by_file
-
-
-def _rows_by_time(
-    log: list[Entry],
-    clocks: list[np.ndarray],
-    found: Found,
-    labels: dict[Path, str],
-    pair_up: bool,
-    notes: list[str],
-) -> Found:
-    """Interpolated in a log. If its rows `pair_up` with the files, only times that all files state count."""
-    stated = all(entry.time or entry.refusal for entries in found.values() for entry in entries)
-    if not stated and (pair_up or any(len(entries) > 1 for entries in found.values())):
-        return {}
-    times = {
-        path: [(e.time or 0) if stated else path.stat().st_mtime for e in own] for path, own in found.items()
-    }
-
-    def covered(clock: np.ndarray) -> list[Path]:
-        low, high = clock.min(), clock.max()
-        return [path for path, own in times.items() if all(low <= time <= high for time in own if time)]
-
-    clock = max(clocks, key=lambda clock: len(covered(clock)))
-    paths, whose = (
-        set(covered(clock)),
-        "that the files state" if stated else "when the files were last changed",
-    )
-    if pair_up and len(paths) < len(found):
-        return {}
-    if times and not paths:
-        every = [time for own in times.values() for time in own if time]
-        raise UserError(f"it runs {_period(clock)}, but the times {whose} run {_period(every)}")
-    notes.append(f"The positions are those of the log at the times {whose}.")
-    if strays := [labels[path] for path in found if path not in paths]:
-        notes.append(f"Left out, since the log runs only {_period(clock)}: {listed(strays)}.")
-    order = np.argsort(clock, kind="stable")
-    columns = {axis: np.array([row.position[axis] for row in log])[order] for axis in log[0].position}
-    return {
-        path: [
-            Entry(
-                position={axis: float(np.interp(time, clock[order], x)) for axis, x in columns.items()},
-                units=log[0].units,
-                time=time,
-            )
-            for time in times[path]
-        ]
-        for path in paths
-    }
-
-
-def _period(times: Any) -> str:
-    first, last = (datetime.fromtimestamp(time) for time in (min(times), max(times)))
-    return f"from {first:%Y-%m-%d %H:%M:%S} to {last:%Y-%m-%d %H:%M:%S}"
 
 
 def _by_number(numbers: list[float | None], title: str, paths: list[Path]) -> list[Path | None]:

@@ -101,6 +101,8 @@ def read_columns(table: Columns, axes: Sequence[str], wanted: str | None) -> lis
             if not wanted and len(signals) == 1 and len(others) > 1:
                 _doubt(entry, table, signal)
             entries.append(entry)
+    if len(signals) > 1 and (empty := [name for i, name in enumerate(table.names) if i not in numeric]):
+        entries[0].notes.append(f"no numbers are in {listed(empty)}")
     if not re.fullmatch(r"[xX]|\{.*", name := table.names[along]):  # some releases of pyFAI leave a "{field}"
         name_abscissa(entries, name)
     return entries
@@ -108,8 +110,9 @@ def read_columns(table: Columns, axes: Sequence[str], wanted: str | None) -> lis
 
 def _abscissa(table: Columns, free: list[int], wanted: str | None) -> int:
     """The first that is named as one and runs one way, or else the first that is no row number."""
-    for i in free[:-1]:
-        if is_abscissa(table.names[i]) and (i == free[0] or _one_way(table.data[:, i])):
+    for i in free:
+        is_clear = len(table.names[i]) > 1 or table.names[i] in "qQ"  # E or R may be errors or a reflectivity
+        if is_abscissa(table.names[i]) and (i == free[0] or (is_clear and _one_way(table.data[:, i]))):
             return i
     first = table.data[:, free[0]]
     counts_rows = first[0] in (0, 1) and (np.diff(first) == 1).all()
@@ -155,7 +158,10 @@ def _chosen(table: Columns, along: int, others: list[int]) -> list[Signal]:
             f"say which column is the pattern, with --pattern; there are {known}. It takes a name, a number, "
             'a ratio such as "ln(i0/it)", or "*" if each column is a pattern'
         )
-    return [_signal(table, found[0])]
+    signal, errors = _signal(table, found[0]), [i for i in others if ERRORS.fullmatch(names[i])]
+    if signal.errors is None and len(fit) == len(errors) == 1:
+        signal = signal._replace(errors=deviations(table.data[:, errors[0]], names[errors[0]]))
+    return [signal]
 
 
 def _wanted(table: Columns, others: list[int], wanted: str) -> list[Signal]:
@@ -176,13 +182,13 @@ def _wanted(table: Columns, others: list[int], wanted: str) -> list[Signal]:
 
 def _signal(table: Columns, index: int) -> Signal:
     """With the errors that follow it, before any other signal."""
-    errors = None
-    for i in range(index + 1, len(table.names)):
-        name = table.names[i]
-        if is_abscissa(ERRORS.sub("", name).strip(" _()")) or table.named(r"d[qrx]|qdev", [i]) * (i > 2):
-            continue  # of the abscissa
-        if ERRORS.search(name) or table.named(SHORT_ERRORS, [i]):
-            errors = deviations(table.data[:, i], name)
+    errors, stems = None, [UNITS.sub("", name).lower() for name in table.names]
+    for i in range(index + 1, len(stems)):
+        owner = re.sub("^d|dev$", "", ERRORS.sub("", stems[i]).strip(" _"))
+        if owner != stems[index] and owner in stems[:index] and (is_abscissa(owner) or owner == "x"):
+            continue  # as dq or q_error
+        if ERRORS.search(table.names[i]) or table.named(SHORT_ERRORS, [i]):
+            errors = deviations(table.data[:, i], table.names[i])
         break
     return Signal(table.title(index), table.data[:, index], errors, index)
 

@@ -102,8 +102,9 @@ def find_block(lines: Lines, axes: Sequence[str] = (), offset: int = 0) -> Block
         names = [header[1], *[""] * (len(shape) - 1)] if quantity_of(header[1]) else names
     elif first and named_at != first - 1:
         notes += _check_line_above(lines, first, shape, axes, offset)
-    below = next((i for i, line in enumerate(footer) if _cells(line)), None)
-    if below is not None and not re.search("[:={<]", footer[below]) and any(_shape(footer[below])):
+    below = next((i for i, line in enumerate(footer) if _cells(line)), 0)
+    own = _shape(footer[below]) if footer and not re.search("[:={<]", footer[below]) else ()
+    if any(own) and (own[0] or len(own) == len(shape)):  # a damaged last row
         _row(_cells(footer[below]), shape, offset + last + 1 + below)
     if sum(all(own) and len(own) > 1 for own in map(_shape, header + footer)) > TOP:
         notes.append(f"only the {len(shape)} columns were read, and not its other rows of numbers")
@@ -223,30 +224,44 @@ def _row(cells: list[str], shape: Shape, index: int) -> list[float | None]:
 
 def _column_names(header: Lines, width: int) -> tuple[Lines, int | None]:
     """From XDI's fields, SPEC's #L line, or one of the last lines, with any units below. Also that line."""
-    fields = dict(re.findall(r"^#\s*Column\.(\d+):\s*(\w+(?: +[^\s|]+)?)", "\n".join(header), re.M | re.I))
     texts = [i for i, line in enumerate(header) if line.strip("#-=;/* \t")]
+    stated = [i for i in texts if header[i].startswith("#L ")][-1:]
+    splits = {i: cells for i in stated or texts[:-4:-1] if (cells := _split(header[i], width))}
+    found = stated or [i for i, cells in splits.items() if _names_an_abscissa(cells)]
+    found = found or [i for i in texts[-1:] if _are_words(splits.get(i, []))]
     names, units, index = [""] * width, [""] * width, None
-    for i in [i for i in texts if header[i].startswith("#L ")][-1:] or texts[:-4:-1]:
-        line = header[i].removeprefix("#L ").lstrip("#!'%/*").translate(QUOTES)
-        line = line[1:] if line.startswith(";") and line.count(";") == 1 else line
-        line = re.sub(r"^[^:|]*(columns|labels)[^:|]*[:|]", "", line, flags=re.I).strip(" |\n")
-        splits = (re.split(divider, line.rstrip(",;\t")) for divider in DIVIDERS)
-        own = next((own for own in splits if len(own) == width), None)
-        if own and any(map(UNIT.fullmatch, own)) and not is_abscissa(own[0]) and not any(units):
-            units, index = [unit.strip("()[]") for unit in own], i
-        elif own and (header[i][:3] == "#L " or _are_names(own, i == texts[-1] or any(units))):
-            names, index = own, i if index is None else index
-            break
-    for count, field in fields.items():
+    if found and found[0] in splits:
+        names, below = splits[index := found[0]], splits.get(found[0] + 1, [])
+        are_short = all(len(cell) <= 4 and number(cell) is None for cell in below)
+        if any(map(UNIT.fullmatch, below)) or (below and are_short):
+            units, index = [unit.strip("()[]-") for unit in below], index + 1
+    for count, name, unit in re.findall(r"(?im)^#\s*Column\.(\d+):\s*(\w+) *([^\s|]*)", "\n".join(header)):
         if 0 < int(count) <= width:
-            name, _, unit = field.partition(" ")
-            names[int(count) - 1], units[int(count) - 1] = name, unit.strip()
+            names[int(count) - 1], units[int(count) - 1] = name, unit
     return [titled(name, unit) if name else "" for name, unit in zip(names, units, strict=True)], index
 
 
-def _are_names(cells: Lines, is_last: bool) -> bool:
-    """Words, or an abscissa and then numbers, as in "q 300 310". Higher up, only an abscissa shows them."""
-    if is_abscissa(cells[0]) and not re.search("[:=]$", cells[0]) and "=" not in cells:
+def _split(line: str, width: int) -> Lines:
+    """Into a cell for each column, or none."""
+    line = line.removeprefix("#L ").lstrip("#!'%/*").translate(QUOTES)
+    line = line[1:] if line.startswith(";") and line.count(";") == 1 else line
+    line = re.sub(r"(?i)^[^:|]*(columns|labels)[^:|]*[:|]", "", line).strip(" |\n").rstrip(",;\t")
+    splits = [re.split(divider, line) for divider in DIVIDERS]
+    empty = [own[:width] for own in splits[:2] if len(own) > width and is_abscissa(own[0])]  # last columns
+    return next((own for own in splits + empty if len(own) == width), [])
+
+
+def _names_an_abscissa(cells: Lines) -> bool:
+    """Numbers may follow it, as in "q 300 310"."""
+    if (
+        (is_abscissa(cells[0]) or cells[0].lower() == "x")
+        and not re.search("[:=]$", cells[0])
+        and "=" not in cells
+    ):
         return len(cells) > 2 or number(cells[1]) is None
+    return _are_words(cells) and any(map(quantity_of, cells))
+
+
+def _are_words(cells: Lines) -> bool:
     is_prose = any(number(cell) is not None or re.search(r":(\s|$)|=", cell) for cell in cells)
-    return is_last and not is_prose and len(set(cells)) > 1
+    return len(set(cells)) > 1 and not is_prose

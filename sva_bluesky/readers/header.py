@@ -18,12 +18,17 @@ VALUE = (
 UNIT_SETTING = re.compile(
     r"""\b(?:(q|x|radial|axis|int)[ _.]?)?units?["']?\s*[:=]\s*["']?([^"',\n]+)""", re.I
 )
+RECIPROCAL = re.compile(
+    r"(?:1 ?/ ?|inverse |reciprocal )(?:nm|nanom|Å|Å|angs|A\b)"
+    r"|(?<![a-z])(?:nm|Å|Å|A|ang\w*)[$^{(]*(?:-1|⁻¹)(?!\d)",
+    re.I,
+)
 MENTIONS = {  # in a sentence
     "2theta": r"(2|two)[-_ ]?(theta|θ)(?![a-z])|\b(2th|tth)(_deg|_rad)?\b",
-    "q": r"\bq( values?|_(nm|a)\^-1| *[(\[]| in\b)",
+    "q": rf"\bq( values?| *[(\[]| in\b|(?=[_ /]*({RECIPROCAL.pattern})))",
 }
 UNPAIRED = "its header names "
-OF_MEASUREMENT = re.compile(r"^#D |date|time|start|acqui", re.I)
+OF_MEASUREMENT = re.compile(r"^#D |^\W*\d{4}|date|time|start|acqui", re.I)
 OF_OTHER_EVENT = re.compile(r"calib|(?<![a-z])end|finish|stop|process|reduc|creat|modif|dark", re.I)
 
 
@@ -67,7 +72,7 @@ def _settings(name: str, text: str) -> dict[float, str]:
             own[float(found["number"].replace(",", "."))] = "" if UNITS.search(name) else unit
         elif time := time_in(found["stamp"]):
             own[time] = CLOCK
-    return whole or (partial if len(name) > 3 else {})
+    return whole or (partial if len(name) > 3 and name.lower() != "time" else {})
 
 
 def _in_angstroms(length: float, unit: str) -> float:
@@ -81,9 +86,12 @@ def find_abscissa(entry: Entry, text: str) -> None:
         value if stated_quantity(value)[0] else f"{stem or key} ({value})"
         for key, value in UNIT_SETTING.findall(text)
     ]
+    names += [f"Q ({found[0]})" for found in RECIPROCAL.finditer(text if stem == "Q" else "")]
     if not any(stated_quantity(name) in {(label, False) for label in KNOWN} for name in names):
         # A line such as "2theta offset = 0.1" is about something else.
-        lines = [line for line in text.split("\n") if not re.search(r"[:=]\s*[-+]?\d+(?![\d/]|th)|-->", line)]
+        lines = [
+            line for line in text.split("\n") if not re.search(r"[:=]\s*[-+]?\d+(?![\d/θ]|[- ]?th)|-->", line)
+        ]
         names = [
             f"{kind} {line[found.start() + 1 : found.end() + 30]}"
             for line in lines

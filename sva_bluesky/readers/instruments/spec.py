@@ -54,14 +54,16 @@ def _scans(lines: Lines) -> Iterator[tuple[int, Lines, Lines]]:
             lines[i] = f"#@{line.rstrip()[-1:]}"
     starts = [i for i, line in enumerate(lines) if line.startswith("#S ")] or [0]
     above = lines[: starts[0]]
-    motors, about = list[str](), [line for line in above if len(starts) == 1 and not line.startswith("#D")]
+    motors = {"#O": list[str](), "#o": list[str]()}
+    about = [line for line in above if len(starts) == 1 and not line.startswith("#D")]
     for start, stop in pairwise([*starts, len(lines)]):
         # A new header of the file may follow the rows. It holds for the later scans.
         end = next((i for i in range(start + 1, stop) if lines[i].startswith(("#F ", "#E "))), stop)
         end = next((i + 1 for i in range(end - 1, start, -1) if lines[i].strip()[:1] not in "#"), end)
         scan = lines[start:end]
-        motors = _field(scan, "#O") or _field(above, "#O") or motors
-        yield start, scan, about + _positions(motors, _field(scan, "#P"))
+        motors = {key: _field(scan, key) or _field(above, key) or motors[key] for key in motors}
+        names, mnemonics = (_positions(own, _field(scan, "#P")) for own in motors.values())
+        yield start, scan, about + names + (mnemonics if motors["#o"] else [])
         above = lines[end:stop]
 
 

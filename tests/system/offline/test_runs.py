@@ -132,3 +132,12 @@ def test_a_live_stream(sample, transport, request):
         found = future.result().findings
     assert np.array_equal(found.x[:, 0], sample.TEMPERATURES) and found.axes[0].units == "K"
     assert [transition.position for transition in found.transitions] == pytest.approx([315], abs=5)
+
+
+def test_a_slow_campaigns_folder_gives_its_live_answer(rig, tmp_path):
+    live = rig.run(num=20, speed=0.01, speedup=10**6).campaign.transitions()
+    result = sva.analyse(rig.folder, out=tmp_path / "out", suggest=2)
+    for found in (result.findings.transitions, sva.load(tmp_path / "out").transitions()):
+        [ours], [its] = found, live
+        assert (ours.position, ours.uncertainty) == pytest.approx((its.position, its.uncertainty))
+    assert len(result.next) == 2 and "Beam time" not in str(result)

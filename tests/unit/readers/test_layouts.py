@@ -37,6 +37,9 @@ def read(tmp_path):
         "sample,q,I\n" + rows(["LaB6 new"] * 12, X, Y, divider=","),
         "q;I;when\n" + rows(X, Y, ["2024-01-01 10:00"] * 12, divider=";"),
         "q\tI\tremark\n" + rows(X, Y, ["all is well", "", "ok"] * 4, divider="\t"),
+        "I,q\n" + rows(Y, X, divider=","),
+        "q,I,empty\n" + rows(X, Y, [""] * 12, divider=","),
+        "x y e\n" + rows(X, Y, X),
         "# columns: time q monitor counts\n" + rows(Y, X, 2 * Y, Y),
         "q I\n" + rows(*(own[[0, 1, 3, 2, 4, 4, *range(5, 12)]] for own in (X, Y))),
     ],
@@ -51,6 +54,12 @@ def test_one_pattern_however_it_is_laid_out(read, text, name):
 def test_repeats_are_averaged_with_their_errors(read):
     [point] = read("q I sigma\n1 10 3\n2 20 3\n2 30 4\n3 5 1\n")
     assert point["pattern"].tolist() == [10, 25, 5] and point["errors"].tolist() == [3, 2.5, 1]
+
+
+@pytest.mark.parametrize("names", ["r G(r) dr dG(r)", "Q R dQ dR", "q I q_error I_error", "x y dx e"])
+def test_the_errors_are_those_of_the_pattern(read, names):
+    [point] = read(f"# {names}\n{rows(X, Y, X / 10, Y**0.5)}")
+    assert np.array_equal(point["pattern"], Y) and np.array_equal(point["errors"], Y**0.5)
 
 
 def test_a_stray_abscissa_is_not_sorted_in(read):
@@ -68,6 +77,8 @@ def test_a_stray_abscissa_is_not_sorted_in(read):
         ("# scattering vector q [nm^-1]\n# measured today", X / 10),
         ('# {"wavelength": 1e-10, "unit": "2th_deg"}', 4 * np.pi * np.sin(np.radians(X / 2))),
         ("# wavelength (nm): 0.2\n# 2theta I\n# rad counts", 2 * np.pi * np.sin(X / 2)),
+        ("# q range: 0.5 to 6 nm^-1\n# q I", X / 10),
+        ("# Q nm-1 Intensity", X / 10),
         ("# wavelength = 1\n# 2theta offset = 0.1", X),
     ],
 )
@@ -137,6 +148,7 @@ def test_an_unclear_column_is_asked_for(read, text, message):
         ("q,T=-10 C,T=25 C", [X, Y, 2 * Y], {"axes": "T"}),
         ("q,I_-10C,err_-10C,I_25C,err_25C", [X, Y, X, 2 * Y, X], {"axes": "T"}),
         ("q,I(-10C),q,I(25C)", [X, Y, X[::-1], 2 * Y[::-1]], {"axes": "T"}),
+        ("x,-10,25", [X, Y, 2 * Y], {"axes": "T", "pattern": "*"}),
         ("q,s_-10,s_25,other", [X, Y, 2 * Y, Y], {"axes": "T", "pattern": "s_*"}),
     ],
 )
@@ -166,7 +178,7 @@ def test_a_long_table(read, order):
         "interleaved": index.reshape(3, 12).T.ravel(),
         "shuffled": np.random.default_rng(0).permutation(36),
     }
-    text = "T (K),q,I\n" + rows(*table[orders.get(order, index)].T, divider=",")
+    text = "T,q,I\nK,-,-\n" + rows(*table[orders.get(order, index)].T, divider=",")
     points = sorted(read(text, "a.csv", axes="T", min_flux=0), key=lambda point: point["T"])
     assert [point["T"] for point in points] == pytest.approx([1, 2, 3])
     assert np.allclose([point["pattern"] for point in points], [Y, 2 * Y, 3 * Y])
@@ -202,14 +214,14 @@ def test_positions_that_cannot_be_right_are_named(tmp_path, read):
         (tmp_path / name).write_text("# T = 295\n" + rows(X, Y))
     with pytest.raises(ValueError, match=r"s_1C_10C.xy fits --names .* with 1 or with 10"):
         sva.read(tmp_path / "*.xy", names="*_{T}C*")
-    with pytest.raises(ValueError, match="T is 295 for all 2 patterns"):
+    with pytest.raises(ValueError, match=r"T is 295.0 for all 2 patterns"):
         sva.analyse(tmp_path / "*.xy", axes="T")
 
 
 def test_scans_of_another_motor_are_left_out(read, caplog):
     scans = [("samx", 0), ("tth", 1), ("tth", 2)]
     text = "".join(f"#S {t} a\n#P0 1 {t}\n#L {motor}  det\n{rows(X, Y)}\n" for motor, t in scans)
-    assert [point["T"] for point in read("#F a\n#O0 x T\n\n" + text, axes="T")] == [1, 2]
+    assert [point["T"] for point in read("#F a\n#O0 x  Sample T\n#o0 x T\n\n" + text, axes="T")] == [1, 2]
     assert "a.dat#0 is left out: it scans samx" in caplog.text
 
 
@@ -235,6 +247,14 @@ def test_a_log_places_files_by_their_times(tmp_path, caplog, log, source):
     points = sva.read(tmp_path / "ramp", positions=tmp_path / "log.csv", axes="T")
     assert [(point["_label"][0], point["T"]) for point in points] == [("b", 310), ("a", 350)]
     assert "Left out, since the log runs only from 2024-03-01 10:00:00" in caplog.text
+
+
+def test_a_log_of_elapsed_time(tmp_path):
+    for seconds in (30, 90):
+        (tmp_path / f"s_{seconds}s.xy").write_text(rows(X, Y))
+    (tmp_path / "log.csv").write_text("Time (s),T\n0,300\n100,400\n")
+    points = sva.read(tmp_path, names="s_{time}s", positions=tmp_path / "log.csv", axes="T")
+    assert [point["T"] for point in points] == [330, 390]
 
 
 def test_copied_files_do_not_fit_a_log(tmp_path):
