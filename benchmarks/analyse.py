@@ -46,7 +46,7 @@ def timed(title: str, folder: Path, *arguments: object, target: str = "60 s, 2 G
         with suppress(psutil.Error):
             peak = max(peak, sum(p.memory_info().rss for p in [process, *process.children(recursive=True)]))
             cpu = sum(process.cpu_times()[:4])
-        time.sleep(0.1)
+        time.sleep(0.05)
     answer = " ".join(process.communicate()[0].splitlines()[:2])
     assert process.returncode == 0
     wall = time.monotonic() - start
@@ -55,11 +55,11 @@ def timed(title: str, folder: Path, *arguments: object, target: str = "60 s, 2 G
 
 
 def files(folder: Path) -> None:
-    """The slowest case: text to parse, and the diffraction distance."""
+    """The slowest case: text to parse, and a model of the whole series."""
     form = "# q_A^-1 I\n" + "".join(f"  {q:.6e}    %d.000e+00\n" for q in Q)
     for i, y in enumerate(patterns(np.linspace(0, 1, COUNT))):
         (folder / f"ramp_T{100 + i / 25:.2f}K.xy").write_text(form % tuple(y.tolist()))
-    timed(".xy files on one axis", folder, folder, "--names", "*_T{temperature}K")
+    timed(".xy files on one axis", folder, folder, "--names", "*_T{temperature}K", target="30 s, 1 GB")
 
 
 def wafer(folder: Path) -> None:

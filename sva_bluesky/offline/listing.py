@@ -32,7 +32,7 @@ from ..readers.formats import (
     bare,
     format_of,
 )
-from ..readers.names import Names
+from ..readers.names import Names, natural
 from ..readers.tables import FILE_NAME, has_abscissa_column, spectrum_columns
 from ..storage.folder import SETTINGS
 
@@ -42,11 +42,6 @@ ABSCISSA_IN_NAME = re.compile(r"[-_](q|tth|2th(eta)?)$", re.I)
 
 def is_measurement(path: Path) -> bool:
     return bool((form := format_of(path)) and form.kind in (CURVE, *FRAMES))
-
-
-def natural(path: Path) -> list[str | int]:
-    """So that frame_2 comes before frame_10."""
-    return [int(part) if i % 2 else part for i, part in enumerate(re.split(r"([0-9]+)", str(path)))]
 
 
 class Listing:

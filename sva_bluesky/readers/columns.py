@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatch
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -48,11 +49,15 @@ class Columns:
     usual: int | None = None  # the pattern by the format's convention, unless a name says more
     units: dict[int, str] = field(default_factory=dict)
 
+    @cached_property
+    def stems(self) -> list[str]:
+        return [UNITS.sub("", name).strip().lower() for name in self.names]
+
     def title(self, index: int) -> str:
         return self.names[index] or f"number {index + 1}"
 
     def named(self, meaning: str, among: Sequence[int]) -> list[int]:
-        return [i for i in among if re.fullmatch(meaning, UNITS.sub("", self.names[i]).strip().lower())]
+        return [i for i in among if re.fullmatch(meaning, self.stems[i])]
 
     def index(self, wanted: str) -> int | None:
         found = find_name(wanted, self.names)
@@ -69,7 +74,7 @@ class Signal(NamedTuple):
 
 def read_columns(table: Columns, axes: Sequence[str], wanted: str | None) -> list[Entry]:
     """One pattern, one for each column of a wide table, or one for each position of a long table."""
-    numeric = np.flatnonzero(np.isfinite(table.data).any(0)).tolist()
+    numeric = np.flatnonzero(finite := np.isfinite(table.data).any(0)).tolist()
     places = {a: i for a in axes if (i := table.index(a)) is not None and i in numeric and i != table.along}
     if len(numeric) - len(places) < 2:  # columns "x y" are no positions on a map
         places = {}
@@ -84,15 +89,11 @@ def read_columns(table: Columns, axes: Sequence[str], wanted: str | None) -> lis
     check_amount(len(signals) * len(sweeps), max(map(len, sweeps)))
     lacking = [axis for axis in axes if axis not in places]
     units = {a: table.units.get(i) or unit_in(table.names[i]) for a, i in places.items() if not unit_in(a)}
-    entries = []
+    # Each pattern of a wide table may have an abscissa of its own before it.
+    kind, entries = _template(table.names[along]), []
+    repeats = [i for i in free if kind and _template(table.names[i]) == kind]
     for signal, own in zip(signals, _in_titles([s.title for s in signals], lacking), strict=True):
-        # Each pattern of a wide table may have an abscissa of its own before it.
-        kind = _template(table.names[along])
-        x = max(
-            i
-            for i in free
-            if i == along or (kind and i < signal.column and _template(table.names[i]) == kind)
-        )
+        x = max((i for i in repeats if i < signal.column), default=along)
         for rows in sweeps:
             entry = _ordered(table, x, signal, rows)
             entry.position = own.position | {a: _level(table.data[rows, i]) for a, i in places.items()}
@@ -101,7 +102,7 @@ def read_columns(table: Columns, axes: Sequence[str], wanted: str | None) -> lis
             if not wanted and len(signals) == 1 and len(others) > 1:
                 _doubt(entry, table, signal)
             entries.append(entry)
-    if len(signals) > 1 and (empty := [name for i, name in enumerate(table.names) if i not in numeric]):
+    if len(signals) > 1 and (empty := [name for i, name in enumerate(table.names) if not finite[i]]):
         entries[0].notes.append(f"no numbers are in {listed(empty)}")
     if not re.fullmatch(r"[xX]|\{.*", name := table.names[along]):  # some releases of pyFAI leave a "{field}"
         name_abscissa(entries, name)
@@ -141,9 +142,9 @@ def _chosen(table: Columns, along: int, others: list[int]) -> list[Signal]:
     unfit |= {i for i in others if ERRORS.search(names[i]) or is_abscissa(names[i]) or not names[i]}
     unfit -= {i for i in others if quantity_of(names[i]) and quantity_of(names[i]) not in TO_Q}  # Q, R, dR
     fit = [i for i in others if i not in unfit]
-    if len(fit) > 1 and _is_series([names[i] for i in fit]):
-        return [_signal(table, i) for i in fit]
     beams = [table.named(meaning, others) for meaning in (INCIDENT, TRANSMITTED, FLUORESCENT)]
+    if len(fit) > 1 and not beams[0] and _is_series([names[i] for i in fit]):
+        return [_signal(table, i) for i in fit]
     found = table.named(ABSORPTION, fit)
     found = [i for i in found if "mu" in names[i].lower()] or found
     if not found and beams[0] and "energy" in names[along].lower() and (beams[1] or beams[2]):
@@ -182,10 +183,10 @@ def _wanted(table: Columns, others: list[int], wanted: str) -> list[Signal]:
 
 def _signal(table: Columns, index: int) -> Signal:
     """With the errors that follow it, before any other signal."""
-    errors, stems = None, [UNITS.sub("", name).lower() for name in table.names]
+    errors, stems = None, table.stems
     for i in range(index + 1, len(stems)):
         owner = re.sub("^d|dev$", "", ERRORS.sub("", stems[i]).strip(" _"))
-        if owner != stems[index] and owner in stems[:index] and (is_abscissa(owner) or owner == "x"):
+        if owner != stems[index] and (is_abscissa(owner) or owner == "x") and owner in stems[:index]:
             continue  # as dq or q_error
         if ERRORS.search(table.names[i]) or table.named(SHORT_ERRORS, [i]):
             errors = deviations(table.data[:, i], table.names[i])

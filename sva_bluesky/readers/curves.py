@@ -178,7 +178,7 @@ def _past_header_numbers(lines: Lines, first: int, last: int, shape: Shape, offs
         if any(line.strip() and not any(_shape(line)) for line in lines[rows[k - 1] + 1 : rows[k]]):
             return rows[k]
         forms = [tuple(len(cell.partition(".")[2]) for cell in own) for own in cells]
-        if len(rows) > k + 3 and len(set(forms[k:])) == 1 and all(forms[k][1:] != f[1:] for f in forms[:k]):
+        if len(rows) > k + 3 and len(set(forms[k:])) == 1 and forms[k] not in forms[:k]:
             notes.append(f"line {offset + rows[k - 1] + 1}, {lines[rows[k - 1]]!r:.40}, was taken for header")
             return rows[k]
     return first

@@ -30,6 +30,7 @@ from .entry import (
     titled,
 )
 from .header import describe
+from .names import natural
 
 Part = tuple[str, tuple[int, ...]]  # a dataset, and one frame's index in it
 Datasets = dict[str, Any]
@@ -64,7 +65,7 @@ def contents(path: Path, axes: Sequence[str], name: str | None, are_frames: bool
 
 def _walk(group: Any, prefix: str, above: tuple[Any, ...]) -> Iterator[tuple[str, Any]]:
     """Datasets of numbers. Unlike `visititems`, this follows links to other files, as Eigers write them."""
-    for name in group:
+    for name in sorted(group, key=natural):
         if (member := group.get(name)) is None:
             if name.startswith("data"):
                 raise UserError(f"{prefix}/{name} links to a file that is missing")
@@ -89,7 +90,6 @@ def _scans(file: Any, datasets: Datasets, name: str | None, above: str = "") -> 
     are_entries = not has_images and all(_attribute(file[top], "NX_class").endswith("entry") for top in held)
     if len(held) < 2 or not (are_entries or len({re.sub(r"[\d.]+", "", top) for top in held}) == 1):
         return [datasets]
-    held.sort(key=lambda top: [int(n) for n in re.findall(r"\d+", top)])
     return [shared | groups[top] for top in held]
 
 
@@ -150,7 +150,7 @@ class Scan:
             return sorted(parts)
         if "/entry/data/data" in images:
             return ["/entry/data/data"]
-        keys = [key for key in images if key in self._signals]
+        keys = [self._as_spectra(key) for key in images if key in self._signals]
         if not (keys or are_frames or any(datasets[key].ndim > 2 for key in images)):
             titles = {key: self._title(self._abscissa(key, 0)) for key in self._signals if datasets[key].ndim}
             keys = [key for key in titles if quantity_of(titles[key])]
@@ -162,6 +162,19 @@ class Scan:
                 f"name the dataset of frames or patterns with --pattern; there are {listed(keys, 20)}"
             )
         return keys
+
+    def _as_spectra(self, signal: str) -> str:
+        """pyFAI's signal is a view of its patterns with the bins first. Only the patterns have errors."""
+        data, patterns = self._datasets[signal], posixpath.join(folder_of(signal), "intensity")
+        is_view = patterns in self._datasets and self._datasets[patterns].shape == (
+            *data.shape[1:],
+            len(data),
+        )
+        return (
+            patterns
+            if is_view and _attribute(self._datasets[patterns], "interpretation") == "spectrum"
+            else signal
+        )
 
     def _is_default(self, key: str) -> bool:
         groups = (self._file[folder] for folder in _above(key))
@@ -177,7 +190,7 @@ class Scan:
         shape = self._datasets[key].shape
         for signal, axes in self._signals.items():
             if folder_of(signal) == folder_of(key) and len(axes) == len(shape):
-                if self._datasets[signal].shape != shape:  # pyFAI's signal is its patterns, bins first
+                if key != signal and key == self._as_spectra(signal):
                     axes = axes[1:] + axes[:1]
                 sized = zip(axes, shape, strict=True)
                 return [a if a and self._datasets[a].shape in ((n,), (n + 1,)) else None for a, n in sized]
@@ -268,7 +281,7 @@ class Scan:
         """The 1D datasets of one length in a group are the columns of a table."""
         datasets, size = self._datasets, len(self._datasets[key])
         keys = [k for k in self._folders[folder_of(key)] if datasets[k].shape == (size,)]
-        check_amount(1, size * len(keys) // 1000)
+        check_amount(len(keys), size)
         along = self._abscissa(key, 0)
         columns = {name_of(k): datasets[k][()] for k in keys if k != along}
         if wanted == name_of(key) and (errors := self._errors(key)).size:
@@ -277,7 +290,8 @@ class Scan:
         table = Columns(
             [self._title(along) or "point", *columns], np.c_[abscissa, *columns.values()], along=0
         )
-        table.units = {i: _units(datasets[k]) for k in keys if (i := table.index(name_of(k)))}
+        units = {name_of(k): _units(datasets[k]) for k in keys}
+        table.units = {i: units.get(name, "") for i, name in enumerate(table.names)}
         entries = read_columns(table, self._axes, wanted)
         lacking = {axis: keys for axis, keys in self._places.items() if axis not in entries[0].position}
         x, units = self._positions(lacking, (), [], size)

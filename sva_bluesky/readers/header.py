@@ -76,7 +76,7 @@ def _settings(name: str, text: str) -> dict[float, str]:
 
 
 def _in_angstroms(length: float, unit: str) -> float:
-    return round(length * (1e10 if length < 1e-6 else 10 if unit == "nm" else 1), 9)  # pyFAI gives metres
+    return length * (1e10 if length < 1e-6 else 10 if unit == "nm" else 1)  # pyFAI gives metres
 
 
 def find_abscissa(entry: Entry, text: str) -> None:

@@ -92,3 +92,8 @@ class Names:
                 found[match.regs] = match.groups()
                 names += [name[:start] + "\0" * (end - start) + name[end:] for start, end in match.regs[1:]]
         return list(found.values())
+
+
+def natural(name: object) -> list[str | int]:
+    """To sort by, so that frame_2 comes before frame_10."""
+    return [int(part) if i % 2 else part for i, part in enumerate(re.split(r"([0-9]+)", str(name)))]

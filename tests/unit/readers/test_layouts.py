@@ -30,6 +30,7 @@ def read(tmp_path):
     "text",
     [
         "title\n12 1\nq I\n" + rows(X, Y),
+        "title\n2-Theta Angle (Degrees)\nIntensity\n12 1\n" + rows(X, Y.astype(int)),
         "3 4\n100 200\nstart of data\n" + rows(X, Y),
         "12\n" + rows(X, Y) + "END\n",
         "% a\n! b\n// c\n" + rows(X, Y) + "mean: 16.2\n<xml>1 2</xml>\n",
@@ -130,6 +131,7 @@ def test_the_column_is_chosen_by_its_meaning(read, names, pattern, expected):
     [
         ("# energy a b\n" + rows(X, Y, Y), "say which column is the pattern.*there are a, b"),
         ("# q D1 D2\n" + rows(X, Y, Y), "say which column"),
+        ("# energy i0 sdd1 sdd4\n" + rows(X, Y, Y, Y), "say which column"),
         ("# energy i0 it if\n" + rows(X, Y, Y, Y), "say which column"),
         (rows(X, Y, Y, Y, Y), "there are 5, without names"),
         (rows(X, 0 * Y + 1, Y), "its column number 2 is constant"),
