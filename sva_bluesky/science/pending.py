@@ -195,7 +195,8 @@ class PendingPoints:
         moved = np.abs(point - at)
         # A one-way axis is never taken to be behind where it is, or its next sweep would reverse it.
         same = (moved < FINEST / 2) & ((point - at) * self.cost.one_way <= 0)
-        self.state = AxesState(np.where(same, at, point), heading * (moved < JITTER))
+        known = (moved < JITTER) | self._space.axes[0].fly  # a sensor on the sample trails each sweep
+        self.state = AxesState(np.where(same, at, point), heading * known)
 
     def ahead(self, more: list[Candidate]) -> tuple[float, AxesState]:
         """The clock and the axes once the pending points, and then these, are done."""
