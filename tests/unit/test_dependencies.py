@@ -52,7 +52,8 @@ def test_each_package_that_the_code_imports_is_declared():
         re.findall(r"^ *(?:import (?=[\w.]+( as \w+)?(?:  #.*)?$)|from (?=[\w.]+ import))(\w+)", text, re.M)
     )
     owners = packages_distributions()
-    own = {"sva_bluesky", "sim_iocs", "IPython", "distributed"}  # only in IPython; an extra of dask
+    # distributed is an extra of dask. The last two are imported only where the user's own code has them.
+    own = {"sva_bluesky", "sim_iocs", "distributed", "IPython", "ophyd_async"}
     for module in {module for _, module in modules} - sys.stdlib_module_names - own:
         assert set(map(canonicalize_name, owners[module])) & required(WHOLE).keys(), module
 
