@@ -6,8 +6,7 @@ from importlib.metadata import version
 
 import numpy as np
 
-from ..plotting.labels import UNNAMED, on_axis, per_minute, rounded
-from ..science import Axis
+from ..plotting.labels import UNNAMED, extent, per_minute, rounded
 from ..science.results.findings import Findings, count, duration
 from ..storage.records import Measurement
 from ..storage.settings import Settings
@@ -38,7 +37,7 @@ def methods(
 ) -> list[str]:
     """Paragraphs. `measurements` include those that are not used."""
     used = [m for m in measurements if not (m.refusal or m.excluded)]
-    sentences = [*_extent(found, used), *_pace(found, settings, used)]
+    sentences = [*_extent(found, used), *_geometry(settings), *_pace(found, settings, used)]
     if unused := len(measurements) - len(used):
         sentences.append(f"Not counted: {count(unused, 'refused or excluded frame')}.")
     if release := versions.get("sva-bluesky"):  # an analysis chose no position, and has none
@@ -55,14 +54,9 @@ def _range(values: Sequence[float] | np.ndarray, units: str, digits: int = 4) ->
     return f"{' to '.join(ends)} {units}".strip()
 
 
-def _covered(axis: Axis, x: np.ndarray) -> str:
-    if axis.choices:
-        return f"{axis.name} = {', '.join(str(axis.value(number)) for number in np.unique(x))}"
-    return f"{axis.name} = {on_axis(axis, x.min(), 3)} to {on_axis(axis, x.max(), 3)} {axis.units}".strip()
-
-
 def _extent(found: Findings, used: Sequence[Measurement]) -> list[str]:
-    where = " and ".join(_covered(axis, x) for axis, x in zip(found.axes, found.x.T, strict=True))
+    covered = zip(found.axes, found.x.T, strict=True)
+    where = " and ".join(f"{axis.name} = {extent(axis, x)} {axis.units}".strip() for axis, x in covered)
     sentences = [f"The data are {count(len(found.x), 'measurement')} at {where}."]
     if (bins := found.y.shape[1]) > 1:
         across = f", at {found.abscissa_label} = {_range(found.abscissa, '')}"
@@ -74,6 +68,15 @@ def _extent(found: Findings, used: Sequence[Measurement]) -> list[str]:
     if found.beam_s and (earlier := sum(found.earlier)):
         sentences.append(f"Of these, {earlier} came from earlier data.")
     return sentences
+
+
+def _geometry(settings: Settings) -> list[str]:
+    """pyFAI's lengths are in metres."""
+    geometry = settings.source.get("geometry") or {}
+    if not geometry.get("wavelength") or settings.options.get("modes"):  # modes may each have their own
+        return []
+    wavelength, distance = rounded(1e10 * geometry["wavelength"], 5), rounded(1e3 * geometry["dist"])
+    return [f"The wavelength was {wavelength} Å, and the detector was {distance} mm from the sample."]
 
 
 def _pace(found: Findings, settings: Settings, used: Sequence[Measurement]) -> list[str]:

@@ -19,7 +19,7 @@ import orjson
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from ..agent.handle import AgentHandle
-from ..plotting import labels, plotly_backend, summary
+from ..plotting import labels, plotly_backend, samples, summary
 from ..plotting.chart import Chart, Dots, Scale, columns
 from ..plotting.tables import Table, facts, tables
 from ..science import Axis
@@ -75,7 +75,7 @@ class Scene:
         self.json = dumps(self.view)
 
     def _view(self, rows: list[int], found: Findings) -> View:
-        across = columns(self.charts)
+        across, shared = columns(self.charts), next(iter(found.samples.values()), found).axes[0]
         by_sample = [f"{label}: {remark}" for label, own in found.samples.items() for remark in own.remarks()]
         return View(
             rows,
@@ -90,8 +90,8 @@ class Scene:
             tables=tables(found, rows),
             remarks=[*by_sample, *found.remarks()],
             facts=facts(found),
-            directions=list(found.directions()),
-            ways={way: labels.way(found.axes[0], way) for way in ("up", "down")},
+            directions=samples.merged(found, Findings.directions) or list(found.directions()),
+            ways={way: labels.way(shared, way) for way in ("up", "down")},
             abscissa_label=labels.abscissa(found),
         )
 

@@ -3,6 +3,8 @@
 import math
 import re
 
+import numpy as np
+
 from ..science import Axis, Transition
 from ..science.results.findings import Findings, plus_minus
 
@@ -47,10 +49,18 @@ def per_minute(axis: Axis) -> str:
 
 
 def on_axis(axis: Axis, value: float, digits: int = 4) -> str:
-    """With so many digits of the axis's range, however far that is from zero."""
+    return str(axis.value(value)) if axis.choices else within(axis.span, value, digits)
+
+
+def extent(axis: Axis, x: np.ndarray) -> str:
     if axis.choices:
-        return str(axis.value(value))
-    return f"{round(value, digits - round(math.log10(axis.span))) + 0:.12g}"
+        return ", ".join(on_axis(axis, number) for number in np.unique(x))
+    return " to ".join(dict.fromkeys(on_axis(axis, end, 3) for end in (x.min(), x.max())))
+
+
+def within(span: float, value: float, digits: int = 4) -> str:
+    """With so many digits of a range, however far that lies from zero."""
+    return f"{round(value, digits - round(math.log10(span))) + 0:.12g}"
 
 
 def rounded(value: float, digits: int = 4) -> str:

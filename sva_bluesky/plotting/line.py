@@ -170,10 +170,8 @@ def _waterfall(
     caption = f"{title}, in the units of the signal."
     caption += " Symbols mark the peaks that change most at each transition, as the axis rises." * bool(named)
     marks = [image, *rules(transitions), *_peaks(transitions)]
-    key, up = (
-        "waterfall" + f"-{number + 1}" * bool(number),
-        Scale(labels.abscissa(found), (bounds[0], bounds[-1])),
-    )
+    key = f"waterfall-{number + 1}" if number else "waterfall"
+    up = Scale(labels.abscissa(found), (bounds[0], bounds[-1]))
     return Chart(key, title, Scale.of(axis), up, marks, caption, part=own)
 
 

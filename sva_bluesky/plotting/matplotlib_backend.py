@@ -87,8 +87,8 @@ def draw(charts: Sequence[Chart], title: str = "", figure: Figure | None = None)
     for panel in panels if across == 1 else ():
         panel.label_outer()
     if title:
-        lines = (_wrapped(line, figure.get_figwidth(), LARGE + 1) for line in title.split("\n"))
-        figure.suptitle("\n".join(lines), x=0.006, ha="left", size=LARGE + 1, linespacing=1.4)
+        lines = (_wrapped(line, figure.get_figwidth(), LARGE) for line in title.split("\n"))
+        figure.suptitle("\n".join(lines), x=0.006, ha="left", size=LARGE, linespacing=1.4)
     for text in figure.findobj(Text):  # names are the user's text
         text.set(
             text=printable(text.get_text(), multiline=True), parse_math=False, usetex=False, family=FONTS

@@ -1,7 +1,8 @@
 """The charts of several samples on one axis."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from ..science.results.findings import Findings
 from . import labels, line, phases
 from .chart import BLUE, RED, Chart, Dots, Image, Label, Mark, Scale, dot_size
 
+T = TypeVar("T")
 MAX_SHOWN = 4  # samples whose patterns the summary shows
 
 
@@ -27,6 +29,15 @@ def rows_of(found: Findings, label: Any) -> np.ndarray:
     """Of one sample's measurements."""
     index = _changer(found)
     return np.flatnonzero(found.x[:, index] == found.axes[index].number(label))
+
+
+def merged(found: Findings, ask: Callable[[Findings], Sequence[T]]) -> list[T]:
+    """What `ask` says of each sample's measurements, in the order of the whole campaign."""
+    said: dict[int, T] = {}
+    for label, own in found.samples.items():
+        rows = rows_of(found, label)
+        said.update(zip(rows, ask(replace(own, values=found.values[rows])), strict=True))
+    return [said[row] for row in sorted(said)]
 
 
 def _changer(found: Findings) -> int:

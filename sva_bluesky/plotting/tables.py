@@ -1,16 +1,17 @@
 """A campaign's answer as tables of plain text, and what is known of each measurement."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from ..science import Axis, Transition
+from ..science import Axis, How, Transition
 from ..science.results.findings import Findings, plus_minus
 from ..science.results.phases import PRESENT, letter
 from . import labels, samples
-from .labels import Z, on_axis, rounded
+from .labels import Z, on_axis, rounded, within
 from .maps import region_name
 
 POINT = "Point"
@@ -49,12 +50,13 @@ def tables(found: Findings, numbers: Sequence[int]) -> list[Table]:
 Rows = list[dict[str, str]]
 
 
-def _at(axes: Sequence[Axis], position: np.ndarray) -> dict[str, str]:
+def _head(axis: Axis) -> str:
     """The trailing space keeps an axis's column apart from one of ours with the same name."""
-    return {
-        f"{labels.with_units(axis.name, axis.units)} ": on_axis(axis, x)
-        for axis, x in zip(axes, position, strict=True)
-    }
+    return f"{labels.with_units(axis.name, axis.units)} "
+
+
+def _at(axes: Sequence[Axis], position: np.ndarray) -> dict[str, str]:
+    return {_head(axis): on_axis(axis, x) for axis, x in zip(axes, position, strict=True)}
 
 
 def _lines(found: Findings) -> Mapping[Any, Findings]:
@@ -78,6 +80,7 @@ def _optimum(found: Findings, numbers: Sequence[int]) -> list[tuple[str, Rows, b
 
 
 def _transitions(found: Findings) -> Rows:
+    at = "" if found.abscissa_label in labels.UNNAMED else f", at {found.abscissa_label}"
     return [
         {
             "Sample": str(sample),
@@ -87,7 +90,7 @@ def _transitions(found: Findings) -> Rows:
             "From 2% to 98%": _span(own.axes[0], t),
             "Reversible": REVERSES[t.reversible] * any(t.reversible is not None for t in found.transitions),
             "Median rate": _rate(own, t),
-            f"Peaks, at {labels.abscissa(own)}": _peaks(t),
+            f"Peaks{at}": _peaks(own, t),
         }
         for sample, own in _lines(found).items()
         for t in own.transitions
@@ -101,9 +104,11 @@ def _span(axis: Axis, t: Transition) -> str:
     return f"{on_axis(axis, t.start, 3)} to {on_axis(axis, t.finish, 3)}"
 
 
-def _peaks(t: Transition) -> str:
-    groups = {c.how: sorted(own.position for own in t.changes if own.how is c.how) for c in t.changes}
-    return "; ".join(f"{how}: {', '.join(map(rounded, positions))}" for how, positions in groups.items())
+def _peaks(found: Findings, t: Transition) -> str:
+    groups = defaultdict[How, list[str]](list)
+    for change in sorted(t.changes, key=lambda change: change.position):
+        groups[change.how].append(within(float(np.ptp(found.abscissa)), change.position))
+    return "; ".join(f"{how}: {', '.join(positions)}" for how, positions in groups.items())
 
 
 def _rate(found: Findings, t: Transition) -> str:
@@ -135,8 +140,7 @@ def _gaps(found: Findings) -> Rows:
 
 
 def _extent(axes: Sequence[Axis], x: np.ndarray) -> dict[str, str]:
-    low, high = _at(axes, x.min(0)), _at(axes, x.max(0))
-    return {head: " to ".join(dict.fromkeys([low[head], high[head]])) for head in low}
+    return {_head(axis): labels.extent(axis, own) for axis, own in zip(axes, x.T, strict=True)}
 
 
 def _regions(found: Findings) -> Rows:
@@ -158,7 +162,7 @@ def _boundaries(found: Findings) -> Rows:
         ends = zip(found.axes, curve.points[0], curve.points[-1], strict=True)
         rows.append(
             {
-                "Between": " and ".join(region_name(regions, region) for region in curve.between),
+                "Between": " | ".join(region_name(regions, region) for region in curve.between),
                 "From one end to the other": ", ".join(
                     f"{axis.name} {on_axis(axis, first, 3)} to {on_axis(axis, last, 3)} {axis.units}".strip()
                     for axis, first, last in ends
@@ -199,12 +203,7 @@ def _next(found: Findings) -> Rows:
 def facts(found: Findings) -> list[list[str]]:
     """For each measurement, besides its position."""
     if found.samples:
-        own_facts = {
-            row: own
-            for label, sample in found.samples.items()
-            for row, own in zip(samples.rows_of(found, label), facts(sample), strict=True)
-        }
-        return [own_facts[row] for row in sorted(own_facts)]
+        return samples.merged(found, facts)
     axis, best = found.axes[0], found.optimum
     known: list[list[str]] = [[labels.way(axis, way)] if way else [] for way in found.directions()]
     for row, own in enumerate(known):

@@ -102,7 +102,11 @@ class Board {
     $("charts").className = view.columns === 1 ? "stacked" : "";
     $("charts").style.setProperty("--columns", view.columns);
     figures.forEach((figure, i) => this.panels[i].label(figure)); // first, so that each is drawn at its final size
-    await Promise.all(this.panels.map((panel) => panel.draw()));
+    for (const panel of this.panels) {
+      const isNew = !panel.plot._fullLayout;
+      await panel.draw();
+      if (isNew) await new Promise((done) => setTimeout(done)); // the first is of use before the last is drawn
+    }
     this.mark();
     this.viewer.refresh();
   }

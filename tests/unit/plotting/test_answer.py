@@ -57,9 +57,7 @@ def test_modes_are_told_apart(findings_of):
 def test_a_diagram_gives_its_regions_and_bands(findings_of):
     said = answer(found := findings_of("diagram"))
     assert said["Regions"]["Region"] == ["β", "α"] and sum(numbers(said["Regions"]["Points"])) == 50
-    assert (
-        said["Boundaries"]["Between"] == ["β and α"] and "x ± " in said["Boundaries"]["95% band (median)"][0]
-    )
+    assert said["Boundaries"]["Between"] == ["β | α"] and "x ± " in said["Boundaries"]["95% band (median)"][0]
     assert {"boundary", "95% band"} <= named(found, "regions").keys()
 
 
