@@ -1,11 +1,13 @@
 """The simulated hardware, on loopback, for as long as the session lasts. A real beamline has no such file."""
 
 import atexit
+import logging
 import os
 from contextlib import ExitStack
 
 from sim_iocs import launch
 
+logging.getLogger("caproto").setLevel(logging.CRITICAL)  # or each late monitor prints a traceback on exit
 SPEEDUP = 500
 _session = ExitStack()
 atexit.register(_session.close)
