@@ -28,7 +28,7 @@ from .names import UNIT_AFTER
 
 # What a column is, by its name in lower case without brackets.
 ABSORPTION = r"x?mu(_?(trans|fluor|fluo))?|norm(trans|fluor)?|chi|abs(orbance|orption)?"
-INTENSITY = r"[iy](_?obs|_?exp)?|int(ens\w*)?|counts?|cps|signal|det(ector)?|data|[fgs]|iq"
+INTENSITY = r"[iy](_?obs|_?exp)?|int(ens\w*|egrated\w*)?|counts?|cps|signal|det(ector)?|data|[fgs]|iq"
 INCIDENT, TRANSMITTED, FLUORESCENT = r"i[0o]|izero", r"it|i1|itrans|itr", r"if|iff|ifluor?"
 NO_PATTERN = (
     rf"{INCIDENT}|mon(itor)?\d?|epoch|clock|sec(ond)?s?|dt|(\w+[ _])?time|(ring[ _]?)?current|[hkl]|"
@@ -52,6 +52,13 @@ class Columns:
     @cached_property
     def stems(self) -> list[str]:
         return [UNITS.sub("", name).strip().lower() for name in self.names]
+
+    @cached_property
+    def has_names(self) -> bool:
+        """Whether any is known, since a title of as many words as there are columns passes for names."""
+        known = self.named(f"x|{ABSORPTION}|{INTENSITY}|{INCIDENT}", range(len(self.names)))
+        is_wide = len(self.names) > 2 and _is_series(self.names[1:])
+        return self.along is not None or bool(known) or is_wide or any(map(is_abscissa, self.names))
 
     def title(self, index: int) -> str:
         return self.names[index] or f"number {index + 1}"
@@ -104,8 +111,8 @@ def read_columns(table: Columns, axes: Sequence[str], wanted: str | None) -> lis
             entries.append(entry)
     if len(signals) > 1 and (empty := [name for i, name in enumerate(table.names) if not finite[i]]):
         entries[0].notes.append(f"no numbers are in {listed(empty)}")
-    if not re.fullmatch(r"[xX]|\{.*", name := table.names[along]):  # some releases of pyFAI leave a "{field}"
-        name_abscissa(entries, name)
+    if table.has_names and table.stems[along] != "x":
+        name_abscissa(entries, table.names[along])
     return entries
 
 
@@ -136,7 +143,7 @@ def _steady(values: np.ndarray) -> bool:
 def _chosen(table: Columns, along: int, others: list[int]) -> list[Signal]:
     """By the columns' names alone, so that all files of a series give the same column."""
     names = table.names
-    if len(others) == 1 or (not names[others[0]] and len(others) < MANY - 1):
+    if len(others) == 1 or (not (names[others[0]] and table.has_names) and len(others) < MANY - 1):
         return [_signal(table, next((i for i in others if i > along), others[0]))]
     unfit = {*table.named(NO_PATTERN, others), *table.named(SHORT_ERRORS, others[1:])}
     unfit |= {i for i in others if ERRORS.search(names[i]) or is_abscissa(names[i]) or not names[i]}
@@ -197,7 +204,9 @@ def _signal(table: Columns, index: int) -> Signal:
 def _doubt(entry: Entry, table: Columns, signal: Signal) -> None:
     if len(entry.y) > 2 and not np.ptp(entry.y):
         entry.refusal = f"its column {signal.title} is constant. Name the pattern's column with --pattern"
-    elif signal.errors is None and (not table.names[signal.column] or signal.column == table.usual):
+    elif signal.errors is None and (
+        not (table.has_names and table.names[signal.column]) or signal.column == table.usual
+    ):
         entry.notes.append(
             f"of {len(table.names)} columns, {signal.title} is the pattern; --pattern names another"
         )

@@ -17,7 +17,7 @@ from ..abscissae import Q, R
 from ..errors import UserError
 from .columns import Columns, read_columns
 from .entry import CLOCK, Entry, find_name, is_abscissa, quantity_of, titled
-from .header import describe, find_abscissa
+from .header import describe
 from .sheets import Sheet
 from .text import number, read_text
 from .times import as_positions
@@ -27,6 +27,7 @@ COMMENTS = ("#", "!", "'", "%", "/*", "*/", "//", ";")
 SPREADSHEET_ERROR = re.compile(r"^[^#\n]*(#(N/A|DIV/0!|VALUE!|NUM!|REF!))", re.M)
 UNIT = re.compile(r"[(\[]?(1/\S+|\S+(-1\}?|⁻¹)|deg\w*|°|rad\w*|[km]?eV|[nuµ]m|Å)[)\]]?", re.I)
 PLAIN = re.compile(r"[-+.eE\d \t]*")
+ATSAS = re.compile(r"^(creator|parent(\(s\))?): ", re.M | re.I)  # in its footers
 QUOTES = str.maketrans("", "", '"<>')
 DIVIDERS = (r" *[;|\t]\s*", r"\s*,\s*", r"\s{2,}", r"\s+(?![(\[\s])")
 SAMPLED, TOP = 12, 8  # lines that show what a row looks like; rows that may yet belong to the header
@@ -59,21 +60,24 @@ def read_curves(
         lines = read_lines(path)
     block = find_block(lines, axes)
     names, data = block.table.names, block.table.data
-    if not any(names) and len(names) > 2:
-        count = int(data[:, 1].max()) + 1 if 0 < data[:, 1].max() < len(data) / 2 else 0
-        if len(names) == 3 and count and np.array_equal(data[:, 1], np.arange(len(data)) % count):
-            names[:] = "2theta (deg)", "image", "intensity"  # a batch of Dioptas
-            axes = [*axes, "image"]
-        elif errors:
-            names[2] = "error"
+    if len(names) > 2 and _counts_frames(data):  # a batch of Dioptas
+        names[1:3], axes = ("frame", names[2] or "intensity"), list(dict.fromkeys([*axes, "frame"]))
+    elif (
+        len(names) > 2 and (errors or ATSAS.search(block.around)) and not (names[2] and block.table.has_names)
+    ):
+        names[2] = "error"
     entries = block.entries(axes, column)
     for entry in entries:
-        if entry.quantity and not is_abscissa(entry.quantity):  # any two words may pass for names
-            find_abscissa(entry, block.around)
         if not is_abscissa(entry.quantity):
             entry.quantity = IMPLIED.get(path.suffix.lower(), entry.quantity)
         entry.unit_assumed &= path.suffix.lower() not in IMPLIED
     return entries
+
+
+def _counts_frames(data: np.ndarray) -> bool:
+    """Whether the second column counts from 0 for each value of the first."""
+    count = int(np.sum(data[:, 0] == data[0, 0]))
+    return 1 < count < len(data) and np.array_equal(data[:, 1], np.arange(len(data)) % count)
 
 
 def read_lines(path: Path) -> Lines:
@@ -123,7 +127,7 @@ def find_block(lines: Lines, axes: Sequence[str] = (), offset: int = 0) -> Block
             if (times := as_positions([cells[i] for cells in map(_cells, body) if cells])) is None:
                 raise UserError(f"the column {names[i]!r} holds text, but a position is a number or a time")
             table.data[:, i], table.units[i] = times, CLOCK
-    around = [line for i, line in enumerate(header) if i != named_at] + footer
+    around = [line for i, line in enumerate(header) if i != named_at or not table.has_names] + footer
     return Block(table, "\n".join(around), notes)
 
 

@@ -30,7 +30,8 @@ SPECTRAL = re.compile(
     r"e($|[ _(\[])|(\w+[ _])?energy|wave(length|number)|lambda|raman|angle|tof|freq|ppm", re.I
 )
 ERRORS = re.compile(
-    r"(?<![a-z])(err(or)?s?|sig(mas?)?|esds?|su|std(ev)?|idev|variances?|uncertaint\w+)(?![a-z])", re.I
+    r"(?<![a-z])(?<!azimuthal_)(err(or)?s?|sig(mas?)?|esds?|su|std(ev)?|idev|variances?|uncertaint\w+)(?![a-z])",
+    re.I,
 )
 CLOCK = "s since 1970"  # the unit of a position that was a timestamp
 UNITS = re.compile(r"\s*[(\[](.*)[)\]]$")
@@ -70,7 +71,7 @@ def stated_quantity(name: str) -> tuple[str, bool]:
                 return stated[-1], False
             if not OTHER_UNIT.search(rest):
                 return next(iter(labels.values())), True
-    return "", False
+    return stated_quantity(unit) if "_" in (unit := unit_in(name)) else ("", False)  # as "radial [q_A^-1]"
 
 
 def quantity_of(name: str) -> str:

@@ -48,7 +48,7 @@ def describe(entries: Sequence[Entry], text: str, axes: Sequence[str]) -> None:
             elif axis not in entry.position and values:
                 entry.notes.append(f"its header gives several values of {axis}, so none was used")
         if entry.abscissa is not None and (entry.unit_assumed or not entry.quantity):
-            find_abscissa(entry, text)
+            _find_abscissa(entry, text)
         if set(axes) - set(entry.position):
             entry.notes += re.findall(f"^{UNPAIRED}.*", text, re.M)
 
@@ -79,7 +79,7 @@ def _in_angstroms(length: float, unit: str) -> float:
     return length * (1e10 if length < 1e-6 else 10 if unit == "nm" else 1)  # pyFAI gives metres
 
 
-def find_abscissa(entry: Entry, text: str) -> None:
+def _find_abscissa(entry: Entry, text: str) -> None:
     """From a setting such as "q_unit = 1/nm", or else a sentence. If those disagree, nothing is taken."""
     stem = entry.quantity.split()[0] if entry.quantity in KNOWN else ""
     names = [

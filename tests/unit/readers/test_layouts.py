@@ -40,6 +40,7 @@ def read(tmp_path):
         "q\tI\tremark\n" + rows(X, Y, ["all is well", "", "ok"] * 4, divider="\t"),
         "I,q\n" + rows(Y, X, divider=","),
         "q,I,empty\n" + rows(X, Y, [""] * 12, divider=","),
+        "# Lysozyme, high angles, 46 mg/ml\n" + rows(X, Y, X),
         "x y e\n" + rows(X, Y, X),
         "# columns: time q monitor counts\n" + rows(Y, X, 2 * Y, Y),
         "q I\n" + rows(*(own[[0, 1, 3, 2, 4, 4, *range(5, 12)]] for own in (X, Y))),
@@ -61,6 +62,13 @@ def test_repeats_are_averaged_with_their_errors(read):
 def test_the_errors_are_those_of_the_pattern(read, names):
     [point] = read(f"# {names}\n{rows(X, Y, X / 10, Y**0.5)}")
     assert np.array_equal(point["pattern"], Y) and np.array_equal(point["errors"], Y**0.5)
+
+
+def test_errors_without_a_name(read):
+    text = "# my best sample\n" + rows(X, Y, Y**0.5)
+    assert "errors" not in read(text)[0]
+    for [point] in (read(text, "a.xye"), read(text + "creator: datop\n")):
+        assert np.array_equal(point["errors"], Y**0.5)
 
 
 def test_a_stray_abscissa_is_not_sorted_in(read):
@@ -151,6 +159,7 @@ def test_an_unclear_column_is_asked_for(read, text, message):
         ("q,I_-10C,err_-10C,I_25C,err_25C", [X, Y, X, 2 * Y, X], {"axes": "T"}),
         ("q,I(-10C),q,I(25C)", [X, Y, X[::-1], 2 * Y[::-1]], {"axes": "T"}),
         ("x,-10,25", [X, Y, 2 * Y], {"axes": "T", "pattern": "*"}),
+        ("pixel,-10C,25C", [X, Y, 2 * Y], {"axes": "T"}),
         ("q,s_-10,s_25,other", [X, Y, 2 * Y, Y], {"axes": "T", "pattern": "s_*"}),
     ],
 )
@@ -186,9 +195,17 @@ def test_a_long_table(read, order):
     assert np.allclose([point["pattern"] for point in points], [Y, 2 * Y, 3 * Y])
 
 
-def test_a_batch_of_dioptas_as_text(read):
-    text = rows(X.repeat(3), np.tile([0.0, 1, 2], 12), np.outer(Y, [1, 2, 3]).ravel(), divider=",")
-    assert [(p["image"], p["pattern"].max()) for p in read(text, "a.csv")] == [(0, 80), (1, 160), (2, 240)]
+@pytest.mark.parametrize("header", ["", "# radial [q_nm^-1],frame,integrated_mean,azimuthal_std\n"])
+def test_a_batch_of_dioptas_as_text(read, header):
+    columns = [
+        X.repeat(3),
+        np.tile([0, 1, 2], 12),
+        np.outer(Y, [1, 2, 3]).ravel(),
+        *[Y.repeat(3)] * bool(header),
+    ]
+    points = read(header + rows(*columns, divider=","), "a.csv", min_flux=0)
+    assert [(p["frame"], p["pattern"].max()) for p in points] == [(0, 80), (1, 160), (2, 240)]
+    assert points[0]["abscissa"][0] == (0.05 if header else 0.5) and "errors" not in points[0]
 
 
 @pytest.mark.parametrize(
