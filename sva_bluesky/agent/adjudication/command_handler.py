@@ -89,7 +89,7 @@ class CommandHandler:
                 return self._extend(command)
 
     def _place(self, position: Mapping[str, Any]) -> str:
-        return place(self._adjudicator.group.main.axes, position)
+        return place(self._adjudicator.group.main.axes, position, digits=5)  # as the page shows it
 
     def _suggest(self, command: Suggest) -> str:
         adjudicator, author = self._adjudicator, command.author

@@ -5,7 +5,6 @@ const SHOWN_MS = { done: 8000, refused: 20_000 };
 let lastSent = Promise.resolve();
 let unanswered = null; // the latest command, if it got no reply
 
-const sentence = (words) => words && words[0].toUpperCase() + words.slice(1);
 const signature = () => $("author").value.trim() || "person";
 
 function rest(control, ms = SETTLE_MS) {

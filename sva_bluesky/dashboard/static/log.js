@@ -28,7 +28,7 @@ function logItem(time, author, what, tag, tone, why) {
     element("small", {}, clock(time)),
     element("p", {}, element("b", {}, authorName(author)), ` ${what}`),
     element("span", { className: `tag ${tone}` }, tag),
-    element("small", {}, why.filter(Boolean).map(sentence).join(". ")),
+    element("small", {}, why.filter(Boolean).join(" · ")),
   );
   return { time, node };
 }

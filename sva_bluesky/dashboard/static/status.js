@@ -56,7 +56,7 @@ function showRamp() {
 }
 
 function showStatus() {
-  const [icon, tone, name = sentence(now.state)] = STATES[now.state] ?? ["…"];
+  const [icon, tone, name = now.state[0].toUpperCase() + now.state.slice(1)] = STATES[now.state] ?? ["…"];
   const left = now.until > now.time + 0.5 ? `${duration(now.until - now.time)} left` : "";
   const pausing = now.mode === "paused" && !tone ? "pausing after this point" : "";
   const why = !tone && log?.open.find(({ outcome }) => outcome === "pending")?.proposal.reason;

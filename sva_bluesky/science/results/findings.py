@@ -204,9 +204,10 @@ def maps_sample(optimum: Optimum | None) -> bool:
     return optimum is None or any(objective.name == VALUE for objective in optimum.objectives)
 
 
-def place(axes: Sequence[Axis], position: Mapping[str, Any]) -> str:
+def place(axes: Sequence[Axis], position: Mapping[str, Any], digits: int = 4) -> str:
+    form = f".{digits}g"
     return ", ".join(
-        f"{a.name} {position[a.name]:{'' if a.choices or a.integer else '.4g'}} {a.units}".strip()
+        f"{a.name} {position[a.name]:{'' if a.choices or a.integer else form}} {a.units}".strip()
         for a in axes
     )
 

@@ -6,6 +6,7 @@ import sys
 from contextlib import contextmanager
 
 import pytest
+from dashboards import retype
 from playwright.sync_api import expect
 
 import sva_bluesky as sva
@@ -85,7 +86,7 @@ def test_every_control_by_keyboard(visit, running, hostile):
     verdict("rejected")
     press(page, "Pause")
     for x, words in ((12, "Refused: x: 12 is outside"), (4.25, "resumed and a person has given approval")):
-        page.get_by_label("x", exact=True).fill(str(x))
+        retype(page.get_by_label("x", exact=True), x)
         page.keyboard.press("Enter")
         verdict(words)
     expect(page.locator("#chart-value .review")).not_to_have_count(0)
@@ -94,10 +95,10 @@ def test_every_control_by_keyboard(visit, running, hostile):
     press(page, "Exclude 1")
     expect(page.locator("#headline")).to_contain_text("Nothing is measured")
     press(page, "Use again 1")
-    verdict(f"point 1, at x {rig.x.targets[0]:.4g}, is used again")
+    verdict(f"point 1, at x {rig.x.targets[0]:.5g}, is used again")
 
     page.locator("#steer summary").press("Enter")
-    page.get_by_label("x from").fill("4")
+    retype(page.get_by_label("x from"), 4)
     page.keyboard.press("Enter")
     expect(page.locator("#chart-value .range")).to_be_attached()
     page.get_by_label("more points").fill("9")

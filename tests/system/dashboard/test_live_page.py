@@ -4,6 +4,7 @@ import re
 
 import numpy as np
 import pytest
+from dashboards import retype
 from ophyd.sim import SynSignal
 from playwright.sync_api import expect
 
@@ -34,7 +35,7 @@ def commands(rig):
 
 
 def choose(page, row):
-    page.locator("#point").fill(str(row))
+    retype(page.locator("#point"), row)
     page.locator("#point").press("Enter")
 
 
@@ -97,7 +98,7 @@ def test_verdicts_are_true_in_sight_and_do_not_stay(visit, running):
     )
     assert in_view(verdict, page) and in_view(page.locator("#pause"), page)
     button(page, "Whole range").click()
-    expect(page.locator("#log")).to_contain_text("The campaign now measures the whole range")
+    expect(page.locator("#log")).to_contain_text("the campaign now measures the whole range")
     expect(verdict).to_be_empty()
     expect(page.get_by_label("older ones too")).to_be_hidden()
 
