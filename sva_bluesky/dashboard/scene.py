@@ -165,10 +165,10 @@ class SceneCache:
         rows = reader.used()
         try:
             return self._draw_apart() if self._is_apart else self._draw_here(reader.handle)
-        except Exception as error:  # the controls still work, and the next point brings another try
+        except Exception:  # the controls still work, and the next point brings another try
             if not self._closed:
                 log.exception("The dashboard's charts failed")
-            return Scene(rows, None, f"The charts failed: {error!r}")
+            return Scene(rows, None, "The charts could not be drawn. The agent's terminal says why.")
 
     def _draw_apart(self) -> Scene:
         with self._lock:

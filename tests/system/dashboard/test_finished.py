@@ -4,6 +4,7 @@ from contextlib import ExitStack
 
 import numpy as np
 import pytest
+from dashboards import retype
 from folders import two_phases
 from lab import Q
 from playwright.sync_api import expect
@@ -91,10 +92,10 @@ def test_a_narrow_page_has_the_gap_and_every_transitions_label(look, width):
 
 def test_an_overlay_has_a_legend_and_tells_heating_from_cooling(look):
     page = look("loop")
-    page.locator("#point").fill("19")
+    retype(page.locator("#point"), 19)
     page.keyboard.press("Enter")
     page.get_by_label("overlay").check()
-    page.locator("#point").fill("44")
+    retype(page.locator("#point"), 44)
     page.keyboard.press("Enter")
     expect(page.locator("#legend small")).to_contain_text(["44: 352.5 K, cooling", "19: 355.5 K, heating"])
     for _ in range(8):
@@ -109,11 +110,11 @@ def test_an_overlay_has_a_legend_and_tells_heating_from_cooling(look):
 
 def test_the_number_box_follows_every_choice(look):
     page = look("loop")
-    page.locator("#point").fill("7")
+    retype(page.locator("#point"), 7)
     page.keyboard.press("Enter")
     page.mouse.click(*at(page.locator("#chart-route .point").first))  # the box keeps the focus
     expect(page.locator("#point")).to_have_value("1")
-    page.locator("#point").fill("999")
+    retype(page.locator("#point"), 999)
     page.keyboard.press("Enter")
     expect(page.locator("#chosen")).to_contain_text("There is no point 999. Point 1:")
     expect(page.locator("#point")).to_have_value("1")
