@@ -159,7 +159,7 @@ def test_an_unclear_column_is_asked_for(read, text, message):
         ("q,I_-10C,err_-10C,I_25C,err_25C", [X, Y, X, 2 * Y, X], {"axes": "T"}),
         ("q,I(-10C),q,I(25C)", [X, Y, X[::-1], 2 * Y[::-1]], {"axes": "T"}),
         ("x,-10,25", [X, Y, 2 * Y], {"axes": "T", "pattern": "*"}),
-        ("pixel,-10C,25C", [X, Y, 2 * Y], {"axes": "T"}),
+        ("pixel,I_-10C,I_25C", [X, Y, 2 * Y], {"axes": "T"}),
         ("q,s_-10,s_25,other", [X, Y, 2 * Y, Y], {"axes": "T", "pattern": "s_*"}),
     ],
 )
