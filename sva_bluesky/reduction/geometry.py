@@ -42,7 +42,7 @@ class Geometry:
             key: np.asarray(value).tolist() for key, value in beside.items() if value is not None
         }
         config = {name: calibration.get(name) for name in PLACE}
-        config |= {"parallax": True} if str(calibration.get("parallax")).lower() == "true" else {}
+        config |= {"parallax": True} if _has_parallax(calibration) else {}
         return cls._of(config | {"detector": model.__name__, "detector_config": options}, origin)
 
     @classmethod
@@ -62,6 +62,10 @@ class Geometry:
             if not (-most if name.startswith(("rot", "poni")) else 0) < (value or 0) < most:
                 raise SetupError(f"{origin}: {name} cannot be {value}; it is in metres or radians")
         whole = poni.as_dict() | {name: given[name] or 0.0 for name in PLACE}
+        if _has_parallax(config) and not _has_parallax(whole):
+            raise SetupError(
+                f"{origin} corrects for parallax, which this release of pyFAI cannot. Upgrade pyFAI"
+            )
         return cls(json.dumps(whole, sort_keys=True), origin)
 
     def describe(self) -> dict[str, float]:
@@ -79,3 +83,7 @@ class Geometry:
         if tuple(detector.shape) != shape and not detector.guess_binning(shape):
             raise SetupError(f"{self.origin} is for frames of {tuple(detector.shape)}, but these are {shape}")
         return integrator
+
+
+def _has_parallax(config: Mapping[str, Any]) -> bool:
+    return str(config.get("parallax")).lower() == "true"

@@ -146,7 +146,8 @@ class Follower:
             reading = await self.motor.position(trigger=True)
             seen.append((waited_s := clock.now() - began, reading))
             times, readings = np.transpose(seen)
-            if proof and np.abs(readings[times >= (1 - WINDOW) * waited_s] - target).max() <= self._jitter:
+            latest = readings[times >= min((1 - WINDOW) * waited_s, times[-2:][0])]  # one may be in passing
+            if proof and len(latest) > 1 and np.abs(latest - target).max() <= self._jitter:
                 return self._learn(Pair(setpoint, target))
             if _is_steady(times, readings, min(DRIFT * np.ptp(readings), self._jitter)):
                 if not proof or step <= self._jitter or abs(reading - proof.reading) >= FOLLOWS * step:

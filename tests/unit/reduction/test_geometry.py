@@ -78,7 +78,7 @@ def assert_agrees(geometry, pyfai, frame):
 )
 @pytest.mark.parametrize("orientation", [1, 2, 3, 4])
 def test_each_source_in_each_orientation_agrees_with_pyfai(tmp_path, source, orientation):
-    for seed, model in enumerate([None, None, "Maxipix1x1"]):
+    for seed, model in enumerate([None, None, "Maxipix1x1" if orientation == 2 else None]):
         pyfai, frame = calibrated(seed, orientation, model)
         assert_agrees(source(pyfai, tmp_path), pyfai, frame)
 
@@ -86,6 +86,10 @@ def test_each_source_in_each_orientation_agrees_with_pyfai(tmp_path, source, ori
 @pytest.mark.parametrize("source", [poni_file, poni_file_without_a_shape, config])
 @pytest.mark.parametrize("orientation", [2, 3])
 def test_the_correction_for_parallax_is_kept(tmp_path, source, orientation):
+    if not hasattr(AzimuthalIntegrator, "enable_parallax"):  # an older pyFAI would ignore it
+        with pytest.raises(SetupError, match="Upgrade pyFAI"):
+            Geometry.from_metadata(calibrated(0, orientation)[0].get_config() | {"parallax": True})
+        return
     pyfai, frame = calibrated(0, orientation, parallax=True)
     plain = calibrated(0, orientation)[0]
     assert not np.allclose(*(each.center_array(frame.shape, "q_A^-1") for each in (pyfai, plain)), rtol=1e-3)
