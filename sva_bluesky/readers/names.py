@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from os.path import splitext
 from pathlib import Path
 
 from ..errors import UserError
@@ -75,10 +76,10 @@ class Names:
 
     def _fitting(self, path: Path) -> str | None:
         """The name with its suffix or without."""
-        bare = path.with_suffix("")
-        forms = (path, bare, bare.with_suffix("") if path.suffix in (".gz", ".bz2") else bare)
-        names = ("/".join(form.parts[-self.depth :]) for form in forms)
-        return next((name for name in names if self._regex.fullmatch(name)), None)
+        name = "/".join(path.parts[-self.depth :])
+        bare = name.removesuffix(path.suffix)
+        forms = (name, bare, splitext(bare)[0] if path.suffix in (".gz", ".bz2") else bare)
+        return next((form for form in forms if self._regex.fullmatch(form)), None)
 
     def _readings(self, name: str) -> list[Reading]:
         """Each further one is found by hiding a number that was taken."""

@@ -1,5 +1,6 @@
 """All transitions of a series: find one, cut there, look on either side, and judge each among the others."""
 
+from collections.abc import Callable
 from functools import cache
 from itertools import pairwise
 
@@ -49,10 +50,10 @@ def search(series: Series) -> list[Fit]:
         placed = fit.posterior and fit.posterior.high - fit.posterior.low < VAGUE * np.ptp(series.x)
         return fit if placed and not _is_tail(series.x, left, fit, right) else Fit(near, 0)
 
-    def propose(left: Fit | None, right: Fit | None) -> list[Fit]:
+    def propose(left: Fit | None, right: Fit | None) -> Fit | None:
         first, last, known = bounds(left, right)
         if not (best := scan(first, last, known)):
-            return []
+            return None
         tried = [best]
         if best.evidence < PROOF or not refine(best.shape, left, right).evidence:
             # Several transitions may pass for a rough drift, so look at fewer rows.
@@ -61,13 +62,14 @@ def search(series: Series) -> list[Fit]:
             tried += filter(None, (scan(start, start + half, known) for start in starts if half >= MIN_ROWS))
         for fit in sorted(tried, key=lambda fit: -fit.evidence):
             if fit.evidence >= PROOF / 2 and (best := refine(fit.shape, left, right)).evidence:
-                return [*propose(left, best), best, *propose(best, right)]
-        return []
+                return best
+        return None
 
     found: list[Fit] = []
     for _ in range(ROUNDS):
         before = found
-        found = [fit for pair in pairwise([None, *found, None]) for fit in (*propose(*pair), pair[1]) if fit]
+        pairs = pairwise([None, *found, None])
+        found = [fit for pair in pairs for fit in (*_all_between(propose, *pair), pair[1]) if fit]
         waiting = [] if found == before or (len(found) == 1 and found[0].evidence >= PROOF) else list(found)
         while waiting:
             waiting.remove(old := min(waiting, key=lambda fit: fit.evidence))
@@ -86,6 +88,13 @@ def search(series: Series) -> list[Fit]:
             break
     padded = [None, *found, None]
     return [fit for i, fit in enumerate(found) if not _is_tail(series.x, padded[i], fit, padded[i + 2])]
+
+
+def _all_between(propose: Callable[..., Fit | None], left: Fit | None, right: Fit | None) -> list[Fit]:
+    """Not inside `search`, where a function that calls itself would keep the series in memory."""
+    if not (best := propose(left, right)):
+        return []
+    return [*_all_between(propose, left, best), best, *_all_between(propose, best, right)]
 
 
 def _is_tail(x: np.ndarray, left: Fit | None, fit: Fit, right: Fit | None) -> bool:
