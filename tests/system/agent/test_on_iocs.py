@@ -50,7 +50,7 @@ def test_a_stage_tells_its_limits_and_speed(rig, wafer):
 
 
 def test_a_pv_that_does_not_connect_is_named(rig, wafer, monkeypatch):
-    monkeypatch.setattr("sva_bluesky.beamline.devices.CONNECT_S", 0.5)
+    monkeypatch.setattr("sva_bluesky.beamline.connection.CONNECT_S", 0.5)
     with pytest.raises(ConnectionError, match=r"ghost is not connected.*Absent"):
         rig.run(rig.x, 0, 1, EpicsMotor(f"{wafer.stage_x.prefix}Absent", name="ghost"), 0, 1, num=3)
     assert rig.x.targets == []
