@@ -27,6 +27,7 @@ class Viewer {
     $("next").onclick = (event) => this.step(1, event.shiftKey);
     $("point").oninput = () => (this.typing = true);
     $("point").onchange = $("point").onblur = () => this.takeNumber();
+    $("point").onkeydown = (event) => void (event.key === "Enter" && this.takeNumber());
     $("offset").onchange = () => this.draw();
     $("latest").onclick = () => {
       this.following = true;
@@ -109,7 +110,7 @@ class Viewer {
     const entry = this.entries.get(this.rows.at(-1)),
       { rows, facts } = this.board.view;
     if (!entry) return;
-    if (!this.typing) $("point").value = entry.row;
+    if (!this.typing && $("point").valueAsNumber !== entry.row) $("point").value = entry.row;
     const readings = Object.entries(entry.outcomes).map(([name, number]) => `${name}: measured ${short(number)}`);
     const all = [
       this.where(entry.position),

@@ -1,6 +1,7 @@
 """A finished campaign's dashboard and its report, in a browser."""
 
 from contextlib import ExitStack
+from functools import cache
 
 import numpy as np
 import pytest
@@ -21,12 +22,7 @@ LAPTOP = {"viewport": {"width": 1024, "height": 768}}
 @pytest.fixture(scope="module")
 def address_of(folder_of):
     with ExitStack() as stack:
-        known = {}
-        yield (
-            lambda kind: (
-                known.get(kind) or known.setdefault(kind, stack.enter_context(showing(folder_of(kind))))
-            )
-        )
+        yield cache(lambda kind: stack.enter_context(showing(folder_of(kind))))
 
 
 @pytest.fixture
@@ -44,21 +40,22 @@ def no_figures(monkeypatch):
     monkeypatch.setattr(report, "_save", lambda *_: None)
 
 
-def box(locator):
+def at(locator, across=0.5, down=0.5):
     locator.scroll_into_view_if_needed()
-    found = locator.bounding_box()
-    return np.array([found["x"], found["y"]]), np.array([found["width"], found["height"]])
+    box = locator.bounding_box()
+    return box["x"] + across * box["width"], box["y"] + down * box["height"]
 
 
-def at(locator, *shares):
-    corner, size = box(locator)
-    return (corner + size * (shares or 0.5)).tolist()
+def enter(page, number):
+    retype(page.locator("#point"), number)
+    page.keyboard.press("Enter")
 
 
 def assert_nothing_is_cut_off(page):
     """Only a whole column of the page may scroll."""
     overflows = "e => e.scrollHeight > e.clientHeight + 2 && getComputedStyle(e).overflowY != 'visible'"
-    assert not page.locator("header *, #answer, #answer *").evaluate_all(f"all => all.some({overflows})")
+    names = f"all => all.filter(e => e.checkVisibility()).filter({overflows}).map(e => e.id || e.className)"
+    assert page.locator("header *, #answer, #answer *").evaluate_all(names) == []
 
 
 def test_the_whole_pareto_set_is_listed_and_each_diamond_gives_its_own_point(look, findings_of):
@@ -86,17 +83,15 @@ def test_a_narrow_page_has_the_gap_and_every_transitions_label(look, width):
     assert_nothing_is_cut_off(page)
     labels = page.locator("#chart-value .annotation-text")
     expect(labels).to_contain_text(["K ↓", "K ↑"])
-    (first, size), (second, _) = box(labels.first), box(labels.last)
-    assert (np.abs(first - second) >= size - 1).any(), "one covers the other"
+    a, b = labels.first.bounding_box(), labels.last.bounding_box()
+    assert abs(a["x"] - b["x"]) > a["width"] or abs(a["y"] - b["y"]) > 14, "one covers the other"
 
 
 def test_an_overlay_has_a_legend_and_tells_heating_from_cooling(look):
     page = look("loop")
-    retype(page.locator("#point"), 19)
-    page.keyboard.press("Enter")
+    enter(page, "19")
     page.get_by_label("overlay").check()
-    retype(page.locator("#point"), 44)
-    page.keyboard.press("Enter")
+    enter(page, "44")
     expect(page.locator("#legend small")).to_contain_text(["44: 352.5 K, cooling", "19: 355.5 K, heating"])
     for _ in range(8):
         page.get_by_label("The point after").click()
@@ -110,12 +105,10 @@ def test_an_overlay_has_a_legend_and_tells_heating_from_cooling(look):
 
 def test_the_number_box_follows_every_choice(look):
     page = look("loop")
-    retype(page.locator("#point"), 7)
-    page.keyboard.press("Enter")
+    enter(page, "7")
     page.mouse.click(*at(page.locator("#chart-route .point").first))  # the box keeps the focus
     expect(page.locator("#point")).to_have_value("1")
-    retype(page.locator("#point"), 999)
-    page.keyboard.press("Enter")
+    enter(page, "999")
     expect(page.locator("#chosen")).to_contain_text("There is no point 999. Point 1:")
     expect(page.locator("#point")).to_have_value("1")
 
