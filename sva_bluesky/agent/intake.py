@@ -174,7 +174,7 @@ class Intake:
         if not keys:
             return replace(found, outcomes=outcomes)
         if not (scan or is_array(offered[keys[0]])):
-            refuse_scan(reading, self._axes)
+            refuse_scan(reading, self._axes, live=any(self._axes.values()))
         formulas, with_dark = [key for key in keys if key not in reading.data_keys], list[str]()
         if scan or formulas:
             reading, with_dark = as_spectra(self.reduction, reading, keys)

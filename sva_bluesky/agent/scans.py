@@ -85,8 +85,12 @@ def scanned_keys(start: Mapping[str, Any]) -> list[str]:
     )
 
 
-def refuse_scan(reading: Reading, axes: Collection[str]) -> None:
-    """For a pattern of one number. The points of a scan must not pass for measurements of the sample."""
+def refuse_scan(reading: Reading, axes: Collection[str], live: bool) -> None:
+    """For a pattern of one number. The points of a scan must not pass for measurements of the sample.
+
+    A run may scan something that moves an axis, such as a heater's power. Past data show that afterwards.
+    A `live` campaign cannot wait, so there a run must scan the device of an axis.
+    """
     start, data = reading.run.start, reading.event["data"]
     latest = reading.run.latest.get(reading.stream, reading).event
     if ID in data:
@@ -98,7 +102,12 @@ def refuse_scan(reading: Reading, axes: Collection[str]) -> None:
     if is_for_one_point(start):
         is_one = bool(others) or not (start.get("hints") or {}).get("dimensions")
     else:
-        is_one = bool(others) and not any(axis in reading.data_keys for axis in axes)
+        keys_of = reading.descriptor.get("object_keys", {})
+        moved = {
+            *scanned_keys(start),
+            *(k for name in start.get("motors") or () for k in keys_of.get(name, ())),
+        }
+        is_one = bool(others) and not any(axis in (moved if live else reading.data_keys) for axis in axes)
     if is_one and count > 1:
         raise scan_error(others)
 

@@ -9,6 +9,9 @@ from scipy.special import expit
 
 import sva_bluesky as sva
 from sva_bluesky.agent.formulas import Formula
+from sva_bluesky.agent.intake import Intake, Reduction
+from sva_bluesky.beamline.documents import Listener
+from sva_bluesky.errors import SetupError
 
 ENERGIES = np.r_[np.arange(7080, 7105, 5), np.arange(7105, 7140, 0.7), np.arange(7140, 7200, 4)]
 XANES = {"axes": "T", "abscissa": "dcm_energy", "pattern": "ln(I0/It)"}
@@ -111,6 +114,19 @@ def test_the_points_of_a_scan_never_pass_for_patterns(saved, baseline):
     path = saved(*(scan(kelvin, baseline=baseline) for kelvin in (300, 400, 500)))
     with pytest.raises(sva.UserError, match="set abscissa to 'dcm_energy' or 'dwell'"):
         sva.read(path, axes="T", pattern="It")
+
+
+def test_a_live_campaign_takes_a_hand_scan_of_its_axis_but_not_one_that_only_reads_it():
+    def first_point(documents):
+        listener, intake = Listener(), Intake(Reduction(pattern="It"), {"T": lambda at, target: None})
+        for pair in documents:
+            listener(*pair)
+        return intake.extract(intake.select(listener.take())[0], last_try=True)
+
+    heated = scan(baseline=False, motors=["T"], hints={"dimensions": [[["T"], "primary"]]})
+    assert first_point(heated).pattern
+    with pytest.raises(SetupError, match="set abscissa to"):
+        first_point(scan(baseline=False))
 
 
 @pytest.mark.parametrize(
