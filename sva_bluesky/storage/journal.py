@@ -20,7 +20,7 @@ OPEN = "outcome IN ('waiting', 'approved', 'pending')"
 USED = "refusal IS NULL AND NOT excluded"
 PROPOSAL_JSON = "position", "via", "plan", "sweep"
 MEASUREMENT_JSON = "position", "requested", "outcomes", "sweep", "time_s"
-PAGE = 200  # rows read at once, so that a reader never holds the writer up for long
+PAGE = 20  # rows read at once, so that a reader never holds the writer up for long
 
 
 class Journal(Database):
