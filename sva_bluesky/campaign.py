@@ -442,10 +442,10 @@ class Campaign:
         """On any number of axes: the `Phases`, with their patterns, fractions and strains."""
         if not len(self):
             raise UserError("there are no phases before the first measurement")
-        twins = {gap.down for gap in self.hysteresis()}  # the way back meets no further phase
-        known = [t for t in self.transitions() if t.position not in twins] if len(self.axes) == 1 else []
+        known = self.transitions() if len(self.axes) == 1 else []
+        patterns, gaps = self._observations.usable(), self.hysteresis()
         with blas().limit(limits=1):
-            return find_phases(self.axes, self.x, self._observations.usable(), self.abscissa_label, known)
+            return find_phases(self.axes, self.x, patterns, self.abscissa_label, known, gaps)
 
     def equal_sweep(self) -> tuple[int, float] | None:
         """(points, seconds) of an even sweep whose step is the median spacing across the transitions."""

@@ -72,10 +72,13 @@ class Phase:
         x, noise = x[seen], np.diag(1e-2 * weight.max() / weight[seen])
         return replace(self, knots=x, bends=np.linalg.solve(_kernel(x, x) + noise, strain[seen]))
 
-    def refitted(self, x: np.ndarray, strain: np.ndarray, misses: np.ndarray, weight: np.ndarray) -> Self:
+    def refitted(
+        self, x: np.ndarray, strain: np.ndarray, misses: np.ndarray, weight: np.ndarray, alone: bool
+    ) -> Self:
         """Given what it misses of some patterns: a straight line through each bin, once the peaks are still.
 
         The part of that line's slope which looks like motion becomes motion, as in Lucas and Kanade's method.
+        A phase that is known to be `alone` keeps all of its drift.
         """
         weight = weight / weight.sum()
         still = self.unmoved(x) + moved(misses, self.shifts(x, strain))
@@ -91,7 +94,7 @@ class Phase:
             2 * np.median(power) + 1e-3 * power.max() + 1e-300
         )  # where there is only noise, nothing moves
         faster = -blurred(blurred(drift, width // 2) * slope, 2 * width) / power
-        drift = KEPT * (drift + faster * np.gradient(mean))
+        drift = (1 if alone else KEPT) * (drift + faster * np.gradient(mean))
         height = maximum_filter1d(mean, width | 1) - minimum_filter1d(mean, 8 * width + 1)
         # The pattern stays aligned with the first centre, so the motion needs no new origin.
         speed = blurred((self.speed + faster) * power, width) / blurred(power, width)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -19,15 +20,22 @@ UNANNOUNCED = 0.3  # of a pattern: the least miss for a phase beside those that 
 SAME = 0.003  # of a pattern: fields that differ by less hold one phase, even with a transition between them
 
 
+class Cut(NamedTuple):
+    """A transition on a single axis. Its two phases may be mixed within `reach` of it."""
+
+    at: float
+    reach: float
+
+
 def learnt(
-    x: np.ndarray, y: np.ndarray, lever: np.ndarray, cuts: Sequence[float] = (), known: Sequence[Phase] = ()
+    x: np.ndarray, y: np.ndarray, lever: np.ndarray, cuts: Sequence[Cut] = (), known: Sequence[Phase] = ()
 ) -> tuple[list[Phase], Metric]:
-    """`cuts` are the transitions on a single axis. `known` are phases of an earlier fit, to start from."""
+    """`known` are phases of an earlier fit, to start from."""
     x, y = _averaged(x, y, MAX_LEARNT)
     metric = Metric.of(y)
     count = int(len(x) * NOISY / max(_white_share(x, metric(y)), NOISY))
     x, y = _averaged(x, y, max(count, MIN_LEARNT * x.shape[1]))
-    return _search(x, y, lever, metric, _fields(x[:, 0], cuts), list(known)), metric
+    return _search(x, y, lever, metric, cuts, list(known)), metric
 
 
 def _white_share(x: np.ndarray, y: np.ndarray) -> float:
@@ -63,10 +71,10 @@ def _search(
     y: np.ndarray,
     lever: np.ndarray,
     metric: Metric,
-    fields: list[np.ndarray],
+    cuts: Sequence[Cut],
     phases: list[Phase],
 ) -> list[Phase]:
-    near = Neighbours(x).index
+    near, fields = Neighbours(x).index, _fields(x[:, 0], [cut.at for cut in cuts])
     for rows in fields:
         seed = _seed(x[rows], y[rows], len(rows) // 2, lever, metric)
         phases += fitted([seed], x[rows], y[rows], metric, ROUNDS // 2)[0]
@@ -84,7 +92,11 @@ def _search(
     while len(phases) > 1 and (need := _need(phases, mix, x, y, metric, least)).min() < 1:
         del phases[need.argmin()], least[need.argmin()]
         phases, mix = fitted(phases, x, y, metric, ROUNDS)
-    return fitted(phases, x, y, metric, ROUNDS)[0]
+    if not fields or max(least) > SAME**2:
+        return fitted(phases, x, y, metric, ROUNDS)[0]
+    # The transitions account for every phase, so whatever changes far from them is a phase's own drift.
+    alone = np.all([np.abs(x[:, 0] - cut.at) > cut.reach for cut in cuts], axis=0)
+    return fitted(phases, x, y, metric, 2 * ROUNDS, alone)[0]
 
 
 def _need(

@@ -131,31 +131,52 @@ def all_unmixed(phases: list[Phase], x: np.ndarray, y: np.ndarray, metric: Metri
 
 
 def fitted(
-    phases: Sequence[Phase], x: np.ndarray, y: np.ndarray, metric: Metric, rounds: int
+    phases: Sequence[Phase],
+    x: np.ndarray,
+    y: np.ndarray,
+    metric: Metric,
+    rounds: int,
+    alone: np.ndarray | bool = False,
 ) -> tuple[list[Phase], Unmixed]:
-    """Alternates between the mixtures and the phases, for longer while a phase is still spreading."""
+    """Alternates between the mixtures and the phases, for longer while a phase is still spreading.
+
+    In the rows that are `alone`, the main phase learns as if it were the only one.
+    """
     mix, explained = unmixed(phases, x, y, metric), 0.0
     for turn in range(3 * rounds):
         before, explained = explained, np.sum(1 / (1 + mix.misfit / DISTINCT**2))
         if turn >= rounds and explained < 1.02 * before:
             break
-        phases = [_improved(phases, k, weight, x, mix, metric) for k, weight in enumerate(mix.weights().T)]
+        phases = [
+            _improved(phases, k, weight, x, mix, metric, alone) for k, weight in enumerate(mix.weights().T)
+        ]
         mix = unmixed(phases, x, y, metric, mix.strain)
     return list(phases), mix
 
 
 def _improved(
-    phases: Sequence[Phase], k: int, weight: np.ndarray, x: np.ndarray, mix: Unmixed, metric: Metric
+    phases: Sequence[Phase],
+    k: int,
+    weight: np.ndarray,
+    x: np.ndarray,
+    mix: Unmixed,
+    metric: Metric,
+    alone: np.ndarray | bool,
 ) -> Phase:
-    present = mix.amounts[:, k] > 0
+    present, alone = mix.amounts[:, k] > 0, alone & (mix.fractions[:, k] > 0.5)
     if not (pure := present & (weight > 0.3 * weight.max())).any():
         return phases[k]
     seen = mix.fractions[:, k] ** 4 * mix.trust(pure)
-    weight = weight + MIXED * seen
+    weight = np.maximum(weight + MIXED * seen, alone * mix.trust(pure))
     own = present & (weight > 0.003 * weight.max())
     misses, strain = mix.own_misses(k, own, metric), mix.strain[own].T
     # What even its purest patterns seem to hold of another phase is part of this one.
-    for j, held in enumerate(np.quantile(mix.amounts[pure] / mix.amounts[pure, k, None], 0.25, axis=0)):
-        if j != k and held > PURE / 10:
-            misses += held / (1 + held) * (phases[j].at(x[own], strain[j]) - phases[k].at(x[own], strain[k]))
-    return phases[k].refitted(x[own], strain[k], misses, weight[own]).strained(x, mix.strain[:, k], seen)
+    least = np.quantile(mix.amounts[pure] / mix.amounts[pure, k, None], 0.25, axis=0)
+    held = np.where(
+        alone[own, None], mix.amounts[own] / mix.amounts[own, k, None], least * (least > PURE / 10)
+    )
+    for j, share in enumerate((held / (1 + held)).T):
+        if j != k and share.any():
+            misses += share[:, None] * (phases[j].at(x[own], strain[j]) - phases[k].at(x[own], strain[k]))
+    refitted = phases[k].refitted(x[own], strain[k], misses, weight[own], alone.sum() > FEW)
+    return refitted.strained(x, mix.strain[:, k], seen)

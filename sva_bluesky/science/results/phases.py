@@ -11,11 +11,11 @@ from ...abscissae import shift_per_strain
 from ...config.axis import Axis
 from ...errors import UserError
 from ..mixtures.phase import Phase
-from ..mixtures.search import learnt
+from ..mixtures.search import Cut, learnt
 from ..mixtures.unmixing import CHUNK, FEW, Metric, Unmixed, all_unmixed
 from ..series.components import MIN_BINS, Curves
 from ..signal.channel import Patterns
-from .transitions import Kind, Transition
+from .transitions import Gap, Kind, Transition
 
 LETTERS = "αβγδεζηθικλμνξπρστ"
 PRESENT = 0.1  # a smaller fraction has no strain that can be measured
@@ -57,7 +57,12 @@ class NoPhases(UserError):
 
 
 def find_phases(
-    axes: Sequence[Axis], positions: np.ndarray, patterns: Patterns, label: str, known: Sequence[Transition]
+    axes: Sequence[Axis],
+    positions: np.ndarray,
+    patterns: Patterns,
+    label: str,
+    known: Sequence[Transition],
+    gaps: Sequence[Gap],
 ) -> Phases:
     """`label` names the abscissa. The `known` transitions tell apart phases that differ little."""
     if len(patterns.bins) < MIN_BINS or len(patterns.rows) <= FEW:
@@ -68,8 +73,7 @@ def find_phases(
     assert q is not None
     shift = shift_per_strain(q, label)
     lever = (curves.scale if shift is None else shift) / np.gradient(q)
-    cuts = [(t.position - low[0]) / span[0] for t in known if t.kind is not Kind.KINK]
-    phases, metric = learnt(x, y, lever, cuts)
+    phases, metric = learnt(x, y, lever, _cuts(axes[0], known, gaps))
     mix = all_unmixed(phases, x, y, metric)
     fractions, weights = mix.fractions, mix.weights() * (mix.amounts > 0) + 1e-300
     order = np.argsort(x.sum(1) @ fractions / fractions.sum(0))
@@ -91,6 +95,17 @@ def find_phases(
         shift is not None,
         np.sqrt(mix.misfit)[own],
     )
+
+
+def _cuts(axis: Axis, known: Sequence[Transition], gaps: Sequence[Gap]) -> list[Cut]:
+    """A step is over within two widths, but a continuous change goes on. The way back meets no new phase."""
+    hysteresis, twins = {gap.up: abs(gap.gap) for gap in gaps}, {gap.down for gap in gaps}
+    cuts = []
+    for t in known:
+        reach = 2 * t.width + t.uncertainty + hysteresis.get(t.position, 0) if t.kind is Kind.STEP else np.inf
+        if t.kind is not Kind.KINK and t.position not in twins:
+            cuts.append(Cut((t.position - axis.low) / axis.span, reach / axis.span))
+    return cuts
 
 
 def _mean(

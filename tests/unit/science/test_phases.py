@@ -7,6 +7,7 @@ import pytest
 from alloys import LABEL, Powders, fraction_error
 
 import sva_bluesky as sva
+from sim_iocs.batio3 import barium_titanate
 from sva_bluesky.abscissae import TWO_THETA, D
 from sva_bluesky.science.mixtures import unmixing
 
@@ -21,6 +22,16 @@ def test_fractions_despite_expansion(sample, dim, points):
     fractions = powders.campaign(x, y).phases().fractions
     assert fraction_error(fractions, truth) < 0.03
     assert np.allclose(fractions.sum(1), 1) and fractions.min() >= 0
+
+
+def test_a_cell_that_becomes_less_tetragonal_is_no_mixture():
+    sample, x = barium_titanate(), np.linspace(150, 445, 80)[:, None]
+    y = np.random.default_rng(1).poisson(1e5 * sample.patterns(x))
+    campaign = sva.Campaign([sva.Axis("T", 150, 445)])
+    campaign.ingest(
+        [{"T": t, "pattern": p, "abscissa": sample.abscissa} for [t], p in zip(x, y, strict=True)]
+    )
+    assert np.abs(campaign.phases().fractions - sample.truth(x)).max() < 0.1
 
 
 def test_flux_and_a_stray_frame_make_no_phase():
