@@ -8,6 +8,7 @@ from starlette.requests import HTTPConnection
 from starlette.responses import HTMLResponse, JSONResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+MAX_BYTES = 1_000_000  # in one request; only the latest releases of FastAPI can enforce a limit
 NO_TOKEN = "the token in the address is missing, incomplete or out of date"
 CLOSED_PAGE = """<!doctype html>
 <html lang="en">
@@ -34,7 +35,7 @@ class Guard:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         refusal = self._refusal(request := HTTPConnection(scope))
-        app = _closed(request, refusal) if refusal else self._app
+        app = _closed(request, refusal) if refusal else _too_long(request) or self._app
         await app(scope, receive, send)
 
     def _refusal(self, request: HTTPConnection) -> str | None:
@@ -57,6 +58,14 @@ def _closed(request: HTTPConnection, refusal: str) -> Response:
     if "text/html" in request.headers.get("accept", ""):
         return HTMLResponse(CLOSED_PAGE.format(refusal.capitalize()), 403)
     return JSONResponse({"detail": refusal}, 403)
+
+
+def _too_long(request: HTTPConnection) -> Response | None:
+    if "transfer-encoding" in request.headers:
+        return JSONResponse({"detail": "a request must give its Content-Length"}, 411)
+    if int(request.headers.get("content-length", 0)) > MAX_BYTES:
+        return JSONResponse({"detail": f"a request may hold at most {MAX_BYTES} bytes"}, 413)
+    return None
 
 
 def _ip(name: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:

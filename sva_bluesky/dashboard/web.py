@@ -24,7 +24,6 @@ from .reader import About, Log, patterns_of
 from .scene import SceneCache, View, dumps, plotly_js, render
 
 MAX_PATTERNS = 40  # in one request
-MAX_BYTES = 1_000_000  # in one request
 LINGER_S = 20.0  # at the end, at most, for open pages to fetch the answer and the last patterns
 QUIET_S = 1.5  # a page that has not asked for so long has all that it needs
 POLICY = (
@@ -57,7 +56,6 @@ def make_app(scenes: SceneCache, token: str) -> FastAPI:
         title="sva",
         description="Follow and steer a campaign. The token goes in the header, or in `?token=`.",
         dependencies=[Depends(HTTPBearer(auto_error=False))],  # describes what Guard enforces
-        max_body_size=MAX_BYTES,
         docs_url=None,  # these two pages need the internet
         redoc_url=None,
         telemetry={"tracing": False, "metrics": False, "logs": False},  # addresses hold the token

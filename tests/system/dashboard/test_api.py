@@ -88,6 +88,10 @@ def test_a_malformed_order_is_refused_by_name(idle, body, status, cause):
 
 def test_requests_have_limits(idle):
     assert call(idle.client.url, "/api/orders", "{}", **{"Content-Length": "2000000"})[0] == 413
+    assert (
+        call(idle.client.url, "/api/orders", "2\r\n{}\r\n0\r\n\r\n", **{"Transfer-Encoding": "chunked"})[0]
+        == 411
+    )
     assert call(idle.client.url, "/api/patterns?" + "&row=1" * 41)[0] == 422
     assert call(idle.client.url, "/api/frame?row=1")[0] == 404
 
