@@ -97,7 +97,7 @@ def test_the_figure(sample, dim, panels):
     powders = Powders(5, bins=300)
     x = powders.rng.random((50, dim))
     figure = powders.campaign(x, getattr(powders, sample)(x)[1]).plot_phases()
-    assert len(figure.axes) == panels and figure.axes[-2].get_ylabel() == "strain (%)"
+    assert len(figure.axes) == panels and figure.axes[-2].get_ylabel() == "Strain (%)"
 
 
 def test_real_barium_titanate_agrees_with_its_rietveld_refinement(shared_data):
