@@ -118,7 +118,7 @@ def commands():
 
 
 def pages():
-    options = runpy.run_path(str(Path(__file__).with_name("make_options.py")))["page"]
+    options = runpy.run_path(str(Path(__file__).with_name("options_page.py")))["page"]
     return {"api.md": api(), "commands.md": commands(), "options.md": options()}
 
 

@@ -22,6 +22,6 @@ def test_the_signature_of_explore_has_every_option_with_its_default_and_meaning(
     )
 
 
-def test_the_reference_page_is_up_to_date():
-    page = runpy.run_path(str(DOCS / "make_options.py"))["page"]()
-    assert (DOCS / "reference/options.md").read_text(encoding="utf-8") == page, "run: make reference"
+def test_the_generated_pages_are_up_to_date():
+    for name, page in runpy.run_path(str(DOCS / "make_reference.py"))["pages"]().items():
+        assert (DOCS / "reference" / name).read_text(encoding="utf-8") == page, "run: make reference"

@@ -12,8 +12,8 @@ from ...beamline.devices import AxisDevice
 from ...beamline.elapsed import ELAPSED, Elapsed, check_alone
 from ...beamline.inspection import likely_names
 from ...beamline.plans.modes import Mode, parse_modes
+from ...beamline.plans.per_step.forms import Step
 from ...beamline.plans.shutter import Shutter
-from ...beamline.plans.step import Step
 from ...config.axis import Axis, validated
 from ...config.base import Flag
 from ...config.campaign import ENDS, CampaignConfig

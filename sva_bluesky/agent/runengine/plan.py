@@ -19,8 +19,8 @@ from ...beamline.elapsed import Elapsed
 from ...beamline.inspection import inspect_detectors, inspect_motor, writes_files
 from ...beamline.plans.actions import DARK_GROUP, UNKNOWN_S
 from ...beamline.plans.clock import BeamClock
+from ...beamline.plans.per_step.plan import StepPlan
 from ...beamline.plans.point import PointPlan
-from ...beamline.plans.step_plan import StepPlan
 from ...beamline.plans.waiting import awaited, result_of
 from ...beamline.proposal import Verdict
 from ...campaign import Campaign

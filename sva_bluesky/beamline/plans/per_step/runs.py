@@ -7,8 +7,8 @@ import bluesky.plan_stubs as bps
 from bluesky import Msg
 from bluesky.utils import MsgGenerator
 
-from ..runs.keys import DARK_RUN
-from .shutter import Shutter
+from ...runs.keys import DARK_RUN
+from ..shutter import Shutter
 
 # Of the campaign's metadata, what would be untrue of a run that is for one point.
 OF_ALL_POINTS = ("num_points", "num_intervals", "hints")

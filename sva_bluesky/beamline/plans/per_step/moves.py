@@ -6,13 +6,13 @@ from typing import Any
 from bluesky import Msg
 from bluesky.utils import MsgGenerator
 
-from ...errors import UserError
-from ..devices import AxisDevice
-from ..proposal import Proposal
-from .clock import BeamClock
-from .faults import Paused
-from .mover import Mover
-from .waiting import awaited
+from ....errors import UserError
+from ...devices import AxisDevice
+from ...proposal import Proposal
+from ..clock import BeamClock
+from ..faults import Paused
+from ..mover import Mover
+from ..waiting import awaited
 
 SETPOINTS = ("setpoint", "user_setpoint")
 

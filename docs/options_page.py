@@ -1,7 +1,6 @@
-"""Writes options.md from the models in which the options are defined. Run it with `make reference`."""
+"""The text of options.md, from the models in which the options are defined."""
 
 import json
-from pathlib import Path
 
 from sva_bluesky.config.analysis import AnalysisConfig
 from sva_bluesky.config.axis import Axis
@@ -88,7 +87,3 @@ def page():
         ]
         lines.append("")
     return "\n".join(lines)
-
-
-if __name__ == "__main__":
-    Path(__file__).parent.joinpath("reference/options.md").write_text(page(), encoding="utf-8")

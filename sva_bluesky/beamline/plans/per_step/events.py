@@ -6,10 +6,10 @@ from typing import Any
 from bluesky import Msg
 from bluesky.utils import MsgGenerator, separate_devices
 
-from ..runs.keys import END_S, SCANNED, START_S
-from .clock import BeamClock
-from .step_runs import StepRuns
-from .suggestion import SuggestionSignal
+from ...runs.keys import END_S, SCANNED, START_S
+from ..clock import BeamClock
+from ..suggestion import SuggestionSignal
+from .runs import StepRuns
 
 
 class StepEvents:

@@ -11,17 +11,17 @@ import bluesky.preprocessors as bpp
 from bluesky import Msg
 from bluesky.utils import IllegalMessageSequence, MsgGenerator, RunEngineControlException, root_ancestor
 
-from ...errors import UserError
-from ...states import State
-from ..proposal import Proposal
-from .actions import DARK_GROUP, Actions, staged_signals, unstage
-from .faults import Fault, OutOfTime, Overdue, Paused, blaming
-from .point import PointPlan
-from .step import Step
-from .step_events import StepEvents
-from .step_moves import NotMoved, StepMoves
-from .step_runs import StepRuns
-from .waiting import TaskStatus, relayed
+from ....errors import UserError
+from ....states import State
+from ...proposal import Proposal
+from ..actions import DARK_GROUP, Actions, staged_signals, unstage
+from ..faults import Fault, OutOfTime, Overdue, Paused, blaming
+from ..point import PointPlan
+from ..waiting import TaskStatus, relayed
+from .events import StepEvents
+from .forms import Step
+from .moves import NotMoved, StepMoves
+from .runs import StepRuns
 
 log = logging.getLogger(__name__)
 COMMANDS = ("set", "trigger", "prepare", "kickoff", "complete", "stage", "unstage")  # that give a status

@@ -8,7 +8,7 @@ from typing import Any
 
 from bluesky.utils import MsgGenerator, ensure_generator
 
-from ...errors import UserError
+from ....errors import UserError
 
 
 class Form(Enum):

@@ -1,0 +1,1 @@
+"""A point that the beamline's own plan measures."""
