@@ -66,7 +66,7 @@ lint: setup
 
 # The timings of docs/reference/measurements.md. Use a quiet machine.
 bench: setup
-	for name in commands decisions overhead frames flying analyse phases diagram boundaries samples service dashboard; do \
+	for name in commands decisions overhead frames flying analyse own_plans phases service dashboard; do \
 		$(BIN)/python benchmarks/$$name.py || exit 1; \
 	done
 

@@ -1,6 +1,6 @@
 """`sva analyse` on 10,000 patterns of 3,000 bins, and its memory against the number of frames.
 
-python benchmarks/analyse.py [files] [map] [table] [frames]
+python benchmarks/analyse.py [files] [map] [table] [frames] [formats]
 """
 
 import subprocess
@@ -27,6 +27,12 @@ Rot1: 0
 Rot2: 0
 Rot3: 0
 Wavelength: 2e-11
+"""
+XRDML = """<xrdMeasurements xmlns="http://www.xrdml.com/XRDMeasurement/1.5"><xrdMeasurement>
+<scan scanAxis="Gonio"><dataPoints>
+<positions axis="2Theta" unit="deg"><startPosition>10</startPosition><endPosition>60</endPosition></positions>
+<intensities unit="counts">{}</intensities>
+</dataPoints></scan></xrdMeasurement></xrdMeasurements>
 """
 
 
@@ -62,6 +68,18 @@ def files(folder: Path) -> None:
     timed(".xy files on one axis", folder, folder, "--names", "*_T{temperature}K", target="30 s, 1 GB")
 
 
+def formats(folder: Path) -> None:
+    """Many scans in one file, and many files that a library reads."""
+    for count in (200, 2000):
+        rows = patterns(np.linspace(0, 1, count)).tolist()
+        form = "#S %d ascan tth\n#O0 tth  temp\n#P0 1 %d\n#L tth  det\n" + "".join(f"{q:.4f} %d\n" for q in Q)
+        (folder / "ramp.spec").write_text("\n".join(form % (i, i, *y) for i, y in enumerate(rows, 1)))
+        timed(f"{count} SPEC scans", folder, folder / "ramp.spec", "--axes", "temp")
+        for i, y in enumerate(rows):
+            (folder / f"T{i}.xrdml").write_text(XRDML.format(" ".join(map(str, y))))
+        timed(f"{count} .xrdml files", folder, folder / "*.xrdml", "--names", "T{temperature}")
+
+
 def wafer(folder: Path) -> None:
     x = RNG.random((COUNT, 2))
     np.savez(folder / "series.npz", x=x, axis=Q, y=patterns(x[:, 0]))
@@ -92,7 +110,7 @@ def frames(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    cases = {"files": files, "map": wafer, "table": table, "frames": frames}
-    for name in sys.argv[1:] or ("files", "frames"):
+    cases = {"files": files, "map": wafer, "table": table, "frames": frames, "formats": formats}
+    for name in sys.argv[1:] or ("files", "frames", "formats"):
         with tempfile.TemporaryDirectory() as scratch:
             cases[name](Path(scratch))

@@ -50,6 +50,7 @@ class Client:
         return f"<the agent at {self._root}>"
 
     def status(self) -> dict[str, Any]:
+        """The state, the mode, the positions and the budget. On the fly, `rate` is the rate per second."""
         return self._call("status")
 
     def about(self) -> dict[str, Any]:
@@ -61,7 +62,7 @@ class Client:
         return self._call(f"log?last={last:d}")
 
     def answer(self) -> list[str]:
-        """What has been found so far, in words."""
+        """What has been found so far, in words. It waits until the answer includes every point."""
         return self._call("view")["answer"]
 
     def suggest(
@@ -71,42 +72,44 @@ class Client:
         replace: bool = False,
         **options: Any,
     ) -> Verdict:
-        """One position or several.
+        """Suggest one position, or a list of them. "Measure here" does the same, with priority 1.
 
-        The options are reason, priority, repeat, insist, expires_in_s, mode and key.
+        The options are `reason`, `priority`, `repeat`, `insist`, `expires_in_s`, `mode` and `key`.
         """
         several = [positions] if isinstance(positions, Mapping) else positions
         points = [{"position": position, **options} for position in several]
         return self._send("suggest", points=points, replace=replace, author=author or self.author)
 
     def pause(self) -> Verdict:
-        """The point in hand is finished first."""
+        """Finish the present point, and then wait."""
         return self.set_mode(QueueMode.PAUSED)
 
     def resume(self) -> Verdict:
-        """Back to the mode from before the pause."""
+        """End the pause, and return to the mode from before it."""
         return self._send("resume")
 
     def set_mode(self, mode: str, keep_pause: bool = False) -> Verdict:
-        """With `keep_pause`, a paused campaign stays so, and will resume in this mode."""
+        """Set "auto", "review" or "paused". With `keep_pause`, the mode starts only after the pause."""
         return self._send("mode", mode=mode, keep_pause=keep_pause)
 
     def approve(self, id: int) -> Verdict:
+        """Approve a point that waits. The ids are in `log()["open"]`."""
         return self._send("review", id=id, approve=True)
 
     def reject(self, id: int) -> Verdict:
+        """Reject a point that waits."""
         return self._send("review", id=id, approve=False)
 
     def narrow(self, ranges: Mapping[str, tuple[float, float]]) -> Verdict:
-        """{} gives the whole range back."""
+        """Measure only within {axis: (low, high)}. `{}` gives the whole range back."""
         return self._send("narrow", ranges=ranges)
 
     def exclude(self, row: int, excluded: bool = True) -> Verdict:
-        """`row` is a measurement's number in the log."""
+        """Leave out the point with the number `row`. With `excluded=False`, use it again."""
         return self._send("exclude", row=row, excluded=excluded)
 
     def extend(self, num: int | None = None, budget_s: float | None = None) -> Verdict:
-        """New totals."""
+        """Set a new total of points or of seconds."""
         return self._send("extend", num=num, budget_s=budget_s)
 
     def _send(self, kind: str, **fields: Any) -> Verdict:
