@@ -43,10 +43,34 @@ def _remembered(x: np.ndarray, z: np.ndarray, noise: float) -> np.ndarray:
         rows, expected, miss = (v[miss > tolerance] for v in (rows, expected, miss))
         came_from = z[known][cdist(z[rows - 1], z[known]).argmin(1)]
         begins = rows[_off_chord(z[rows], expected, came_from)[0] < miss / 2]
+        begins = np.r_[begins, _other_curve(x, z, known, rows, miss)]
         off = np.isin(index, rows)
         latest = np.maximum.accumulate(index * np.isin(index, begins))
         known = ~(off & (latest > np.maximum.accumulate(index * ~off)))
     return ~known
+
+
+def _other_curve(
+    x: np.ndarray, z: np.ndarray, known: np.ndarray, rows: np.ndarray, miss: np.ndarray
+) -> np.ndarray:
+    """Of the rows off the curve, those that run alongside it, where it was only ever seen before them.
+
+    A product that has cooled a long way is unlike the pattern before it, since its peaks have moved.
+    """
+    order = x[rows].argsort(kind="stable")
+    rows, miss = rows[order], miss[order]
+    unlike = np.linalg.norm(np.diff(z[rows], axis=0), axis=1) > np.minimum(miss[1:], miss[:-1]) / 2
+    ends = np.flatnonzero(unlike) + 1
+    curve = np.flatnonzero(known)[x[known].argsort(kind="stable")]
+    steps = np.linalg.norm(np.diff(z[curve], axis=0), axis=1)
+    # A stray or a blurred row is like neither of its neighbours, and proves nothing.
+    doubt = np.minimum(np.r_[steps, np.inf], np.r_[np.inf, steps])
+    found = [rows[:0]]
+    for own, off in zip(np.split(rows, ends), np.split(miss, ends), strict=True):
+        passed = (x[curve] > x[own].min(initial=np.inf)) & (x[curve] < x[own].max(initial=-np.inf))
+        if passed.any() and curve[passed].max() < own.min() and doubt[passed].min() < off.min() / 2:
+            found.append(own)
+    return np.concatenate(found)
 
 
 def _off_curve(
