@@ -14,6 +14,7 @@ from .base import Flag, NotNegative, Number, Positive, Whole, plain_errors
 
 RESERVED = ("pattern", "abscissa")
 SLOW_S = 60  # to cross a slow axis
+DEGREES = {"k", "kelvin", "mk", "c", "°c", "degc", "deg c", "celsius", "℃"}
 MAX_CHOICES = 100
 ROUNDING = 1e-9  # of an axis's range
 _adapter = cache(TypeAdapter)
@@ -69,7 +70,7 @@ class Axis:
     one_way: Literal["up", "down"] | None = None
     """Only move "up", or only "down", for a sample that melts or reacts. One axis at most."""
     units: StrictStr = ""
-    """For messages and labels."""
+    """For messages and labels. A temperature without a `speed` is taken for a heater, and crossed once."""
     integer: Flag = False
     """Whole numbers only. Suggestions hold an `int`."""
     choices: Annotated[Sequence[StrictStr | Flag | Whole | Number], Listed] | None = None
@@ -121,11 +122,20 @@ class Axis:
 
     @property
     def is_slow(self) -> bool:
-        """Whether it is to be crossed in one pass, like a temperature, and not to and fro."""
+        """Whether it is known to be too slow to move to and fro, or cannot turn back."""
         return (
             bool(self.fly or self.one_way)
             or max(self.travel_s(0, self.span), self.travel_s(self.span, 0)) >= SLOW_S
         )
+
+    @property
+    def is_temperature(self) -> bool:
+        return self.units.casefold() in DEGREES
+
+    @property
+    def one_pass(self) -> bool:
+        """Whether it is to be crossed once. Few heaters tell their speed, and nearly all are slow."""
+        return self.is_slow or (self.is_temperature and not self.speed and not self.choices)
 
     @property
     def is_time(self) -> bool:

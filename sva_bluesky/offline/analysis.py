@@ -145,9 +145,11 @@ def _answer(options: AnalysisConfig, chosen: dict[str, Any], out: Path | None, d
     campaign, count = _holding(settings, used), 0 if names == [NUMBERED] else options.suggest
     # The next points are wanted wherever they are, not as the rest of a pass along a slow axis.
     free = tuple(
-        replace(a, speed=None, speed_down=None, settle_s=0, one_way=None, fly=False) for a in settings.axes
+        replace(a, speed=None, speed_down=None, settle_s=0, one_way=None, fly=False, units="")
+        for a in settings.axes
     )
-    adviser = _holding(replace(settings, axes=free), used) if count and free != settings.axes else campaign
+    timed = any(a.speed or a.speed_down or a.settle_s or a.one_way for a in settings.axes)
+    adviser = _holding(replace(settings, axes=free), used) if count and timed else campaign
     points = next_points(adviser, count)
     where = np.array([[axis.number(p["position"][axis.name]) for axis in settings.axes] for p in points])
     found = replace(campaign.findings(), title=data.title, beam_s=0, next=where if points else None)

@@ -9,7 +9,6 @@ from ..science import Axis, Transition
 from ..science.results.findings import Findings, plus_minus
 
 ARROWS = {None: "", "up": " ↑", "down": " ↓"}
-DEGREES = {"k", "kelvin", "mk", "c", "°c", "degc", "deg c", "celsius", "℃"}
 UNNAMED = {"abscissa": "Position in the pattern", "bin": "Bin"}  # by the labels that stand in for a name
 Z = 1.96  # standard deviations in half of a 95% interval
 SHORT = 10  # letters
@@ -34,7 +33,7 @@ def outcome(found: Findings, name: str) -> str:
 
 
 def way(axis: Axis, direction: str | None) -> str:
-    if direction and axis.units.casefold() in DEGREES:
+    if direction and axis.is_temperature:
         return "heating" if direction == "up" else "cooling"
     return f"on the way {direction}" if direction else ""
 

@@ -224,8 +224,8 @@ class TwoModePlanner(Planner):
         gp, line = config.strategy == "default", self._space.dim == 1
         self._modes = {b: two_modes.TwoModes(gp) for b in self.strategies}
         self._has_history = line and self._axis.approach != "both"
-        self._careful = CarefulModes(gp, self._axis.is_slow) if line and not self._axis.approach else None
-        self._in_one_pass = bool(self._careful and self._axis.is_slow)
+        self._careful = CarefulModes(gp, self._axis.one_pass) if line and not self._axis.approach else None
+        self._in_one_pass = bool(self._careful and self._axis.one_pass)
 
     def _fit_history(self, slow: bool) -> History:
         return joint_history(self._observations, list(self._pending.mode_s), slow)

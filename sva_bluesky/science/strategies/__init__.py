@@ -28,4 +28,4 @@ def make(config: CampaignConfig, outcomes: Outcomes) -> UnitStrategy:
     default = Default(space.dim, gp)
     if space.dim > 1 or config.modes or space.axes[0].approach:  # the user has said how to reach each point
         return default
-    return OnePass(gp, UnlessMemory(Adaptive1D(gp))) if space.axes[0].is_slow else UnlessMemory(default)
+    return OnePass(gp, UnlessMemory(Adaptive1D(gp))) if space.axes[0].one_pass else UnlessMemory(default)

@@ -38,9 +38,11 @@ RETURN = (
 def slow_axis(axes: Sequence[Axis]) -> int | None:
     """Of several axes: the one that cannot turn back, or else one that is far slower than the rest."""
     seconds = [max(a.travel_s(a.low, a.high), a.travel_s(a.high, a.low)) + SLOWER * a.settle_s for a in axes]
+    if any(a.speed for a in axes):  # beside a motor, a heater that tells no speed is the slow one
+        seconds = [np.inf if a.one_pass and not a.speed else s for a, s in zip(axes, seconds, strict=True)]
     slow = max(range(len(axes)), key=lambda i: (bool(axes[i].one_way), seconds[i]))
     is_slow = axes[slow].one_way or seconds.pop(slow) > SLOWER * max(seconds, default=0)
-    return slow if is_slow and axes[slow].is_slow and len(axes) > 1 and not axes[slow].choices else None
+    return slow if is_slow and axes[slow].one_pass and len(axes) > 1 and not axes[slow].choices else None
 
 
 class Stop:

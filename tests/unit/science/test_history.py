@@ -20,7 +20,7 @@ HEATER = Heater(dwell_s=60, budget_s=7200)
 REVERSIBLE, HYSTERESIS, REACTION = (230, 0), (300, 12), (380, math.inf)
 
 
-def powder(*changes, width=0.8):
+def powder(*changes, width=0.8, expansion=2e-5):
     """Each change is a temperature on heating, and by how much it comes later on cooling."""
     rng = np.random.default_rng(len(changes))
     centres, heights = (
@@ -31,7 +31,7 @@ def powder(*changes, width=0.8):
 
     def patterns(x):
         done = np.maximum.accumulate(step((x[:, 1:] - places) / width)[:, ::-1], axis=1)[:, ::-1]
-        moved = centres / (1 + 2e-5 * (x[:, :1, None] - 150))
+        moved = centres / (1 + expansion * (x[:, :1, None] - 150))
         return 0.05 + peaks(Q, moved, heights * in_sequence(done)[..., None], 0.05).sum(1)
 
     return Sample("", (Span("T", 150.0, 445.0, "K"),), Q, patterns, patterns, poisson(2e4), gaps=tuple(gaps))
@@ -92,6 +92,28 @@ def test_an_axis_that_is_cheap_to_move_notices_memory_too():
         campaign = heated.run(sva.Campaign([sva.Axis("T", 150, 445)], num=40))
         check(campaign, expected, within=30)
     assert campaign.transitions()[1].uncertainty < 1
+
+
+def test_a_product_whose_peaks_moved_as_it_cooled_is_no_new_phase():
+    heated = HeatedSample(powder(REVERSIBLE, REACTION, expansion=1.5e-4), Heater(settle_s=200), 0)
+    found = heated.run(sva.Campaign([sva.Axis("T", 150, 445)], num=40)).transitions()
+    assert len(found) == 2
+    assert all(abs(t.position - true) < t.uncertainty for t, true in zip(found, (230, 380), strict=True))
+
+
+def test_a_heater_that_tells_no_speed_is_crossed_once():
+    heated = HeatedSample(powder(REVERSIBLE, REACTION), Heater(settle_s=200), 0)
+    campaign = heated.run(sva.Campaign([sva.Axis("T", 150, 445, units="K")], num=40))
+    check(campaign, [ALL[0], ALL[3]], within=15)
+    assert campaign.transitions()[0].uncertainty < 1  # it was placed before the reaction took it away
+
+
+def test_beside_a_motor_a_heater_that_tells_no_speed_is_the_slow_axis(lab):
+    axes = [sva.Axis("x", 0, 1, speed=0.1), sva.Axis("T", 0, 1, units="°C")]
+    campaign = sva.Campaign(axes, num=60)
+    lab.run(campaign, lambda x: np.hstack([share := step((x[:, :1] - x[:, 1:]) / 0.02), 1 - share]))
+    assert len(campaign) == 60
+    assert np.abs(np.diff(campaign.x[:, 1])).sum() < 2
 
 
 def test_a_cycle_in_past_data_has_two_branches():
