@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -118,7 +119,9 @@ def _follow(
         began = time.monotonic()
         if loader.poll(filling=True):
             try:
-                words = str(answer(loader.loaded(filling=True)))
+                # Ctrl-C strikes the main thread. Inside matplotlib's C++, it would become another error.
+                with ThreadPoolExecutor(1) as aside:
+                    words = str(aside.submit(answer, loader.loaded(filling=True)).result())
             except UserError as error:  # the next file may mend it; if not, the last answer will raise it
                 words = f"No answer yet: {error}"
             if words != said:

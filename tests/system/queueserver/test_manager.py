@@ -7,6 +7,7 @@ import pytest
 
 from sva_bluesky.agent.adjudication.commands import Point, SetMode, Suggest
 from sva_bluesky.beamline.simulated import connect
+from sva_bluesky.errors import UserError
 from sva_bluesky.queueserver.campaign_file import CampaignFile
 from sva_bluesky.queueserver.check import CheckResult, check
 from sva_bluesky.queueserver.client import STUCK, QueueClient, QueueError, Refused
@@ -141,8 +142,12 @@ def test_an_addition_without_an_answer_runs_once(tables, operator, start, interc
     assert [item["meta"]["sva"]["id"] for item in history(operator)] == [0, 1]
 
 
-def test_a_plan_that_the_manager_refuses_halts_it(tables, start):
-    service = start(tables | {"plan": {"name": "melt", "args": ["{temperature}"]}})
+def test_a_plan_that_the_manager_refuses_stops_it_at_the_start_or_halts_it_later(tables, start, monkeypatch):
+    tables |= {"plan": {"name": "melt", "args": ["{temperature}"]}}
+    with pytest.raises(UserError, match="melt"):
+        start(tables)
+    monkeypatch.setattr("sva_bluesky.queueserver.serve.allowed_plans", lambda *_: ["melt"])
+    service = start(tables)
     assert service.finish() == "halted" and "melt" in service.detail
 
 

@@ -24,7 +24,7 @@ def test_the_signature_is_the_models():
 
 
 def test_the_options_are_explained_and_a_misspelt_one_is_named():
-    assert "budget_s: Seconds in all" in Campaign.__doc__
+    assert "budget_s: The total beam time" in Campaign.__doc__
     with pytest.raises(UserError, match="Did you mean budget_s"):
         Campaign([X], budget=60)
 
