@@ -109,4 +109,5 @@ def _kept(now: Progress) -> float | None:
     # A transition can then borrow from the rest of the pass, so few are kept.
     # But once it has had to go back for one, the last one will need that too.
     kept = max(KEPT / 3 * total * left, (LEAST + 2) * now.falling.any())
-    return kept if ctx.cost.ramp_s(-now.way) > total / 2 * now.frame_s else None
+    way_back_s = ctx.cost.ramp_s(-now.way) or np.inf  # a heater that tells no speed
+    return kept if way_back_s > total / 2 * now.frame_s else None
