@@ -31,6 +31,8 @@ from ..readers.formats import (
     Format,
     bare,
     format_of,
+    is_text,
+    stem,
 )
 from ..readers.names import Names, natural
 from ..readers.tables import FILE_NAME, has_abscissa_column, spectrum_columns
@@ -59,7 +61,7 @@ class Listing:
                 if path.is_dir():
                     self.formats |= self._folder(path)
                 elif path not in self._helpers:
-                    self.formats[path] = self._format(path) or (TEXT if _is_text(path) else FRAME)
+                    self.formats[path] = self._format(path) or (TEXT if is_text(path) else FRAME)
         if list(self.formats.values()) == [LOG]:  # its files lie beside it
             [table] = self.formats
             if not any(FILE_NAME.search(cell) for row in sheets.Sheet(table).top for cell in row):
@@ -156,19 +158,14 @@ def _twins(chosen: dict[Path, Format]) -> list[Path]:
     counts, seen, twins = Counter(path.suffix for path in chosen), set[Path](), []
 
     def rank(path: Path) -> tuple[int, bool, bool, bool]:
-        is_text, is_angle = chosen[path].name == TEXT.name, path.stem.lower().endswith(("th", "theta"))
-        return -counts[path.suffix], not is_text, path.suffix == ".gr", is_angle
+        is_plain, is_angle = chosen[path].name == TEXT.name, path.stem.lower().endswith(("th", "theta"))
+        return -counts[path.suffix], not is_plain, path.suffix == ".gr", is_angle
 
     for path in sorted(chosen, key=rank):
-        stem = path.parent / ABSCISSA_IN_NAME.sub("", bare(path).stem)
+        name = path.parent / ABSCISSA_IN_NAME.sub("", stem(path))
         master = re.sub(r"_data_\d{6}\.h5$", "_master.h5", path.name)
         if chosen[path] is not LOG:
-            if stem in seen or (master != path.name and path.with_name(master) in chosen):
+            if name in seen or (master != path.name and path.with_name(master) in chosen):
                 twins.append(path)
-            seen.add(stem)
+            seen.add(name)
     return twins
-
-
-def _is_text(path: Path) -> bool:
-    with path.open("rb") as file:
-        return b"\0" not in file.read(4096)

@@ -10,7 +10,7 @@ import numpy as np
 from ..config.analysis import ReadConfig
 from ..errors import UserError
 from ..readers.entry import CLOCK, Entry, cause, find_name, listed
-from ..readers.formats import bare
+from ..readers.formats import stem
 from ..readers.names import IS_TIME
 from ..readers.sheets import Sheet
 from ..readers.tables import read_clock, read_positions
@@ -142,7 +142,7 @@ def _rows_by_file(
 
 def _by_number(numbers: list[float | None], title: str, paths: list[Path]) -> list[Path | None]:
     """The file of each scan number. Only a column that is titled as such may lack some, or have more."""
-    fields = [re.findall(r"\d+", bare(path).stem)[::-1] for path in paths]
+    fields = [re.findall(r"\d+", stem(path))[::-1] for path in paths]
     for field in zip(*fields, strict=False):
         files: dict[float | None, Path] = dict(zip(map(int, field), paths, strict=True))
         shared = len(files.keys() & numbers)
@@ -165,7 +165,7 @@ def _paths_by_name(labels: dict[Path, str]) -> dict[str, Path]:
     """Each way to name a file that can mean no other."""
     ways = defaultdict[str, set[Path]](set)
     for path, label in labels.items():
-        for name in (str(path), label, path.name, bare(path).stem):
+        for name in (str(path), label, path.name, stem(path)):
             ways[name].add(path)
     return {name: paths.pop() for name, paths in ways.items() if len(paths) == 1}
 
@@ -173,5 +173,5 @@ def _paths_by_name(labels: dict[Path, str]) -> dict[str, Path]:
 def _path(cell: str, paths: dict[str, Path]) -> Path | None:
     """A log may have been written on Windows, and name the frame from which the pattern came."""
     name = PureWindowsPath(cell)
-    stem = name.stem if name.suffix[1:2].isalpha() else name.name
-    return next((paths[way] for way in (name.as_posix(), name.name, stem) if way in paths), None)
+    bare = name.stem if name.suffix[1:2].isalpha() else name.name
+    return next((paths[way] for way in (name.as_posix(), name.name, bare) if way in paths), None)

@@ -1,5 +1,6 @@
 """Which reader takes which file. docs/reference/file-formats.md has the same table for users."""
 
+import codecs
 import re
 from collections.abc import Callable, Iterable, Sequence
 from enum import Enum, auto
@@ -50,7 +51,7 @@ FORMATS = (
     Format("text columns", CURVE, with_errors, ".xye"),
     TEXT,
     Format("XDI", CURVE, read_curves, ".xdi", rb"\A#\s*XDI/"),
-    Format("ATSAS", CURVE, with_errors, "", rb"\A(Sample description|Sample|Description):"),
+    Format("ATSAS", CURVE, with_errors, "", rb"\A(Sample description:|(Description:.*\n)?Sample:.* c=)"),
     Format("SPEC", CURVE, read_spec, ".spec", rb"(\A|\n)#S \d|\A#F .*\n#E \d"),
     Format("GSAS", CURVE, read_gsas, ".fxye .gsa .gsas .gss .gda .xra", rb"\nBANK\s+\d+\s+\d+\s+\d+\s"),
     Format("PANalytical XRDML", CURVE, read_scans, ".xrdml"),
@@ -73,6 +74,18 @@ def bare(path: Path) -> Path:
     return path.with_suffix("") if path.suffix.lower() in (".gz", ".bz2") else path
 
 
+def stem(path: Path) -> str:
+    """The name without its suffix. A running number, as in cu.001, is part of the name."""
+    plain = bare(path)
+    return plain.name if plain.suffix[1:].isdecimal() else plain.stem
+
+
+def is_text(path: Path) -> bool:
+    with path.open("rb") as file:
+        start = file.read(START)
+    return b"\0" not in start or start.startswith(codecs.BOM_UTF16)
+
+
 def format_of(path: Path) -> Format | None:
     suffix = bare(path).suffix.lower()
     known = BY_SUFFIX.get(suffix) or (FRAME if suffix in images.suffixes() else None)
@@ -80,7 +93,8 @@ def format_of(path: Path) -> Format | None:
         return known
     try:
         with path.open("rb") as file:
-            start = file.read(START).removeprefix(b"\xef\xbb\xbf")
+            start = file.read(START).removeprefix(codecs.BOM_UTF8)
+        known = TEXT if path.suffix[1:].isdecimal() and is_text(path) else known
     except OSError:  # reading it will say why
         return known
     return next((form for form in FORMATS if form.signature and re.search(form.signature, start)), known)

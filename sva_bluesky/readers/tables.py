@@ -17,7 +17,7 @@ from .sheets import Sheet
 from .text import number
 from .times import TIME, as_positions, readings
 
-FILE_NAME = re.compile(r"\.(?![eE]\d)[A-Za-z]\w+$")
+FILE_NAME = re.compile(r"\.(?![eE]\d)[A-Za-z]\w+$|[^\W\d]\d*\.\d{3,}$")  # or as cu.001
 BLANK = ("", "na", "n/a", "#n/a", "null", "none", "-")
 BIN = re.compile(r"([-+−]?[\d.,]+(?:[eE][-+]?\d+)?)\s*[(\[]?([^\W\d_]+(?:\^?-1|⁻¹)?|°)?[)\]]?")
 TOTALS = ("total", "totals", "sum", "mean", "average")

@@ -166,3 +166,15 @@ def test_reading_angles_without_a_wavelength_says_so(tmp_path, sample, caplog):
     sample.write(tmp_path / "a.xy", 200, "2th_deg I")
     sva.read(tmp_path / "a.xy")
     assert "Give wavelength=" in caplog.text
+
+
+@pytest.mark.parametrize("header", ["XDI/1.0\nColumn.1: energy eV\nColumn.2: mu", "q I"])
+@pytest.mark.parametrize("row", ["cu.{:03d}", "{}"])
+def test_a_suffix_may_be_a_running_number(tmp_path, sample, header, row):
+    for scan in (1, 2, 3):
+        np.savetxt(tmp_path / f"cu.{scan:03d}", np.c_[sample.Q, sample.pattern(200)], header=header)
+    log = tmp_path / "log.csv"
+    log.write_text("scan,T\n" + "".join(f"{row.format(n)},{10 * n}\n" for n in (3, 1, 2)))
+    for inputs in ([tmp_path], [tmp_path / "cu.*", log], *[[log]] * ("cu" in row)):
+        found = {point["_label"]: point["T"] for point in sva.read(*inputs, axes="T")}
+        assert found == {"cu.001": 10, "cu.002": 20, "cu.003": 30}

@@ -66,7 +66,7 @@ def test_the_errors_are_those_of_the_pattern(read, names):
 
 def test_errors_without_a_name(read):
     text = "# my best sample\n" + rows(X, Y, Y**0.5)
-    assert "errors" not in read(text)[0]
+    assert "errors" not in read(text)[0] and "errors" not in read("Sample: quartz\n" + text)[0]
     for [point] in (read(text, "a.xye"), read(text + "creator: datop\n")):
         assert np.array_equal(point["errors"], Y**0.5)
 
