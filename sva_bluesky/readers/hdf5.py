@@ -338,8 +338,9 @@ class Scan:
                 raise UserError(f"{axis!r} may be any of {listed(keys)}: give --axes more of its path")
             data = datasets[keys[0]]
             dims = [dim for dim in free if (shape[dim],) == data.shape]
-            if data.size in (1, count, bins):
-                x[axis] = np.broadcast_to(np.mean(data) if bins else np.ravel(data), count)
+            is_log = _attribute(data.parent, "NX_class") == "NXlog"
+            if data.size in (1, count, bins) or (count == 1 and is_log and data.size):
+                x[axis] = np.broadcast_to(np.mean(data) if count == 1 else np.ravel(data), count)
             elif dims:
                 dim = next((dim for dim in dims if order[dim] in keys), dims[0])
                 free.remove(dim)

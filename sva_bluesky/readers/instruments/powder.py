@@ -3,6 +3,7 @@
 geddes reads the patterns. It gives nothing else, so the wavelength, time and positions are looked up here.
 """
 
+import math
 import re
 import zipfile
 from collections.abc import Iterator, Sequence
@@ -51,7 +52,10 @@ def read_gsas(path: Path, axes: Sequence[str] = (), column: str | None = None) -
             raise UserError(f"its BANK line promises {words[2]} points, but {len(block.table.data)} follow")
         [entry] = block.entries((), None)
     else:
-        entry = _entry(Scan(geddes.read(str(path), index=index), []))
+        # geddes takes the blank fields that fill a record to 80 characters for a sign of free format.
+        records = [line[: math.ceil(len(line.rstrip()) / FIELD) * FIELD] for line in body]
+        bank = "\n".join(["title", lines[starts[index]], *records])
+        entry = _entry(Scan(geddes.read_bytes(bank.encode(), "bank.gsas"), []))
         entry.errors = _deviations(body, entry.y) if "ESD" in words else None
     entry.column = f"bank {banks[index]}"
     describe([entry], "\n".join(lines[: starts[0]]), axes)

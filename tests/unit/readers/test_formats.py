@@ -188,3 +188,19 @@ def test_a_group_for_each_pattern(tmp_path):
 def test_the_manual_lists_every_suffix():
     page = (Path(__file__).parents[3] / "docs/reference/file-formats.md").read_text(encoding="utf-8")
     assert {suffix for form in FORMATS for suffix in form.suffixes.split()} <= set(re.findall(r"\.\w+", page))
+
+
+def test_gsas_records_filled_with_blanks(tmp_path):
+    lines = ["title", "BANK 1 4 1 CONST 1000 50 0 0 STD", "".join(f" 1{y:6.0f}" for y in Y)]
+    (tmp_path / "s.gsa").write_text("".join(f"{line:80}\n" for line in lines), newline="\r\n")
+    assert np.array_equal(sva.read(tmp_path)[0]["pattern"], Y)
+
+
+def test_the_mean_of_a_nexus_log_is_the_position(tmp_path):
+    with h5py.File(tmp_path / "s.nxs", "w") as file:
+        file["entry/data/counts"], file["entry/data/tth"] = Y, X
+        file["entry/data"].attrs.update(NX_class="NXdata", signal="counts", axes="tth")
+        log = file.create_group("entry/sample/temperature")
+        log.attrs["NX_class"], log["value"], log["time"] = "NXlog", np.linspace(299, 301, 9), np.arange(9)
+    [point] = sva.read(tmp_path, axes="temperature")
+    assert point["temperature"] == 300 and np.array_equal(point["pattern"], Y)
