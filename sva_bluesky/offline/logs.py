@@ -31,7 +31,8 @@ def interpolated(
 ) -> dict[Path, list[Entry]]:
     if not (paths := covered(clock, times)):
         every = np.concatenate(list(times.values()))
-        raise UserError(f"it runs {_period(clock)}, but the times {whose} run {_period(every)}")
+        zone = ". A time without a time zone counts as this computer's time" if clock.max() > EPOCH else ""
+        raise UserError(f"it runs {_period(clock)}, but the times {whose} run {_period(every)}{zone}")
     notes.append(f"The positions are those of the log at the times {whose}.")
     if strays := sorted(path.name for path in times.keys() - paths):
         notes.append(f"Left out, since the log runs only {_period(clock)}: {listed(strays)}.")

@@ -21,7 +21,7 @@ from ..storage.exports import COLUMNS
 from ..storage.records import Measurement
 from ..storage.settings import Settings
 from .loaded import LoadedData
-from .naming import apply_names, apply_wavelength, count_from_start, summary
+from .naming import apply_names, apply_wavelength, count_from_start, summary, unify_units
 
 KEPT = ("distance", "abscissa_range", "scale", "own_units", "constraints", "modes")  # of a recorded campaign
 UNLIKE = 10  # axes whose spans differ so many times are taken to be in unlike units
@@ -54,7 +54,7 @@ def prepare(data: LoadedData, options: ReadConfig) -> tuple[list[Entry], list[st
         if lacking := [entry.label for entry in good if name not in entry.position]:
             fault = f"no {name} is given for {listed(lacking, 3)}. Give --names or --positions"
             raise UserError("\n".join([fault, *data.notes]))
-    data.notes += count_from_start(good, names)
+    data.notes += unify_units(good, names) + count_from_start(good, names)
     apply_names(good, names, options)
     data.summary = summary(good, names)
     data.notes += apply_wavelength(good, options.wavelength)
@@ -122,12 +122,10 @@ def _axes(good: list[Entry], names: list[str], notes: list[str]) -> list[Axis]:
     notes += [f"{n} is {ranges[n][0]:g} throughout, so it is no axis." for n in names if n not in varied]
     axes = []
     for name in varied:
-        units = Counter(entry.units.get(name) for entry in good if entry.units.get(name))
-        if len(units) > 1:
-            raise UserError(f"{name} is given in different units: {listed(units)}")
+        unit = next(filter(None, (entry.units.get(name) for entry in good)), "")
         low, high = ranges[name]
         margin = 0 if low < high else 0.05 * abs(low) or 1
-        axes.append(Axis(name, low - margin, high + margin, units=next(iter(units), None) or ""))
+        axes.append(Axis(name, low - margin, high + margin, units=unit))
     return axes
 
 

@@ -1,5 +1,6 @@
 """What the user says of the abscissa and the axes, and the line that says what was read."""
 
+import re
 from collections.abc import Mapping
 from datetime import datetime
 
@@ -8,6 +9,8 @@ from ..errors import UserError
 from ..readers.abscissae import ANGLES, TO_Q, to_q
 from ..readers.entry import CLOCK, KNOWN, Entry, Q, listed, name_abscissa, stated_quantity, titled, unit_in
 from ..readers.header import RECIPROCAL
+
+ZEROS = {"k": 0.0, "kelvin": 0.0, "c": 273.15, "celsius": 273.15, "℃": 273.15}  # in kelvin
 
 
 def all_equal(good: list[Entry], names: list[str]) -> str | None:
@@ -29,6 +32,27 @@ def count_from_start(good: list[Entry], names: list[str]) -> list[str]:
             entry.units = entry.units | {name: "s"}
         date = datetime.fromtimestamp(start)  # times of day alone have the year 2000
         notes.append(f"{name} is in seconds from {date:{'%Y-%m-%d ' * (date.year != 2000)}%H:%M:%S}.")
+    return notes
+
+
+def unify_units(good: list[Entry], names: list[str]) -> list[str]:
+    """Temperatures take the unit of the first. Other units must agree. Returns notes."""
+    notes = []
+    for name in names:
+        units = dict.fromkeys(unit for entry in good if (unit := entry.units.get(name)))
+        if len(units) < 2:
+            continue
+        spelt = {unit: re.sub(r"deg(rees?)?|[° _]", "", unit.lower()) for unit in units}
+        if not ZEROS.keys() >= set(spelt.values()):
+            raise UserError(f"{name} is given in different units: {listed(units)}")
+        first = next(iter(units))
+        for entry in good:
+            if not (unit := entry.units.get(name)):
+                raise UserError(f"{name} is given in {listed(units)}, but in {entry.label} without a unit")
+            shift = ZEROS[spelt[unit]] - ZEROS[spelt[first]]
+            entry.position = entry.position | {name: round(entry.position[name] + shift, 9)}
+            entry.units = entry.units | {name: first}
+        notes.append(f"{name} is given in {listed(units)}, so all were turned into {first}.")
     return notes
 
 

@@ -38,6 +38,8 @@ def describe(entries: Sequence[Entry], text: str, axes: Sequence[str]) -> None:
     time = next(filter(None, (time_in(line) for line in stamps if not OF_OTHER_EVENT.search(line))), None)
     lengths = {_in_angstroms(*pair) for pair in _settings("wavelength", text).items()}
     found = {axis: _settings(axis, text) for axis in axes}
+    for axis in (axis for axis in axes if len(found[axis]) > 1):  # such as the detector's and the sample's
+        found[axis] = next(filter(None, (_settings(f"sample{s}{axis}", text) for s in " _.")), found[axis])
     for entry in entries:
         entry.time = entry.time or time
         entry.wavelength = entry.wavelength or (max(lengths) if len(lengths) == 1 else None)
@@ -46,7 +48,9 @@ def describe(entries: Sequence[Entry], text: str, axes: Sequence[str]) -> None:
                 [(entry.position[axis], unit)] = values.items()
                 entry.units = entry.units | {axis: unit}
             elif axis not in entry.position and values:
-                entry.notes.append(f"its header gives several values of {axis}, so none was used")
+                entry.notes.append(
+                    f"its header gives several values of {axis}. Give --axes the whole name of one"
+                )
         if entry.abscissa is not None and (entry.unit_assumed or not entry.quantity):
             _find_abscissa(entry, text)
         if set(axes) - set(entry.position):

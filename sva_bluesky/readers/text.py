@@ -36,7 +36,7 @@ def check_bytes(path: Path) -> None:
 def read_text(path: Path) -> str:
     check_bytes(path)
     with open_text(path) as file:
-        return file.read()
+        return file.read().replace("\ufffdC", "°C")  # a unit must survive Windows's encoding
 
 
 def parse_xml(content: bytes) -> Any:

@@ -217,6 +217,7 @@ def test_a_batch_of_dioptas_as_text(read, header):
         '# {"T": 300.5, "set T": 290}',
         "# Sample.T: 300.5 K",
         "# max T = 500\n# T 300.5",
+        "# Detector.T: 253 K\n# Sample.T: 300.5 K",
     ],
 )
 def test_a_position_in_the_header(read, line):
@@ -301,3 +302,13 @@ def test_timestamps_give_the_order_that_names_hide(tmp_path, sample):
         sample.write(tmp_path / f"s_T{temperature:g}K.xy", temperature + 40 * (i >= len(there)), header)
     [loop] = sva.analyse(tmp_path, names="*_T{T}K", suggest=0).campaign.hysteresis()
     assert loop.gap == pytest.approx(40, abs=6)
+
+
+def test_kelvin_and_celsius_in_one_series(tmp_path):
+    for i, value in enumerate(["300 K", "36.85 °C", "46.85 degC"]):
+        (tmp_path / f"{i}.xy").write_text(f"# T = {value}\n{rows(X, Y)}", encoding="cp1252")
+    assert [point["T"] for point in sva.read(tmp_path, axes="T")] == [300, 310, 320]
+    for value, message in (("5", "3.xy without a unit"), ("5 mK", "different units")):
+        (tmp_path / "3.xy").write_text(f"# T = {value}\n{rows(X, Y)}")
+        with pytest.raises(sva.UserError, match=message):
+            sva.read(tmp_path, axes="T")
