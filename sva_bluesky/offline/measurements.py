@@ -2,9 +2,11 @@
 
 import ctypes
 import math
+import re
 from collections import Counter, defaultdict
 from contextlib import suppress
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -27,6 +29,12 @@ KEPT = ("distance", "abscissa_range", "scale", "own_units", "constraints", "mode
 UNLIKE = 10  # axes whose spans differ so many times are taken to be in unlike units
 LEG, JITTER = 10, 0.01  # a ramp's fewest points, and the share of its span by which it may step back
 NUMBERED = "number"  # the axis of patterns that have no position
+WAY = re.compile(  # in a name. A group is the way down. "setup" is no way, but "rampUp" is
+    r"(?i:(cool|decreas|decompress)|heat|warm|increas|compress)"
+    r"|(?:(?<![A-Za-z])|(?<=ramp)|(?<=[a-z])(?=[A-Z]))(?i:(down)|up)(?![a-z])"
+)
+TIMES = ("s", "min", "h")  # units of an axis that cannot go back
+DISAGREE = 3  # times as much as the repeats that are most alike, which differ by their noise
 
 
 def prepare(data: LoadedData, options: ReadConfig) -> tuple[list[Entry], list[str]]:
@@ -56,6 +64,9 @@ def prepare(data: LoadedData, options: ReadConfig) -> tuple[list[Entry], list[st
             raise UserError("\n".join([fault, *data.notes]))
     data.notes += unify_units(good, names) + count_from_start(good, names)
     apply_names(good, names, options)
+    if len(names) == 1 and names != [NUMBERED] and (ordered := _in_named_order(good, names[0])):
+        good, data.entries = ordered, ordered + [entry for entry in data.entries if entry.refusal]
+        data.notes.append(f"The names say which way {names[0]} went. The way up was taken to come first.")
     data.summary = summary(good, names)
     data.notes += apply_wavelength(good, options.wavelength)
     if not data.recorded:  # a campaign has its own way, and the values should be the live ones
@@ -64,6 +75,22 @@ def prepare(data: LoadedData, options: ReadConfig) -> tuple[list[Entry], list[st
     if gappy := [entry.label for entry in good if entry.flux is None and not np.isfinite(entry.y).all()]:
         data.notes.append(f"Empty or infinite values, which count as no change: {listed(gappy, 3)}.")
     return good, names
+
+
+def _in_named_order(good: list[Entry], name: str) -> list[Entry] | None:
+    """Up and then down, by words such as heat and cool. None if times or the names' own order say more."""
+    x = np.array([entry.position[name] for entry in good])
+    if x.dtype.kind != "f" or all(e.time or not e.form for e in good) or good[0].units.get(name) in TIMES:
+        return None
+    words = [WAY.findall(entry.label) for entry in good]
+    ways = np.array([(-1 if any(own[-1]) else 1) if own else 0 for own in words])
+    ways[ways == 0] = -1 if ways.min() == 0 else 1  # often only one way is named
+    legs = np.split(ways * x, np.flatnonzero(np.diff(ways)) + 1)
+    if len(legs) == 1 or min(np.ptp(x[ways == way]) for way in (1, -1)) == 0:
+        return None
+    if all(len(leg) > 1 and np.diff(leg).min() >= -JITTER * np.ptp(x) for leg in legs):
+        return None
+    return [good[i] for i in np.lexsort((ways * x, -ways))]
 
 
 def by_reason(refused: list[tuple[str, str]]) -> list[str]:
@@ -97,6 +124,11 @@ def settings_for(data: LoadedData, good: list[Entry], names: list[str], chosen: 
             data.notes.append(
                 f"{axes[0].name} covers its range {passes} times, and all count as one series. "
                 "If they differ, as heating and cooling do, analyse each on its own."
+            )
+        if len(axes) == 1 and (unlike := _unlike_repeats(good, axes[0].name)):
+            data.notes.append(
+                f"{unlike[0].label} and {unlike[1].label} have the same {axes[0].name} but differ. "
+                "All count as one series. If they belong to different ramps, analyse each on its own."
             )
         spans, units = [axis.span for axis in axes], {axis.units for axis in axes}
         alike = len(units - {""}) < 2 and ("" not in units or max(spans) < UNLIKE * min(spans))
@@ -143,10 +175,26 @@ def _mark_branches(good: list[Entry], name: str) -> bool:
 
 
 def _passes(good: list[Entry], name: str) -> int:
-    """How many ramps start anew, as when files named cool_* and heat_* are each sorted by temperature."""
+    """How many ramps start anew, as when files named a_* and b_* are each sorted by temperature."""
     x = np.array([entry.position[name] for entry in good])
     legs = np.split(x, np.flatnonzero(np.abs(np.diff(x)) > np.ptp(x) / 2) + 1)
     return sum(_is_ramp(leg, np.ptp(x)) or _is_ramp(-leg, np.ptp(x)) for leg in legs)
+
+
+def _unlike_repeats(good: list[Entry], name: str) -> tuple[Entry, Entry] | None:
+    """Files named 300K_a and 300K_b may be two ramps, which the order of the names has shuffled together."""
+    pairs = [
+        (a, b) for a, b in pairwise(good) if a.form and not a.time and a.position[name] == b.position[name]
+    ]
+    if len(pairs := [(a, b) for a, b in pairs if a.y.shape == b.y.shape]) < LEG:
+        return None
+
+    def shape(entry: Entry) -> np.ndarray:
+        y = np.nan_to_num(entry.y, posinf=0, neginf=0)
+        return y / (np.linalg.norm(y) or 1)
+
+    gaps = [np.linalg.norm(shape(a) - shape(b)) for a, b in pairs]
+    return pairs[np.argmax(gaps)] if max(gaps) > DISAGREE * np.quantile(gaps, 0.25) + 1e-9 else None
 
 
 def _is_ramp(x: np.ndarray, span: float) -> bool:

@@ -134,9 +134,31 @@ def test_a_ramp_there_and_back_gives_its_hysteresis(tmp_path, sample, way):
 
 def test_two_ramps_in_one_folder_are_remarked_on(tmp_path, sample):
     for temperature in sample.TEMPERATURES:
-        for way in ("cool", "heat"):
-            sample.write(tmp_path / f"{way}_T{temperature:g}K.xy", temperature)
-    assert "covers its range 2 times" in str(sva.analyse(tmp_path, names=NAMES, suggest=0))
+        for ramp, shift in (("a", 0), ("b", 40)):
+            sample.write(tmp_path / "apart" / f"{ramp}_T{temperature:g}K.xy", temperature + shift)
+            sample.write(tmp_path / "mixed" / f"s_T{temperature:g}K_{ramp}.xy", temperature + shift)
+            sample.write(tmp_path / "alike" / f"s_T{temperature:g}K_{ramp}.xy", temperature)
+    said = {path.name: str(sva.analyse(path, names=NAMES, suggest=0)) for path in tmp_path.iterdir()}
+    assert "covers its range 2 times" in said["apart"] and "the same T but differ" in said["mixed"]
+    assert "one series" not in said["alike"]
+
+
+@pytest.mark.parametrize(
+    ("up", "down", "first"),
+    [
+        ("s_heat_T{T}K", "s_cool_T{T}K", 1),
+        ("setup_T{T}K_rampUp", "setup_T{T}K_rampDown", 1),
+        ("s_T{T}K", "s_T{T}K_cooling", 1),
+        ("heating/s_T{T}K", "cooling/s_T{T}K", 1),
+        ("2_warm_{i}_T{T}K", "1_cool_{i}_T{T}K", -1),
+    ],
+)
+def test_words_in_the_names_give_the_order(tmp_path, sample, up, down, first):
+    there = list(sample.TEMPERATURES)
+    for form, leg in ((up, there), (down, there[::-1])):
+        for i, temperature in enumerate(leg):
+            sample.write(tmp_path / f"{form.format(T=temperature, i=i)}.xy", temperature)
+    assert [point["T"] for point in sva.read(tmp_path, names=NAMES)] == there[::first] + there[::-first]
 
 
 @pytest.mark.parametrize(("suffix", "offset", "kept"), [("xy", 0, 3), ("gr", 0, 4), ("fq", 12, 4)])
