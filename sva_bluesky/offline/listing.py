@@ -145,9 +145,9 @@ def _format_of_sheet(path: Path, options: ReadConfig) -> Format | None:
     bins = len(spectrum_columns(sheet)[0])
     if sheet.names_axes and (bins > 1 or (is_sheet and options.pattern in sheet.header)):
         return SPECTRA
-    if not is_sheet:
+    if not is_sheet or bins == sum(map(bool, sheet.header)) > 0:  # no column could be an axis
         return None
-    if 1 < bins < len(sheet.header) or bins > 4 or (sheet.is_book and bins):
+    if bins > 1 or (sheet.is_book and bins):
         return SPECTRA
     texts = any(cell.strip() and sheet.number(cell) is None for row in sheet.top[-1:] for cell in row)
     return LOG if (sheet.names_axes and not bins) or texts or sheet.is_book else None

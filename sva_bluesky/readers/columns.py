@@ -48,6 +48,7 @@ class Columns:
     along: int | None = None  # the abscissa, if the format states it
     usual: int | None = None  # the pattern by the format's convention, unless a name says more
     units: dict[int, str] = field(default_factory=dict)
+    samples: list[str] = field(default_factory=list)  # what each column measured, if the names repeat
 
     @cached_property
     def stems(self) -> list[str]:
@@ -57,11 +58,11 @@ class Columns:
     def has_names(self) -> bool:
         """Whether any is known, since a title of as many words as there are columns passes for names."""
         known = self.named(f"x|{ABSORPTION}|{INTENSITY}|{INCIDENT}", range(len(self.names)))
-        is_wide = len(self.names) > 2 and _is_series(self.names[1:])
+        is_wide = len(self.names) > 2 and is_series(self.names[1:])
         return self.along is not None or bool(known) or is_wide or any(map(is_abscissa, self.names))
 
     def title(self, index: int) -> str:
-        return self.names[index] or f"number {index + 1}"
+        return (self.samples or self.names)[index] or f"number {index + 1}"
 
     def named(self, meaning: str, among: Sequence[int]) -> list[int]:
         return [i for i in among if re.fullmatch(meaning, self.stems[i])]
@@ -90,17 +91,16 @@ def read_columns(table: Columns, axes: Sequence[str], wanted: str | None) -> lis
     along = _abscissa(table, free, wanted) if table.along is None else table.along
     if len(gaps := np.flatnonzero(~np.isfinite(table.data[:, along]))):
         raise UserError(f"{table.place(gaps[0])}: the abscissa is not a finite number")
-    others = [i for i in free if i != along]
-    signals = _wanted(table, others, wanted) if wanted else _chosen(table, along, others)
+    abscissae = [along, *(i for i in free[2:] if i > along and _repeats(table, along, i))]
+    others = [i for i in free if i not in abscissae]
+    signals = _wanted(table, others, wanted) if wanted else _chosen(table, abscissae, others)
     sweeps = _sweeps(table.data[:, along], table.data[:, list(places.values())])
     check_amount(len(signals) * len(sweeps), max(map(len, sweeps)))
     lacking = [axis for axis in axes if axis not in places]
     units = {a: table.units.get(i) or unit_in(table.names[i]) for a, i in places.items() if not unit_in(a)}
-    # Each pattern of a wide table may have an abscissa of its own before it.
-    kind, entries = _template(table.names[along]), []
-    repeats = [i for i in free if kind and _template(table.names[i]) == kind]
+    entries = []
     for signal, own in zip(signals, _in_titles([s.title for s in signals], lacking), strict=True):
-        x = max((i for i in repeats if i < signal.column), default=along)
+        x = max((i for i in abscissae if i < signal.column), default=along)
         for rows in sweeps:
             entry = _ordered(table, x, signal, rows)
             entry.position = own.position | {a: _level(table.data[rows, i]) for a, i in places.items()}
@@ -129,6 +129,15 @@ def _abscissa(table: Columns, free: list[int], wanted: str | None) -> int:
     return free[0]
 
 
+def _repeats(table: Columns, along: int, index: int) -> bool:
+    """Each pattern of a wide table may have its own abscissa. Names such as col1 and col3 do not show it."""
+    first, following, own = (_template(table.names[i]) for i in (along, along + 1, index))
+    if own == first != following:
+        return True
+    x = table.data[:, along]
+    return own == first and bool(np.abs(table.data[:, index] - x).max() <= 0.01 * np.ptp(x))
+
+
 def _one_way(values: np.ndarray) -> bool:
     steps = np.diff(values)
     return bool(max(np.sum(steps > 0), np.sum(steps < 0)) > 0.6 * np.count_nonzero(steps))
@@ -140,9 +149,13 @@ def _steady(values: np.ndarray) -> bool:
     return len(values) >= 10 and int(min(np.sum(~rising), np.sum(~falling))) <= 2
 
 
-def _chosen(table: Columns, along: int, others: list[int]) -> list[Signal]:
+def _chosen(table: Columns, abscissae: list[int], others: list[int]) -> list[Signal]:
     """By the columns' names alone, so that all files of a series give the same column."""
-    names = table.names
+    names, along = table.names, abscissae[0]
+    paired = [i for i in others if i - 1 in abscissae]
+    are_pairs = len(paired) > 1 and all(i in paired or ERRORS.search(names[i]) for i in others)
+    if are_pairs and len(table.named(f"{ABSORPTION}|{INTENSITY}", paired)) != 1:  # not I and its background
+        return [_signal(table, i) for i in paired]
     if len(others) == 1 or (not (names[others[0]] and table.has_names) and len(others) < MANY - 1):
         return [_signal(table, next((i for i in others if i > along), others[0]))]
     unfit = {*table.named(NO_PATTERN, others), *table.named(SHORT_ERRORS, others[1:])}
@@ -150,7 +163,7 @@ def _chosen(table: Columns, along: int, others: list[int]) -> list[Signal]:
     unfit -= {i for i in others if quantity_of(names[i]) and quantity_of(names[i]) not in TO_Q}  # Q, R, dR
     fit = [i for i in others if i not in unfit]
     beams = [table.named(meaning, others) for meaning in (INCIDENT, TRANSMITTED, FLUORESCENT)]
-    if len(fit) > 1 and not beams[0] and _is_series([names[i] for i in fit]):
+    if len(fit) > 1 and not beams[0] and is_series([table.title(i) for i in fit]):
         return [_signal(table, i) for i in fit]
     found = table.named(ABSORPTION, fit)
     found = [i for i in found if "mu" in names[i].lower()] or found
@@ -161,7 +174,10 @@ def _chosen(table: Columns, along: int, others: list[int]) -> list[Signal]:
     elif not found:
         found = [table.usual] if table.usual in fit else table.named(INTENSITY, fit) or fit
     if len(found) != 1:
-        known = listed((names[i] for i in others if names[i]), 30) or f"{len(names)}, without names"
+        known = (
+            listed(dict.fromkeys(table.title(i) for i in others if names[i]), 30)
+            or f"{len(names)}, without names"
+        )
         raise UserError(
             f"say which column is the pattern, with --pattern; there are {known}. It takes a name, a number, "
             'a ratio such as "ln(i0/it)", or "*" if each column is a pattern'
@@ -173,6 +189,9 @@ def _chosen(table: Columns, along: int, others: list[int]) -> list[Signal]:
 
 
 def _wanted(table: Columns, others: list[int], wanted: str) -> list[Signal]:
+    alike = [i for i in others if find_name(wanted, [table.names[i]]) is not None]
+    if len(alike) > 1 and len({table.names[i] for i in alike}) == 1:
+        return [_signal(table, i) for i in alike]
     if (index := table.index(wanted)) in others:
         return [_signal(table, index)]
     if ratio := re.fullmatch(r"(?:ln|log)\((.+)/(.+)\)|(.+)/(.+)", wanted):
@@ -182,7 +201,7 @@ def _wanted(table: Columns, others: list[int], wanted: str) -> list[Signal]:
                 y = table.data[:, top] / table.data[:, bottom]
                 return [Signal(wanted, np.log(y) if ratio[1] else y, None, top)]
     fit = [i for i in others if not (ERRORS.search(table.names[i]) or quantity_of(table.names[i]) in TO_Q)]
-    if found := [i for i in fit if fnmatch(table.names[i], wanted)]:
+    if found := [i for i in fit if fnmatch(table.names[i], wanted) or fnmatch(table.title(i), wanted)]:
         return [_signal(table, i) for i in found]
     known = listed(filter(None, table.names), 30) or f"unnamed, so give a number from 2 to {len(table.names)}"
     raise UserError(f"no column of the pattern is named {wanted!r}; the columns are {known}")
@@ -207,41 +226,57 @@ def _doubt(entry: Entry, table: Columns, signal: Signal) -> None:
     elif signal.errors is None and (
         not (table.has_names and table.names[signal.column]) or signal.column == table.usual
     ):
-        entry.notes.append(
-            f"of {len(table.names)} columns, {signal.title} is the pattern; --pattern names another"
-        )
+        entry.notes.append(f"the column {signal.title} is the pattern; --pattern names another")
 
 
 def _template(name: str) -> str:
     return NUMBER_IN_NAME.sub("#", name)
 
 
-def _is_series(names: list[str]) -> bool:
+def is_series(names: list[str]) -> bool:
     """As I_300K and I_310K. D1, D2 and D3 are more likely a detector's channels."""
-    if len(set(map(_template, names))) > 1 or len(set(names)) < len(names):
-        return False
-    own = _in_titles(names, ["number"])
-    values = [entry.position.get("number", 0) for entry in own]
-    return bool(own[0].position) and bool(own[0].units["number"] or (np.diff(values) != 1).any())
+    return any(unit or not _counts(values) for values, unit in _varied(names))
+
+
+def _varied(titles: list[str]) -> list[tuple[np.ndarray, str]]:
+    """Each number by which the titles differ, with its unit. If their words differ too, it needs a unit."""
+    is_alike, numbers = len(set(map(_template, titles))) == 1, []
+    for parts in map(NUMBER_IN_NAME.split, titles):
+        units = [found[1] if (found := UNIT_AFTER.match(text.lstrip(" °"))) else "" for text in parts[2::2]]
+        own = [
+            (float(re.sub("[,p]", ".", text)), unit) for text, unit in zip(parts[1::2], units, strict=True)
+        ]
+        numbers.append([(value, unit) for value, unit in own if unit or is_alike])
+    if titles[0].startswith("number ") or len({tuple(unit for _, unit in own) for own in numbers}) > 1:
+        return []
+    fields = [(np.array([value for value, _ in own]), own[0][1]) for own in zip(*numbers, strict=True)]
+    return [(values, unit) for values, unit in fields if np.ptp(values)]
 
 
 def _in_titles(titles: list[str], axes: Sequence[str]) -> list[Entry]:
-    """The label and position of each column of a wide table: the numbers by which the titles differ."""
+    """The label and position of each column of a wide table."""
     if len(titles) == 1:
         return [Entry(column=titles[0])]
     entries = [
         Entry(f":{title.removeprefix('number ')}", column=f"{titles[0]} to {titles[-1]}") for title in titles
     ]
-    parts = [NUMBER_IN_NAME.split(title) for title in titles]
-    if len(set(map(_template, titles))) == 1 and not titles[0].startswith("number "):
-        varied = [i for i in range(1, len(parts[0]), 2) if len({own[i] for own in parts}) > 1]
-        for count, i in enumerate(varied[-len(axes) :]):
-            unit = found[1] if (found := UNIT_AFTER.match(parts[0][i + 1].lstrip(" °"))) else ""
-            usual = "temperature" if unit in ("K", "C") else f"number {count + 1}" if count else "number"
-            axis = axes[count] if axes else usual
-            for entry, own in zip(entries, parts, strict=True):
-                entry.position[axis], entry.units[axis] = float(re.sub("[,p]", ".", own[i])), unit
+    varied = _varied(titles)
+    if len(varied) != len(axes):  # a counter, as in scan1_300K, is no position
+        most = np.inf if any(unit for _, unit in varied) else 1  # beside a quantity, it may skip scans
+        varied = [own for own in varied if own[1] or not _counts(own[0], most)] or varied
+    if 0 < len(axes) <= len(with_units := [own for own in varied if own[1]]):
+        varied = with_units
+    for count, (values, unit) in enumerate(varied[-len(axes) :]):
+        usual = "temperature" if unit in ("K", "C") else f"number {count + 1}" if count else "number"
+        axis = axes[count] if axes else usual
+        for entry, value in zip(entries, values.tolist(), strict=True):
+            entry.position[axis], entry.units[axis] = value, unit
     return entries
+
+
+def _counts(values: np.ndarray, most: float = 1) -> bool:
+    steps = np.diff(values)
+    return bool(1 <= steps.min() <= steps.max() <= most)
 
 
 def _level(values: np.ndarray) -> float:

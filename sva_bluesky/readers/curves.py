@@ -7,7 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
-from itertools import compress, islice
+from itertools import accumulate, compress, islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,7 +15,7 @@ import numpy as np
 
 from ..abscissae import Q, R
 from ..errors import UserError
-from .columns import Columns, read_columns
+from .columns import FAR, MANY, Columns, is_series, read_columns
 from .entry import CLOCK, Entry, find_name, is_abscissa, quantity_of, titled
 from .header import describe
 from .sheets import Sheet
@@ -30,6 +30,7 @@ PLAIN = re.compile(r"[-+.eE\d \t]*")
 ATSAS = re.compile(r"^(creator|parent(\(s\))?): ", re.M | re.I)  # in its footers
 QUOTES = str.maketrans("", "", '"<>')
 DIVIDERS = (r" *[;|\t]\s*", r"\s*,\s*", r"\s{2,}", r"\s+(?![(\[\s])")
+NUMBERED_COPY = re.compile(r"(.*(?:\D|\.\d+))\.\d+")  # pandas writes a second 300K as 300K.1
 SAMPLED, TOP = 12, 8  # lines that show what a row looks like; rows that may yet belong to the header
 Lines = list[str]
 Shape = tuple[bool, ...]  # which cells of a line are numbers
@@ -54,6 +55,7 @@ def read_curves(
     if path.suffix.lower().startswith(".xls"):
         sheet = Sheet(path, axes)
         lines = [""] * (sheet.line - 1) + ["\t".join(sheet.header)]
+        lines[-2:-1] = ["\t".join(sheet.above)] * (sheet.line > 1)
         for line, cells in sheet.rows():
             lines += [""] * (line - len(lines) - 1) + ["\t".join(cell or "nan" for cell in cells)]
     else:
@@ -95,16 +97,21 @@ def find_block(lines: Lines, axes: Sequence[str] = (), offset: int = 0) -> Block
     last = next(i for i in range(len(lines) - 1, -1, -1) if _shape(lines[i]) == shape)
     notes: list[str] = []
     first = _past_header_numbers(lines, first, last, shape, offset, notes)
+    names, named_at = _column_names([line.strip() for line in lines[:first]], len(shape))
+    if not any(names) and (corner := _matrix(lines, first, last, shape)):
+        names, named_at = corner
+        first = max(first, named_at + 1)
+        notes.append(f"line {offset + named_at + 1} was taken for the positions of the columns")
     header, body, footer = (
         [line.strip() for line in lines[:first]],
         lines[first : last + 1],
         lines[last + 1 :],
     )
-    names, named_at = _column_names(header, len(shape))
+    samples, sampled_at = _samples(lines[:first], names)
     fit2d = len(header) == 4 and re.fullmatch(r"(\d+)( +1)?", header[3])
     if promised := fit2d and int(fit2d[1]):
         names = [header[1], *[""] * (len(shape) - 1)] if quantity_of(header[1]) else names
-    elif first and named_at != first - 1:
+    elif first and first - 1 not in (named_at, sampled_at):
         notes += _check_line_above(lines, first, shape, axes, offset)
     below = next((i for i, line in enumerate(footer) if _cells(line)), 0)
     own = _shape(footer[below]) if footer and not re.search("[:={<]", footer[below]) else ()
@@ -119,7 +126,7 @@ def find_block(lines: Lines, axes: Sequence[str] = (), offset: int = 0) -> Block
         return f"line {offset + first + found[min(row, len(found) - 1)] + 1}"
 
     found: list[int] = []
-    table = Columns(names, _rows(body, shape, offset + first), place)
+    table = Columns(names, _rows(body, shape, offset + first), place, samples=samples)
     if promised and promised != len(table.data):
         notes.append(f"line 4 promises {promised} points, but {len(table.data)} follow")
     for i in (find_name(axis, names) for axis in axes):
@@ -242,7 +249,53 @@ def _column_names(header: Lines, width: int) -> tuple[Lines, int | None]:
     for count, name, unit in re.findall(r"(?im)^#\s*Column\.(\d+):\s*(\w+) *([^\s|]*)", "\n".join(header)):
         if 0 < int(count) <= width:
             names[int(count) - 1], units[int(count) - 1] = name, unit
+    names = [copy[1] if (copy := NUMBERED_COPY.fullmatch(n)) and copy[1] in names else n for n in names]
     return [titled(name, unit) if name else "" for name, unit in zip(names, units, strict=True)], index
+
+
+def _samples(header: Lines, names: Lines) -> tuple[Lines, int | None]:
+    """The line that tells columns of one name apart: Cary's above the names, or Origin's below the units."""
+    if not any(names) or len(set(names)) == len(names):
+        return [], None
+    for i in [i for i, line in enumerate(header) if line.strip()][:-5:-1]:
+        line = header[i].translate(QUOTES).rstrip(",; \t")
+        cells = [cell.strip() for cell in line.split(next((mark for mark in "\t;" if mark in line), ","))]
+        if len(names) - 2 <= len(cells) <= len(names):
+            filled = list(accumulate([*cells, "", ""][: len(names)], lambda left, cell: cell or left))
+            if len(set(zip(names, filled, strict=True))) > len(set(names)):
+                return filled, i
+    return [], None
+
+
+def _matrix(lines: Lines, first: int, last: int, shape: Shape) -> tuple[Lines, int] | None:
+    """The names and their line, if nothing but a row of positions heads the columns."""
+    if len(shape) < MANY or not all(shape):
+        return None
+    for i in range(max(first - 1, 0), first + _stands_out(lines[first : first + 3], shape)):
+        cells = _cells(lines[i].lstrip("#"))
+        if len(cells) - len(shape) in (-1, 0) and is_series(names := cells[1 - len(shape) :]):
+            values = np.array([number(name) for name in names], float)
+            ways = np.sign(np.diff(values))
+            if np.sum(ways[1:] * ways[:-1] < 0) > (len(names) - 1) / 5:  # intensities, and no ramp
+                continue
+            if last - i < len(names):
+                raise UserError(
+                    "either its first row or its first column may be the abscissa. "
+                    "Write the name of the first column, such as T or 2theta, in the first cell"
+                )
+            return ["", *names], i
+    return None
+
+
+def _stands_out(top: Lines, shape: Shape) -> bool:
+    """Whether the abscissa does not go on from the first of three rows or, from a 0, the values do not."""
+    if [_shape(line) for line in top] != [shape] * 3:
+        return False
+    rows = np.array([[number(cell) for cell in _cells(line)] for line in top])
+    first, second = np.abs(np.diff(rows, axis=0))
+    if second[0] and not 0.4 < first[0] / second[0] < 2.5:
+        return True
+    return bool(rows[0, 0] == 0 and np.median(first[1:]) > FAR * np.median(second[1:]))
 
 
 def _split(line: str, width: int) -> Lines:

@@ -35,6 +35,7 @@ class Sheet:
         while self.header and not self.header[-1]:
             self.header.pop()
         self.top = [cells for line, cells in tops[self._part] if line > self.line]
+        self.above = next((cells for line, cells in tops[self._part] if line == self.line - 1), [])
         self.mark = self._decimal_mark()
         if others := [repr(part) for part in tops if part != self._part]:
             self.notes.append(f"the sheet {self._part!r} was read, and not {listed(others)}")

@@ -312,3 +312,50 @@ def test_kelvin_and_celsius_in_one_series(tmp_path):
         (tmp_path / "3.xy").write_text(f"# T = {value}\n{rows(X, Y)}")
         with pytest.raises(sva.UserError, match=message):
             sva.read(tmp_path, axes="T")
+
+
+LOOP = [300, 310, 320, 330, 320, 310]
+WIDE = [Y + t for t in LOOP]
+PAIRS = [column for y in WIDE for column in (X, y)]
+
+
+def cells(form, divider=","):
+    return "".join(divider + form.format(t=t, i=i + 1, copy=".1" * (i > 3)) for i, t in enumerate(LOOP))
+
+
+@pytest.mark.parametrize("pattern", [None, "*"])
+@pytest.mark.parametrize(
+    ("header", "columns", "divider"),
+    [
+        (cells("S_{t}C,")[1:] + ",\n" + "Wavelength (nm),Abs," * 6, PAIRS, ","),
+        (cells("Wavelength (nm),s_{t}C")[1:], PAIRS, ","),
+        ("2theta" + "\tI" * 6 + "\ndeg" + "\tcounts" * 6 + "\n" + cells("{t} K", "\t"), [X, *WIDE], "\t"),
+        ("q" + cells("{t}"), [X, *WIDE], ","),
+        ("q" + cells("{t}K{copy}"), [X, *WIDE], ","),
+        ("q" + cells("scan{i}_{t}K"), [X, *WIDE], ","),
+        ("q" + cells("{t}K_{i}"), [X, *WIDE], ","),
+        ("q,up_300K,up_310K,up_320K,up_330K,down_320K,down_310K", [X, *WIDE], ","),
+        (cells("{t}.0"), [X, *WIDE], ","),
+        (cells("{t}K", "\t"), [X, *WIDE], "\t"),
+        ("0.0" + cells("{t}.0", "\t"), [X, *WIDE], "\t"),
+        ("#" + cells("{t}", " "), [X, *WIDE], " "),
+    ],
+)
+def test_wide_tables_as_programs_save_them(read, header, columns, divider, pattern):
+    text = f"{header}\n{rows(*(column - 300 * (column is not X) for column in columns), divider=divider)}"
+    for axes in ((), "T"):
+        points = read(text, "a.csv" if divider == "," else "a.txt", axes=axes, pattern=pattern)
+        assert [list(point.values())[:-3] for point in points] == [[t] for t in LOOP]
+        assert np.array_equal([point["pattern"] + 300 for point in points], WIDE)
+
+
+@pytest.mark.parametrize("header", ["", "c1,c2,c3,c4\n", "q,I,q,I\n"])
+def test_a_repeated_abscissa_is_no_pattern(read, header):
+    for pattern in (None, "*"):
+        points = read(header + rows(X, Y, X, 2 * Y, divider=","), pattern=pattern)
+        assert np.array_equal([point["pattern"] for point in points], [Y, 2 * Y])
+
+
+def test_a_matrix_that_may_lie_on_its_side_is_refused(read):
+    with pytest.raises(sva.UserError, match="either its first row or its first column"):
+        read(rows(["", *LOOP], *([x, *[y] * 6] for x, y in zip(X, Y, strict=True)), divider=","), "a.csv")
