@@ -30,7 +30,7 @@ PLAIN = re.compile(r"[-+.eE\d \t]*")
 ATSAS = re.compile(r"^(creator|parent(\(s\))?): ", re.M | re.I)  # in its footers
 QUOTES = str.maketrans("", "", '"<>')
 DIVIDERS = (r" *[;|\t]\s*", r"\s*,\s*", r"\s{2,}", r"\s+(?![(\[\s])")
-NUMBERED_COPY = re.compile(r"(.*(?:\D|\.\d+))\.\d+")  # pandas writes a second 300K as 300K.1
+NUMBERED_COPY = re.compile(r"(.*(?:\D|\.\d+))\.\d+")
 SAMPLED, TOP = 12, 8  # lines that show what a row looks like; rows that may yet belong to the header
 Lines = list[str]
 Shape = tuple[bool, ...]  # which cells of a line are numbers
@@ -249,8 +249,13 @@ def _column_names(header: Lines, width: int) -> tuple[Lines, int | None]:
     for count, name, unit in re.findall(r"(?im)^#\s*Column\.(\d+):\s*(\w+) *([^\s|]*)", "\n".join(header)):
         if 0 < int(count) <= width:
             names[int(count) - 1], units[int(count) - 1] = name, unit
-    names = [copy[1] if (copy := NUMBERED_COPY.fullmatch(n)) and copy[1] in names else n for n in names]
+    names = _as_first_named(names)
     return [titled(name, unit) if name else "" for name, unit in zip(names, units, strict=True)], index
+
+
+def _as_first_named(names: Lines) -> Lines:
+    """pandas writes a second 300K as 300K.1."""
+    return [copy[1] if (copy := NUMBERED_COPY.fullmatch(n)) and copy[1] in names else n for n in names]
 
 
 def _samples(header: Lines, names: Lines) -> tuple[Lines, int | None]:
@@ -259,7 +264,8 @@ def _samples(header: Lines, names: Lines) -> tuple[Lines, int | None]:
         return [], None
     for i in [i for i, line in enumerate(header) if line.strip()][:-5:-1]:
         line = header[i].translate(QUOTES).rstrip(",; \t")
-        cells = [cell.strip() for cell in line.split(next((mark for mark in "\t;" if mark in line), ","))]
+        cells = line.split(next((mark for mark in "\t;" if mark in line), ","))
+        cells = _as_first_named([cell.strip() for cell in cells])
         if len(names) - 2 <= len(cells) <= len(names):
             filled = list(accumulate([*cells, "", ""][: len(names)], lambda left, cell: cell or left))
             if len(set(zip(names, filled, strict=True))) > len(set(names)):
@@ -272,7 +278,7 @@ def _matrix(lines: Lines, first: int, last: int, shape: Shape) -> tuple[Lines, i
     if len(shape) < MANY or not all(shape):
         return None
     for i in range(max(first - 1, 0), first + _stands_out(lines[first : first + 3], shape)):
-        cells = _cells(lines[i].lstrip("#"))
+        cells = _as_first_named(_cells(lines[i].lstrip("#")))
         if len(cells) - len(shape) in (-1, 0) and is_series(names := cells[1 - len(shape) :]):
             values = np.array([number(name) for name in names], float)
             ways = np.sign(np.diff(values))

@@ -335,6 +335,7 @@ def cells(form, divider=","):
         ("q" + cells("scan{i}_{t}K"), [X, *WIDE], ","),
         ("q" + cells("{t}K_{i}"), [X, *WIDE], ","),
         ("q,up_300K,up_310K,up_320K,up_330K,down_320K,down_310K", [X, *WIDE], ","),
+        ("q" + cells("{t}.0{copy}"), [X, *WIDE], ","),
         (cells("{t}.0"), [X, *WIDE], ","),
         (cells("{t}K", "\t"), [X, *WIDE], "\t"),
         ("0.0" + cells("{t}.0", "\t"), [X, *WIDE], "\t"),
