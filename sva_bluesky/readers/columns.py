@@ -1,10 +1,13 @@
 """From named columns of numbers to patterns: which is the abscissa, which the pattern, and how many."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatch
 from functools import cached_property
+from itertools import compress
+from statistics import mode
 from typing import NamedTuple
 
 import numpy as np
@@ -91,8 +94,10 @@ def read_columns(table: Columns, axes: Sequence[str], wanted: str | None) -> lis
     along = _abscissa(table, free, wanted) if table.along is None else table.along
     if len(gaps := np.flatnonzero(~np.isfinite(table.data[:, along]))):
         raise UserError(f"{table.place(gaps[0])}: the abscissa is not a finite number")
-    abscissae = [along, *(i for i in free[2:] if i > along and _repeats(table, along, i))]
-    others = [i for i in free if i not in abscissae]
+    others = [i for i in free if i != along]
+    if len(others) > 1:
+        others = [i for i in others if not _repeats(table, along, i)] or others
+    abscissae = [along, *sorted({*free} - {along, *others})]
     signals = _wanted(table, others, wanted) if wanted else _chosen(table, abscissae, others)
     sweeps = _sweeps(table.data[:, along], table.data[:, list(places.values())])
     check_amount(len(signals) * len(sweeps), max(map(len, sweeps)))
@@ -104,7 +109,7 @@ def read_columns(table: Columns, axes: Sequence[str], wanted: str | None) -> lis
         for rows in sweeps:
             entry = _ordered(table, x, signal, rows)
             entry.position = own.position | {a: _level(table.data[rows, i]) for a, i in places.items()}
-            entry.units, entry.column = own.units | units, own.column
+            entry.units, entry.column, entry.refusal = own.units | units, own.column, own.refusal
             entry.label = own.label + (f":{table.place(rows[0]).split()[-1]}" if len(sweeps) > 1 else "")
             if not wanted and len(signals) == 1 and len(others) > 1:
                 _doubt(entry, table, signal)
@@ -131,11 +136,11 @@ def _abscissa(table: Columns, free: list[int], wanted: str | None) -> int:
 
 def _repeats(table: Columns, along: int, index: int) -> bool:
     """Each pattern of a wide table may have its own abscissa. Names such as col1 and col3 do not show it."""
-    first, following, own = (_template(table.names[i]) for i in (along, along + 1, index))
-    if own == first != following:
-        return True
-    x = table.data[:, along]
-    return own == first and bool(np.abs(table.data[:, index] - x).max() <= 0.01 * np.ptp(x))
+    first, following, own = (_template(table.names[i]) for i in (along, min(along + 1, index), index))
+    x, values = table.data[:, along], table.data[:, index]
+    if own != first or index < along:
+        return np.array_equal(values, x)
+    return first != following or bool(np.abs(values - x).max() <= 0.01 * np.ptp(x))
 
 
 def _one_way(values: np.ndarray) -> bool:
@@ -174,8 +179,9 @@ def _chosen(table: Columns, abscissae: list[int], others: list[int]) -> list[Sig
     elif not found:
         found = [table.usual] if table.usual in fit else table.named(INTENSITY, fit) or fit
     if len(found) != 1:
+        counts = Counter(table.title(i) for i in others if names[i])
         known = (
-            listed(dict.fromkeys(table.title(i) for i in others if names[i]), 30)
+            listed((name + f" ({n} times)" * (n > 1) for name, n in counts.items()), 30)
             or f"{len(names)}, without names"
         )
         raise UserError(
@@ -260,7 +266,13 @@ def _in_titles(titles: list[str], axes: Sequence[str]) -> list[Entry]:
     entries = [
         Entry(f":{title.removeprefix('number ')}", column=f"{titles[0]} to {titles[-1]}") for title in titles
     ]
-    varied = _varied(titles)
+    placed, varied = entries, _varied(titles)
+    usual_form = mode(forms := list(map(_template, titles)))
+    alike = [form == usual_form for form in forms]
+    if not varied and 2 * sum(alike) > len(alike) and is_series(series := list(compress(titles, alike))):
+        placed, varied = list(compress(entries, alike)), _varied(series)
+        for entry, is_alike in zip(entries, alike, strict=True):  # such as a baseline
+            entry.refusal = None if is_alike else "its name gives no position, as those of the others do"
     if len(varied) != len(axes):  # a counter, as in scan1_300K, is no position
         most = np.inf if any(unit for _, unit in varied) else 1  # beside a quantity, it may skip scans
         varied = [own for own in varied if own[1] or not _counts(own[0], most)] or varied
@@ -269,7 +281,7 @@ def _in_titles(titles: list[str], axes: Sequence[str]) -> list[Entry]:
     for count, (values, unit) in enumerate(varied[-len(axes) :]):
         usual = "temperature" if unit in ("K", "C") else f"number {count + 1}" if count else "number"
         axis = axes[count] if axes else usual
-        for entry, value in zip(entries, values.tolist(), strict=True):
+        for entry, value in zip(placed, values.tolist(), strict=True):
             entry.position[axis], entry.units[axis] = value, unit
     return entries
 

@@ -102,6 +102,8 @@ def find_block(lines: Lines, axes: Sequence[str] = (), offset: int = 0) -> Block
         names, named_at = corner
         first = max(first, named_at + 1)
         notes.append(f"line {offset + named_at + 1} was taken for the positions of the columns")
+    elif not any(names) and len(shape) >= MANY and _stands_out(lines, first):
+        notes.append(f"line {offset + first + 1} was read as data. If it holds positions, start it with x")
     header, body, footer = (
         [line.strip() for line in lines[:first]],
         lines[first : last + 1],
@@ -277,10 +279,14 @@ def _matrix(lines: Lines, first: int, last: int, shape: Shape) -> tuple[Lines, i
     """The names and their line, if nothing but a row of positions heads the columns."""
     if len(shape) < MANY or not all(shape):
         return None
-    for i in range(max(first - 1, 0), first + _stands_out(lines[first : first + 3], shape)):
+    above = [i for i in range(first) if _cells(lines[i].lstrip("#"))][-1:]
+    for i in above + [first] * _stands_out(lines, first):
         cells = _as_first_named(_cells(lines[i].lstrip("#")))
-        if len(cells) - len(shape) in (-1, 0) and is_series(names := cells[1 - len(shape) :]):
-            values = np.array([number(name) for name in names], float)
+        names = cells[1 - len(shape) :]
+        values = np.array([number(name) for name in names], float)
+        if np.isfinite(values).all():  # numpy writes 300 as 3.0e+02
+            names = [np.format_float_positional(value, trim="-") for value in values]
+        if len(cells) - len(shape) in (-1, 0) and is_series(names):
             ways = np.sign(np.diff(values))
             if np.sum(ways[1:] * ways[:-1] < 0) > (len(names) - 1) / 5:  # intensities, and no ramp
                 continue
@@ -293,13 +299,14 @@ def _matrix(lines: Lines, first: int, last: int, shape: Shape) -> tuple[Lines, i
     return None
 
 
-def _stands_out(top: Lines, shape: Shape) -> bool:
+def _stands_out(lines: Lines, start: int) -> bool:
     """Whether the abscissa does not go on from the first of three rows or, from a 0, the values do not."""
-    if [_shape(line) for line in top] != [shape] * 3:
+    top = [line for line in lines[start : start + TOP] if _shape(line) == _shape(lines[start])][:3]
+    if len(top) < 3:
         return False
-    rows = np.array([[number(cell) for cell in _cells(line)] for line in top])
+    rows = np.array([[number(cell) for cell in _cells(line)] for line in top], float)
     first, second = np.abs(np.diff(rows, axis=0))
-    if second[0] and not 0.4 < first[0] / second[0] < 2.5:
+    if second[0] > 0 and not 0.4 < first[0] / second[0] < 2.5:
         return True
     return bool(rows[0, 0] == 0 and np.median(first[1:]) > FAR * np.median(second[1:]))
 

@@ -339,6 +339,7 @@ def cells(form, divider=","):
         (cells("{t}.0"), [X, *WIDE], ","),
         (cells("{t}K", "\t"), [X, *WIDE], "\t"),
         ("0.0" + cells("{t}.0", "\t"), [X, *WIDE], "\t"),
+        ("0.0" + cells("{t:.2e}", " ") + "\n", [X, *WIDE], " "),
         ("#" + cells("{t}", " "), [X, *WIDE], " "),
     ],
 )
@@ -350,7 +351,7 @@ def test_wide_tables_as_programs_save_them(read, header, columns, divider, patte
         assert np.array_equal([point["pattern"] + 300 for point in points], WIDE)
 
 
-@pytest.mark.parametrize("header", ["", "c1,c2,c3,c4\n", "q,I,q,I\n"])
+@pytest.mark.parametrize("header", ["", "c1,c2,c3,c4\n", "q,I,q,I\n", "first,a,q,b\n"])
 def test_a_repeated_abscissa_is_no_pattern(read, header):
     for pattern in (None, "*"):
         points = read(header + rows(X, Y, X, 2 * Y, divider=","), pattern=pattern)
@@ -360,3 +361,12 @@ def test_a_repeated_abscissa_is_no_pattern(read, header):
 def test_a_matrix_that_may_lie_on_its_side_is_refused(read):
     with pytest.raises(sva.UserError, match="either its first row or its first column"):
         read(rows(["", *LOOP], *([x, *[y] * 6] for x, y in zip(X, Y, strict=True)), divider=","), "a.csv")
+
+
+def test_what_does_not_fit_a_wide_table_is_named(read, caplog):
+    text = "Baseline,,S_20C,,S_30C,,\n" + "Wavelength (nm),Abs," * 3 + "\n" + rows(*PAIRS[:6], divider=",")
+    assert [point["temperature"] for point in read(text, "a.csv")] == [20, 30]
+    assert "Baseline is left out" in caplog.text
+    text = "300.0 350.0 310.0 340.0 320.0 330.0\n" + rows(X + 10, *WIDE)
+    assert len(read("0.0 " + text, pattern="*")) == 6 and "line 1 was read as data" in caplog.text
+    assert read("x " + text, axes="T")[1]["T"] == 350
