@@ -7,7 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
-from itertools import accumulate, compress, islice
+from itertools import compress, islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -269,9 +269,11 @@ def _samples(header: Lines, names: Lines) -> tuple[Lines, int | None]:
         cells = line.split(next((mark for mark in "\t;" if mark in line), ","))
         cells = _as_first_named([cell.strip() for cell in cells])
         if len(names) - 2 <= len(cells) <= len(names):
-            filled = list(accumulate([*cells, "", ""][: len(names)], lambda left, cell: cell or left))
-            if len(set(zip(names, filled, strict=True))) > len(set(names)):
-                return filled, i
+            cells += [""] * (len(names) - len(cells))
+            for k in range(1, len(cells)):  # a name above an abscissa is also that of its pattern
+                cells[k] = cells[k] or cells[k - 1]
+            if len(set(zip(names, cells, strict=True))) > len(set(names)):
+                return cells, i
     return [], None
 
 
