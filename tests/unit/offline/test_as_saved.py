@@ -134,9 +134,31 @@ def test_a_ramp_there_and_back_gives_its_hysteresis(tmp_path, sample, way):
 
 def test_two_ramps_in_one_folder_are_remarked_on(tmp_path, sample):
     for temperature in sample.TEMPERATURES:
-        for way in ("cool", "heat"):
-            sample.write(tmp_path / f"{way}_T{temperature:g}K.xy", temperature)
-    assert "covers its range 2 times" in str(sva.analyse(tmp_path, names=NAMES, suggest=0))
+        for ramp, shift in (("a", 0), ("b", 40)):
+            sample.write(tmp_path / "apart" / f"{ramp}_T{temperature:g}K.xy", temperature + shift)
+            sample.write(tmp_path / "mixed" / f"s_T{temperature:g}K_{ramp}.xy", temperature + shift)
+            sample.write(tmp_path / "alike" / f"s_T{temperature:g}K_{ramp}.xy", temperature)
+    said = {path.name: str(sva.analyse(path, names=NAMES, suggest=0)) for path in tmp_path.iterdir()}
+    assert "covers its range 2 times" in said["apart"] and "the same T but differ" in said["mixed"]
+    assert "one series" not in said["alike"]
+
+
+@pytest.mark.parametrize(
+    ("up", "down", "first"),
+    [
+        ("s_heat_T{T}K", "s_cool_T{T}K", 1),
+        ("setup_T{T}K_rampUp", "setup_T{T}K_rampDown", 1),
+        ("s_T{T}K", "s_T{T}K_cooling", 1),
+        ("heating/s_T{T}K", "cooling/s_T{T}K", 1),
+        ("2_warm_{i}_T{T}K", "1_cool_{i}_T{T}K", -1),
+    ],
+)
+def test_words_in_the_names_give_the_order(tmp_path, sample, up, down, first):
+    there = list(sample.TEMPERATURES)
+    for form, leg in ((up, there), (down, there[::-1])):
+        for i, temperature in enumerate(leg):
+            sample.write(tmp_path / f"{form.format(T=temperature, i=i)}.xy", temperature)
+    assert [point["T"] for point in sva.read(tmp_path, names=NAMES)] == there[::first] + there[::-first]
 
 
 @pytest.mark.parametrize(("suffix", "offset", "kept"), [("xy", 0, 3), ("gr", 0, 4), ("fq", 12, 4)])
@@ -166,3 +188,15 @@ def test_reading_angles_without_a_wavelength_says_so(tmp_path, sample, caplog):
     sample.write(tmp_path / "a.xy", 200, "2th_deg I")
     sva.read(tmp_path / "a.xy")
     assert "Give wavelength=" in caplog.text
+
+
+@pytest.mark.parametrize("header", ["XDI/1.0\nColumn.1: energy eV\nColumn.2: mu", "q I"])
+@pytest.mark.parametrize("row", ["cu.{:03d}", "{}"])
+def test_a_suffix_may_be_a_running_number(tmp_path, sample, header, row):
+    for scan in (1, 2, 3):
+        np.savetxt(tmp_path / f"cu.{scan:03d}", np.c_[sample.Q, sample.pattern(200)], header=header)
+    log = tmp_path / "log.csv"
+    log.write_text("scan,T\n" + "".join(f"{row.format(n)},{10 * n}\n" for n in (3, 1, 2)))
+    for inputs in ([tmp_path], [tmp_path / "cu.*", log], *[[log]] * ("cu" in row)):
+        found = {point["_label"]: point["T"] for point in sva.read(*inputs, axes="T")}
+        assert found == {"cu.001": 10, "cu.002": 20, "cu.003": 30}

@@ -66,7 +66,7 @@ def test_the_errors_are_those_of_the_pattern(read, names):
 
 def test_errors_without_a_name(read):
     text = "# my best sample\n" + rows(X, Y, Y**0.5)
-    assert "errors" not in read(text)[0]
+    assert "errors" not in read(text)[0] and "errors" not in read("Sample: quartz\n" + text)[0]
     for [point] in (read(text, "a.xye"), read(text + "creator: datop\n")):
         assert np.array_equal(point["errors"], Y**0.5)
 
@@ -217,6 +217,7 @@ def test_a_batch_of_dioptas_as_text(read, header):
         '# {"T": 300.5, "set T": 290}',
         "# Sample.T: 300.5 K",
         "# max T = 500\n# T 300.5",
+        "# Detector.T: 253 K\n# Sample.T: 300.5 K",
     ],
 )
 def test_a_position_in_the_header(read, line):
@@ -301,3 +302,71 @@ def test_timestamps_give_the_order_that_names_hide(tmp_path, sample):
         sample.write(tmp_path / f"s_T{temperature:g}K.xy", temperature + 40 * (i >= len(there)), header)
     [loop] = sva.analyse(tmp_path, names="*_T{T}K", suggest=0).campaign.hysteresis()
     assert loop.gap == pytest.approx(40, abs=6)
+
+
+def test_kelvin_and_celsius_in_one_series(tmp_path):
+    for i, value in enumerate(["300 K", "36.85 °C", "46.85 degC"]):
+        (tmp_path / f"{i}.xy").write_text(f"# T = {value}\n{rows(X, Y)}", encoding="cp1252")
+    assert [point["T"] for point in sva.read(tmp_path, axes="T")] == [300, 310, 320]
+    for value, message in (("5", "3.xy without a unit"), ("5 mK", "different units")):
+        (tmp_path / "3.xy").write_text(f"# T = {value}\n{rows(X, Y)}")
+        with pytest.raises(sva.UserError, match=message):
+            sva.read(tmp_path, axes="T")
+
+
+LOOP = [300, 310, 320, 330, 320, 310]
+WIDE = [Y + t for t in LOOP]
+PAIRS = [column for y in WIDE for column in (X, y)]
+
+
+def cells(form, divider=","):
+    return "".join(divider + form.format(t=t, i=i + 1, copy=".1" * (i > 3)) for i, t in enumerate(LOOP))
+
+
+@pytest.mark.parametrize("pattern", [None, "*"])
+@pytest.mark.parametrize(
+    ("header", "columns", "divider"),
+    [
+        (cells("S_{t}C,")[1:] + ",\n" + "Wavelength (nm),Abs," * 6, PAIRS, ","),
+        (cells("Wavelength (nm),s_{t}C")[1:], PAIRS, ","),
+        ("2theta" + "\tI" * 6 + "\ndeg" + "\tcounts" * 6 + "\n" + cells("{t} K", "\t"), [X, *WIDE], "\t"),
+        ("q" + cells("{t}"), [X, *WIDE], ","),
+        ("q" + cells("{t}K{copy}"), [X, *WIDE], ","),
+        ("q" + cells("scan{i}_{t}K"), [X, *WIDE], ","),
+        ("q" + cells("{t}K_{i}"), [X, *WIDE], ","),
+        ("q,up_300K,up_310K,up_320K,up_330K,down_320K,down_310K", [X, *WIDE], ","),
+        ("q" + cells("{t}.0{copy}"), [X, *WIDE], ","),
+        (cells("{t}.0"), [X, *WIDE], ","),
+        (cells("{t}K", "\t"), [X, *WIDE], "\t"),
+        ("0.0" + cells("{t}.0", "\t"), [X, *WIDE], "\t"),
+        ("0.0" + cells("{t:.2e}", " ") + "\n", [X, *WIDE], " "),
+        ("#" + cells("{t}", " "), [X, *WIDE], " "),
+    ],
+)
+def test_wide_tables_as_programs_save_them(read, header, columns, divider, pattern):
+    text = f"{header}\n{rows(*(column - 300 * (column is not X) for column in columns), divider=divider)}"
+    for axes in ((), "T"):
+        points = read(text, "a.csv" if divider == "," else "a.txt", axes=axes, pattern=pattern)
+        assert [list(point.values())[:-3] for point in points] == [[t] for t in LOOP]
+        assert np.array_equal([point["pattern"] + 300 for point in points], WIDE)
+
+
+@pytest.mark.parametrize("header", ["", "c1,c2,c3,c4\n", "q,I,q,I\n", "first,a,q,b\n"])
+def test_a_repeated_abscissa_is_no_pattern(read, header):
+    for pattern in (None, "*"):
+        points = read(header + rows(X, Y, X, 2 * Y, divider=","), pattern=pattern)
+        assert np.array_equal([point["pattern"] for point in points], [Y, 2 * Y])
+
+
+def test_a_matrix_that_may_lie_on_its_side_is_refused(read):
+    with pytest.raises(sva.UserError, match="either its first row or its first column"):
+        read(rows(["", *LOOP], *([x, *[y] * 6] for x, y in zip(X, Y, strict=True)), divider=","), "a.csv")
+
+
+def test_what_does_not_fit_a_wide_table_is_named(read, caplog):
+    text = "Baseline,,S_20C,,S_30C,,\n" + "Wavelength (nm),Abs," * 3 + "\n" + rows(*PAIRS[:6], divider=",")
+    assert [point["temperature"] for point in read(text, "a.csv")] == [20, 30]
+    assert "Baseline is left out" in caplog.text
+    text = "300.0 350.0 310.0 340.0 320.0 330.0\n" + rows(X + 10, *WIDE)
+    assert len(read("0.0 " + text, pattern="*")) == 6 and "line 1 was read as data" in caplog.text
+    assert read("x " + text, axes="T")[1]["T"] == 350
