@@ -93,6 +93,7 @@ class Reduced(NamedTuple):
     path: np.ndarray  # (n, m) with the trend, but without the stretch
     freedom: int  # how many of the path's components hold noise
     white: float = 0  # the white noise that is left in one row of the path
+    motion: float = 0  # how fast the peaks' steady motion changed the pattern, before it was taken out
     faint: bool = False  # whether the last of `z` is of the bins between the peaks, which the others hold too
 
 
@@ -173,10 +174,10 @@ def components(x: np.ndarray, curves: Curves, groups: Groups, ends: list[slice] 
     are equally bright. A mixture of the two then stays a mixture, in the same shares.
     """
     if curves.q is None:
-        y, stretch, per_stretch = groups.mean(curves.still), 0 * x, 1.0
+        y, stretch, per_stretch, motion = groups.mean(curves.still), 0 * x, 1.0, 0.0
         between = np.zeros(y.shape[1])
     else:
-        y, stretch, per_stretch, between = _weighted(x, curves, groups, ends)
+        y, stretch, per_stretch, between, motion = _weighted(x, curves, groups, ends)
     variance = row_variance(x, y, groups.counts)
     if curves.variance is not None:
         stated = groups.mean(curves.variance).mean(1) / groups.mean(curves.y).var(1).clip(1e-300)
@@ -206,22 +207,23 @@ def components(x: np.ndarray, curves: Curves, groups: Groups, ends: list[slice] 
         root * path,
         min(y.shape[1], MAX_COMPONENTS),
         float(np.sqrt(white * np.sqrt(len(x) / y.shape[1]))),
+        motion,
         bool(keep[-1]),
     )
 
 
 def _weighted(
     x: np.ndarray, curves: Curves, groups: Groups, ends: list[slice] | None
-) -> tuple[np.ndarray, np.ndarray, float, np.ndarray]:
+) -> tuple[np.ndarray, np.ndarray, float, np.ndarray, float]:
     """Patterns of about unit length without their stretch.
 
-    Also that stretch, its size for a stretch of 1, and the bins between the peaks.
+    Also that stretch, its size for a stretch of 1, the bins between the peaks, and `Reduced.motion`.
     """
     q, t = curves.scale, x - (x[0] + x[-1]) / 2
     y, logs = (
         (groups.mean(curves.y), 0 * x) if ends else (groups.mean(curves.still), groups.mean(curves.stretch))
     )
-    shifts = np.outer(t, velocity(t, standardised(y)))
+    shifts = np.outer(t, speed := velocity(t, standardised(y)))
     y = moved(y, shifts)
     unit = standardised(y)
     noise = bin_noise(x, unit)
@@ -246,7 +248,8 @@ def _weighted(
     way = -np.gradient(unit.mean(0), q) * q * weight / (np.linalg.norm(unit * weight, axis=1).mean() + 1e-300)
     size = float(np.linalg.norm(way)) or 1.0
     rest = y @ way / size
-    return y - np.outer(rest, way / size), rest + size * logs, size, _between_peaks(unit)
+    motion = float(np.linalg.norm(way * np.gradient(q) / np.where(q, q, np.inf) * speed))
+    return y - np.outer(rest, way / size), rest + size * logs, size, _between_peaks(unit), motion
 
 
 def _between_peaks(y: np.ndarray) -> np.ndarray:

@@ -12,6 +12,7 @@ AMPLITUDES = np.r_[0, 10.0 ** np.arange(8)]  # a drift's variance over the noise
 MEMORY = 0.6  # correlated noise keeps so much from one frame to the next
 CONTRAST = 2.0  # a change that is so many times quicker than on both sides is proof by itself
 ONE_SIDE = 0.4  # its share where the range ends on one side, so that it is never proof by itself
+UNSTEADY = 5.0  # peaks that speed up and cross may change a pattern so much faster than their steady motion
 CALMER = 0.3  # of the rows: so many are taken to lie where nothing bends
 
 
@@ -39,7 +40,7 @@ class Drift:
         self._turn = turn.mT @ whiten @ free.T  # (kernels, freedom, rows)
         self._weight = 1 / (1 + AMPLITUDES[:, None] * power.clip(0)[:, None])  # with an axis of amplitudes
         self._shared = data.z.shape[1] - data.faint  # evidence adds up over so many components
-        self._freedom, self._glitch = free.shape[1], data.glitch
+        self._freedom, self._glitch, self._motion = free.shape[1], data.glitch, data.motion
         z = self._turn @ data.z
         misfit = self._weight @ (z**2 + np.sum(self._turn**2, axis=2, keepdims=True) * data.floor**2)
         volume = np.log(self._weight).sum(2) / 2 + np.log(np.diagonal(whiten, 0, 1, 2)).sum(1)[:, None]
@@ -65,13 +66,17 @@ class Drift:
         each = -self._freedom / 2 * np.log(self._fits(first, second)[0].min((0, 1)).clip(max=1))
         return np.maximum(each[: self._shared].sum(0), each[self._shared :].max(0, initial=0))
 
-    def size(self, shape: np.ndarray) -> float:
-        """The change in the components that take up one shape, in units of the largest glitch."""
+    def size(self, shape: np.ndarray, across: float = 0) -> float:
+        """The change in the components that take up one shape.
+
+        Its unit is the most that a glitch can change, or the motion of the peaks over the length `across`.
+        """
         left, factor = self._fits(shape[:, None], 0 * shape[:, None])
         left, factor = (v.reshape(-1, len(self._glitch)) for v in (left, factor * self._unit))
         best = np.take_along_axis(factor, left.argmin(0)[None], 0) * (left.min(0) < 1)
         sizes = np.abs(best[0]) / self._glitch * np.ptp(shape)
-        return float(max(np.linalg.norm(sizes[: self._shared]), sizes[self._shared :].max(initial=0)))
+        size = max(np.linalg.norm(sizes[: self._shared]), sizes[self._shared :].max(initial=0))
+        return float(size / max(1, UNSTEADY * self._motion * across / GLITCH))
 
 
 def scatter(x: np.ndarray, path: np.ndarray, counts: np.ndarray | None = None) -> float:
@@ -89,7 +94,7 @@ class Pace:
     def __init__(
         self, x: np.ndarray, counts: np.ndarray, data: Reduced, ends: np.ndarray, usual: float
     ) -> None:
-        self._x, self._path, self._ends = x, data.path, ends
+        self._x, self._path, self._ends, self._motion = x, data.path, ends, data.motion
         self._usual = usual  # the noise of a row that is averaged as much as most
         fewer = np.quantile(counts, 1 - CALMER) / np.minimum(counts[:-1], counts[1:])
         rare, common = chdtri(data.freedom, [np.exp(-PROOF), 1 - CALMER])  # χ² that so many rows exceed
@@ -104,7 +109,8 @@ class Pace:
         change = np.linalg.norm(np.diff([np.interp(marks, x, z) for z in self._path.T], axis=1), axis=0)
         seen = np.diff(marks, axis=0)[::2] / (high - low)
         flanked = np.array([low >= x[1], high <= x[-2]]) & (seen > 0.25)
-        calm = np.maximum((flanked * change[::2] / seen.clip(1e-9)).max(0), GLITCH / CONTRAST)
+        least = np.maximum(UNSTEADY * self._motion * (high - low), GLITCH) / CONTRAST
+        calm = np.maximum((flanked * change[::2] / seen.clip(1e-9)).max(0), least)
         proofs = np.minimum((np.log(np.maximum(change[1] / calm, 1)) / np.log(CONTRAST)) ** 2, 2)
         frames = np.diff(np.interp([low, high], x, np.arange(len(x))), axis=0)[0] + 1
         above_noise = np.clip(change[1] / (self._wander[gap] * np.sqrt(frames)) - 1, 0, 1)

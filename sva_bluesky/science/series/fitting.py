@@ -132,7 +132,8 @@ class Part:
             rival = max((fit.evidence for fit, _ in found), default=0)
             cells = Cells.refined(form, start, self._evidence, hopeless=(rival - PROOF) / 1.5)
             fit = _best(cells.shapes, cells.values)
-            shows = [i for i, drift in self._drifts.items() if drift.size(fit.shape(x)) > 1]
+            across = max(fit.shape.width, np.interp(fit.shape.at, x, np.gradient(x))) * form.is_step
+            shows = [i for i, drift in self._drifts.items() if drift.size(fit.shape(x), across) > 1]
             if not shows and form.is_step:  # a rough drift may absorb a step whose pace alone is full proof
                 core = fit.shape.at + fit.shape.width * np.array([[-0.7], [0.7]])
                 shows = [i for i, pace in enumerate(self.paces) if pace.evidence(*core)[0] >= 2 * PROOF]

@@ -199,6 +199,20 @@ def test_expansion_flux_background_and_a_stray_are_no_transition():
     assert told(y).transitions() == []
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_peaks_that_speed_up_and_cross_are_no_step(seed):
+    """A hexagonal cell whose c axis expands six times as much as its a axis, and ever faster."""
+    rng, q = np.random.default_rng(seed), np.linspace(1.2, 7, 1500)
+    planes = np.array(
+        [(h * h + h * k + k * k, m * m) for h in range(3) for k in range(h + 1) for m in range(6)]
+    )
+    heights, heat = rng.random(len(planes) - 1) ** 4, (X + 3 * X**2) / 4
+    cells = np.array([2.308, 4.947]) * (1 + np.outer(heat, [0.006, 0.035]))
+    centres = 2 * np.pi * np.sqrt(cells**-2 @ planes[1:].T)
+    light = heights @ np.exp(-0.5 * ((q - centres[..., None]) / 0.007) ** 2) + 0.04
+    assert "step" not in [found.kind for found in told(rng.poisson(1e5 * light), q=q).transitions()]
+
+
 def test_units_offsets_and_the_distance_change_nothing():
     y = counts("collapse")
     [usual] = told(y).transitions()
