@@ -37,7 +37,12 @@ def methods(
 ) -> list[str]:
     """Paragraphs. `measurements` include those that are not used."""
     used = [m for m in measurements if not (m.refusal or m.excluded)]
-    sentences = [*_extent(found, used), *_geometry(settings), *_pace(found, settings, used)]
+    sentences = [
+        *_extent(found, used),
+        *_geometry(settings),
+        *_frames(settings),
+        *_pace(found, settings, used),
+    ]
     if unused := len(measurements) - len(used):
         sentences.append(f"Not counted: {count(unused, 'refused or excluded frame')}.")
     if release := versions.get("sva-bluesky"):  # an analysis chose no position, and has none
@@ -77,6 +82,12 @@ def _geometry(settings: Settings) -> list[str]:
         return []
     wavelength, distance = rounded(1e10 * geometry["wavelength"], 5), rounded(1e3 * geometry["dist"])
     return [f"The wavelength was {wavelength} Å, and the detector was {distance} mm from the sample."]
+
+
+def _frames(settings: Settings) -> list[str]:
+    masked, monitor = settings.source.get("masked_pixels"), settings.source.get("monitor")
+    sentences = [f"A mask left out {count(masked, 'pixel')}."] if masked else []
+    return [*sentences, f"The beam monitor was {monitor}."] if monitor else sentences
 
 
 def _pace(found: Findings, settings: Settings, used: Sequence[Measurement]) -> list[str]:

@@ -7,11 +7,13 @@ from ophyd import Signal
 
 import sva_bluesky as sva
 from sva_bluesky.dashboard import report
+from sva_bluesky.dashboard.methods import methods
 from sva_bluesky.dashboard.scene import SceneCache
 from sva_bluesky.plotting import summary
 from sva_bluesky.plotting.tables import facts, tables
 from sva_bluesky.storage.exports import export
 from sva_bluesky.storage.records import Measurement
+from sva_bluesky.storage.settings import Settings
 
 
 def answer(found):
@@ -89,6 +91,12 @@ def test_the_report_states_the_methods_and_takes_a_label(folder_of, tmp_path, mo
         "Peaks, at Energy (eV)",
     ):
         assert words in html
+
+
+def test_the_methods_name_the_mask_and_the_monitor(findings_of):
+    found = findings_of("loop")
+    settings = Settings(tuple(found.axes), {}, {"masked_pixels": 12, "monitor": "i0"})
+    assert "A mask left out 12 pixels. The beam monitor was i0." in methods(found, settings, [], {})[0]
 
 
 def test_readings_give_their_names_and_units_to_the_axes(rig, no_picture):
