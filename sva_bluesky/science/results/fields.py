@@ -8,7 +8,10 @@ from ..models import mesh
 PRESENT = 0.05  # a smaller fraction does not count
 GRADUAL = 6.0  # per range: fractions that change faster than this are crossing a boundary
 INNER = 3  # points, which show that a field is more than a boundary
-PURE = 0.65  # of the area that is 90% one phase: if so much is 97.5%, it is more than the end of a slope
+# Fractions of one phase. On an even slope, a quarter of the area above each also lies above the one before.
+# The coarser pair finds a phase whose own drift passes for a trace of another.
+LEVELS = (0.975, 0.9, 0.6)
+PURE = 0.65  # of such an area: if so much lies above the higher level, it is more than the end of a slope
 
 
 def fields(
@@ -27,7 +30,8 @@ def fields(
     single = sets.sum(1) == 1
     wide = ~single & (np.bincount(own, inner, len(sets)) >= INNER)
     shares = mesh.interpolate(cells, x, fractions, cloud)
-    pure = np.sum(shares > 0.975, axis=0) > PURE * np.maximum(np.sum(shares > 0.9, axis=0), 0.03 * len(cloud))
+    areas = np.mean(shares > np.reshape(LEVELS, (-1, 1, 1)), axis=1)
+    pure = np.any(areas[:-1] > PURE * np.maximum(areas[1:], 0.03), axis=0)
     alone = (pure | ~sets[wide].any(0)) & np.isin(np.arange(len(pure)), fractions.argmax(1))
     kept = np.vstack([sets[wide], np.eye(len(alone), dtype=bool)[alone]])
     # Any other point joins the field that holds most of it and, among those, the nearest.

@@ -9,6 +9,8 @@ from matplotlib.figure import Figure
 
 import sva_bluesky as sva
 from sva_bluesky.plotting.summary import charts, show
+from sva_bluesky.science.models import mesh
+from sva_bluesky.science.results.fields import fields
 
 
 def regions_of(name, seed, points, reach=(1, 1)):
@@ -54,3 +56,11 @@ def test_a_ternary_is_a_triangle(three_axes):
     texts = {mark.text for mark in charts(found)[0].marks if hasattr(mark, "text")}
     assert {"A", "B", "C" if three_axes else "100 − A − B", "α", "β", "γ", "40"} <= texts
     show(found, Figure()).draw_without_rendering()
+
+
+def test_a_phase_that_drifts_keeps_its_field_beside_a_mixture():
+    x = np.random.default_rng(0).random((400, 2))
+    beta = np.select([x[:, 0] < 0.3, x[:, 0] < 0.7], [0, 0.37], 1 - 0.2 * (x[:, 0] - 0.7))
+    cells = mesh.triangulate(x)
+    held, own = fields(x, np.c_[1 - beta, beta], cells, mesh.edges(cells, x), x)
+    assert len(held) == 3 and (held[own[x[:, 0] > 0.75]] == [False, True]).all(1).mean() > 0.6
