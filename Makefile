@@ -33,9 +33,8 @@ tools: .tools/.installed
 demo: setup
 	$(BIN)/sva demo --out $(OUT)
 
-# The system tests mostly wait for their servers, so three processes suit two cores.
 test: setup
-	$(BIN)/pytest --numprocesses 3 --dist loadfile $(PYTEST_ARGS)
+	$(BIN)/pytest --numprocesses 2 --dist loadfile $(PYTEST_ARGS)
 
 # Each of these tests starts its own softIoc or mongod, on a free port of loopback.
 test-tools: setup tools

@@ -109,7 +109,7 @@ class Pace:
         change = np.linalg.norm(np.diff([np.interp(marks, x, z) for z in self._path.T], axis=1), axis=0)
         seen = np.diff(marks, axis=0)[::2] / (high - low)
         flanked = np.array([low >= x[1], high <= x[-2]]) & (seen > 0.25)
-        least = np.maximum(UNSTEADY * self._motion * (high - low), GLITCH) / CONTRAST
+        least = np.maximum(self._motion * (high - low), GLITCH / CONTRAST)
         calm = np.maximum((flanked * change[::2] / seen.clip(1e-9)).max(0), least)
         proofs = np.minimum((np.log(np.maximum(change[1] / calm, 1)) / np.log(CONTRAST)) ** 2, 2)
         frames = np.diff(np.interp([low, high], x, np.arange(len(x))), axis=0)[0] + 1

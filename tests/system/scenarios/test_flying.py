@@ -112,10 +112,11 @@ def test_a_furnace(night, rate):
     assert (behind > 4).all()
 
 
-def test_a_ramp_does_not_run_away_from_a_furnace_that_cannot_follow(night):
+def test_a_ramp_does_not_run_away_from_a_furnace_that_cannot_follow(night, wait_until):
     this = night("ceramic", speedup=300)
     furnace = this.beamline.furnace
     furnace.move(500)
+    wait_until(lambda: furnace.position > 499)  # ophyd may take a stale reading for the end of the move
     options = {"one_way": "down", "tolerance": 3}  # it cools by 0.25 K/s at most
     this.run(furnace, 400, 499, fly=True, num=4, speed=1, **options)
     behind = [
