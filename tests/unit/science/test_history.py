@@ -104,8 +104,10 @@ def test_a_product_whose_peaks_moved_as_it_cooled_is_no_new_phase():
 def test_a_heater_that_tells_no_speed_is_crossed_once():
     heated = HeatedSample(powder(REVERSIBLE, REACTION), Heater(settle_s=200), 0)
     campaign = heated.run(sva.Campaign([sva.Axis("T", 150, 445, units="K")], num=40))
-    check(campaign, [ALL[0], (380, "up", None)], within=15)  # the way back is too short to tell
-    assert campaign.transitions()[0].uncertainty < 1  # it was placed before the reaction took it away
+    step, reaction = campaign.transitions()
+    assert abs(step.position - 230) <= step.uncertainty < 1  # it was placed before the reaction took it away
+    assert reaction.position == pytest.approx(380, abs=2)
+    assert step.reversible and reaction.branch == "up" and not reaction.reversible
 
 
 def test_beside_a_motor_a_heater_that_tells_no_speed_is_the_slow_axis(lab):
